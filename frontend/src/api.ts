@@ -1,0 +1,352 @@
+/**
+ * What the server answers, route by route. The Python twins are in `tb_steptime/analysis/`.
+ *
+ * Every route is a GET below the plugin's base, and all but `runs` take `run`, a run's name.
+ * Times (`start`, `end`, `from`, `to`) are seconds since the run began. `from` and `to` are
+ * optional and select a stretch of the run. Errors are plain text with status 400 or 404.
+ */
+
+/** `runs` */
+export interface RunList {
+  runs: string[];
+  /** The directories that were searched. */
+  searched: string[];
+  /** The first search has not finished: ask again. */
+  scanning: boolean;
+  notices: string[];
+}
+
+/** `overview`: the whole run. Cheap to ask again; each call looks for new data. */
+export interface Overview {
+  name: string;
+  /** Changes whenever any answer about this run may have. */
+  version: string;
+  /** Set while files are being read; the answers cover what has been read so far. */
+  progress: { done_bytes: number; total_bytes: number } | null;
+  /** Epoch seconds of time 0; null where the logs have no wall clock. */
+  origin: number | null;
+  /** The axis runs from 0 to here. */
+  duration_s: number;
+  /** Written by the recorder, and not only plain logs. */
+  recorded: boolean;
+  steps: StepStats;
+  budget: Budget;
+  /** Costliest first, faults before information. */
+  findings: Finding[];
+  saves: Save[];
+  /** The heaviest layers, at most 8, none inside another: those that get a colour of their own. */
+  top_layers: string[];
+  /** The stretches that hold traced spans or saves, in order. The rest can be folded. */
+  busy: [number, number][];
+  /** Files that could not be read, or were mended. */
+  notices: string[];
+  /** What is missing from this run, and how to get it. */
+  hints: Hint[];
+}
+
+export interface Hint {
+  topic: "steps" | "layers" | "memory" | "saves" | "pipeline";
+  text: string;
+  /** A command or code to copy. */
+  code: string | null;
+}
+
+/** Of the main kind of step. */
+export interface StepStats {
+  kind: string | null;
+  count: number;
+  traced: number;
+  median_s: number | null;
+  p95_s: number | null;
+  basis: "measured" | "estimated" | "traced" | "none";
+  /** Where the step times come from, as a sentence. */
+  source: string;
+  /** Steps of every kind. */
+  kinds: Record<string, number>;
+}
+
+export interface Budget {
+  total_s: number;
+  /** They add up to `total_s`. Empty parts are left out. */
+  parts: {
+    id: "startup" | "compute" | "input" | "saves" | "evaluation" | "python" | "recorder" | "unknown";
+    label: string;
+    seconds: number;
+    basis: "measured" | "extrapolated" | "bounded" | "estimated";
+  }[];
+}
+
+export interface Finding {
+  id: string;
+  subject: string;
+  /** One sentence: the cause and its size. */
+  summary: string;
+  cost_s: number;
+  severity: "fault" | "info";
+  where: string | null;
+  evidence: string;
+  /** Prose. */
+  fix: string;
+  /** Code to paste. */
+  fix_code: string | null;
+  /** Where the evidence shows. */
+  focus: {
+    panel: "steps" | "layers" | "saves" | "pipeline" | "timeline";
+    start: number | null;
+    end: number | null;
+    layer: string | null;
+    save: number | null;
+  };
+}
+
+export interface Save {
+  id: number;
+  kind: "save" | "load";
+  step: number | null;
+  /** Null where nothing says when it happened. */
+  start: number | null;
+  /** With the basis "bounded", an upper bound. While in progress, the time so far. */
+  duration_s: number | null;
+  basis: "measured" | "bounded" | "unknown";
+  /** "unfinished": its process ended or fell silent before it did. */
+  state: "done" | "running" | "unfinished" | "failed";
+  bytes: number | null;
+  api: string | null;
+  path: string | null;
+  where: string | null;
+}
+
+/** `save?id=` */
+export interface SaveDetail {
+  save: Save;
+  call_count: number;
+  call_s: number;
+  /** Calls with a fetch set that the session had not seen. */
+  first_calls: number;
+  /** The `session.run` calls inside; may be fewer than `call_count`. */
+  calls: { start: number; duration_s: number; name: string }[];
+  /** The sampled Python stacks, or null. */
+  flame: Flame | null;
+}
+
+export interface Flame {
+  name: string;
+  /** `file:line` */
+  place: string;
+  user: boolean;
+  seconds: number;
+  children: Flame[];
+}
+
+/** `steps?from=&to=&points=`: step time of the main kind, in at most `points` buckets, in time order. */
+export interface StepSeries {
+  start: number[];
+  end: number[];
+  /** The first and last step number in the bucket. Numbers go back after a restart. */
+  first: number[];
+  last: number[];
+  mean_s: number[];
+  min_s: number[];
+  max_s: number[];
+  /** Mean time from one step's start to the next one's; null where it is not known apart from `mean_s`. */
+  period_s: (number | null)[];
+  /** The bucket is a process's first step alone, which is often far slower. */
+  warmup: boolean[];
+  /** Traced steps of every kind (at most 2,000, spread evenly). */
+  traced: TracedStep[];
+  /** When later processes began. */
+  restarts: number[];
+  /** The process's resident memory. */
+  memory: { time: number[]; bytes: number[] };
+}
+
+export interface TracedStep {
+  number: number;
+  kind: string;
+  start: number;
+  end: number;
+  warmup: boolean;
+}
+
+/** `layer_series?metric=op|wall&layer=`: for each traced step of the main kind. */
+export interface LayerSeries {
+  steps: TracedStep[];
+  /**
+   * Without `layer`: `top_layers` and the rest, to be stacked; names in brackets are no layers.
+   * With it: that layer and all inside it, as "forward", "backward" and "optimizer".
+   */
+  series: { name: string; us: number[] }[];
+}
+
+/**
+ * `layers?from=&to=&group=layer|type|class`, and `ops?from=&to=&group=&name=` for the ops of one
+ * row (at most 500, heaviest first). Figures are means per traced step.
+ */
+export interface LayerTable {
+  /** How many traced steps of which kind the means are over. */
+  steps: number;
+  kind: string | null;
+  /** Which steps those are, and what was left out, as a sentence. */
+  note: string;
+  /** Their mean duration, which the rows' wall time adds up to. */
+  step_us: number;
+  /** Share of compute op time that has a layer. */
+  attributed: number | null;
+  has_memory: boolean;
+  /** An accelerator ran ops, so `host_us` means something. */
+  has_device: boolean;
+  /** Heaviest first. An op is in one row only: a parent's row, if any, holds only its own ops. */
+  rows: Row[];
+}
+
+export interface Row {
+  /** A layer's path with slashes, an op type, a class, or an op. In brackets if it is no layer: "(optimizer)". */
+  name: string;
+  /** Rows that are not compute keep their op time in `forward_us`, though they have no phase. */
+  kind: "layer" | "compute" | "input" | "communication" | "copy" | "idle";
+  /** The layer's class, or the op's type. */
+  type: string | null;
+  forward_us: number;
+  backward_us: number;
+  optimizer_us: number;
+  wall_us: number;
+  /** The host's time launching kernels. */
+  host_us: number;
+  /** The part of the op time whose layer was inferred from the data flow. */
+  inferred_us: number;
+  /** Allocated. */
+  bytes: number;
+  executions: number;
+  kernels: number;
+}
+
+/** `pipeline?from=&to=` */
+export interface Pipeline {
+  /** Mean per traced step; null without traces. */
+  wait_us: number | null;
+  step_us: number | null;
+  /** Parents (consumers) before their children (inputs). */
+  stages: Stage[];
+}
+
+export interface Stage {
+  id: string;
+  parent: string | null;
+  name: string;
+  function: string | null;
+  where: string | null;
+  /** Its own work per step, on all threads; without waiting for its input. */
+  own_us: number;
+  calls: number;
+  /** The heaviest op types of its function. */
+  ops: { type: string; us: number }[];
+  bottleneck: boolean;
+}
+
+/**
+ * `timeline?from=&to=&resolution=&group=device|layer&layer=&search=`. `resolution` is seconds per
+ * pixel: shorter spans come merged into blocks, so the answer stays small at any zoom.
+ */
+export interface Timeline {
+  /** In display order: steps, saves and the user's spans first, then input stages, then ops. */
+  lanes: Lane[];
+  /** What `Lane.name` and `Lane.layer` index. */
+  strings: string[];
+  counters: { name: string; time: number[]; bytes: number[] }[];
+  /** What this answer leaves out, if anything. */
+  note: string | null;
+}
+
+export interface Lane {
+  /** Stable across requests. */
+  id: string;
+  /** The heading over it: "Run", "Input pipeline", a device, or "Layers". */
+  group: string;
+  label: string;
+  kind: "steps" | "saves" | "stages" | "ops" | "other";
+  /** Equally long columns, one entry for each span or block. */
+  start: number[];
+  duration: number[];
+  depth: number[];
+  /** How many spans it stands for. A block carries the name, layer and id of its longest. */
+  count: number[];
+  name: number[];
+  /** -1 without one. */
+  layer: number[];
+  /** 0 none, 1 forward, 2 backward, 3 optimizer. */
+  phase: number[];
+  /** For `span` (lanes of ops, stages and other) or `save` (saves); -1 where there is no more to tell. */
+  span: number[];
+  /** Whether it is in `layer` and matches `search`; null if neither was given. */
+  match: boolean[] | null;
+}
+
+/** `span?id=`, and `find?search=&after=&backwards=0|1` for the next match (null if none; it wraps round). */
+export interface SpanDetail extends SpanPlace {
+  type: string;
+  layer: string | null;
+  phase: string | null;
+  inferred: boolean;
+  device: string;
+  step: number | null;
+  bytes: number | null;
+  shapes: string | null;
+  /** Each input by name, with the span that made it where that was traced. */
+  inputs: { name: string; span: SpanPlace | null }[];
+  consumers: SpanPlace[];
+}
+
+export interface SpanPlace {
+  id: number;
+  name: string;
+  start: number;
+  duration: number;
+  depth: number;
+  /** `Lane.id` when grouped by device, and by layer. */
+  lane: string;
+  layer_lane: string;
+}
+
+/** `compare?base=&run=` */
+export interface Comparison {
+  base: string;
+  new: string;
+  /** One sentence. */
+  summary: string;
+  /** Seconds per step. */
+  step: Change;
+  /** Seconds. */
+  budget: { id: string; label: string; base_s: number; new_s: number }[];
+  /** Op time in microseconds per traced step, largest difference first. */
+  layers: Change[];
+}
+
+export interface Change {
+  name: string;
+  base: number | null;
+  new: number | null;
+  /** new / base - 1, and the interval that noise leaves for it; null where it cannot be told. */
+  change: number | null;
+  low: number | null;
+  high: number | null;
+  verdict: "slower" | "faster" | "same" | "unknown" | "added" | "removed";
+}
+
+// `trace?from=&to=&format=json|json.gz|pftrace&align=keep|pack|overlay` downloads the merged trace.
+
+/** What an HTML report holds, as JSON in `<script id="steptime-data" type="application/json">`. */
+export interface ReportData {
+  runs: {
+    overview: Overview;
+    steps: StepSeries;
+    layer_series: Record<"op" | "wall", LayerSeries>;
+    layers: Record<"layer" | "type" | "class", LayerTable>;
+    saves: SaveDetail[];
+    pipeline: Pipeline;
+    /** By device, at full resolution, for as many traced steps as fit. */
+    timeline: Timeline;
+  }[];
+  comparison: Comparison | null;
+  /** What the report leaves out, as sentences. */
+  omitted: string[];
+}
