@@ -1,0 +1,2 @@
+/** The HTML report's entry point. */
+document.title = "Step Time";

@@ -1,0 +1,4 @@
+/** The tab's entry point: TensorBoard imports this module and calls `render`. */
+export function render(): void {
+  document.title = "Step Time";
+}
