@@ -1,0 +1,117 @@
+"""Python stacks: whose code a frame is, and how it is written down."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import Iterator, NamedTuple, Tuple
+
+Frame = Tuple[str, str, int, bool]  # function, file, line, is_user_code
+Stack = Tuple[Frame, ...]  # from the outermost inwards
+
+_MOST_FRAMES = 48
+_OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
+_INSTALLED = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
+_AUTOGRAPH = re.compile(r"(__autograph_generated_file|tmp)\w{8}\.py")
+_PLUMBING = re.compile(r"<frozen importlib|.*[/\\](traceback_utils|dispatch|deprecation)\.py")
+
+
+class _Source(NamedTuple):
+    file: str
+    is_user_code: bool = False
+    is_plumbing: bool = False  # says nothing about where the time goes
+
+
+@lru_cache(maxsize=8192)
+def _source(filename: str) -> _Source:
+    installed = _INSTALLED.match(filename)
+    if filename.startswith(_OURS):
+        return _Source("", is_plumbing=True)
+    if installed or filename.startswith("<"):
+        typed_in = filename.startswith(("<stdin", "<ipython", "<python-input"))
+        file = installed.group(1) if installed else filename
+        return _Source(file, typed_in, bool(_PLUMBING.match(filename)))
+    if filename.startswith(_STANDARD_LIBRARY):
+        return _Source(filename[len(_STANDARD_LIBRARY) :])
+    if _AUTOGRAPH.fullmatch(os.path.basename(filename)):
+        return _Source("<autograph>")
+    return _Source(short_path(filename), is_user_code=True)
+
+
+def short_path(path: str) -> str:
+    """Relative to the working directory if it lies below that."""
+    if "://" in path:
+        return path
+    try:
+        here, path = os.path.join(os.getcwd(), ""), os.path.abspath(path)
+    except OSError:  # the working directory is gone
+        return path
+    return path[len(here) :] if path.startswith(here) else path
+
+
+def outwards(frame: FrameType | None = None) -> Iterator[FrameType]:
+    """From a frame, by default the current one, to the outermost."""
+    frame = frame or sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def is_user_code(code: CodeType) -> bool:
+    return _source(code.co_filename).is_user_code
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_OURS)
+
+
+def stack(innermost: FrameType | None = None) -> Stack:
+    frames = []
+    for frame in outwards(innermost):
+        code = frame.f_code
+        file, user, plumbing = _source(code.co_filename)
+        if not plumbing:
+            frames.append((code.co_name, file, frame.f_lineno or 0, user))
+    frames.reverse()
+    if len(frames) > _MOST_FRAMES:
+        half = _MOST_FRAMES // 2
+        users = [frame for frame in frames[half:-half] if frame[3]]
+        frames[half:-half] = users[-half:]
+    return tuple(frames)
+
+
+def call_site() -> tuple[str | None, str | None]:
+    """The innermost line of the user's code, and the library function that it called."""
+    called = None
+    for frame in outwards():
+        file, user, plumbing = _source(frame.f_code.co_filename)
+        if user:
+            return f"{file}:{frame.f_lineno}", called
+        if not plumbing:
+            called = frame.f_code.co_name
+    return None, None
+
+
+def where() -> str | None:
+    return call_site()[0]
+
+
+def code_of(function: object) -> CodeType | None:
+    """The code behind decorators, partials, methods and callable objects."""
+    for _ in range(32):
+        inner = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+        if inner is None:
+            break
+        function = inner
+    code = getattr(function, "__code__", None)
+    if code is None and callable(function):
+        code = getattr(type(function).__call__, "__code__", None)
+    return code if isinstance(code, CodeType) else None
+
+
+def definition(code: CodeType | None) -> str | None:
+    return code and f"{_source(code.co_filename).file}:{code.co_firstlineno}"

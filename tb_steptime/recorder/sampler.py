@@ -1,0 +1,120 @@
+"""Samples Python stacks, so that time outside of steps has a name.
+
+A sample stands for the time since the one before. It needs the interpreter lock, so pure Python
+that runs for less than the switch interval (5 ms) before the next step is rarely seen.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter
+from types import FrameType
+from typing import NamedTuple
+
+from . import frames
+from .frames import Stack
+from .journal import Journal
+
+_SECOND = 1_000_000_000
+_LONG = _SECOND  # a save or a gap of this length gets records of its own
+_MOST_STACKS = 16
+# Through these files, TensorFlow and Keras call the Python code that makes a model's input.
+_INPUT_CALLERS = ("script_ops.py", "data_utils.py", "py_dataset_adapter.py")
+
+
+class Activity(NamedTuple):
+    """One stretch of what a thread is doing."""
+
+    during: str
+    start: int
+    save: int | None = None
+
+
+class _Tally:
+    """Samples that have not been written yet."""
+
+    def __init__(self, activity: Activity) -> None:
+        self.activity = activity
+        self.start = self.end = activity.start
+        self.stacks: Counter[Stack] = Counter()
+
+    @property
+    def is_long(self) -> bool:
+        return self.activity.during == "startup" or self.end - self.activity.start >= _LONG
+
+
+def _heaviest(stacks: Counter[Stack]) -> list[tuple[Stack, int]]:
+    """The top stacks. The others keep their time, but end at the user's innermost frame."""
+    ranked = stacks.most_common()
+    kept = Counter(dict(ranked[:_MOST_STACKS]))
+    for stack, time in ranked[_MOST_STACKS:]:
+        depth = max((i for i, frame in enumerate(stack) if frame[3]), default=0)
+        kept[stack[: depth + 1]] += time
+    return kept.most_common(4 * _MOST_STACKS)
+
+
+def _makes_input(innermost: FrameType) -> bool:
+    """Whether this is the user's generator, Sequence or py_function at work."""
+    inside_user_code = False
+    for frame in frames.outwards(innermost):
+        if inside_user_code and frame.f_code.co_filename.endswith(_INPUT_CALLERS):
+            return True
+        inside_user_code = inside_user_code or frames.is_user_code(frame.f_code)
+    return False
+
+
+class Sampler:
+    def __init__(self, journal: Journal, now: int) -> None:
+        self._journal = journal
+        self._start = self._last = now
+        self._open: dict[int, _Tally] = {}  # by thread
+        self._gaps = _Tally(Activity("gaps", now))
+        self._input = _Tally(Activity("input", now))
+
+    def sample(self, now: int, activities: dict[int, Activity]) -> None:
+        elapsed, self._last = max(0, now - self._last), now
+        for thread, tally in list(self._open.items()):
+            if activities.get(thread) != tally.activity:
+                self._close(self._open.pop(thread))
+        innermost = sys._current_frames()
+        innermost.pop(threading.get_ident(), None)
+        for thread, frame in innermost.items():
+            activity = activities.get(thread)
+            if activity is not None:
+                tally = self._open.get(thread) or self._open.setdefault(thread, _Tally(activity))
+                tally.stacks[frames.stack(frame)] += elapsed
+                tally.end = now
+            elif _makes_input(frame):
+                self._input.stacks[frames.stack(frame)] += elapsed
+
+    def flush(self, now: int, final: bool) -> None:
+        for tally in self._open.values():
+            if final:
+                self._close(tally)
+            elif tally.is_long:
+                self._write(tally)
+        # These never end, so they are summed over longer stretches as the run gets older.
+        stretch = min((now - self._start) // 20, 60 * _SECOND)
+        if final or now - self._gaps.start >= stretch:
+            for tally in (self._gaps, self._input):
+                tally.end = now
+                self._write(tally)
+
+    def _close(self, tally: _Tally) -> None:
+        if tally.is_long:
+            self._write(tally)
+        elif tally.activity.during == "gap":
+            self._gaps.stacks.update(tally.stacks)
+
+    def _write(self, tally: _Tally) -> None:
+        if tally.stacks:
+            self._journal.write(
+                "stacks",
+                during=tally.activity.during,
+                save=tally.activity.save,
+                start=tally.start,
+                duration_ns=tally.end - tally.start,
+                stacks=_heaviest(tally.stacks),
+            )
+        tally.start, tally.stacks = tally.end, Counter()

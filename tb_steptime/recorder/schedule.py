@@ -1,0 +1,94 @@
+"""Decides which steps to trace. It is told the time, and knows no framework."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from .journal import median
+
+_SECOND = 1_000_000_000
+_WARM_UP_STEPS = 5  # also empties a prefetch buffer that filled while the first step compiled
+_LEAST_SPACING = 2 * _SECOND
+_WINDOW_STEPS, _WINDOW_NS = 8, _SECOND // 5  # the least of each over which the pace is taken
+_PACE_CHANGE = 1.5
+
+
+class Schedule:
+    """One early trace, then as many as the budget allows, and one when the pace changes."""
+
+    def __init__(self, budget: float, every: int | None, start: int) -> None:
+        self._budget, self._every, self._start = budget, every, start
+        self._counts: Counter[str] = Counter()
+        self._totals: Counter[str] = Counter()  # without each kind's first step
+        self._kind: str | None = None  # the one kind that is traced
+        self._due = False
+        self._last_trace: int | None = None
+        self._spent = 0  # on all traces but the first
+        self._estimate = 0  # of the next trace's cost
+        self._window: list[int] = []
+        self._window_ns = 0
+        self._pace: int | None = None
+        self._traced_pace: int | None = None  # the pace at the time of the last trace
+
+    def due(self, kind: str) -> bool:
+        """Whether to trace the next step of this kind. It stays so until `traced` is called."""
+        return self._due and kind == self._kind
+
+    def excess(self, duration: int) -> int:
+        """How much longer than usual a traced step took."""
+        return max(0, duration - (self._current_pace() or duration))
+
+    def traced(self, now: int, cost: int) -> None:
+        if self._last_trace is not None:
+            self._spent += cost
+        self._last_trace, self._estimate, self._due = now, cost, False
+        self._traced_pace = self._current_pace()
+
+    def stepped(self, kind: str, now: int, duration: int, traced: bool) -> None:
+        self._counts[kind] = count = self._counts[kind] + 1
+        if count > 1:
+            self._totals[kind] += duration
+        if kind != self._kind and not self._adopt(kind):
+            return
+        if self._every:
+            self._due = count % self._every == 0
+        elif self._budget:
+            if count > 1 and not traced:
+                self._measure_pace(duration)
+            self._due = self._due or self._is_time(now, count)
+
+    def _adopt(self, kind: str) -> bool:
+        """Training is what gets traced. Until there is any, the costliest steady work is."""
+        if kind != "train":
+            total = self._totals[kind]
+            steady = self._every or total > _WINDOW_NS or self._counts[kind] > 50
+            if self._kind == "train" or kind in ("init", "summary") or not steady:
+                return False
+            if self._kind is not None and total <= 2 * self._totals[self._kind]:
+                return False
+        self._kind, self._due, self._last_trace = kind, False, None
+        self._window, self._window_ns, self._pace = [], 0, None
+        return True
+
+    def _measure_pace(self, duration: int) -> None:
+        self._window.append(duration)
+        self._window_ns += duration
+        full = self._window_ns >= _WINDOW_NS or len(self._window) >= 1000
+        if full and len(self._window) >= _WINDOW_STEPS:
+            self._pace, self._window, self._window_ns = median(self._window), [], 0
+
+    def _current_pace(self) -> int | None:
+        return self._pace or (median(self._window) if self._window else None)
+
+    def _is_time(self, now: int, count: int) -> bool:
+        if self._last_trace is None:
+            return count >= _WARM_UP_STEPS or self._window_ns > _SECOND
+        age = now - self._start
+        allowance = self._budget * age
+        pace, before = self._pace, self._traced_pace
+        if pace and before and not 1 / _PACE_CHANGE < pace / before < _PACE_CHANGE:
+            # The traces so far no longer describe the run, which is worth borrowing for.
+            return self._spent + self._estimate <= 2 * allowance
+        # Spacing that grows with the run keeps the log of a week small.
+        spaced = now - self._last_trace >= max(_LEAST_SPACING, age // 10)
+        return spaced and self._spent + self._estimate <= allowance
