@@ -69,7 +69,15 @@ export interface Budget {
   total_s: number;
   /** They add up to `total_s`. Empty parts are left out. */
   parts: {
-    id: "startup" | "compute" | "input" | "saves" | "evaluation" | "python" | "recorder" | "unknown";
+    id:
+      | "startup"
+      | "compute"
+      | "input"
+      | "saves"
+      | "evaluation"
+      | "python"
+      | "recorder"
+      | "unknown";
     label: string;
     seconds: number;
     basis: "measured" | "extrapolated" | "bounded" | "estimated";

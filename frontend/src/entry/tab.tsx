@@ -1,4 +1,11 @@
 /** The tab's entry point: TensorBoard imports this module and calls `render`. */
+
+import { routes } from "../data/routes";
+import { joinTensorBoard } from "../state/host";
+import { App } from "../views/App";
+import { mount } from "./mount";
+
 export function render(): void {
-  document.title = "Step Time";
+  joinTensorBoard();
+  mount(<App source={routes} />);
 }

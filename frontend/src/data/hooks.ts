@@ -1,0 +1,114 @@
+/** How a view asks its `DataSource`. */
+
+import { createContext } from "preact";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
+import type { Overview } from "../api";
+import type { Palette } from "../lib/palette";
+import { isShowing, reloads } from "../state/host";
+import type { Answer, DataSource, Params, Question } from "./source";
+
+export interface OpenRun {
+  source: DataSource;
+  overview: Overview;
+  palette: Palette;
+}
+
+export const RunContext = createContext<OpenRun | null>(null);
+
+export function useRun(): OpenRun {
+  const run = useContext(RunContext);
+  if (!run) throw new Error("A run's view must lie inside a RunContext.");
+  return run;
+}
+
+export interface Reply<T> {
+  data?: T;
+  error?: string;
+}
+
+export const message = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+/**
+ * What `load` gives, loaded again whenever `key` changes. The last result stays until the next has
+ * come. One load runs at a time and only the newest key waits, so a fast zoom cannot queue up work.
+ */
+export function useLatest<T>(key: string, load: () => Promise<T>): Reply<T> {
+  const [reply, setReply] = useState<Reply<T>>({});
+  const queue = useRef({ running: false, next: null as typeof load | null }).current;
+
+  async function drain() {
+    queue.running = true;
+    while (queue.next) {
+      const next = queue.next;
+      queue.next = null;
+      try {
+        setReply({ data: await next() });
+      } catch (error) {
+        setReply({ error: message(error) });
+      }
+    }
+    queue.running = false;
+  }
+
+  useEffect(() => {
+    queue.next = load;
+    if (!queue.running) drain();
+    return () => {
+      queue.next = null;
+    };
+  }, [key]);
+  return reply;
+}
+
+/** The answer about the open run, kept current, with the parameters it answers. Null asks nothing. */
+export function useAnswer<Q extends Question>(
+  question: Q,
+  params: Params<Q> | null,
+): Reply<Answer<Q>> & { asked?: Params<Q> } {
+  const { source, overview } = useRun();
+  const key = JSON.stringify(params && [params, overview.version, reloads.value]);
+  const { data, error } = useLatest(
+    key,
+    async () =>
+      params && { asked: params, data: await source.ask(overview.name, question, params) },
+  );
+  return params ? { ...data, error } : {};
+}
+
+const RETRY_MS = 3000;
+
+/**
+ * What `load` gives, loaded again after `delay(data)` milliseconds (never, if null) while the tab
+ * is showing. After an error the last data stay.
+ */
+export function usePolled<T>(load: () => Promise<T>, delay: (data: T) => number | null): Reply<T> {
+  const [reply, setReply] = useState<Reply<T>>({});
+  useEffect(() => {
+    let timer: number | undefined;
+    let stopped = false;
+    let previous = "";
+    const later = (wait: number) => {
+      if (!stopped) timer = setTimeout(() => (isShowing() ? poll() : later(500)), wait);
+    };
+    async function poll() {
+      try {
+        const data = await load();
+        const text = JSON.stringify(data);
+        if (text !== previous && !stopped) setReply({ data });
+        previous = text;
+        const wait = delay(data);
+        if (wait !== null) later(wait);
+      } catch (error) {
+        previous = "";
+        setReply(({ data }) => ({ data, error: message(error) }));
+        later(RETRY_MS);
+      }
+    }
+    poll();
+    return () => {
+      stopped = true;
+      clearTimeout(timer);
+    };
+  }, [reloads.value]);
+  return reply;
+}

@@ -1,0 +1,59 @@
+/** Where the views get what they draw: the server's routes, or the data inside a report. */
+
+import type * as api from "../api";
+import type { Range } from "../lib/range";
+import type { ViewState } from "../state/link";
+
+export interface Stretch {
+  from?: number;
+  to?: number;
+}
+
+export const stretch = (range: Range | null): Stretch =>
+  range ? { from: range[0], to: range[1] } : {};
+
+type Group = ViewState["group"];
+
+/** Each question about a run: its parameters, and its answer. */
+export interface Questions {
+  overview: [object, api.Overview];
+  steps: [Stretch & { points: number }, api.StepSeries];
+  layer_series: [{ metric: ViewState["metric"]; layer: string | null }, api.LayerSeries];
+  layers: [Stretch & { group: Group }, api.LayerTable];
+  ops: [Stretch & { group: Group; name: string }, api.LayerTable];
+  save: [{ id: number }, api.SaveDetail];
+  pipeline: [Stretch, api.Pipeline];
+  timeline: [
+    Stretch & {
+      resolution: number;
+      group: ViewState["lanes"];
+      layer: string | null;
+      search: string;
+    },
+    api.Timeline,
+  ];
+  span: [{ id: number }, api.SpanDetail];
+  find: [{ search: string; after: number; backwards: 0 | 1 }, api.SpanDetail | null];
+  compare: [{ base: string }, api.Comparison];
+}
+
+export type Question = keyof Questions;
+export type Params<Q extends Question> = Questions[Q][0];
+export type Answer<Q extends Question> = Questions[Q][1];
+
+export interface TraceOptions extends Stretch {
+  format: "json" | "json.gz" | "pftrace";
+  align: "keep" | "pack" | "overlay";
+}
+
+export interface DataSource {
+  /**
+   * The answers are fixed and about the whole run: they do not follow the selection, and there are
+   * no single ops of a row, no lanes by layer and no other comparisons.
+   */
+  frozen: boolean;
+  runs(): Promise<api.RunList>;
+  ask<Q extends Question>(run: string, question: Q, params: Params<Q>): Promise<Answer<Q>>;
+  /** Where the merged trace can be downloaded, if anywhere. */
+  traceUrl?(run: string, options: TraceOptions): string;
+}

@@ -1,0 +1,40 @@
+/** Lays out a flame graph, outermost frame on top. */
+
+import type { Flame } from "../api";
+
+export interface FlameBox {
+  frame: Flame;
+  /** The way to it from the root. It still holds after a live save has grown. */
+  path: string[];
+  depth: number;
+  /** Shares of the graph's width. */
+  left: number;
+  width: number;
+}
+
+/** Narrower frames could not be seen or clicked. They show once their caller is zoomed. */
+const NARROWEST = 0.006;
+
+const identity = (frame: Flame) => `${frame.name} ${frame.place}`;
+
+/** The boxes in reading order, with the frame at `zoom` and its callers at full width. */
+export function layOutFlame(root: Flame, zoom: string[]): FlameBox[] {
+  const boxes: FlameBox[] = [];
+  function place(frame: Flame, path: string[], left: number, width: number) {
+    const depth = path.length;
+    boxes.push({ frame, path, depth, left, width });
+    const onTheWay = frame.children.find((child) => identity(child) === zoom[depth]);
+    if (onTheWay) {
+      place(onTheWay, [...path, zoom[depth]], 0, 1);
+      return;
+    }
+    let reached = left;
+    for (const child of frame.children.toSorted((a, b) => b.seconds - a.seconds)) {
+      const share = (width * child.seconds) / frame.seconds;
+      if (share >= NARROWEST) place(child, [...path, identity(child)], reached, share);
+      reached += share;
+    }
+  }
+  place(root, [], 0, 1);
+  return boxes;
+}

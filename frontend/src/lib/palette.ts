@@ -1,0 +1,64 @@
+/** Colour means layer and shade means phase, in every panel. */
+
+/** Petroff's ten colours for colour-blind readers (arXiv:2107.02270), less their two greys. */
+const HUES = [
+  "#3f90da",
+  "#ffa90e",
+  "#bd1f01",
+  "#832db6",
+  "#92dadd",
+  "#a96b59",
+  "#e76300",
+  "#b9ac70",
+];
+/** For the lighter layers: enough to tell neighbours apart, without competing for attention. */
+const SLATES = ["#7f92a8", "#8b9db0", "#748799", "#96a5b8"];
+export const NO_LAYER = "#a3a3a3";
+
+export const PHASES = ["forward", "backward", "optimizer"] as const;
+export type Phase = (typeof PHASES)[number];
+
+/** Rows and series that are no layer have their name in brackets. */
+export const isLayer = (name: string) => !name.startsWith("(");
+
+export const isWithin = (path: string, layer: string) =>
+  path === layer || path.startsWith(`${layer}/`);
+
+export type Palette = ReadonlyMap<string, string>;
+
+/** A hue for each of `layers`. Those in `previous` keep theirs, so a live run does not flicker. */
+export function assignHues(layers: string[], previous: Palette = new Map()): Palette {
+  const taken = layers.map((layer) => previous.get(layer));
+  const free = HUES.filter((hue) => !taken.includes(hue));
+  return new Map(layers.map((layer, i) => [layer, taken[i] ?? free.shift() ?? SLATES[0]]));
+}
+
+/** A layer has the hue of the heavy layer that it lies in, or else a slate of its own. */
+export function layerColor(palette: Palette, path: string | null): string {
+  if (path === null) return NO_LAYER;
+  if (!isLayer(path)) return path.includes("layers") ? SLATES[0] : NO_LAYER;
+  for (const [layer, hue] of palette) if (isWithin(path, layer)) return hue;
+  let hash = 0;
+  for (let i = 0; i < path.length; i++) hash = (hash * 31 + path.charCodeAt(i)) >>> 0;
+  return SLATES[hash % SLATES.length];
+}
+
+const channels = (hex: string) => [1, 3, 5].map((at) => Number.parseInt(hex.slice(at, at + 2), 16));
+
+/** `share` of the way from one `#rrggbb` to another. */
+export function mix(from: string, to: string, share: number): string {
+  const target = channels(to);
+  const mixed = channels(from).map((value, i) => Math.round(value + (target[i] - value) * share));
+  return `#${mixed.map((value) => value.toString(16).padStart(2, "0")).join("")}`;
+}
+
+export function shade(color: string, phase: Phase | null): string {
+  if (phase === "backward") return mix(color, "#ffffff", 0.42);
+  return phase === "optimizer" ? mix(color, "#000000", 0.38) : color;
+}
+
+/** Black or white, whichever reads better on `color`. */
+export function inkOn(color: string): string {
+  const [red, green, blue] = channels(color).map((value) => (value / 255) ** 2.2);
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.19 ? "#111111" : "#ffffff";
+}

@@ -1,0 +1,59 @@
+import { expect, test } from "vitest";
+import type { Row } from "../api";
+import { buildTree, opNodes, opTime, type TreeNode, visibleLines } from "./tree";
+
+function row(name: string, forward_us: number, type: string | null = null): Row {
+  const none = { backward_us: 0, optimizer_us: 0, wall_us: 0, host_us: 0, inferred_us: 0 };
+  return { name, kind: "layer", type, forward_us, ...none, bytes: 0, executions: 1, kernels: 0 };
+}
+
+const ROWS = [
+  row("net/encoder/dense", 5, "Dense"),
+  row("net/encoder/conv", 20, "Conv2D"),
+  row("net/encoder", 1),
+  row("net/head/logits", 30, "Dense"),
+  row("(copies to/from the device)", 2),
+];
+
+function outline(tree: TreeNode[], isOpen = (node: TreeNode) => node.role === "branch") {
+  const lines = visibleLines(tree, {
+    compare: (a, b) => opTime(b) - opTime(a),
+    isOpen,
+    ops: (node) => opNodes(node, [row(`gradients/${node.name}/MatMul`, 4)]),
+  });
+  return lines.map(({ node, level }) => `${"  ".repeat(level)}${node.label} ${opTime(node)}`);
+}
+
+test("parents add up their children, and keep their own ops in a line of their own", () => {
+  expect(outline(buildTree(ROWS, true, ""))).toEqual([
+    "net 56",
+    "  head/logits 30",
+    "  encoder 26",
+    "    conv 20",
+    "    dense 5",
+    "    (its own ops) 1",
+    "(copies to/from the device) 2",
+  ]);
+});
+
+test("a closed branch hides what is in it", () => {
+  const lines = outline(buildTree(ROWS, true, ""), () => false);
+  expect(lines).toEqual(["net 56", "(copies to/from the device) 2"]);
+});
+
+test("a filter matches names and classes, and totals count only what it found", () => {
+  expect(outline(buildTree(ROWS, true, "DENSE"))).toEqual([
+    "net 35",
+    "  head/logits 30",
+    "  encoder/dense 5",
+  ]);
+});
+
+test("an open row shows its ops without repeating its path", () => {
+  const lines = outline(buildTree(ROWS, true, "conv"), () => true);
+  expect(lines).toEqual(["net/encoder/conv 20", "  MatMul 4"]);
+});
+
+test("op types are not paths", () => {
+  expect(outline(buildTree([row("a/b", 1), row("a/c", 2)], false, ""))).toEqual(["a/c 2", "a/b 1"]);
+});

@@ -1,0 +1,71 @@
+/** The view's state, a signal for each field, and the moves that change several at once. */
+
+import { batch, type Signal, signal } from "@preact/signals";
+import type { Finding, Save } from "../api";
+import { padded, type Range } from "../lib/range";
+import { FIELDS, KEYS, type ViewState } from "./link";
+
+export const view = Object.fromEntries(KEYS.map((key) => [key, signal(FIELDS[key].initial)])) as {
+  [Key in keyof ViewState]: Signal<ViewState[Key]>;
+};
+
+export const snapshot = () =>
+  Object.fromEntries(KEYS.map((key) => [key, view[key].value])) as ViewState;
+
+export function update(changes: Partial<ViewState>): void {
+  batch(() => {
+    for (const [key, value] of Object.entries(changes)) {
+      (view[key as keyof ViewState] as Signal<unknown>).value = value;
+    }
+  });
+}
+
+/** Keeps the user's preferences, and forgets what pointed into the previous run. */
+export function openRun(run: string): void {
+  const base = view.base.value === run ? null : view.base.value;
+  update({ run, base, selection: null, layer: null, zoom: null, viewport: null });
+  update({ side: null, save: null, span: null, search: "", filter: "" });
+}
+
+export function select(selection: Range | null): void {
+  update({ selection, viewport: null, save: null, ...(selection ? {} : { zoom: null }) });
+}
+
+export function toggleLayer(layer: string): void {
+  view.layer.value = view.layer.value === layer ? null : layer;
+}
+
+export function saveRange({ start, duration_s }: Save): Range | null {
+  return start === null ? null : [start, start + (duration_s ?? 0)];
+}
+
+/** Shows a save's details, and moves the timeline to it. */
+export function openSave(save: Save): void {
+  const range = saveRange(save);
+  update({ side: "saves", save: save.id });
+  if (range && save.duration_s) view.viewport.value = padded(range, 0.1);
+}
+
+export type PanelName = "steps" | "layers" | "side" | "timeline";
+
+/** The panel that was last asked to come into sight. A new object each time, so that it repeats. */
+export const revealed = signal<{ panel: PanelName } | null>(null);
+
+export function reveal(panel: PanelName): void {
+  revealed.value = { panel };
+}
+
+export function showEvidence({ panel, start, end, layer, save }: Finding["focus"]): void {
+  const range: Range | null = start !== null && end !== null && start < end ? [start, end] : null;
+  batch(() => {
+    update({ layer, zoom: null });
+    // Selecting a save would leave the other panels without a step to show.
+    select(panel === "saves" ? null : range);
+    if (panel === "saves") update({ save, viewport: range && padded(range, 0.1) });
+    if (panel === "layers") update({ group: "layer", filter: "" });
+    if (panel === "saves" || panel === "pipeline") {
+      view.side.value = panel;
+      reveal("side");
+    } else reveal(panel);
+  });
+}

@@ -1,0 +1,62 @@
+import { useSignalEffect } from "@preact/signals";
+import type { ComponentChildren } from "preact";
+import { useRef } from "preact/hooks";
+import type { Hint } from "../api";
+import { useRun } from "../data/hooks";
+import { type PanelName, revealed } from "../state/view";
+import { Code, Prose } from "./controls";
+import { Icon } from "./Icon";
+
+/** A card that a finding can jump to. */
+export function Panel(props: { name: PanelName; label: string; children: ComponentChildren }) {
+  const card = useRef<HTMLElement>(null);
+  useSignalEffect(() => {
+    if (revealed.value?.panel !== props.name || !card.current) return;
+    revealed.value = null;
+    const calm = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    card.current.focus({ preventScroll: true });
+    card.current.scrollIntoView({ block: "nearest", behavior: calm ? "auto" : "smooth" });
+    card.current.animate({ boxShadow: ["0 0 0 3px var(--accent)", "0 0 0 3px transparent"] }, 1600);
+  });
+  return (
+    <section class={`card panel-${props.name}`} aria-label={props.label} tabIndex={-1} ref={card}>
+      {props.children}
+    </section>
+  );
+}
+
+export function Failure({ error }: { error: string | undefined }) {
+  return error ? (
+    <p class="failure" role="alert">
+      <Icon name="fault" /> {error}
+    </p>
+  ) : null;
+}
+
+/** What this run lacks on a topic, and how to get it. */
+export function Hints({ topic }: { topic: Hint["topic"] }) {
+  const hints = useRun().overview.hints.filter((hint) => hint.topic === topic);
+  return (
+    <>
+      {hints.map(({ text, code }) => (
+        <div class="hint" key={text}>
+          <p>
+            <Prose text={text} />
+          </p>
+          {code && <Code text={code} />}
+        </div>
+      ))}
+    </>
+  );
+}
+
+/** Stands in for a panel's content. */
+export function Nothing({ title, topic }: { title: string; topic?: Hint["topic"] }) {
+  const reading = useRun().overview.progress !== null;
+  return (
+    <div class="nothing">
+      <p class="nothing-title">{reading ? "Reading the logs…" : title}</p>
+      {topic && !reading && <Hints topic={topic} />}
+    </div>
+  );
+}

@@ -1,0 +1,172 @@
+/** Two runs side by side: step time, budget and each layer, with the interval that noise leaves. */
+
+import { useState } from "preact/hooks";
+import type { Change, Comparison } from "../api";
+import { useAnswer } from "../data/hooks";
+import { largest } from "../lib/range";
+import { change, duration, micros, plural } from "../lib/units";
+import { update } from "../state/view";
+import { Bar, Prose, Swatch } from "../ui/controls";
+import { IconButton } from "../ui/Icon";
+import { Failure } from "../ui/Panel";
+import { Progress } from "./Notices";
+import { partColor } from "./summary/Budget";
+
+const LAYERS_IN_SIGHT = 8;
+const COLORS = { base: "var(--unknown)", new: "var(--compute)" };
+
+const VERDICTS: Record<Change["verdict"], string> = {
+  slower: "slower",
+  faster: "faster",
+  same: "within noise",
+  unknown: "cannot tell",
+  added: "added",
+  removed: "removed",
+};
+
+export function Compare({ base }: { base: string }) {
+  const { data, error } = useAnswer("compare", { base });
+  if (error) return <Failure error={error} />;
+  if (!data) return <Progress label={`Comparing with ${base}`} />;
+  return <ComparisonCard comparison={data} onClose={() => update({ base: null })} />;
+}
+
+export function ComparisonCard(props: { comparison: Comparison; onClose?(): void }) {
+  const { base, new: name, summary, step, budget, layers } = props.comparison;
+  const [all, setAll] = useState(false);
+  const shown = all ? layers : layers.slice(0, LAYERS_IN_SIGHT);
+  const longestPart = largest(budget.flatMap((part) => [part.base_s, part.new_s]));
+  const heaviest = largest(layers.flatMap((layer) => [layer.base ?? 0, layer.new ?? 0]));
+  return (
+    <section class="card compare" aria-label="Comparison">
+      <header>
+        <h2>Comparison</h2>
+        <ul class="legend">
+          <li>
+            <Swatch color={COLORS.base} /> Base: {base}
+          </li>
+          <li>
+            <Swatch color={COLORS.new} /> New: {name}
+          </li>
+        </ul>
+        <span class="spacer" />
+        {props.onClose && (
+          <IconButton icon="close" label="Stop comparing" onClick={props.onClose} />
+        )}
+      </header>
+      <p class="compare-summary">
+        <Prose text={summary} />
+      </p>
+      <div class="compare-tables">
+        <table>
+          <Head title="Run" />
+          <tbody>
+            <ChangeRow
+              row={{ ...step, name: "Step time" }}
+              scale={Math.max(step.base ?? 0, step.new ?? 0)}
+              format={duration}
+            />
+            {budget.map(({ id, label, base_s, new_s }) => (
+              <tr key={id}>
+                <th scope="row">
+                  <Swatch color={partColor(id)} /> {label}
+                </th>
+                <Pair base={base_s} new={new_s} scale={longestPart} format={duration} />
+                <td class="compare-change">
+                  {new_s > base_s ? "+" : ""}
+                  {duration(new_s - base_s)}
+                </td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+        <div>
+          {layers.length ? (
+            <table>
+              <Head title="Layer, op time per step" />
+              <tbody>
+                {shown.map((layer) => (
+                  <ChangeRow key={layer.name} row={layer} scale={heaviest} format={micros} />
+                ))}
+              </tbody>
+            </table>
+          ) : (
+            <p class="note">Layers can be compared once both runs have traced steps.</p>
+          )}
+          {layers.length > LAYERS_IN_SIGHT && (
+            <button type="button" class="link" onClick={() => setAll(!all)}>
+              {all ? "Show the largest differences" : `Show all ${plural(layers.length, "layer")}`}
+            </button>
+          )}
+        </div>
+      </div>
+    </section>
+  );
+}
+
+function Head({ title }: { title: string }) {
+  return (
+    <thead>
+      <tr>
+        <th scope="col">{title}</th>
+        <td class="compare-bars" />
+        <th scope="col" class="number">
+          Base
+        </th>
+        <th scope="col" class="number">
+          New
+        </th>
+        <th scope="col" class="compare-change">
+          Change
+        </th>
+      </tr>
+    </thead>
+  );
+}
+
+interface Scaled {
+  /** The value of a full bar. */
+  scale: number;
+  format(value: number): string;
+}
+
+function Pair(props: Scaled & Pick<Change, "base" | "new">) {
+  const sides = ["base", "new"] as const;
+  return (
+    <>
+      <td class="compare-bars">
+        {sides.map((side) => (
+          <Bar key={side} parts={[[(props[side] ?? 0) / props.scale, COLORS[side]]]} />
+        ))}
+      </td>
+      {sides.map((side) => (
+        <td key={side} class="number">
+          {props[side] === null ? "–" : props.format(props[side])}
+        </td>
+      ))}
+    </>
+  );
+}
+
+function ChangeRow({ row, ...scaled }: Scaled & { row: Change }) {
+  return (
+    <tr>
+      <th scope="row" title={row.name}>
+        {row.name}
+      </th>
+      <Pair base={row.base} new={row.new} {...scaled} />
+      <td class="compare-change">
+        <span class={`verdict-${row.verdict}`}>
+          {row.change !== null && `${change(row.change)} `}
+          {VERDICTS[row.verdict]}
+        </span>
+        {row.low !== null && row.high !== null && (
+          <span class="muted" title="The interval that noise leaves for the change">
+            {" "}
+            ({change(row.low)} to {change(row.high)})
+          </span>
+        )}
+      </td>
+    </tr>
+  );
+}

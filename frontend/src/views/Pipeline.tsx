@@ -1,0 +1,90 @@
+/** The input pipeline's stages as a tree, from the consumer down to the sources. */
+
+import type { Stage } from "../api";
+import { useAnswer, useRun } from "../data/hooks";
+import { stretch } from "../data/source";
+import { largest } from "../lib/range";
+import { micros, percent, plural } from "../lib/units";
+import { view } from "../state/view";
+import { Bar } from "../ui/controls";
+import { Failure, Hints, Nothing } from "../ui/Panel";
+
+/** A chain is indented no deeper than this, to leave room for the names. */
+const DEEPEST = 10;
+const OPS_IN_SIGHT = 3;
+
+export function Pipeline() {
+  const selection = useRun().source.frozen ? null : view.selection.value;
+  const { data, error } = useAnswer("pipeline", stretch(selection));
+  if (!data) return <Failure error={error} />;
+  const { wait_us, step_us, stages } = data;
+  const heaviest = largest(stages.map((stage) => stage.own_us));
+  const levels = new Map<string | null, number>();
+  for (const { id, parent } of stages) levels.set(id, (levels.get(parent) ?? -1) + 1);
+  return (
+    <>
+      {wait_us !== null && step_us ? (
+        <div class="pipeline-wait">
+          <p>
+            A traced step waits <b>{micros(wait_us)}</b> for input:{" "}
+            <b>{percent(wait_us / step_us)}</b> of its {micros(step_us)}.
+          </p>
+          <Bar parts={[[wait_us / step_us, "var(--input)"]]} />
+        </div>
+      ) : null}
+      {stages.length === 0 ? (
+        <Nothing
+          title={`No stage of an input pipeline was traced${selection ? " in the selection" : ""}.`}
+          topic="pipeline"
+        />
+      ) : (
+        <>
+          <table class="stages">
+            <thead>
+              <tr>
+                <th scope="col">Stage, above its inputs</th>
+                <th scope="col" colSpan={2} title="On all threads, without waiting for its input">
+                  Own work per step
+                </th>
+              </tr>
+            </thead>
+            <tbody>
+              {stages.map((stage) => (
+                <StageRow
+                  key={stage.id}
+                  stage={stage}
+                  level={levels.get(stage.id) ?? 0}
+                  share={stage.own_us / heaviest}
+                />
+              ))}
+            </tbody>
+          </table>
+          <Hints topic="pipeline" />
+        </>
+      )}
+    </>
+  );
+}
+
+function StageRow({ stage, level, share }: { stage: Stage; level: number; share: number }) {
+  const ops = stage.ops.slice(0, OPS_IN_SIGHT).map(({ type, us }) => `${type} ${micros(us)}`);
+  return (
+    <tr class={stage.bottleneck ? "bottleneck" : undefined}>
+      <th scope="row" style={{ "--level": Math.min(level, DEEPEST) }}>
+        <div class={level ? "stage stage-input" : "stage"}>
+          <b>{stage.name}</b> {stage.function && <code>{stage.function}</code>}{" "}
+          {stage.bottleneck && <span class="badge badge-fault">Bottleneck</span>}
+          {(stage.where || ops.length > 0) && (
+            <small>{[stage.where, ...ops].filter(Boolean).join(" · ")}</small>
+          )}
+        </div>
+      </th>
+      <td class="stage-bar">
+        <Bar parts={[[share, "var(--input)"]]} />
+      </td>
+      <td class="number" title={plural(stage.calls, "call")}>
+        {stage.calls || stage.own_us ? micros(stage.own_us) : "–"}
+      </td>
+    </tr>
+  );
+}

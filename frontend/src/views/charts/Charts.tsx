@@ -1,0 +1,103 @@
+/** Step time and time by layer, over one axis. */
+
+import { useMemo, useRef } from "preact/hooks";
+import { useAnswer, useRun } from "../../data/hooks";
+import { stretch } from "../../data/source";
+import { confined, padded, type Range } from "../../lib/range";
+import { count, duration, plural } from "../../lib/units";
+import { update, view } from "../../state/view";
+import { Prose, Segmented } from "../../ui/controls";
+import { useSize } from "../../ui/measure";
+import { Failure, Hints, Nothing, Panel } from "../../ui/Panel";
+import { MARGIN, makeFrame } from "./frame";
+import { LayerChart } from "./LayerChart";
+import { StepChart } from "./StepChart";
+
+/** About one for every three pixels: finer would only draw noise. */
+const POINTS = 400;
+
+export function Charts() {
+  const { overview } = useRun();
+  const body = useRef<HTMLDivElement>(null);
+  const width = useSize(body).width - MARGIN.left - MARGIN.right;
+  const whole: Range = [0, overview.duration_s];
+  const { data, asked, error } = useAnswer("steps", {
+    ...stretch(view.zoom.value),
+    points: POINTS,
+  });
+  const shown: Range = [asked?.from ?? 0, asked?.to ?? whole[1]];
+  const byStep = view.axis.value === "step";
+  const frame = useMemo(
+    () => (data && width > 0 ? makeFrame(data, shown, byStep, width) : null),
+    [data, byStep, width, ...shown],
+  );
+  const selection = view.selection.value;
+  const hasSteps = overview.steps.count > 0 || overview.steps.traced > 0;
+  return (
+    <Panel name="steps" label="Steps over the run">
+      <header>
+        <h2>Step time</h2>
+        {hasSteps && <Statistics />}
+        <span class="spacer" />
+        {selection && (
+          <button
+            type="button"
+            class="link"
+            onClick={() => update({ zoom: confined(padded(selection, 0.1), whole) })}
+          >
+            Zoom to selection
+          </button>
+        )}
+        {view.zoom.value && (
+          <button type="button" class="link" onClick={() => update({ zoom: null })}>
+            Zoom out
+          </button>
+        )}
+        {hasSteps && !selection && <span class="muted">Drag to select steps</span>}
+        {hasSteps && (
+          <Segmented
+            label="Axis"
+            value={view.axis}
+            options={[
+              ["time", "Time"],
+              ["step", "Step"],
+            ]}
+          />
+        )}
+      </header>
+      <Failure error={error} />
+      <div ref={body} class={hasSteps && !frame ? "charts-pending" : undefined}>
+        {frame && hasSteps && <StepChart frame={frame} />}
+        {hasSteps ? (
+          <Hints topic="steps" />
+        ) : (
+          <Nothing title="No step times were found." topic="steps" />
+        )}
+        {frame && overview.steps.traced > 0 && <LayerChart frame={frame} />}
+      </div>
+    </Panel>
+  );
+}
+
+function Statistics() {
+  const { kind, count: steps, traced, median_s, p95_s, basis, source } = useRun().overview.steps;
+  const about = basis === "estimated" ? "≈ " : "";
+  return (
+    <p class="statistics" title={source}>
+      {median_s !== null && (
+        <span>
+          median <b>{about + duration(median_s)}</b>
+        </span>
+      )}
+      {p95_s !== null && <span>95th percentile {about + duration(p95_s)}</span>}
+      <span>
+        {plural(steps, kind && kind !== "other" ? `${kind} step` : "step")}, {count(traced)} traced
+      </span>
+      {basis !== "measured" && (
+        <span>
+          <Prose text={source} />
+        </span>
+      )}
+    </p>
+  );
+}

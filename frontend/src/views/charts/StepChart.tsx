@@ -1,0 +1,181 @@
+/** Step time as a line with its spread, traced steps as dots, and the process's memory. */
+
+import { useMemo } from "preact/hooks";
+import uPlot from "uplot";
+import type { StepSeries, TracedStep } from "../../api";
+import { useRun } from "../../data/hooks";
+import { ceiling } from "../../lib/columns";
+import { largest, length, nearest, type Range } from "../../lib/range";
+import { bytes, capitalized, count, duration, instant, stepRange } from "../../lib/units";
+import { type Theme, theme } from "../../state/host";
+import { Facts } from "../../ui/Tooltip";
+import { centre, extent, type Frame } from "./frame";
+import { type Drawing, drawOffScale, Plot } from "./Plot";
+
+/** How near the pointer must be to a dot, and to the line, in pixels. */
+const REACH = { dot: 5, line: 30 };
+/** The line breaks where no step ran for this many pixels. */
+const BREAK = 14;
+
+const middles = ({ start, end }: StepSeries) => start.map((from, i) => (from + end[i]) / 2);
+
+/** Whether enough time passes between steps to deserve a line. */
+function hasGaps({ period_s, mean_s }: StepSeries): boolean {
+  const apart = period_s.filter((period, i) => period !== null && period > 1.15 * mean_s[i]);
+  return apart.length > mean_s.length / 3;
+}
+
+export function StepChart({ frame }: { frame: Frame }) {
+  const { kind, basis } = useRun().overview.steps;
+  const colors = theme.value;
+  const { steps } = frame;
+  const traced = useMemo(() => steps.traced.filter((step) => step.kind === kind), [steps, kind]);
+  const drawing = useMemo(() => draw(frame, traced, colors), [frame, traced, colors]);
+
+  function probe(x: number) {
+    const dots = traced.map((step) => centre(frame, step));
+    const dot = nearest(dots, x);
+    if (dot >= 0 && Math.abs(dots[dot] - x) <= REACH.dot) {
+      return { range: extent(traced[dot]), tip: <TracedTip step={traced[dot]} /> };
+    }
+    const i = nearest(middles(steps).map(frame.x), x);
+    const range: Range = [steps.start[i], steps.end[i]];
+    const near = x > frame.x(range[0]) - REACH.line && x < frame.x(range[1]) + REACH.line;
+    if (i < 0 || !near || length(range) <= 0) return null;
+    return { range, tip: <BucketTip steps={steps} i={i} estimated={basis === "estimated"} /> };
+  }
+
+  return (
+    <>
+      <Plot
+        label="Step time"
+        frame={frame}
+        height={150}
+        drawing={drawing}
+        probe={probe}
+        labelSaves
+      />
+      <ul class="legend chart-legend">
+        <li>
+          <span class="key key-line" /> step time
+        </li>
+        {hasGaps(steps) && (
+          <li>
+            <span class="key key-period" /> with the time between steps
+          </li>
+        )}
+        {traced.length > 0 && (
+          <li>
+            <span class="key key-dot" /> traced step
+          </li>
+        )}
+        {steps.memory.time.length > 1 && (
+          <li>
+            <span class="key key-memory" /> process memory (right axis)
+          </li>
+        )}
+      </ul>
+    </>
+  );
+}
+
+function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
+  const { steps, axis } = frame;
+  const times = middles(steps);
+  const showPeriod = hasGaps(steps);
+  const allWarm = steps.warmup.every(Boolean);
+  const steady = times.map((_, i) => i).filter((i) => allWarm || !steps.warmup[i]);
+  const line = ceiling(steady.map((i) => (showPeriod && steps.period_s[i]) || steps.mean_s[i]));
+  const dots = traced.filter((step) => !step.warmup).map((step) => length(extent(step)));
+  const tallest = dots.length ? ceiling(dots) : 0;
+  const top = steady.length ? Math.max(line, Math.min(tallest, 2 * line)) : tallest || 1;
+
+  const xs: number[] = [];
+  const rows: (number | null)[] = [];
+  steady.forEach((i, n) => {
+    const before = steady[n - 1];
+    if (n > 0 && frame.x(steps.start[i]) - frame.x(steps.end[before]) > BREAK) {
+      xs.push(axis.position(steps.end[before]), axis.position(steps.start[i]));
+      rows.push(null, null);
+    }
+    xs.push(axis.position(times[i]));
+    rows.push(i);
+  });
+  const column = (values: (number | null)[]) => rows.map((i) => (i === null ? null : values[i]));
+  const lone = rows.filter(
+    (_, n) => (rows[n - 1] ?? null) === null && (rows[n + 1] ?? null) === null,
+  );
+  const hasMemory = steps.memory.time.length > 1;
+  const noPoints = { points: { show: false } };
+
+  return {
+    top,
+    topBytes: hasMemory ? largest(steps.memory.bytes) * 1.12 : undefined,
+    data: uPlot.join([
+      [steps.memory.time.map(axis.position), steps.memory.bytes],
+      [xs, ...[steps.max_s, steps.min_s, steps.period_s, steps.mean_s].map(column)],
+    ]),
+    series: [
+      { ...noPoints, show: hasMemory, scale: "bytes", stroke: colors.muted, dash: [2, 3] },
+      { ...noPoints, width: 0, stroke: "transparent" },
+      { ...noPoints, width: 0, stroke: "transparent" },
+      { ...noPoints, show: showPeriod, stroke: colors.python, width: 1.25 },
+      { ...noPoints, stroke: colors.steps, width: 1.5 },
+    ],
+    bands: [{ series: [2, 3], fill: `${colors.steps}30` }],
+    marks(ctx, y) {
+      const mark = (x: number, seconds: number, radius: number, fill: string) => {
+        if (seconds > top) return drawOffScale(ctx, x, colors.steps);
+        Object.assign(ctx, { fillStyle: fill, strokeStyle: colors.steps, lineWidth: 1.5 });
+        ctx.beginPath();
+        ctx.arc(x, y(seconds), radius, 0, 2 * Math.PI);
+        ctx.fill();
+        ctx.stroke();
+      };
+      times.forEach((time, i) => {
+        const apart = steps.warmup[i] || steps.mean_s[i] > top || lone.includes(i);
+        if (apart) mark(frame.x(time), steps.mean_s[i], 1.25, colors.steps);
+      });
+      const first = steps.warmup.indexOf(true);
+      if (first >= 0 && steps.mean_s[first] > top) {
+        ctx.fillStyle = colors.muted;
+        ctx.fillText(`first step ${duration(steps.mean_s[first])}`, frame.x(times[first]) + 8, 12);
+      }
+      const radius = traced.length > frame.width / 8 ? 1.5 : 3;
+      for (const step of traced)
+        mark(centre(frame, step), length(extent(step)), radius, colors.surface);
+    },
+  };
+}
+
+function TracedTip({ step }: { step: TracedStep }) {
+  return (
+    <Facts
+      title={`${capitalized(step.kind)} step ${count(step.number)}, traced`}
+      facts={[
+        ["Duration", duration(length(extent(step)))],
+        ["At", instant(step.start, 0.01)],
+        ["Note", step.warmup ? "warm-up" : "tracing slows a step"],
+      ]}
+    />
+  );
+}
+
+function BucketTip({ steps, i, estimated }: { steps: StepSeries; i: number; estimated: boolean }) {
+  const spread = steps.min_s[i] < steps.max_s[i];
+  const period = steps.period_s[i];
+  const memory = steps.memory.bytes[nearest(steps.memory.time, steps.end[i])];
+  return (
+    <Facts
+      title={stepRange(steps.first[i], steps.last[i])}
+      facts={[
+        [steps.first[i] < steps.last[i] ? "Mean" : "Duration", duration(steps.mean_s[i])],
+        ["Range", spread && `${duration(steps.min_s[i])} to ${duration(steps.max_s[i])}`],
+        ["Start to start", period !== null && duration(period)],
+        ["Memory", memory !== undefined && bytes(memory)],
+        ["At", instant(steps.start[i], 0.01)],
+        ["Note", steps.warmup[i] ? "warm-up" : estimated && "estimated"],
+      ]}
+    />
+  );
+}

@@ -1,0 +1,110 @@
+/** One line of the layer table. */
+
+import { useRun } from "../../data/hooks";
+import { isLayer, layerColor, NO_LAYER, PHASES, shade } from "../../lib/palette";
+import { isCompute, type Line, opTime, type TreeNode } from "../../lib/tree";
+import { count, micros, percent } from "../../lib/units";
+import type { ViewState } from "../../state/link";
+import { view } from "../../state/view";
+import { Bar } from "../../ui/controls";
+import { Icon } from "../../ui/Icon";
+import { Facts, hideTip, showTip } from "../../ui/Tooltip";
+import { type Column, hasShare, timeOf } from "./columns";
+
+interface LayerRowProps {
+  line: Line;
+  index: number;
+  columns: Column[];
+  group: ViewState["group"];
+  /** The time that is 100%, and the time that fills a bar. */
+  scale: { total: number; fullBar: number };
+  selected: boolean;
+  /** The keys act on it. */
+  current: boolean;
+  onActivate(): void;
+  onToggle: (() => void) | null;
+}
+
+export function LayerRow({ line, index, columns, group, scale, ...props }: LayerRowProps) {
+  const { node, level, open } = line;
+  const { palette } = useRun();
+  const metric = view.metric.value;
+  const time = timeOf(node, metric);
+  const shared = hasShare(node, metric);
+  const path = group === "layer" ? node.owner : "(layers)";
+  const color = isLayer(node.owner) ? layerColor(palette, path) : NO_LAYER;
+  // Wall time is not split by phase, so its bar is of one piece.
+  const parts: [number, string][] =
+    metric === "op"
+      ? PHASES.map((phase) => [node[`${phase}_us`] / scale.fullBar, shade(color, phase)])
+      : [[time / scale.fullBar, node.kind === "input" ? "var(--input)" : color]];
+
+  function toggle(event: MouseEvent) {
+    event.stopPropagation();
+    props.onToggle?.();
+  }
+
+  return (
+    <div
+      id={`layer-line-${index}`}
+      class={`grid-row line-${node.role} ${props.current ? "current" : ""}`}
+      role="row"
+      aria-rowindex={index + 2}
+      aria-level={level + 1}
+      aria-expanded={props.onToggle ? open : undefined}
+      aria-selected={props.selected}
+      onClick={props.onActivate}
+    >
+      <span role="gridcell" class="layer-name" style={{ "--level": level }}>
+        {props.onToggle ? (
+          <button
+            type="button"
+            class="twisty"
+            tabIndex={-1}
+            aria-label={`${open ? "Close" : "Open"} ${node.label}`}
+            onClick={toggle}
+          >
+            <Icon name="chevron" />
+          </button>
+        ) : (
+          <span class="twisty" />
+        )}
+        <span class={isLayer(node.label) ? "clipped" : "clipped muted"} title={node.name}>
+          {node.label} {node.type && <small>{node.type}</small>}
+        </span>
+      </span>
+      <span
+        role="gridcell"
+        class="with-bar"
+        onPointerMove={(event) => showTip(event, <Tip node={node} />)}
+        onPointerLeave={hideTip}
+      >
+        <Bar parts={shared ? parts : []} />
+        <span class="share">{shared && time > 0 && percent(time / scale.total)}</span>
+        <b class="number">{time > 0 ? micros(time) : "–"}</b>
+      </span>
+      {columns.map(({ sort, value, format }) => (
+        <span key={sort} role="gridcell" class="number muted">
+          {value(node) > 0 ? format(value(node)) : "–"}
+        </span>
+      ))}
+    </div>
+  );
+}
+
+function Tip({ node }: { node: TreeNode }) {
+  const inferred = node.inferred_us / opTime(node);
+  return (
+    <Facts
+      title={node.name}
+      facts={[
+        ["Op time", opTime(node) > 0 && micros(opTime(node))],
+        ["Wall time", micros(node.wall_us)],
+        ["Executions", node.executions > 0 && `${count(node.executions)} a step`],
+        ["Kernels", node.kernels > 0 && `${count(node.kernels)} a step`],
+        ["Inferred", inferred > 0 && `${percent(inferred)} of its op time, from the data flow`],
+        ["Note", !isCompute(node) && "not compute, so outside the shares of op time"],
+      ]}
+    />
+  );
+}

@@ -1,0 +1,159 @@
+/** The tree table: its header, its keys, and the rows in sight. */
+
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { LayerTable } from "../../api";
+import { useRun } from "../../data/hooks";
+import type { Params } from "../../data/source";
+import { NO_LAYER, PHASES, type Phase, shade } from "../../lib/palette";
+import { clamp, largest, sum } from "../../lib/range";
+import type { TreeNode } from "../../lib/tree";
+import type { ViewState } from "../../state/link";
+import { reveal, toggleLayer, update, view } from "../../state/view";
+import { Swatch } from "../../ui/controls";
+import { useRowsInSight } from "../../ui/measure";
+import { Failure } from "../../ui/Panel";
+import { hideTip } from "../../ui/Tooltip";
+import { findSpan } from "../timeline/moves";
+import { figureColumns, hasShare, timeOf } from "./columns";
+import { LayerRow } from "./LayerRow";
+import { useOutline } from "./useOutline";
+
+const ROW_HEIGHT = 26;
+const PAGE = 10;
+const TITLES = { layer: "Layer", type: "Op type", class: "Layer class" };
+
+export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"layers"> }) {
+  const run = useRun();
+  const columns = useMemo(() => figureColumns(table), [table]);
+  const { lines, error, canOpen, setOpen } = useOutline(table, asked, columns);
+  const grid = useRef<HTMLDivElement>(null);
+  const rows = useRowsInSight(grid, lines.length, ROW_HEIGHT);
+  const [cursor, setCursor] = useState<string | null>(null);
+  const cursorLine = lines.findIndex((line) => line.node.key === cursor);
+  const at = Math.max(0, cursorLine);
+
+  const metric = view.metric.value;
+  const shares = (nodes: typeof table.rows) =>
+    nodes.filter((row) => hasShare(row, metric)).map((row) => timeOf(row, metric));
+  const total = useMemo(() => sum(shares(table.rows)), [table, metric]);
+  const fullBar = useMemo(() => largest(shares(lines.map((line) => line.node))), [lines, metric]);
+
+  const layer = view.layer.value;
+  const isPath = (node: TreeNode) =>
+    asked.group === "layer" && node.kind === "layer" && node.role !== "op";
+  const chosen = lines.findIndex(({ node }) => isPath(node) && node.name === layer);
+  useEffect(() => {
+    if (chosen >= 0) rows.scrollTo(chosen);
+  }, [layer]);
+
+  function activate(i: number) {
+    const { node, open } = lines[i];
+    setCursor(node.key);
+    if (isPath(node)) toggleLayer(node.name);
+    else if (canOpen(node)) setOpen(node, !open);
+    else if (node.role === "op") {
+      update({ search: node.name });
+      findSpan(run, view.selection.value?.[0] ?? 0, false);
+      reveal("timeline");
+    }
+  }
+
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.target !== event.currentTarget || lines.length === 0) return;
+    const { node, open, level } = lines[at];
+    const moveTo = (line: number) => {
+      const to = clamp(line, 0, lines.length - 1);
+      setCursor(lines[to].node.key);
+      rows.scrollTo(to);
+    };
+    const parent = () => lines.findLastIndex((line, i) => i < at && line.level < level);
+    const action = {
+      ArrowDown: () => moveTo(at + 1),
+      ArrowUp: () => moveTo(at - 1),
+      PageDown: () => moveTo(at + PAGE),
+      PageUp: () => moveTo(at - PAGE),
+      Home: () => moveTo(0),
+      End: () => moveTo(lines.length),
+      ArrowRight: () => (open ? moveTo(at + 1) : canOpen(node) && setOpen(node, true)),
+      ArrowLeft: () => (open ? setOpen(node, false) : level > 0 && moveTo(parent())),
+      Enter: () => activate(at),
+      " ": () => activate(at),
+    }[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+
+  return (
+    <>
+      <div
+        class="grid layer-table"
+        role="treegrid"
+        aria-label="Time per step by layer"
+        aria-rowcount={lines.length + 1}
+        aria-activedescendant={at >= rows.first && at < rows.end ? `layer-line-${at}` : undefined}
+        tabIndex={0}
+        ref={grid}
+        onScroll={rows.onScroll}
+        onKeyDown={onKeyDown}
+        onPointerLeave={hideTip}
+      >
+        <div class="grid-head" role="row">
+          <Heading sort="name" label={TITLES[asked.group]} explanation="Sort by name" />
+          <Heading
+            sort="time"
+            label={metric === "op" ? "Op time" : "Wall time"}
+            explanation="Mean per traced step"
+          />
+          {columns.map(({ sort, label, explanation }) => (
+            <Heading key={sort} sort={sort} label={label} explanation={explanation} />
+          ))}
+        </div>
+        <div role="rowgroup" style={rows.style}>
+          {lines.slice(rows.first, rows.end).map((line, n) => {
+            const i = rows.first + n;
+            return (
+              <LayerRow
+                key={line.node.key}
+                line={line}
+                index={i}
+                columns={columns}
+                group={asked.group}
+                scale={{ total, fullBar }}
+                selected={i === chosen}
+                current={i === at}
+                onActivate={() => activate(i)}
+                onToggle={canOpen(line.node) ? () => setOpen(line.node, !line.open) : null}
+              />
+            );
+          })}
+        </div>
+      </div>
+      {lines.length === 0 && <p class="note">Nothing matches “{view.filter.value}”.</p>}
+      <Failure error={error} />
+    </>
+  );
+}
+
+function Heading(props: { sort: ViewState["sort"]; label: string; explanation: string }) {
+  const { sort, label } = props;
+  const active = view.sort.value === sort;
+  const reverse = view.reverse.value;
+  const ascending = (sort === "name") !== reverse;
+  return (
+    <span
+      role="columnheader"
+      class={sort === "name" ? undefined : "number"}
+      aria-sort={active ? (ascending ? "ascending" : "descending") : undefined}
+    >
+      <button
+        type="button"
+        title={props.explanation}
+        onClick={() => update({ sort, reverse: active && !reverse })}
+      >
+        {PHASES.includes(sort as Phase) && <Swatch color={shade(NO_LAYER, sort as Phase)} />}
+        {label}
+      </button>
+    </span>
+  );
+}

@@ -1,0 +1,36 @@
+/** The words for a save, the same wherever it shows. */
+
+import type { Save } from "../../api";
+import { bytes, capitalized, count, duration } from "../../lib/units";
+import type { Fact } from "../../ui/Tooltip";
+
+const BASES: Record<Save["basis"], string> = {
+  measured: "measured",
+  bounded: "an upper bound, from the events around it",
+  unknown: "the logs do not tell how long it took",
+};
+
+const STATES: Record<Exclude<Save["state"], "done">, string> = {
+  running: "in progress",
+  unfinished: "unfinished",
+  failed: "failed",
+};
+
+export const saveTitle = ({ kind, step }: Save) =>
+  capitalized(kind) + (step === null ? "" : ` at step ${count(step)}`);
+
+export function saveDuration({ duration_s, basis, state }: Save): string {
+  if (duration_s === null) return "unknown";
+  if (state === "running" || state === "unfinished") return `≥ ${duration(duration_s)}`;
+  return (basis === "bounded" ? "≤ " : "") + duration(duration_s);
+}
+
+/** Its basis, unless there is something more urgent to say. */
+export const saveStatus = ({ state, basis }: Save) => (state === "done" ? basis : STATES[state]);
+
+export const saveFacts = (save: Save): Fact[] => [
+  ["Duration", saveDuration(save)],
+  ["Basis", save.state === "done" ? BASES[save.basis] : STATES[save.state]],
+  ["Size", save.bytes !== null && bytes(save.bytes)],
+  ["By", [save.api, save.where].filter(Boolean).join(" at ")],
+];

@@ -1,0 +1,16 @@
+/** The answer before the details: where the run's time went, and why. */
+
+import { useRun } from "../../data/hooks";
+import { Budget } from "./Budget";
+import { Findings } from "./Findings";
+
+export function Summary() {
+  const { budget, findings, progress, steps } = useRun().overview;
+  if (budget.parts.length === 0 && findings.length === 0) return null;
+  return (
+    <section class="card" aria-label="Summary">
+      {budget.parts.length > 0 && <Budget budget={budget} />}
+      <Findings findings={findings} settled={progress === null && steps.count > 0} />
+    </section>
+  );
+}

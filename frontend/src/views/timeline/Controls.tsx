@@ -1,0 +1,108 @@
+/** The timeline's header: where it is, and the ways to move and regroup it. */
+
+import type { SpanDetail } from "../../api";
+import { useAnswer, useRun } from "../../data/hooks";
+import { times } from "../../lib/axis";
+import { length, middle, padded, type Range } from "../../lib/range";
+import { duration, instant } from "../../lib/units";
+import { update, view } from "../../state/view";
+import { SearchBox, Segmented } from "../../ui/controls";
+import { IconButton } from "../../ui/Icon";
+import { extent } from "../charts/frame";
+import type { Camera } from "./camera";
+import { findSpan, searchFailure } from "./moves";
+
+const ZOOM_STEP = 2.5;
+
+export function Controls({ camera, selected }: { camera: Camera; selected: SpanDetail | null }) {
+  const run = useRun();
+  const shown = () => times(camera.axis, camera.range.peek());
+  const search = view.search.value;
+  const find = (backwards: boolean) => findSpan(run, selected?.start ?? shown()[0], backwards);
+  const failure = searchFailure.value;
+  const traced = useAnswer("steps", { points: 16 }).data?.traced ?? [];
+
+  /** From a wide view, the first traced step in it; from one step, its neighbour. It wraps round. */
+  function goToStep(forwards: boolean) {
+    const here = shown();
+    const steps = traced.filter((step) => !step.warmup || traced.every((other) => other.warmup));
+    const beyond = (step: Range) => {
+      const small = length(step) < length(here) / 2;
+      const edge = small ? here[forwards ? 0 : 1] : middle(here) + (forwards ? 1 : -1) * 1e-6;
+      return forwards ? step[0] >= edge : step[1] <= edge;
+    };
+    const extents = steps.map(extent);
+    const next = forwards
+      ? (extents.find(beyond) ?? extents[0])
+      : (extents.findLast(beyond) ?? extents.at(-1));
+    if (next) update({ viewport: padded(next, 0.02) });
+  }
+
+  return (
+    <header>
+      <h2>Timeline</h2>
+      <Whereabouts camera={camera} />
+      <span class="spacer" />
+      <span class="control">
+        {failure?.search === search && <output class="alarming">{failure.reason}</output>}
+        <SearchBox
+          label="Search ops"
+          value={view.search}
+          onKeyDown={(event) => event.key === "Enter" && search && find(event.shiftKey)}
+        />
+        {search && (
+          <>
+            <IconButton icon="previous" label="Previous match" onClick={() => find(true)} />
+            <IconButton icon="chevron" label="Next match" onClick={() => find(false)} />
+          </>
+        )}
+      </span>
+      {traced.length > 0 && (
+        <span class="control stepper">
+          <IconButton
+            icon="previous"
+            label="Previous traced step"
+            onClick={() => goToStep(false)}
+          />
+          Traced step
+          <IconButton icon="chevron" label="Next traced step" onClick={() => goToStep(true)} />
+        </span>
+      )}
+      <span class="control stepper">
+        <IconButton icon="minus" label="Zoom out" onClick={() => camera.zoom(ZOOM_STEP, 0.5)} />
+        <button type="button" onClick={() => update({ viewport: null })}>
+          {view.selection.value ? "Selection" : "Whole run"}
+        </button>
+        <IconButton icon="plus" label="Zoom in" onClick={() => camera.zoom(1 / ZOOM_STEP, 0.5)} />
+      </span>
+      <label class="control">
+        <input
+          type="checkbox"
+          checked={view.fold.value}
+          disabled={run.overview.busy.length === 0}
+          onChange={(event) => update({ fold: event.currentTarget.checked })}
+        />
+        Fold idle gaps
+      </label>
+      {!run.source.frozen && (
+        <Segmented
+          label="Lanes by"
+          value={view.lanes}
+          options={[
+            ["device", "By device"],
+            ["layer", "By layer"],
+          ]}
+        />
+      )}
+    </header>
+  );
+}
+
+function Whereabouts({ camera }: { camera: Camera }) {
+  const shown = times(camera.axis, camera.range.value);
+  return (
+    <span class="whereabouts muted">
+      {duration(length(shown))} from {instant(shown[0], length(shown) / 100)}
+    </span>
+  );
+}

@@ -1,0 +1,81 @@
+/** One timeline, from the whole run down to one op. */
+
+import { computed } from "@preact/signals";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import type * as api from "../../api";
+import { useAnswer, useRun } from "../../data/hooks";
+import { foldedAxis, PLAIN_AXIS } from "../../lib/axis";
+import { theme } from "../../state/host";
+import { view } from "../../state/view";
+import { Prose } from "../../ui/controls";
+import { useSize } from "../../ui/measure";
+import { Failure, Panel } from "../../ui/Panel";
+import { Controls } from "./Controls";
+import { coverage, makeCamera } from "./camera";
+import { Lanes } from "./Lanes";
+import { SelectedSpan } from "./SpanFacts";
+import { buildScene } from "./scene";
+
+const TYPING_MS = 150;
+const NO_LANES: api.Timeline = { lanes: [], strings: [], counters: [], note: null };
+
+function useSettled<T>(value: T, delay: number): T {
+  const [settled, setSettled] = useState(value);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(value), delay);
+    return () => clearTimeout(timer);
+  }, [value]);
+  return settled;
+}
+
+export function Timeline() {
+  const { source, overview, palette } = useRun();
+  const { busy, duration_s } = overview;
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const { width } = useSize(canvas);
+  const fold = view.fold.value;
+  const camera = useMemo(
+    () => makeCamera(fold ? foldedAxis(busy, duration_s) : PLAIN_AXIS, duration_s),
+    [fold, busy, duration_s],
+  );
+
+  // As text, so that this panel renders when the request changes, and not on each frame of a pan.
+  const request = useMemo(
+    () =>
+      computed(() => {
+        if (source.frozen) return JSON.stringify({ resolution: 0 });
+        return JSON.stringify(width ? coverage(camera.axis, camera.range.value, width) : null);
+      }),
+    [camera, width],
+  );
+  const covered: ReturnType<typeof coverage> | null = JSON.parse(request.value);
+  const search = useSettled(view.search.value, TYPING_MS);
+  const { data = NO_LANES, error } = useAnswer(
+    "timeline",
+    covered && { ...covered, group: view.lanes.value, layer: view.layer.value, search },
+  );
+  const look = { palette, theme: theme.value };
+  const scene = useMemo(
+    () => buildScene(data, camera.axis, look),
+    [data, camera, palette, look.theme],
+  );
+
+  const id = view.span.value;
+  const span = useAnswer("span", id === null ? null : { id });
+  const selected = span.data ?? null;
+  return (
+    <Panel name="timeline" label="Timeline">
+      <Controls camera={camera} selected={selected} />
+      <Failure error={error ?? span.error} />
+      <Lanes scene={scene} camera={camera} selected={selected} canvas={canvas} width={width} />
+      {selected && <SelectedSpan span={selected} />}
+      <p class="note timeline-note">
+        <span>{data.note && <Prose text={data.note} />}</span>
+        <span>
+          Wheel or <kbd>W</kbd> <kbd>S</kbd> to zoom · drag or <kbd>A</kbd> <kbd>D</kbd> to pan ·
+          click a step or an op
+        </span>
+      </p>
+    </Panel>
+  );
+}
