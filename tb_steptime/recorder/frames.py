@@ -91,7 +91,7 @@ def call_site() -> tuple[str | None, str | None]:
         file, user, plumbing = _source(frame.f_code.co_filename)
         if user:
             return f"{file}:{frame.f_lineno}", called
-        if not plumbing:
+        if not plumbing and frame.f_code.co_name not in ("wrapper", "wrapped"):
             called = frame.f_code.co_name
     return None, None
 

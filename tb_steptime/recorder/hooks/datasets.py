@@ -18,6 +18,7 @@ from ..core import Part
 from ..event_file import Record
 from ..journal import Journal
 from ..patching import Call, Installer, observe
+from . import kinds
 from .growth import Growth
 
 _MOST_STAGES = 2000
@@ -80,11 +81,7 @@ def _op_types(wrapper: Any) -> list[str] | None:
     graph = getattr(wrapper.function, "graph", None)
     if graph is None:
         return None
-    types = {op.type for op in graph.get_operations()}
-    for called in graph._functions.values():
-        definition = getattr(called, "cached_definition", None) or called.definition
-        types.update(node.op for node in definition.node_def)
-    return sorted(types - {"Placeholder"})
+    return sorted({op_type for op_type, _ in kinds.ops_of_function(graph)} - {"Placeholder"})
 
 
 def _generator() -> Any:
@@ -155,7 +152,7 @@ def _note_old(dataset: Any) -> _Note:
 
 def _names_by_function(chain: list[Any]) -> dict[bytes, str]:
     """TensorFlow's own names. They show only in the pipeline's graph, which holds all its data."""
-    if not runtime.executing_eagerly() or not hasattr(chain[0], "_metadata"):
+    if not runtime.executing_eagerly() or not hasattr(type(chain[0]), "_metadata"):
         return {}
     with suppress(Exception):  # not every pipeline can be serialized
         tensors = [tensor for stage in chain for tensor in vars(stage).get("_tensors", ())]
@@ -189,6 +186,8 @@ def _is_a_stage(dataset: Any) -> bool:
 
 def _on_metadata(call: Call) -> Iterator[None]:
     """TensorFlow 2 reads this property just before it makes a stage's op."""
+    if "_variant_tensor_attr" in vars(call.args[0]):  # made already
+        return
     yield
     if call.error is None and _is_a_stage(call.args[0]):
         name = _note_new(call.args[0]).name

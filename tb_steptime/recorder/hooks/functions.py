@@ -39,7 +39,7 @@ def _on_function(call: Call) -> Iterator[None]:
 def _kind(concrete: Any) -> str:
     notes = vars(concrete)
     if _KIND not in notes:
-        notes[_KIND] = kinds.of_function(concrete.graph, concrete.graph.name)
+        notes[_KIND] = kinds.of_function(concrete.graph)
     return str(notes[_KIND])
 
 

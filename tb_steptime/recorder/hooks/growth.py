@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
+import weakref
 from collections import Counter
-from typing import Iterator
+from typing import Any, Iterator
 
 from .. import frames, runtime
 from ..core import Part, Recorder
@@ -24,6 +25,8 @@ class _Line:
 
 class Growth(Part):
     def __init__(self) -> None:
+        # Those that have run a step. Building another, to export or to evaluate, is no growth.
+        self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()
         self._lock = threading.RLock()
         self._lines: dict[tuple[str, str | None], _Line] = {}  # since the last flush
         self._grew_at: dict[tuple[str, str | None], int] = {}  # the number of steps done by then
@@ -63,7 +66,7 @@ class Growth(Part):
 
 def _on_new_op(call: Call) -> Iterator[None]:
     recorder, graph = runtime.recorder, call.args[0]
-    if recorder is None or not recorder.steps_done or graph.building_function:
+    if recorder is None or graph not in recorder.part(Growth).graphs:
         return
     start = time.time_ns()
     yield

@@ -153,6 +153,13 @@ def _on_backend_function(call: Call) -> Iterator[None]:
             recorder.finish(step, call.error)
 
 
+def _on_new_backend_function(call: Call) -> Iterator[None]:
+    """TensorFlow 1's Keras forgets the name that it is given."""
+    yield
+    if getattr(call.result, "name", "") is None:
+        call.result.name = call.argument(3, "name")
+
+
 def _install_epochs(module: Any) -> None:
     if hasattr(module, "CallbackList") and not hasattr(module, "__path__"):  # not Keras 3's alias
         observe(module, "CallbackList.on_epoch_begin", _on_epoch_begin)
@@ -180,6 +187,10 @@ def _own(module: Any, class_name: str) -> Any:
     return getattr(getattr(module, class_name, None), "__dict__", {})
 
 
+def _install_function_names(module: Any) -> None:
+    observe(module, "function", _on_new_backend_function)
+
+
 def _backend(function: str) -> Installer:
     return lambda module: observe(module, f"{function}.__call__", _on_backend_function)
 
@@ -196,4 +207,5 @@ INSTALLERS: list[tuple[str, Installer]] = [
     ("tensorflow.python.keras.callbacks", _install_epochs),
     ("tensorflow.python.keras.engine.training", _install_loops),
     ("tensorflow.python.keras.backend", _backend("GraphExecutionFunction")),
+    ("tensorflow.python.keras.backend", _install_function_names),
 ]

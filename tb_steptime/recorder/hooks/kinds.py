@@ -14,8 +14,9 @@ _INITIALIZER = re.compile(
     r"Assign$|AssignVariableOp|IsVariableInitialized|VarIsInitializedOp|MakeIterator"
     r"|InitializeTable|LookupTableImport|Restore"
 )
-_VARIABLES = {"Variable", "VariableV2", "VarHandleOp"}
-_READS = {*_VARIABLES, "ReadVariableOp", "Identity", "Const", "NoOp"}
+_LAYER = re.compile(r"MatMul|Conv\dD|Einsum|ResourceGather|RNN|LSTM|GRU")
+_VARIABLES = {"Variable", "VariableV2", "VarHandleOp", "ReadVariableOp"}
+_READS = {*_VARIABLES, "Identity", "Const", "NoOp"}
 _NAME_HINTS = (
     ("eval", re.compile(r"(?<![a-z])(test|eval|val(id|(?![a-z])))", re.IGNORECASE)),
     ("predict", re.compile(r"predict|infer|serv(e|ing)|generate|signature_wrapper", re.IGNORECASE)),
@@ -24,6 +25,10 @@ _NAME_HINTS = (
 
 def _trains(op_type: str, name: str) -> bool:
     return bool(_UPDATE.match(op_type) or _GRADIENT.search(name))
+
+
+def _runs_a_model(types: set[str]) -> bool:
+    return bool(types & _VARIABLES) and any(map(_LAYER.search, types))
 
 
 def _ancestry(roots: list[Any], through: set[str] | None = None) -> Iterator[Any]:
@@ -51,35 +56,42 @@ def of_fetches(graph: Any, names: tuple[str, ...]) -> str:
         return "summary"
     if all(_INPUT.match(goal) for goal in goals):
         return "input"
-    types = set()
+    types, checks_variables = set(), False
     for op in _ancestry(roots):
         if _trains(op.type, op.name):
             return "train"
         types.add(op.type)
-    if all(_INITIALIZER.match(goal) for goal in goals) or any("uninitialized" in n for n in names):
+        checks_variables |= "report_uninitialized" in op.name
+    if checks_variables or all(_INITIALIZER.match(goal) for goal in goals):
         return "init"
-    if not types & _VARIABLES or len(types - _READS) < 2:
+    if not _runs_a_model(types):
         return "other"
     # A model ran without learning: for a loss or a metric's update, or else for its outputs.
     scores = (not hasattr(element, "shape") or element.shape.ndims == 0 for element in fetched)
     return "eval" if any(scores) else "predict"
 
 
-def of_function(graph: Any, name: str) -> str:
-    """The kind of a traced tf.function."""
-    ops = [(op.type, op.name) for op in graph.get_operations()]
+def ops_of_function(graph: Any) -> Iterator[tuple[str, str]]:
+    """The type and name of each op, from the last, and then of those in the functions it calls."""
+    for op in reversed(graph.get_operations()):
+        yield op.type, op.name
     for called in graph._functions.values():
         definition = getattr(called, "cached_definition", None) or called.definition
-        ops += [(node.op, node.name) for node in definition.node_def]
-    if any(_trains(*op) for op in ops):
-        return "train"
+        for node in definition.node_def:
+            yield node.op, node.name
+
+
+def of_function(graph: Any) -> str:
+    """The kind of a traced tf.function."""
+    types = set()
+    for op_type, name in ops_of_function(graph):
+        if _trains(op_type, name):
+            return "train"
+        types.add(op_type)
     for kind, hint in _NAME_HINTS:
-        if hint.search(name):
+        if hint.search(graph.name):
             return kind
-    types = {op_type for op_type, _ in ops}
-    if "ReadVariableOp" in types and any(
-        "MatMul" in t or "Conv" in t or t == "Einsum" for t in types
-    ):
+    if _runs_a_model(types):
         return "eval" if "AssignAddVariableOp" in types or _returns_scalars(graph) else "predict"
     return "input" if any(_INPUT.match(op_type) for op_type in types) else "other"
 

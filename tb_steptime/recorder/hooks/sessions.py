@@ -14,6 +14,7 @@ from .. import runtime
 from ..core import Part, Recorder, Step
 from ..patching import Call, Installer, observe, observed
 from . import kinds, session_traces
+from .growth import Growth
 
 _MOST_FETCH_SETS = 4096  # remembered for each session
 
@@ -38,7 +39,7 @@ class _SessionNotes:
     def __init__(self) -> None:
         self.fetches: dict[_Names, _Fetches] = {}
         self.global_step: int | None = None  # None if it must be read again
-        self.has_advanced = False
+        self.has_advanced = self.has_stepped = False
 
 
 class _Sessions(Part):
@@ -99,19 +100,33 @@ def _account(call: Call, session: Any, names: _Names, runner: _Runner) -> Iterat
         if save.kind == "load":
             notes.global_step = None
         return
-    if not recorder.is_free():
-        yield from runner(recorder, recorder.open_step())
-        return
-
-    if fetches.kind is None:
+    is_free = recorder.is_free()
+    if is_free and fetches.kind is None:
         with recorder.own_work("setup"):
             fetches.kind = kinds.of_fetches(session.graph, names)
+    if not notes.has_stepped and fetches.kind != "init":
+        notes.has_stepped = True
+        recorder.part(Growth).graphs.add(session.graph)
+    if is_free:
+        yield from _as_step(call, recorder, session, notes, fetches, runner)
+    else:
+        yield from runner(recorder, recorder.open_step())
+
+
+def _as_step(
+    call: Call,
+    recorder: Recorder,
+    session: Any,
+    notes: _SessionNotes,
+    fetches: _Fetches,
+    runner: _Runner,
+) -> Iterator[None]:
     counts = fetches.kind == "train" and (fetches.advances is not False or notes.has_advanced)
     if fetches.kind == "init":
         notes.global_step = None
     elif counts and notes.global_step is None:
         notes.global_step = _read_global_step(recorder, session)
-    step = recorder.begin(fetches.kind, fetches.label)
+    step = recorder.begin(fetches.kind or "other", fetches.label)
     try:
         yield from runner(recorder, step)
         if step is not None and call.error is None:

@@ -18,7 +18,7 @@ def input_fn():
 def model_fn(features, labels, mode):
     x = features
     for block, filters in enumerate((16, 64), start=1):
-        with tf.variable_scope("block%d" % block):
+        with tf.variable_scope(f"block{block}"):
             x = tf.layers.conv2d(x, filters, 5, padding="same", activation=tf.nn.relu)
             x = tf.layers.max_pooling2d(x, 2, 2)
     x = tf.layers.dense(tf.layers.flatten(x), 64, tf.nn.relu)

@@ -77,7 +77,7 @@ def main():
             step,
         )
         if metadata is not None:
-            writer.add_run_metadata(metadata, "step%d" % step, step)
+            writer.add_run_metadata(metadata, f"step{step}", step)
             traced.append(step)
         step_s.append(round(time.perf_counter() - started, 6))
         graph_ops.append(session.graph.version)

@@ -52,15 +52,15 @@ class Monitor(keras.callbacks.Callback):
         loss = tf.Summary.Value(tag="loss", simple_value=logs["loss"])
         self.writer.add_summary(tf.Summary(value=[loss]), step)
         if self.trace_every and step % self.trace_every == 0:
-            self.writer.add_run_metadata(self.metadata, "batch%d" % step, step)
+            self.writer.add_run_metadata(self.metadata, f"batch{step}", step)
             trace = timeline.Timeline(self.metadata.step_stats)
-            with open(os.path.join(self.logdir, "timeline_%d.json" % step), "w") as out:
+            with open(os.path.join(self.logdir, f"timeline_{step}.json"), "w") as out:
                 out.write(trace.generate_chrome_trace_format())
             self.traced.append(step)
 
     def on_epoch_end(self, epoch, logs=None):
         started = time.perf_counter()
-        self.model.save_weights(os.path.join(self.logdir, "weights-%02d.h5" % (epoch + 1)))
+        self.model.save_weights(os.path.join(self.logdir, f"weights-{epoch + 1:02d}.h5"))
         self.save_s.append(round(time.perf_counter() - started, 6))
         self.saved.append(len(self.step_s) - 1)
 

@@ -73,7 +73,7 @@ def main():
             step_s.append(round(time.perf_counter() - started, 6))
             writer.add_summary(summary, step)
             if metadata is not None:
-                writer.add_run_metadata(metadata, "step_%03d" % step, step)
+                writer.add_run_metadata(metadata, f"step_{step:03d}", step)
                 traced.append(step)
 
     print(

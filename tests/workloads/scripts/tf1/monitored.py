@@ -35,7 +35,7 @@ class TraceHook(tf.train.SessionRunHook):
     def after_run(self, run_context, run_values):
         if self.step % self.every == 0:
             writer = tf.summary.FileWriterCache.get(self.logdir)
-            writer.add_run_metadata(run_values.run_metadata, "step_%d" % self.step, self.step)
+            writer.add_run_metadata(run_values.run_metadata, f"step_{self.step}", self.step)
             self.traced.append(self.step)
 
 

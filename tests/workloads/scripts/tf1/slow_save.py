@@ -23,7 +23,7 @@ def build_model(branches):
     for b in range(branches):
         fields = [keras.Input((LENGTH,), dtype="int32") for _ in range(FIELDS)]
         x = layers.concatenate([layers.Embedding(VOCAB, 6)(f) for f in fields])
-        x = layers.Conv1D(6, 2, activation="relu", name="branch%d_conv" % b)(x)
+        x = layers.Conv1D(6, 2, activation="relu", name=f"branch{b}_conv")(x)
         inputs += fields
         pooled.append(layers.GlobalMaxPooling1D()(x))
     output = layers.Dense(1, activation="sigmoid", name="click")(layers.concatenate(pooled))

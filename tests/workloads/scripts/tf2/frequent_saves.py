@@ -9,6 +9,7 @@ import json
 import os
 import statistics
 import time
+from typing import ClassVar
 
 import keras
 import numpy as np
@@ -31,7 +32,7 @@ class Stopwatch(keras.callbacks.Callback):
 class ClickModel(keras.Model):
     """A functional model that times its own saves."""
 
-    save_seconds = []
+    save_seconds: ClassVar = []
 
     def save(self, *args, **kwargs):
         start = time.perf_counter()
