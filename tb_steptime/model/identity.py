@@ -1,0 +1,57 @@
+"""Telling when two captures are the same one, even in two formats."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+
+class Fingerprint(Struct, frozen=True, array_like=True):
+    """What survives a conversion between formats. Times are whole microseconds, as in the file."""
+
+    first: int
+    last: int
+    spans: int
+    total: int
+    names: int
+    """`checksum` of a JSON trace's span and process names; 0 where a conversion would rename."""
+    host: str
+    profile: bool
+    """An XPlane. Its JSON twin leaves spans out, so only the bounds can be compared."""
+
+    def matches(self, other: Fingerprint) -> bool:
+        if (self.first, self.last) != (other.first, other.last):
+            return False
+        if self.profile != other.profile:
+            return True
+        return (
+            (self.spans, self.total) == (other.spans, other.total)
+            and _agree(self.names, other.names)
+            and _agree(self.host, other.host)
+        )
+
+
+def _agree(a: object, b: object) -> bool:
+    return not a or not b or a == b
+
+
+def checksum(names: Iterable[str]) -> int:
+    return zlib.crc32("\n".join(sorted(names)).encode(errors="replace")) or 1
+
+
+def find_twins(prints: Sequence[Fingerprint], ranks: Sequence[int]) -> dict[int, int]:
+    """Maps each repeat to the capture that stands for it: the lowest rank, then the first."""
+    kept: dict[tuple[int, int], list[int]] = defaultdict(list)
+    twins = {}
+    for index in sorted(range(len(prints)), key=ranks.__getitem__):
+        mine = prints[index]
+        candidates = kept[mine.first, mine.last]
+        original = next((other for other in candidates if mine.matches(prints[other])), None)
+        if original is None:
+            candidates.append(index)
+        else:
+            twins[index] = original
+    return twins

@@ -1,0 +1,75 @@
+"""Arithmetic on many spans at once."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def union(start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """The stretches that at least one span covers, in order."""
+    if not len(start):
+        return start, end
+    order = np.argsort(start, kind="stable")
+    start, reach = start[order], np.maximum.accumulate(end[order])
+    opens = np.concatenate([[True], start[1:] > reach[:-1]])
+    return start[opens], reach[np.concatenate([opens[1:], [True]])]
+
+
+def covered(start: Ints, end: Ints, by_start: Ints, by_end: Ints) -> Ints:
+    """How much of each span the other spans cover."""
+    first, last = union(by_start, by_end)
+    if not len(first):
+        return np.zeros_like(start)
+    before = np.concatenate([[0], np.cumsum(last - first)])
+
+    def up_to(time: Ints) -> Ints:
+        at = np.maximum(np.searchsorted(first, time, side="right") - 1, 0)
+        total: Ints = before[at] + np.clip(time - first[at], 0, last[at] - first[at])
+        return total
+
+    return up_to(end) - up_to(start)
+
+
+def share_out(start: Ints, end: Ints, rank: Ints) -> NDArray[np.float64]:
+    """Wall time: each instant split equally among the spans of the lowest rank running in it."""
+    times, index = np.unique(np.concatenate([start, end]), return_inverse=True)
+    opens, closes = index[: len(start)], index[len(start) :]
+    free = np.diff(times).astype(np.float64)
+    wall = np.zeros(len(start))
+    for level in np.unique(rank):
+        mine = rank == level
+        change = np.bincount(opens[mine], minlength=len(times))
+        running = np.cumsum(change - np.bincount(closes[mine], minlength=len(times)))[:-1]
+        share = np.concatenate([[0.0], np.cumsum(free / np.maximum(running, 1))])
+        wall[mine] = share[closes[mine]] - share[opens[mine]]
+        free[running > 0] = 0
+    return wall
+
+
+def depths(lane: Ints, start: Ints, end: Ints) -> Ints:
+    """The row of each span within its lane: how many earlier spans are open at its start."""
+    depth = np.zeros(len(lane), dtype=np.int64)
+    order = np.lexsort((-end, start, lane))
+    for mine in np.split(order, np.flatnonzero(np.diff(lane[order])) + 1):
+        starts, ends = start[mine], end[mine]
+        # A span without length closes at once, but not before the spans that precede it.
+        closed = np.searchsorted(np.sort(np.maximum(ends, starts + 1)), starts, side="right")
+        depth[mine] = np.arange(len(mine)) - closed
+    return depth
+
+
+def innermost(start: Ints, end: Ints, time: Ints) -> Ints:
+    """For each time, the index of the innermost of the nested spans that holds it, or -1."""
+    found = np.full(len(time), -1, dtype=np.int64)
+    depth = depths(np.zeros_like(start), start, end)
+    for level in np.unique(depth):
+        mine = np.flatnonzero(depth == level)
+        mine = mine[np.argsort(start[mine], kind="stable")]
+        at = np.searchsorted(start[mine], time, side="right") - 1
+        holds = (at >= 0) & (time < end[mine[at]])
+        found[holds] = mine[at[holds]]
+    return found

@@ -1,0 +1,218 @@
+"""Which layer an op belongs to.
+
+The recorder knows the scopes of a model's real layers. Without it, an op's layer is its name scope
+up to the first part that TensorFlow, and not the user, made.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from .ops import EAGER, GRADIENTS, VARIABLES, Phase, category_of, is_optimizer_scope, phase_of
+from .trace import Op
+
+OPTIMIZER, LOSS, METRICS = "(optimizer)", "(loss)", "(metrics)"
+RUNTIME, NO_LAYER, IDLE = "(runtime)", "(no layer)", "(idle)"
+ROW_OF_CATEGORY = {
+    "input": "(input)",
+    "communication": "(communication)",
+    "copy": "(copies)",
+    "save": "(saving)",
+    "summary": "(summaries)",
+}
+
+_RUNTIME = re.compile(r"_SOURCE|_SINK|_arg_|_retval_|ConstantFolding(Ctrl)?/|ArithmeticOptimizer/")
+_WRAPPER = re.compile(
+    r"((Stateful)?PartitionedCall|replica|tower|clone)(_\d+)?$|Func$|p?jit\(.*\)$|training(_\d+)?$"
+)
+_LOSS = re.compile(r"(?i)(\w*_)?(loss(es)?|cost|cross_?entropy\w*|xent|mean_\w+_error)(_\d+)*$")
+_METRICS = re.compile(r"(?i)(\w*_)?(metrics|accuracy)(_\d+)*$")
+_SUFFIX = re.compile(r"(_\d+)+$")
+_CONTROL_FLOW = re.compile(r"(while|cond)(_\d+)?(_grad)?$")
+_BODY = re.compile(r".*?/(body|cond|then|else)/_\d+/")
+_KERAS_WEIGHTS = frozenset(
+    ["kernel", "bias", "gamma", "beta", "embeddings", "depthwise_kernel", "recurrent_kernel"]
+)
+# The scopes that TensorFlow's own functions open, and the ops that have others below their name.
+_INTERNAL = _KERAS_WEIGHTS | frozenset(
+    """
+    while cond scan map moments batchnorm einsum embedding_lookup convolution Tensordot Einsum
+    random_uniform random_normal truncated_normal stateless_dropout stateless_random_uniform
+    Initializer Regularizer ArithmeticOptimizer AssignMovingAvg AssignNewValue IsInitialized
+    moving_mean moving_variance strided_slice zeros ones zeros_like ones_like eye range concat stack
+    unstack split transpose matrix_transpose boolean_mask clip_by_value clip_by_norm l2_normalize
+    add sub mul truediv pow div div_no_nan assert_equal assert_less assert_greater Assert Cast
+    MatMul BiasAdd Conv2D Conv3D Reshape ExpandDims Squeeze Shape Sum Mean Prod Max Min Add AddV2
+    Sub Mul Pow Sqrt Square Maximum Minimum Equal Less Greater GreaterEqual Tile Slice Pad Gelu
+    GatherV2 Select SelectV2 ArgMax Identity ReadVariableOp FusedBatchNorm FusedBatchNormV3
+    BroadcastTo BroadcastGradientArgs TensorArray TensorArrayUnstack TensorArrayStack TensorArrayV2
+    TensorArrayV2Stack PartitionedCall StatefulPartitionedCall Variable
+    SparseSoftmaxCrossEntropyWithLogits depthwise separable_conv2d
+    """.split()  # noqa: SIM905
+)
+# Also the default names of layers, so internal only directly inside a layer of the same name.
+_ECHOES = frozenset(["dropout", "conv1d", "conv2d_transpose"])
+
+
+def is_layer(row: str) -> bool:
+    """Rows that hold what has no layer are in brackets."""
+    return not row.startswith("(")
+
+
+def within(row: str, layer: str) -> bool:
+    return row == layer or row.startswith(layer + "/")
+
+
+@cache
+def _stem(scope: str) -> str:
+    return _SUFFIX.sub("", scope)
+
+
+def _forward_scopes(name: str) -> list[str]:
+    """The scopes of an op, or of the op that it is the gradient of."""
+    parts = name.split("/")[:-1]
+    # A loop's body repeats the whole path of the loop, which already says all there is to say.
+    loop = next((i for i, part in enumerate(parts) if _CONTROL_FLOW.match(part)), len(parts))
+    marks = [i for i, part in enumerate(parts) if GRADIENTS.match(part)]
+    outer = [i for i in marks if i < loop] or marks
+    if outer:
+        parts = parts[outer[-1] + 1 :]
+    while parts and _WRAPPER.match(parts[0]):
+        del parts[0]
+    if parts and _CONTROL_FLOW.match(parts[0]) and (body := _BODY.match("/".join([*parts, ""]))):
+        # A loop or branch around the model, as `steps_per_execution` makes.
+        inner = _forward_scopes("/".join([*parts, ""])[body.end() :])
+        return inner[1:] if inner[:1] == parts[:1] else inner
+    return parts
+
+
+class LayerMap:
+    """Attributes the ops of one model. `known` maps name scopes to real layers."""
+
+    def __init__(self, ops: Iterable[Op], known: Mapping[str, str] | None = None) -> None:
+        graph = [op for op in ops if op.type and not op.stage]
+        self._known = {
+            "/".join(_forward_scopes(scope + "/")): path for scope, path in (known or {}).items()
+        }
+        self._variables = {
+            op.name
+            for op in graph
+            if op.type in VARIABLES and not any(map(is_optimizer_scope, op.name.split("/")))
+        }
+        self._owners = {name.rpartition("/")[0] for name in self._variables}
+        self._leaves = self._find_leaves()
+        self._renamed: dict[str, str] = {}
+        self._cache: dict[tuple[str, ...], str] = {}
+        if not self._known:
+            self._renamed = self._find_reuse(graph) or self._find_suffixes(graph)
+            self._cache.clear()
+
+    def attribute(self, op: Op) -> tuple[str, Phase]:
+        """The op's row, a layer or a name in brackets, and its phase."""
+        if not op.type:
+            return NO_LAYER, Phase.NONE
+        if row := ROW_OF_CATEGORY.get(category_of(op.type)):
+            return row, Phase.NONE
+        phase = phase_of(op.name, op.type)
+        if op.layer:
+            return op.layer, phase
+        if op.name.startswith(EAGER):
+            return OPTIMIZER if phase is Phase.OPTIMIZER else NO_LAYER, phase
+        if _RUNTIME.match(op.name.removeprefix("StatefulPartitionedCall/")):
+            return RUNTIME, phase
+        if phase is Phase.OPTIMIZER:
+            return self._updated_layer(op) or OPTIMIZER, phase
+        return self._layer(tuple(_forward_scopes(op.name))), phase
+
+    def _layer(self, scopes: tuple[str, ...]) -> str:
+        if scopes not in self._cache:
+            self._cache[scopes] = self._look_up(scopes) or self._infer(scopes)
+        return self._cache[scopes]
+
+    def _look_up(self, scopes: tuple[str, ...]) -> str | None:
+        if not self._known:
+            return None
+        # The recorder saw a loop's body without the loop's prefix, so try that first.
+        inner = _BODY.sub("", "/".join([*scopes, ""])).split("/")[:-1]
+        for parts in (inner, list(scopes)):
+            for depth in range(len(parts), 0, -1):
+                if path := self._known.get("/".join(parts[:depth])):
+                    return path
+        return None
+
+    def _infer(self, scopes: tuple[str, ...]) -> str:
+        prefixes = ["/".join(scopes[: depth + 1]) for depth in range(len(scopes))]
+        owned = max((i + 1 for i, path in enumerate(prefixes) if path in self._owners), default=0)
+        if not owned and scopes:
+            if _LOSS.match(scopes[0]):
+                return LOSS
+            if _METRICS.match(scopes[0]):
+                return METRICS
+        depth = owned
+        if not (owned and prefixes[owned - 1] in self._leaves):
+            while depth < len(scopes) and not self._is_internal(scopes, depth, prefixes[depth]):
+                depth += 1
+        if not depth:
+            return NO_LAYER
+        return self._renamed.get(prefixes[depth - 1], prefixes[depth - 1])
+
+    def _is_internal(self, scopes: tuple[str, ...], depth: int, path: str) -> bool:
+        scope = scopes[depth]
+        if scope.endswith("_grad") or _stem(scope) in _INTERNAL or path in self._variables:
+            return True
+        return depth > 0 and scope in _ECHOES and scope[:4] in scopes[depth - 1].lower()
+
+    def _updated_layer(self, op: Op) -> str | None:
+        """The layer whose variable an optimizer's op updates, where its name tells."""
+        _, found, variable = op.name.partition("/update_")
+        if not found or variable.split("/")[0].isdigit():
+            return None
+        layer = self._layer(tuple(variable.split("/")[:-1]))
+        return layer if is_layer(layer) else None
+
+    def _find_leaves(self) -> set[str]:
+        """Scopes that hold a Keras layer's weights and no other layer's."""
+        parents = {
+            owner[:at] for owner in self._owners for at, char in enumerate(owner) if char == "/"
+        }
+        weights = (name.rpartition("/") for name in self._variables)
+        leaves = {owner for owner, _, name in weights if name in _KERAS_WEIGHTS}
+        # A moving average's helper variables lie below the variable that they help.
+        self._owners -= {o for o in self._owners if o in self._variables}
+        return {leaf for leaf in leaves if leaf not in parents or self._only_helpers(leaf)}
+
+    def _only_helpers(self, leaf: str) -> bool:
+        return not any(owner.startswith(leaf + "/") for owner in self._owners)
+
+    def _find_reuse(self, graph: list[Op]) -> dict[str, str]:
+        """Follows variables to their readers: a layer's second call takes a new scope."""
+        reads: dict[str, set[str]] = defaultdict(set)
+        for op in graph if self._variables else ():
+            for name in op.inputs:
+                variable = name.removesuffix("/read")
+                if variable in self._variables and op.name != variable + "/read":
+                    layer, phase = self.attribute(op)
+                    if phase is Phase.FORWARD and is_layer(layer):
+                        reads[layer].add(variable.rpartition("/")[0])
+        renamed = {}
+        for layer, (owner, *others) in sorted(reads.items()):
+            mine, theirs = ([_stem(part) for part in path.split("/")] for path in (layer, owner))
+            if others or owner == layer:
+                continue
+            if mine == theirs:
+                renamed[layer] = owner
+            elif mine[-len(theirs) :] == theirs and owner not in reads:
+                renamed.setdefault(owner, layer)  # tf.keras names variables without their model
+        return renamed
+
+    def _find_suffixes(self, graph: list[Op]) -> dict[str, str]:
+        """Keras 3.0 to 3.10 put a number after every scope, and a call around them all."""
+        called = [op for op in graph if op.name.startswith("StatefulPartitionedCall/")]
+        layers = {row for row, _ in map(self.attribute, called) if is_layer(row)}
+        nested = {layer for layer in layers if "/" in layer}
+        if not nested or not all(_SUFFIX.search(p) for path in nested for p in path.split("/")[:2]):
+            return {}
+        return {layer: re.sub(r"_\d+(?=/|$)", "", layer) for layer in layers}

@@ -1,0 +1,102 @@
+"""Step times from plain logs, by the best evidence that they hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from statistics import median
+from typing import Literal, NamedTuple
+
+from .clocks import SECOND
+from .log import Log, Series
+
+_RATE = re.compile(r"(?i)(^|/)(global_step/sec|(batch_)?steps?[_/](per_)?(s|sec|second))$")
+_TIME = re.compile(
+    r"(?i)(^|[/_])((step|batch|iter|iteration)_?(time|duration|seconds|secs?|ms)"
+    r"|(time|sec|seconds|ms)(_per_|/)(step|batch|iter|iteration))(_?\(?(s|sec|seconds|ms|us)\)?)?$"
+)
+_NOT_PER_STEP = re.compile(r"epoch_|evaluation_|keras$")
+
+
+@lru_cache(maxsize=4096)
+def is_pace_tag(tag: str) -> bool:
+    return not _NOT_PER_STEP.match(tag) and bool(_RATE.search(tag) or _TIME.search(tag))
+
+
+class Pace(NamedTuple):
+    """Stretches of `count` steps that end with step `last` at time `end`."""
+
+    basis: Literal["measured", "estimated"]
+    tag: str
+    whole: bool
+    """The durations include what happens between steps."""
+    last: list[int]
+    count: list[int]
+    end: list[int]
+    duration: list[int]
+    """Of one step."""
+
+
+def find_pace(all_series: Mapping[str, Series]) -> Pace | None:
+    """A rate such as `global_step/sec`, a step-time scalar, or else the spacing of a summary."""
+    usable = {tag: s for tag, s in all_series.items() if not _NOT_PER_STEP.match(tag)}
+    longest = sorted(usable, key=lambda tag: (-len(usable[tag].step), tag))
+    for pattern in (_RATE, _TIME):
+        for tag in filter(pattern.search, longest):
+            if pace := _from_values(tag, usable[tag], pattern is _RATE):
+                return pace
+    return _from_spacing(longest[0], usable[longest[0]]) if longest else None
+
+
+def _from_spacing(tag: str, series: Series) -> Pace | None:
+    pace = Pace("estimated", tag, True, [], [], [], [])
+    for at in range(1, len(series.step)):
+        count = series.step[at] - series.step[at - 1]
+        elapsed = series.time[at] - series.time[at - 1]
+        if 0 < count < 1 << 32 and elapsed >= 0:  # a step that goes back is a restart
+            pace.last.append(series.step[at])
+            pace.count.append(count)
+            pace.end.append(series.time[at])
+            pace.duration.append(elapsed // count)
+    return pace if pace.last else None
+
+
+def _from_values(tag: str, series: Series, is_rate: bool) -> Pace | None:
+    points = [
+        (step, time, 1 / value if is_rate else value)
+        for step, time, value in zip(series.step, series.time, series.value, strict=False)
+        if 1e-9 < value < 1e9
+    ]
+    if not points:
+        return None
+    spacing = _from_spacing(tag, series)
+    scale = SECOND if is_rate else _unit(tag, median(point[2] for point in points), spacing)
+    usual = spacing.count[0] if spacing else 1
+    pace = Pace("measured", tag, is_rate, [], [], [], [])
+    for step, time, value in points:
+        count = step - pace.last[-1] if pace.last and 0 < step - pace.last[-1] < 1 << 32 else 0
+        pace.last.append(step)
+        pace.count.append(count or max(1, min(usual, step if is_rate else step + 1)))
+        pace.end.append(time)
+        pace.duration.append(round(value * scale))
+    return pace
+
+
+def _unit(tag: str, typical: float, spacing: Pace | None) -> int:
+    """The tag's own, else the largest in which the steps fit between their summaries."""
+    if found := re.search(r"(?i)(^|[_/( ])(ms|us)($|[_/)])", tag):
+        return 1_000_000 if found[2].lower() == "ms" else 1000
+    if spacing is None or re.search(r"(?i)sec|[_(]s\)?$", tag):
+        return SECOND
+    room = 2 * median(spacing.duration)
+    return next((unit for unit in (SECOND, 1_000_000) if typical * unit <= room), SECOND)
+
+
+def step_numbers(log: Log, pace: Pace) -> range:
+    """The steps that a process is known to have run."""
+    series = [s for tag, s in log.series.items() if s.step and not _NOT_PER_STEP.match(tag)]
+    starts = [milestone.step for milestone in log.milestones if milestone.what == "start"]
+    first = min(starts or [pace.last[0] - pace.count[0] + 1, *(s.step[0] for s in series)])
+    last = max([*pace.last, *(s.step[-1] for s in series), *(m.step for m in log.milestones)])
+    return range(first, last + 1)

@@ -1,0 +1,204 @@
+"""The recorder's records. `docs/log-format.md` says what each field means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, TypeVar
+
+from msgspec import Struct, field
+
+Frame = tuple[str, str, int | None, bool | int]
+"""Function, file, line, and whether it is the user's code."""
+
+
+class _Record(Struct, tag_field="type", kw_only=True):
+    pass
+
+
+class Process(_Record, tag="process"):
+    start: int
+    pid: int = 0
+    host: str = ""
+    task: str | None = None
+    parent: int | None = None
+
+
+class Task(_Record, tag="task"):
+    task: str | None = None
+
+
+class Profiled(_Record, tag="capture"):
+    path: str
+
+
+class Frameworks(_Record, tag="frameworks"):
+    versions: dict[str, str]
+
+
+class Steps(_Record, tag="steps"):
+    kind: list[str]
+    name: list[str]
+    number: list[int]
+    start: list[int]
+    duration_ns: list[int]
+    count: list[int]
+    traced: list[int | bool]
+
+    def __post_init__(self) -> None:
+        if len({len(getattr(self, column)) for column in self.__struct_fields__}) > 1:
+            raise ValueError("its lists differ in length")
+
+
+class Epoch(_Record, tag="epoch"):
+    number: int
+    start: int
+    duration_ns: int
+
+
+class Span(_Record, tag="span"):
+    name: str
+    start: int
+    duration_ns: int
+
+
+class Sample(_Record, tag="sample"):
+    time: int
+    rss_bytes: int | None = None
+    graph_ops: int | None = None
+    cpu_ns: int | None = None
+
+
+class SaveBegin(_Record, tag="save_begin"):
+    id: int
+    kind: Literal["save", "load"]
+    start: int
+    api: str | None = None
+    path: str | None = None
+    step: int | None = None
+    where: str | None = None
+
+
+class SaveEnd(_Record, tag="save_end"):
+    id: int
+    duration_ns: int
+    path: str | None = None
+    bytes: int | None = None
+    variables: int | None = None
+    error: str | None = None
+    background: bool = False
+    call_count: int = 0
+    call_ns: int = 0
+    first_calls: int = 0
+    calls: list[tuple[int, int, str]] = field(default_factory=list)
+    caller: str | None = None
+    caller_stack: list[Frame] | None = None
+
+
+class Stacks(_Record, tag="stacks"):
+    during: str
+    start: int
+    duration_ns: int
+    stacks: list[tuple[list[Frame], int]]
+    save: int | None = None
+
+
+class Growth(_Record, tag="growth"):
+    time: int
+    what: str
+    added: int
+    total: int | None = None
+    types: dict[str, int] = field(default_factory=dict)
+    where: str | None = None
+    function: str | None = None
+    steps: int = 1
+    build_ns: int | None = None
+
+
+class Change(Struct):
+    argument: str
+    was: str
+    now: str
+    how: str
+
+
+class Compile(_Record, tag="compile"):
+    function: str
+    start: int
+    duration_ns: int
+    where: str | None = None
+    defined: str | None = None
+    count: int = 1
+    fresh: bool = False
+    changed: list[Change] = field(default_factory=list)
+
+
+class Layer(Struct):
+    path: str
+    class_name: str | None = field(name="class", default=None)
+    scopes: list[str] = field(default_factory=list)
+
+
+class Layers(_Record, tag="layers"):
+    layers: list[Layer]
+    optimizer_scopes: list[str] = field(default_factory=list)
+
+
+class Stage(Struct):
+    name: str
+    type: str
+    input: str | None = None
+    function: str | None = None
+    defined: str | None = None
+    where: str | None = None
+    parallel: bool | int | None = None
+    op_types: list[str] | None = None
+
+
+class Dataset(_Record, tag="dataset"):
+    stages: list[Stage]
+
+
+class Overhead(_Record, tag="overhead"):
+    what: str
+    start: int
+    duration_ns: int
+
+
+class Notice(_Record, tag="notice"):
+    time: int
+    text: str
+
+
+class End(_Record, tag="end"):
+    time: int
+
+
+Record = (
+    Process
+    | Task
+    | Profiled
+    | Frameworks
+    | Steps
+    | Epoch
+    | Span
+    | Sample
+    | SaveBegin
+    | SaveEnd
+    | Stacks
+) | (Growth | Compile | Layers | Dataset | Overhead | Notice | End)
+
+R = TypeVar("R", bound=_Record)
+
+
+def select(records: Iterable[Record], kind: type[R]) -> list[R]:
+    return [record for record in records if isinstance(record, kind)]
+
+
+def known_scopes(records: Iterable[Record]) -> dict[str, str]:
+    """The real layer behind each name scope."""
+    return {
+        scope: layer.path
+        for record in select(records, Layers)
+        for layer in record.layers
+        for scope in layer.scopes
+    }

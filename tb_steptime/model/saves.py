@@ -1,0 +1,175 @@
+"""When saves happened, and what can be said of their duration."""
+
+from __future__ import annotations
+
+import posixpath
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from .clocks import SECOND
+from .log import Checkpoint, Log
+from .records import SaveBegin, SaveEnd, Stacks, select
+from .trace import Mark
+
+_FLUSH = 130 * SECOND  # a summary writer may hold events back for two minutes
+_CLOCK_TICK = SECOND // 100  # file times come from a coarser clock than events
+
+
+class Save(Struct, kw_only=True):
+    kind: Literal["save", "load"] = "save"
+    step: int | None = None
+    start: int | None = None
+    duration: int | None = None
+    basis: Literal["measured", "bounded", "unknown"] = "unknown"
+    state: Literal["done", "open", "failed"] = "done"
+    bytes: int | None = None
+    api: str | None = None
+    path: str | None = None
+    where: str | None = None
+    process: int = 0
+    """Which of the run's logs tells of it."""
+    record: int | None = None
+    """The recorder's id for it, within that log."""
+    detail: SaveEnd | None = None
+
+
+class SaveNote(Struct, frozen=True):
+    """A save as a merged trace lists it."""
+
+    run: str
+    kind: Literal["save", "load"]
+    step: int | None
+    start: int
+    duration: int | None
+    basis: Literal["measured", "bounded", "unknown"]
+    path: str | None
+
+    def as_save(self) -> Save:
+        known = {key: getattr(self, key) for key in self.__struct_fields__ if key != "run"}
+        return Save(**known)
+
+
+def find_saves(
+    logs: Sequence[tuple[Log, int]], checkpoints: Sequence[Checkpoint], traced: Sequence[Mark]
+) -> list[Save]:
+    """A run's saves in time order, from its logs (each with its file's modification time).
+
+    The best source wins: the recorder, then session logs, then traced steps, then files on disk.
+    """
+    measured = [save for i, (log, _) in enumerate(logs) for save in _measured(log, i)]
+    recorded = [(log.times[0], log.times[-1] + SECOND) for log, _ in logs if log.records]
+    named = measured + [
+        save
+        for i, (log, _) in enumerate(logs)
+        for save in _logged(log, i, checkpoints)
+        if not any(first <= (save.start or 0) <= last for first, last in recorded)
+    ]
+    named += [
+        Save(
+            kind="save" if mark.kind == "save" else "load",
+            step=mark.number,
+            start=mark.start,
+            duration=mark.end - mark.start,
+            basis="measured",
+            api="session.run",
+        )
+        for mark in traced
+        if mark.kind in ("save", "load") and not any(_holds(save, mark.start) for save in named)
+    ]
+    paths = {posixpath.basename(save.path) for save in named if save.path}
+    unnamed = [
+        checkpoint
+        for checkpoint in checkpoints
+        if posixpath.basename(checkpoint.path) not in paths
+        and not any(first <= checkpoint.modified <= last for first, last in recorded)
+        and not any(save.api and _holds(save, checkpoint.modified) for save in named)
+    ]
+    saves = named + _on_disk(unnamed, [entry for entry in logs if entry[0].times])
+    return sorted(saves, key=lambda save: (save.start is None, save.start or save.step or 0))
+
+
+def _holds(save: Save, time: int) -> bool:
+    start = save.start or 0
+    return start - _CLOCK_TICK <= time <= start + (save.duration or 0) + _CLOCK_TICK
+
+
+def _measured(log: Log, process: int) -> list[Save]:
+    ends = {end.id: end for end in select(log.records, SaveEnd)}
+    saves = []
+    for begin in select(log.records, SaveBegin):
+        end = ends.get(begin.id)
+        sampled = (s.start + s.duration_ns for s in select(log.records, Stacks)) if not end else ()
+        saves.append(
+            Save(
+                kind=begin.kind,
+                step=begin.step,
+                start=begin.start,
+                duration=end.duration_ns
+                if end
+                else max(log.times[-1], begin.start, *sampled) - begin.start,
+                basis="measured",
+                state="open" if end is None else "failed" if end.error else "done",
+                bytes=end.bytes if end else None,
+                api=begin.api,
+                path=(end.path if end else None) or begin.path,
+                where=begin.where,
+                process=process,
+                record=begin.id,
+                detail=end,
+            )
+        )
+    return saves
+
+
+def _logged(log: Log, process: int, checkpoints: Sequence[Checkpoint]) -> list[Save]:
+    """A session log is stamped as its save ends, so the event before it bounds the start."""
+    sizes = {posixpath.basename(found.path): found.bytes for found in checkpoints}
+    times = sorted(log.times)
+    saves = []
+    for milestone in log.milestones:
+        if milestone.what == "checkpoint":
+            path = f"{milestone.path}-{milestone.step}"
+            save = _bounded(times, milestone.time, milestone.time)
+            save.step, save.path, save.process = milestone.step, path, process
+            save.bytes = sizes.get(posixpath.basename(path))
+            saves.append(save)
+    return saves
+
+
+def _bounded(times: Sequence[int], end: int, before: int) -> Save:
+    at = bisect_left(times, before)
+    if not at:
+        return Save(start=end)
+    return Save(start=times[at - 1], duration=end - times[at - 1], basis="bounded")
+
+
+def _on_disk(checkpoints: Sequence[Checkpoint], logs: Sequence[tuple[Log, int]]) -> list[Save]:
+    """A file's time counts only if it lies within the run: copying and git replace it."""
+    times = sorted(time for log, _ in logs for time in log.times)
+    steps = sorted(
+        point
+        for log, _ in logs
+        for series in log.series.values()
+        for point in zip(series.time, series.step, strict=True)
+    )
+    # The last save may follow the last event, if the log's own time shows that nothing was copied.
+    untouched = all(modified - max(log.times) < _FLUSH for log, modified in logs)
+    late = [found for found in checkpoints if times and found.modified > times[-1]]
+    saves = []
+    for found in checkpoints:
+        trusted = times and found.modified > times[0]
+        if found in late:
+            trusted = untouched and len(late) == 1 and found.modified - times[-1] < 3600 * SECOND
+        save = Save()
+        if trusted:
+            save = _bounded(times, found.modified + _CLOCK_TICK, found.modified)
+            if at := bisect_right(steps, (found.modified, 0)):
+                save.step = steps[at - 1][1]
+        if found.step is not None:
+            save.step = found.step
+        save.path, save.bytes = found.path, found.bytes
+        saves.append(save)
+    return saves

@@ -1,0 +1,92 @@
+"""`tf.data` in a trace: which stage each op of a user's function works for."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+from msgspec.structs import replace
+
+from .intervals import Ints, innermost
+from .ops import EAGER
+from .roles import where_op
+from .trace import Trace
+
+UNKNOWN_STAGE = "?"
+CALL = "InstantiatedCapturedFunction::"
+EXECUTOR = "ExecutorState::Process"
+_ASYNCHRONOUS = re.compile(r"Prefetch|Parallel|MapAndBatch|Model$|Root$|DataService|Snapshot")
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("::")[0]
+
+
+def is_asynchronous(path: str) -> bool:
+    """Whether other threads do the stage's work, so that its own span is only waiting."""
+    return _ASYNCHRONOUS.match(path.rpartition("::")[2]) is not None
+
+
+def tie_to_stages(trace: Trace) -> None:
+    """Points the spans of `tf.data` functions at ops that carry their stage."""
+    is_op = where_op(trace, lambda op: op.type and not op.name.startswith(EAGER))
+    stage = np.full(len(trace.op), -1, dtype=np.int64)
+    paths = [UNKNOWN_STAGE]
+    if trace.producer == "session":
+        stage[is_op & _only_on_host(trace)] = 0
+    else:
+        threads = np.array([lane.thread.startswith("tf_data_p") for lane in trace.lanes], bool)
+        stage[is_op & threads[trace.lane]] = 0
+        _follow_calls(trace, is_op, stage, paths)
+    mine = np.flatnonzero(stage >= 0)
+    trace.specialise(mine, stage[mine], lambda op, index: replace(op, stage=paths[index]))
+
+
+def _only_on_host(trace: Trace) -> np.ndarray:
+    """A session's devices list the graph's ops; only `/host:CPU` lists those of functions."""
+    host = np.array(["/host:" in lane.device for lane in trace.lanes], dtype=bool)[trace.lane]
+    graph = {trace.ops[index].name for index in np.unique(trace.op[~host])}
+    if not graph or not any(op.stage for op in trace.ops):
+        return np.zeros_like(host)
+    only: np.ndarray = host & where_op(trace, lambda op: op.name not in graph)
+    return only
+
+
+def _follow_calls(trace: Trace, is_op: np.ndarray, stage: Ints, paths: list[str]) -> None:
+    """Op, its executor span, the call with the same id, and the iterator that made the call."""
+    if not trace.calls:
+        return
+    spans = np.fromiter(trace.calls, dtype=np.int64)
+    is_call = where_op(trace, lambda op: op.name.startswith(CALL))[spans]
+    iterators = where_op(trace, lambda op: op.stage)
+    end = trace.end
+    stage_of_call: dict[int, int] = {}
+    for lane in np.unique(trace.lane[spans[is_call]]):
+        calls = spans[is_call & (trace.lane[spans] == lane)]
+        around = np.flatnonzero(iterators & (trace.lane == lane))
+        for call, path in zip(calls, _callers(trace, calls, around), strict=True):
+            if path not in paths:
+                paths.append(path)
+            stage_of_call[trace.calls[call]] = paths.index(path)
+    executors = np.array([s for s in spans[~is_call] if trace.calls[s] in stage_of_call], np.int64)
+    for lane in np.unique(trace.lane[executors]):
+        outer = executors[trace.lane[executors] == lane]
+        ops = np.flatnonzero(is_op & (trace.lane == lane))
+        found = innermost(trace.start[outer], end[outer], trace.start[ops])
+        stages = np.array([stage_of_call[trace.calls[span]] for span in outer])
+        stage[ops[found >= 0]] = stages[found[found >= 0]]
+
+
+def _callers(trace: Trace, calls: Ints, iterators: Ints) -> list[str]:
+    """The enclosing iterator, or, on a stage's own thread, the consumer of what it just read."""
+    if not len(iterators):
+        return [UNKNOWN_STAGE] * len(calls)
+    end = trace.end[iterators]
+    inside = innermost(trace.start[iterators], end, trace.start[calls])
+    by_end = np.lexsort((trace.duration[iterators], end))
+    latest = np.maximum(np.searchsorted(end[by_end], trace.start[calls], side="right") - 1, 0)
+    paths = [trace.ops[op].stage for op in trace.op[iterators]]
+    return [
+        paths[holder] if holder >= 0 else parent_of(paths[by_end[before]])
+        for holder, before in zip(inside, latest, strict=True)
+    ]

@@ -1,0 +1,114 @@
+"""One capture of ops: a RunMetadata, a Chrome trace or a profile. Times are integer nanoseconds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct, field
+
+from .identity import Fingerprint
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Ints = NDArray[np.int64]
+
+Producer = Literal["session", "profiler", "torch", "other"]
+"""Whose conventions a trace follows: StepStats, the profiler of TensorFlow 2 and JAX, or Kineto."""
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Where a capture comes from."""
+
+    source: str
+    host: str = ""
+    number: int | None = None
+    """The user's number for the step, if the capture is one step."""
+    clock: int = 0
+    """What to add to the capture's own times to put them on its producer's clock."""
+    run: str | None = None
+    """Set where the file says so, as a merged one does."""
+
+
+class Lane(Struct, frozen=True, array_like=True):
+    device: str
+    thread: str
+
+
+class Op(Struct, frozen=True, array_like=True, gc=False):
+    """What a span is of. The same op recurs in every step, so spans only point at one."""
+
+    name: str
+    type: str = ""
+    """Empty for spans that are no ops, such as the runtime's own."""
+    inputs: tuple[str, ...] = ()
+    shapes: str = ""
+    layer: str = ""
+    """Set where the producer names the layer, so that the op's name need not."""
+    inferred: bool = False
+    """The name was taken from a neighbour in the data flow."""
+    stage: str = ""
+    """The iterator path of the `tf.data` stage that this is, or that runs this op."""
+
+
+class Mark(Struct, frozen=True, array_like=True):
+    """A step within a capture."""
+
+    start: int
+    end: int
+    number: int | None
+    kind: str | None
+    basis: Literal["marker", "call", "capture"]
+    """A step marker; a repeated function call; or the capture as a whole."""
+
+
+class Counter(Struct, frozen=True):
+    """An allocator's bytes in use."""
+
+    name: str
+    time: list[int]
+    bytes: list[int]
+
+
+class Trace(Struct):
+    """Spans as columns. `lane` and `op` index `lanes` and `ops`."""
+
+    origin: Origin
+    producer: Producer
+    lanes: list[Lane]
+    ops: list[Op]
+    lane: Ints
+    op: Ints
+    start: Ints
+    duration: Ints
+    bytes: Ints
+    fingerprint: Fingerprint | None = None
+    """Set where the columns alone would not give it."""
+    marks: list[Mark] = field(default_factory=list)
+    counters: list[Counter] = field(default_factory=list)
+    calls: dict[int, int] = field(default_factory=dict)
+    """For spans that start or execute a `tf.data` function: the id of that call, by span."""
+    allocations: list[tuple[int, str, int]] = field(default_factory=list)
+    """Time, op name and bytes, where memory comes apart from the spans."""
+
+    @property
+    def end(self) -> Ints:
+        return self.start + self.duration
+
+    def keep(self, mask: NDArray[np.bool_]) -> None:
+        """Drops the spans outside `mask`."""
+        index = mask.cumsum() - 1
+        self.calls = {int(index[span]): call for span, call in self.calls.items() if mask[span]}
+        for column in ("lane", "op", "start", "duration", "bytes"):
+            setattr(self, column, getattr(self, column)[mask])
+
+    def specialise(self, spans: Ints, variant: Ints, change: Callable[[Op, int], Op]) -> None:
+        """Points each of `spans` at `change(its op, its variant)`."""
+        import numpy as np
+
+        width = int(variant.max(initial=0)) + 1
+        pairs, index = np.unique(self.op[spans] * width + variant, return_inverse=True)
+        self.op[spans] = len(self.ops) + index
+        self.ops = self.ops + [change(self.ops[p // width], p % width) for p in pairs.tolist()]
