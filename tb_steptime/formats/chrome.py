@@ -1,0 +1,202 @@
+"""Chrome trace JSON: an array of events, or an object that holds one as `traceEvents`.
+
+A file may hold several documents (`>>`), and a document several captures (the `jq` one-liner, or
+our own merge). The array may be left open, as the format allows; anything else that is cut off
+gives its whole events and a warning.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ..model.runs import host_in_name
+from ..model.steps import number_in
+from ..model.trace import Origin, Trace
+from .content import as_utf8
+from .events import Document, Event, arguments, decode_plain_document
+from .manifest import OPENER, Manifest
+from .reading import Reading
+
+IN_MEMORY = 24 << 20
+"""A capture with more bytes than this is read again for each pass, so that memory stays flat."""
+
+
+class JsonCapture(Struct):
+    events: Document
+    reading: Reading
+
+    @property
+    def form(self) -> str:
+        return self.events.form
+
+    def document(self, scopes: Mapping[str, str]) -> Document:
+        return self.events
+
+    def trace(self) -> Trace:
+        from .chrome_spans import to_trace
+
+        return to_trace(self.events, self.reading)
+
+
+def read(stream: BinaryIO, reading: Reading) -> Iterator[JsonCapture]:
+    documents = _documents(stream, reading)
+    first, second = next(documents, None), next(documents, None)
+    if first is None:
+        return
+    if second is None and first.form == "json":  # a number in the name is this capture's step
+        name = re.sub(r"(\.(json|gz|trace|pt))+$", "", posixpath.basename(reading.source.path))
+        first.origin = msgspec.structs.replace(first.origin, number=number_in(name))
+    yield JsonCapture(first, reading)
+    del first
+    if second is not None:
+        yield JsonCapture(second, reading)
+        del second
+        yield from (JsonCapture(document, reading) for document in documents)
+
+
+def _documents(stream: BinaryIO, reading: Reading) -> Iterator[Document]:
+    size = stream.seek(0, 2)
+    stream.seek(0)
+    events = decode_plain_document(as_utf8(stream.read())) if size <= IN_MEMORY else None
+    if events is None:
+        yield from _stream_documents(stream, reading)
+        return
+    splitter = _Splitter(stream, reading, {})
+    yield from splitter.add(events, 0, 0)
+    yield from splitter.finish()
+
+
+def _stream_documents(stream: BinaryIO, reading: Reading) -> Iterator[Document]:
+    from .json_scanner import CutOff, Scanner
+
+    scanner = Scanner(stream, reading)
+    while opening := scanner.peek():
+        header: dict[str, Raw] = {}
+        splitter = _Splitter(stream, reading, header)
+        try:
+            if scanner.take(b"["):
+                for batch in scanner.batches():
+                    yield from splitter.add(*batch)
+            else:
+                scanner.expect(b"{")
+                found = False
+                while not scanner.take(b"}"):
+                    key = msgspec.json.decode(scanner.value())
+                    scanner.expect(b":")
+                    if key == "traceEvents" and scanner.take(b"["):
+                        found = True
+                        for batch in scanner.batches():
+                            yield from splitter.add(*batch)
+                    else:
+                        header[str(key)] = Raw(msgspec.json.format(scanner.value(), indent=-1))
+                    scanner.take(b",")
+                if not found:
+                    raise reading.error("is JSON, but has no traceEvents array")
+        except CutOff:
+            left_open = opening == b"[" and not scanner.peek()
+            if not left_open:
+                reading.warn(f"cut off at byte {scanner.offset:,}; the events before it were read")
+            yield from splitter.finish()
+            return
+        yield from splitter.finish()
+
+
+class _Splitter:
+    """Gathers the batches of one JSON document into captures."""
+
+    def __init__(self, stream: BinaryIO, reading: Reading, header: dict[str, Raw]) -> None:
+        self._stream, self._reading, self._header = stream, reading, header
+        self._manifest: Manifest | None = None
+        self._preamble: list[Event] = []
+        self._begun = False
+        self._piece: int | None = None  # of a merged trace; None in its preamble
+        self._opener: tuple[object, object] | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self._events: list[Event] | None = []
+        self._places: list[tuple[int, int, slice]] = []
+        self._bytes = 0
+
+    def add(self, events: list[Event], offset: int, size: int) -> Iterator[Document]:
+        if not self._begun:
+            self._begin(events)
+        start = 0
+        for cut in self._cuts(events):
+            self._gather(events, offset, size, slice(start, cut))
+            if self._manifest and self._piece is None:
+                self._preamble = [event for event in self._events or [] if event.ph == "M"]
+                self._reset()
+            yield from self.finish()
+            start = cut
+            if self._manifest:
+                self._piece, start = self._manifest.index(events[cut]), cut + 1
+        self._gather(events, offset, size, slice(start, None))
+
+    def _begin(self, events: list[Event]) -> None:
+        self._begun = True
+        self._manifest = Manifest.find(self._header)
+        self._reading.saves += self._manifest.saves if self._manifest else []
+        if events and events[0].name == "process_name":
+            name = str(arguments(events[0]).get("name"))
+            if name == "Allocators" or name.startswith("/"):
+                self._opener = events[0].pid, name
+
+    def _cuts(self, events: list[Event]) -> list[int]:
+        """TensorFlow opens every trace with the same event, and `jq` leaves it there."""
+        if self._manifest:
+            return [i for i, event in enumerate(events) if event.name == OPENER]
+        if not self._opener:
+            return []
+        names = [i for i, event in enumerate(events) if event.name == "process_name"]
+        return [
+            i for i in names if (events[i].pid, arguments(events[i]).get("name")) == self._opener
+        ]
+
+    def _gather(self, events: list[Event], offset: int, size: int, part: slice) -> None:
+        if mine := events[part]:
+            self._places.append((offset, size, part))
+            self._bytes += size * len(mine) // len(events)
+            if self._bytes > IN_MEMORY and (self._piece is not None or not self._manifest):
+                self._events = None
+            elif self._events is not None:
+                self._events += mine
+
+    def finish(self) -> Iterator[Document]:
+        events, places = self._events, self._places
+        if not places:
+            return
+        self._reset()
+
+        def batches() -> Iterator[list[Event]]:
+            if events is not None:
+                yield events
+                return
+            from .json_scanner import read_batch
+
+            for offset, size, part in places:
+                yield read_batch(self._stream, offset, size)[part]
+
+        if self._manifest and self._piece is not None:
+            yield self._manifest.restore(self._piece, self._preamble, batches, self._header)
+        else:
+            yield Document(self._origin(), batches, self._header)
+
+    def _origin(self) -> Origin:
+        path = self._reading.source.path
+        known = {
+            key: msgspec.json.decode(self._header[key])
+            for key in ("baseTimeNanoseconds", "distributedInfo", "host_name")
+            if key in self._header
+        }
+        host = str(known.get("host_name") or host_in_name(path))
+        if isinstance(info := known.get("distributedInfo"), dict) and "rank" in info:
+            host = f"{host} rank {info['rank']}".strip()
+        base = str(known.get("baseTimeNanoseconds"))
+        return Origin(path, host, clock=int(base) if re.fullmatch("[0-9]{1,19}", base) else 0)

@@ -1,0 +1,137 @@
+"""A Chrome trace's events as spans: complete events, and begin and end pairs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..model.ops import ALIASING
+from ..model.stages import CALL, EXECUTOR
+from ..model.trace import Counter, Lane, Op, Trace
+from .events import Document, Event, arguments, to_ns
+from .naming import json_op
+from .outline import Outline, outline, sound_events
+from .reading import Reading
+from .torch_links import TorchLinks
+
+
+def to_trace(document: Document, reading: Reading) -> Trace:
+    shape = outline(document)
+    builder = _Builder(shape)
+    strays: list[Event] = []
+    for batch in document.batches():
+        for event in sound_events(batch, shape.faults, strays):
+            if event.ts is not None:
+                builder.add(event)
+    unpaired = builder.pair_up()
+    reading.warnings += shape.faults.describe(len(strays)) if shape.faults else []
+    if unpaired:
+        reading.warn(f"{unpaired} begin or end event(s) without a partner are not counted")
+    columns = np.array(builder.rows, dtype=np.int64).reshape(-1, 5).T.copy()
+    trace = Trace(
+        replace(document.origin, clock=shape.clock, host=shape.host),
+        shape.producer,
+        list(builder.lanes),
+        list(builder.ops),
+        *columns,
+    )
+    trace.fingerprint, trace.marks, trace.calls = shape.fingerprint, shape.marks, builder.calls
+    trace.counters, trace.allocations = list(builder.counters.values()), builder.allocations()
+    builder.links.apply(trace)
+    return trace
+
+
+class _Builder:
+    def __init__(self, shape: Outline) -> None:
+        self._shape = shape
+        self._threads = {
+            (event.pid, event.tid): str(arguments(event).get("name")).strip()
+            for event in shape.metadata
+            if event.name == "thread_name"
+        }
+        self._lane_of: dict[tuple[Any, Any], tuple[int, Lane]] = {}
+        self._op_of: dict[tuple[Any, ...], tuple[int, int]] = {}
+        self._edges: dict[tuple[Any, Any], list[Event]] = defaultdict(list)
+        self._tensors: list[tuple[int, str, int]] = []
+        self.lanes: dict[Lane, int] = {}
+        self.ops: dict[Op, int] = {}
+        self.rows: list[int] = []  # lane, op, start, duration and bytes of each span, flat
+        self.calls: dict[int, int] = {}
+        self.counters: dict[str, Counter] = {}
+        self.links = TorchLinks()
+
+    def add(self, event: Event) -> None:
+        if event.ph == "X":
+            self._span(event, to_ns(event.dur or 0))
+        elif event.ph in ("B", "E"):
+            self._edges[event.pid, event.tid].append(event)
+        elif event.ph == "C" and event.cat == "Memory":
+            for name, value in arguments(event).items():
+                if isinstance(value, int) and abs(value) < 1 << 62:
+                    counter = self.counters.setdefault(name, Counter(name, [], []))
+                    counter.time.append(to_ns(event.ts))
+                    counter.bytes.append(value)
+        elif event.ph == "O" and event.cat == "Tensor":
+            size = str(arguments(event)).partition("requested_bytes: ")[2].partition("\\")[0]
+            if size.isdecimal() and len(size) < 19:
+                self._tensors.append(
+                    (to_ns(event.ts), str(event.name).partition(":")[0], int(size))
+                )
+
+    def _span(self, event: Event, duration: int) -> None:
+        index, lane = self._lane_of.get((event.pid, event.tid)) or self._new_lane(event)
+        if self._shape.producer == "session" and type(event.args) is not dict:
+            key = (event.pid, event.name, bytes(event.args))  # the same ops recur
+            if key not in self._op_of:
+                self._op_of[key] = self._describe(event, lane)
+            op, size = self._op_of[key]
+        else:
+            op, size = self._describe(event, lane)
+        self.rows += (index, op, to_ns(event.ts), duration, size)
+
+    def _describe(self, event: Event, lane: Lane) -> tuple[int, int]:
+        args, span = arguments(event), len(self.rows) // 5
+        op = json_op(self._shape.producer, lane.device, lane.thread, event, args)
+        if op.name.startswith((CALL, EXECUTOR)) and "id" in args:
+            self.calls[span] = hash(str(args["id"]))
+        if self._shape.producer == "torch":
+            self.links.note(span, op, args)
+        size = args.get("bytes") if self._shape.producer == "session" else 0
+        valid = isinstance(size, int) and 0 <= size < 1 << 62
+        return self.ops.setdefault(op, len(self.ops)), size if valid else 0  # type: ignore[return-value]
+
+    def _new_lane(self, event: Event) -> tuple[int, Lane]:
+        key = event.pid, event.tid
+        device = self._shape.processes.get(event.pid) or f"process {event.pid or 0}"
+        thread = self._threads.get(key)
+        if thread is None:
+            thread = event.tid if isinstance(event.tid, str) else f"thread {event.tid or 0}"
+        lane = Lane(device.removesuffix(" Compute"), thread)
+        if lane in self.lanes:  # threads of a pool share their name
+            lane = Lane(lane.device, f"{thread}/{event.tid}")
+        self._lane_of[key] = self.lanes.setdefault(lane, len(self.lanes)), lane
+        return self._lane_of[key]
+
+    def pair_up(self) -> int:
+        """An end closes the newest open begin, whatever its name. Returns those left over."""
+        unpaired = 0
+        for edges in self._edges.values():
+            stack: list[Event] = []
+            for event in sorted(edges, key=lambda edge: edge.ts):
+                if event.ph == "B":
+                    stack.append(event)
+                elif stack:
+                    begin = stack.pop()
+                    self._span(begin, to_ns(event.ts) - to_ns(begin.ts))
+                else:
+                    unpaired += 1
+            unpaired += len(stack)
+        return unpaired
+
+    def allocations(self) -> list[tuple[int, str, int]]:
+        """The tensors that `show_memory` lists, but for those that reuse their input's buffer."""
+        aliases = {op.name for op in self.ops if op.type in ALIASING}
+        return [tensor for tensor in self._tensors if tensor[1] not in aliases]

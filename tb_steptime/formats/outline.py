@@ -1,0 +1,246 @@
+"""A first look at a capture's events: its processes, its extent, its steps and its identity."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from copy import copy
+from operator import add
+from typing import Any
+
+from msgspec import Struct
+
+from ..model import clocks
+from ..model.identity import Fingerprint, checksum
+from ..model.runs import task_of
+from ..model.steps import MarkFinder, kind_of
+from ..model.trace import Mark, Op, Producer
+from .events import Document, Event, arguments, to_ns, to_us
+from .naming import json_op
+
+_SAMPLE = 50_000  # spans that stand for a capture in judging its clocks
+
+
+class Outline(Struct):
+    metadata: list[Event]
+    processes: dict[Any, str | None]
+    """The name of each pid, with its label where it has one."""
+    identities: dict[Any, str]
+    """What makes each pid the same process as one in another capture."""
+    host: str
+    lanes: set[tuple[Any, Any]]
+    """The pids and tids that have events."""
+    producer: Producer
+    first: int
+    last: int
+    """Nanoseconds on the capture's own clock, without stray events."""
+    clock: int
+    fractional: bool
+    faults: clocks.Faults | None
+    fingerprint: Fingerprint
+    events: int
+    kind: str
+    marks: list[Mark]
+    """Its steps; at least one."""
+
+
+class _Tally:
+    """The figures of an outline, gathered batch by batch, in the events' microseconds."""
+
+    def __init__(self) -> None:
+        self.metadata: list[Event] = []
+        self.lanes: set[tuple[Any, Any]] = set()
+        self.names: set[str] = set()
+        self.bounds: list[Any] = []
+        self.span_bounds: list[Any] = []
+        self.events = self.spans = 0
+        self.total: Any = 0
+        self.shortest: Any = 0
+        self.fractional = False
+        self.category: Any = None
+
+    def add(self, batch: list[Event]) -> None:
+        spans = [e for e in batch if e.ph == "X" and e.ts is not None]
+        others = [e for e in batch if e.ph != "X" and e.ph is not None]
+        self.metadata += [e for e in others if e.ph == "M"]
+        others = [e for e in others if e.ph != "M"]
+        self.events += len(spans) + len(others)
+        self.lanes |= {(e.pid, e.tid) for e in spans} | {(e.pid, e.tid) for e in others}
+        if times := [e.ts for e in others if e.ts is not None]:
+            self.bounds += [min(times), max(times)]
+            self.fractional |= type(sum(times)) is not int
+        if spans:
+            starts, durations = [e.ts for e in spans], [e.dur or 0 for e in spans]
+            self.span_bounds += [min(starts), max(map(add, starts, durations))]
+            self.spans += len(spans)
+            self.total += sum(durations)
+            self.shortest = min(self.shortest, min(durations))
+            self.fractional |= type(sum(starts) + self.total) is not int
+            self.names |= {e.name or "" for e in spans}
+            self.category = spans[0].cat
+        else:
+            self.names |= {e.name or "" for e in others}
+
+    def extent(self) -> tuple[int, int]:
+        bounds = self.bounds + self.span_bounds or [0]
+        return to_ns(min(bounds)), to_ns(max(bounds))
+
+
+def outline(document: Document) -> Outline:
+    tally = _tally(document, None)
+    faults = None
+    if not clocks.looks_sound(*tally.extent(), to_ns(tally.shortest)):
+        faults = _find_faults(document, tally.events)
+        tally = _tally(document, faults)
+    first, last = tally.extent()
+    processes = _process_names(tally)
+    producer = _producer(document, tally, processes)
+    host = task_of(filter(None, processes.values())) or document.origin.host
+    marks = document.marks
+    if marks is None and producer != "session":
+        marks = _find_marks(document, faults)
+    marks = marks or [Mark(first, last, document.origin.number, None, "capture")]
+    kind = document.kind or marks[0].kind or kind_of(_ops(document, producer, processes))
+    return Outline(
+        tally.metadata,
+        processes,
+        _identities(processes, tally) | (document.identities or {}),
+        host,
+        tally.lanes,
+        producer,
+        first,
+        last,
+        _clock(document, tally.metadata, first),
+        tally.fractional,
+        faults,
+        document.fingerprint or _fingerprint(document, tally, processes, host),
+        tally.events,
+        kind,
+        marks,
+    )
+
+
+def sound_events(
+    batch: list[Event], faults: clocks.Faults | None, strays: list[Event]
+) -> list[Event]:
+    """Copies of the events on their mended clocks. Those beyond mending go to `strays`."""
+    if faults is None:
+        return batch
+    sound = []
+    for event in batch:
+        if event.ts is None or event.ph == "M":
+            sound.append(event)
+        elif faults.is_stray(event.pid, to_ns(event.ts), to_ns(event.dur or 0)):
+            strays.append(event)
+        elif shift := faults.shifts.get(event.pid):
+            sound.append(copy(event))
+            sound[-1].ts += to_us(shift)
+            sound[-1].args = arguments(event) | {"position": "estimated"}
+        else:
+            sound.append(event)
+    return sound
+
+
+def _tally(document: Document, faults: clocks.Faults | None) -> _Tally:
+    tally = _Tally()
+    for batch in document.batches():
+        tally.add(sound_events(batch, faults, []))
+    return tally
+
+
+def _find_faults(document: Document, events: int) -> clocks.Faults:
+    stride = events // _SAMPLE + 1
+    pids, starts = [], []
+    for batch in document.batches():
+        timed = [e for e in batch if e.ts is not None and e.ph != "M"]
+        earliest = {e.pid: e for e in sorted(timed, key=lambda e: e.ts, reverse=True)}
+        for event in timed if stride == 1 else [*timed[::stride], *earliest.values()]:
+            pids.append(event.pid)
+            starts.append(to_ns(event.ts))
+    return clocks.find_faults(pids, starts)
+
+
+def _process_names(tally: _Tally) -> dict[Any, str | None]:
+    names: dict[Any, str | None] = {pid: None for pid, _ in tally.lanes}
+    labels = {}
+    for event in tally.metadata:
+        names.setdefault(event.pid, None)
+        if event.name == "process_name" and (name := arguments(event).get("name")) is not None:
+            names[event.pid] = str(name)
+        elif event.name == "process_labels":
+            labels[event.pid] = arguments(event).get("labels")
+    return {
+        pid: f"{name} ({labels[pid]})"
+        if name and labels.get(pid)
+        else name or (pid if isinstance(pid, str) else None)
+        for pid, name in names.items()
+    }
+
+
+def _identities(processes: dict[Any, str | None], tally: _Tally) -> dict[Any, str]:
+    """Its name; and its pid too where it has no name, or shares it with another that is in use."""
+    used = Counter(processes[pid] for pid in {pid for pid, _ in tally.lanes})
+    return {
+        pid: name if name and used[name] < 2 else f"{name or ''}#{pid}"
+        for pid, name in processes.items()
+    }
+
+
+def _producer(document: Document, tally: _Tally, processes: dict[Any, str | None]) -> Producer:
+    names = [name for name in processes.values() if name]
+    if tally.category == "Op" or any(name.endswith(" Compute") for name in names):
+        return "session"
+    if any(name.startswith(("/host:", "/device:")) for name in names):
+        return "profiler"
+    kineto = "schemaVersion" in document.header or any(n.startswith("aten::") for n in tally.names)
+    return "torch" if kineto else "other"
+
+
+def _clock(document: Document, metadata: list[Event], first: int) -> int:
+    if document.form == "merged":
+        return document.origin.clock
+    if clocks.is_epoch(first):
+        return 0
+    for event in metadata:  # Horovod and SageMaker
+        if event.name == "process_name":
+            start = arguments(event).get("start_time_since_epoch_in_micros")
+            if isinstance(start, int) and clocks.is_epoch(start * 1000):
+                return start * 1000
+    return document.origin.clock if clocks.is_epoch(document.origin.clock + first) else 0
+
+
+def _fingerprint(
+    document: Document, tally: _Tally, processes: dict[Any, str | None], host: str
+) -> Fingerprint:
+    bounds = tally.span_bounds or tally.bounds or [0]
+    names = tally.names | {name for name in processes.values() if name}
+    return Fingerprint(
+        to_ns(min(bounds)) // 1000,
+        to_ns(max(bounds)) // 1000,
+        tally.spans or tally.events,
+        int(tally.total),
+        checksum(names) if document.form == "json" else 0,
+        host,
+        document.form == "xplane",
+    )
+
+
+def _find_marks(document: Document, faults: clocks.Faults | None) -> list[Mark]:
+    finder = MarkFinder()
+    for batch in document.batches():
+        for event in sound_events(batch, faults, []):
+            if event.ph != "X" or event.ts is None or not event.name:
+                continue
+            text = repr(event.args).encode() if type(event.args) is dict else bytes(event.args)
+            if b"step_num" in text or b"tf_function_" in text or finder.is_named_marker(event.name):
+                start = to_ns(event.ts)
+                finder.add(event.name, arguments(event), start, start + to_ns(event.dur or 0))
+    return finder.marks()
+
+
+def _ops(document: Document, producer: Producer, processes: dict[Any, str | None]) -> Iterator[Op]:
+    """From the back, where a training step has its gradients."""
+    for batch in document.batches():
+        for event in reversed(batch):
+            if event.ph == "X":
+                yield json_op(producer, processes.get(event.pid) or "", "", event, arguments(event))

@@ -1,0 +1,92 @@
+"""What every reader is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from ..errors import InputError, StepTimeError
+from ..model.log import Log
+from ..model.saves import SaveNote
+from ..model.trace import Trace
+from .events import Document
+
+
+class Limits(Struct, frozen=True):
+    """Where reading gives up. Real files stay far below; `--limit NAME=VALUE` raises one."""
+
+    ratio: int = 250
+    """Bytes that one compressed byte may unpack to, once past the first 32 MB."""
+    record_mb: int = 1024
+    """What must be in memory at once: a JSON event, an event file's record, a protobuf file."""
+    depth: int = 900
+    """Levels of nesting in JSON that are sure to be read."""
+
+    @classmethod
+    def of(cls, limits: Mapping[str, int] | None) -> Limits:
+        return cls.parse(f"{name}={value}" for name, value in (limits or {}).items())
+
+    @classmethod
+    def parse(cls, settings: Iterable[str]) -> Limits:
+        values = {}
+        for setting in settings:
+            name, _, value = setting.partition("=")
+            if name not in cls.__struct_fields__ or not value.isdecimal() or not int(value):
+                names = ", ".join(cls.__struct_fields__)
+                raise StepTimeError(f"limit: {setting!r} is not NAME=NUMBER with one of {names}")
+            values[name] = int(value)
+        return cls(**values)
+
+
+class Source(Struct, frozen=True):
+    """A file, or a stretch of an event file: the unit of work."""
+
+    path: str
+    format: str
+    start: int
+    end: int
+    final: bool = True
+    """It reaches the end of the file, as last seen."""
+
+
+class Reading(Struct):
+    """One pass over a source. The reader fills in all but its captures here."""
+
+    source: Source
+    limits: Limits = Limits()
+    log: Log = field(default_factory=Log)
+    warnings: list[str] = field(default_factory=list)
+    saves: list[SaveNote] = field(default_factory=list)
+    """Those that a merged trace lists."""
+    resume: int | None = None
+    """For a file that grows: the offset after its last whole record."""
+    ending: str | None = None
+    """A warning about what follows that offset, which holds only until the file grows."""
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)
+
+    def error(self, cause: str) -> InputError:
+        return InputError(self.source.path, cause)
+
+    def check_size(self, size: int, what: str) -> None:
+        if size > self.limits.record_mb << 20:
+            raise self.error(
+                f"{what} is larger than {self.limits.record_mb} MB (raise --limit record_mb=N)"
+            )
+
+
+class Capture(Protocol):
+    """One trace in a file. Use it before asking the reader for the next."""
+
+    @property
+    def form(self) -> str:
+        """One of `FORMS`."""
+
+    def document(self, scopes: Mapping[str, str]) -> Document:
+        """As trace events, with nothing left out. `scopes` are the model's known layers."""
+
+    def trace(self) -> Trace:
+        """As spans, for analysis."""

@@ -1,0 +1,253 @@
+"""RunMetadata and StepStats, binary or text: the trace of one `session.run`.
+
+Follows `tensorflow/core/framework/step_stats.proto`. Graphs and cost models are not read.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, BinaryIO, NamedTuple
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from ..model import clocks
+from ..model.layers import LayerMap
+from ..model.ops import producer_of
+from ..model.runs import task_of
+from ..model.steps import kind_of, number_in
+from ..model.trace import Counter, Lane, Op, Origin, Trace
+from .content import as_utf8, read_whole
+from .events import Document, Event, encode, naming
+from .naming import session_op
+from .reading import Reading
+from .schema import messages, parse, text
+
+pb = messages(
+    RunMetadata="step_stats:StepStats=1",
+    StepStats="devices:Device*=1",
+    Device="name:string=1 nodes:Node*=2",
+    Node="name:string=1 start:int64=2 duration:int64=5 memory:Memory=6 outputs:Output=7 "
+    "label:string=8 thread:uint32=10",
+    Memory="allocator:string=1 total:int64*=2 in_use:int64=5 changes:Change*=6",
+    Change="time:int64=1 bytes:int64=2",
+    Output="tensor:Tensor=3",
+    Tensor="shapes:bytes*=2",
+    Shape="dimensions:Dimension*=2",
+    Dimension="size:int64=1",
+)
+_LABEL = re.compile(r"(?:\[.*\] )?\S+ = ([^\s(]+)\((.*)\)", re.DOTALL)
+_RUN_METADATA = re.compile(rb"(\x0a[\x80-\xff]*[\x00-\x7f]){3}/")
+
+
+def read(stream: BinaryIO, reading: Reading) -> Iterator[StepCapture]:
+    data = read_whole(stream, reading)
+    if reading.source.format == "step_stats_text":
+        stats = pb.RunMetadata.FromString(_from_text(data, reading)).step_stats
+    elif _RUN_METADATA.match(data):
+        stats = parse(pb.RunMetadata, data, reading, "RunMetadata", depth=2).step_stats
+    else:
+        stats = parse(pb.StepStats, data, reading, "StepStats", depth=1)
+    name = posixpath.basename(reading.source.path).partition(".")[0]
+    yield from captures(stats, Origin(reading.source.path, number=number_in(name)), reading)
+
+
+def captures(stats: Any, origin: Origin, reading: Reading) -> Iterator[StepCapture]:
+    if any(device.nodes for device in stats.devices):
+        host = task_of(text(device.name) for device in stats.devices) or origin.host
+        yield StepCapture(stats, replace(origin, host=host), reading)
+    else:
+        reading.log.untimed += 1
+
+
+def _from_text(data: bytes, reading: Reading) -> bytes:
+    from google.protobuf import text_format
+    from tensorboard.compat.proto.config_pb2 import RunMetadata
+
+    source = as_utf8(data).decode("utf-8-sig", errors="replace")
+    bare = re.sub(r'"(?:[^"\\\n]|\\.)*"?|#.*', lambda found: " " * len(found[0]), source)
+    if bare.count("{") > bare.count("}"):  # cut off: close what is open before the last node
+        end = max(bare.rfind("node_stats"), 0)
+        source = source[:end] + "}" * (bare.count("{", 0, end) - bare.count("}", 0, end))
+        reading.warn(f"cut off at byte {len(data):,}; the nodes before that were read")
+    message = RunMetadata()
+    target = message if re.search(r"\bstep_stats\b", bare) else message.step_stats
+    try:
+        text_format.Parse(source, target, allow_unknown_field=True)
+    except text_format.ParseError as error:
+        raise reading.error(f"invalid text protobuf at {str(error)[:200]}") from None
+    serialised: bytes = message.SerializeToString()
+    return serialised
+
+
+@lru_cache(maxsize=1 << 16)
+def _op(device: str, name: str | bytes, label: str | bytes, *shapes: bytes) -> Op:
+    found = _LABEL.match(text(label))
+    op_type, inputs = found.groups() if found else ("", "")
+    op = session_op(device, text(name), op_type, tuple(inputs.split(", ")) if inputs else ())
+    return Op(op.name, op.type, op.inputs, " ".join(map(_shape, shapes)), stage=op.stage)
+
+
+@lru_cache(maxsize=1 << 12)
+def _shape(shape: bytes) -> str:
+    return str([dimension.size for dimension in pb.Shape.FromString(shape).dimensions])
+
+
+class _Row(NamedTuple):
+    start: int
+    duration: int
+    op: Op
+    bytes: int
+    thread: int
+
+
+def _rows(device: Any) -> list[_Row]:
+    """A device's nodes in time order. Only the host's threads are real; others share a lane."""
+    name = text(device.name)
+    if "/host:" in name:
+        threads: dict[int, int] = {}
+        return [
+            _Row(
+                node.start,
+                node.duration,
+                _op(name, node.name, node.label),
+                0,
+                threads.setdefault(node.thread, len(threads)),
+            )
+            for node in sorted(device.nodes, key=lambda node: node.start)
+        ]
+    rows = []
+    ends: list[int] = []
+    for node in sorted(device.nodes, key=lambda node: node.start):
+        start, duration = node.start, node.duration
+        thread = 0
+        for end in ends:
+            if end < start:
+                break
+            thread += 1
+        ends[thread : thread + 1] = (start + duration,)
+        op = _op(name, node.name, node.label, *node.outputs.tensor.shapes)
+        rows.append(_Row(start, duration, op, sum(node.memory.total), thread))
+    return rows
+
+
+class StepCapture(Struct):
+    stats: Any
+    origin: Origin
+    reading: Reading
+    form: str = "step_stats"
+
+    def trace(self) -> Trace:
+        import numpy as np
+
+        devices = [(text(device.name), _rows(device)) for device in self.stats.devices]
+        lanes: dict[Lane, int] = {}
+        ops: dict[Op, int] = {}
+        flat: list[int] = []
+        for name, rows in self._mended(devices):
+            threads = {
+                thread: lanes.setdefault(Lane(name, f"thread {thread}"), len(lanes))
+                for thread in sorted({row.thread for row in rows})
+            }
+            for start, duration, op, size, thread in rows:
+                index = ops.setdefault(op, len(ops))
+                flat += (threads[thread], index, start * 1000, duration * 1000, size)
+        columns = np.array(flat, dtype=np.int64).reshape(-1, 5).T.copy()
+        trace = Trace(self.origin, "session", list(lanes), list(ops), *columns)
+        trace.counters = self._counters()
+        return trace
+
+    def _mended(self, devices: list[tuple[str, list[_Row]]]) -> list[tuple[str, list[_Row]]]:
+        starts = [row.start for _, rows in devices for row in rows]
+        durations = [row.duration for _, rows in devices for row in rows]
+        last = max(starts) + max(durations)
+        if clocks.looks_sound(min(starts) * 1000, last * 1000, min(durations)):
+            return devices
+        names = [name for name, rows in devices for _ in rows]
+        faults = clocks.find_faults(names, [start * 1000 for start in starts])
+        mended = [
+            (
+                name,
+                [
+                    row._replace(start=row.start + faults.shifts.get(name, 0) // 1000)
+                    for row in rows
+                    if not faults.is_stray(name, row.start * 1000, row.duration * 1000)
+                ],
+            )
+            for name, rows in devices
+        ]
+        self.reading.warnings += faults.describe(len(starts) - sum(len(r) for _, r in mended))
+        return mended
+
+    def _counters(self) -> list[Counter]:
+        """What the step's own allocations add up to, from their allocation records."""
+        counters = []
+        for device in self.stats.devices:
+            changes = [(c.time, c.bytes) for node in device.nodes for c in node.memory.changes]
+            counter, level = Counter(f"{text(device.name)}, allocated in the step", [], []), 0
+            for time, change in sorted(changes):
+                if clocks.is_epoch(time * 1000) and abs(change) < 1 << 48:
+                    level += change
+                    counter.time.append(time * 1000)
+                    counter.bytes.append(level)
+            counters += [counter] if counter.time else []
+        return counters
+
+    def document(self, scopes: Mapping[str, str]) -> Document:
+        """As `timeline.Timeline` lays it out, with each op's layer, phase and memory besides."""
+        devices = [(text(device.name), _rows(device)) for device in self.stats.devices]
+        ops = frozenset(row.op for _, rows in devices for row in rows)
+        arguments, kind = _describe(ops, tuple(scopes.items()))
+        events = []
+        for pid, (name, rows) in enumerate(devices):
+            events.append(naming("process", f"{name} Compute", pid))
+            for start, duration, op, size, thread in rows:
+                args = arguments[op]
+                if size:
+                    args = Raw(b'%s,"bytes":%d}' % (bytes(args)[:-1], size))
+                events.append(
+                    Event("X", "Op", op.type or op.name, pid, thread, start, duration, None, args)
+                )
+        events += _flows(devices)
+        return Document(self.origin, lambda: [events], form=self.form, kind=kind)
+
+
+@lru_cache(maxsize=4)
+def _describe(ops: frozenset[Op], scopes: tuple[tuple[str, str], ...]) -> tuple[dict[Op, Raw], str]:
+    """Each op's encoded arguments, and the kind of step that they make."""
+    layers = LayerMap(ops, dict(scopes))
+    arguments = {}
+    for op in ops:
+        args = {"name": op.name, "op": op.type or "unknown"}
+        args |= {f"input{index}": name for index, name in enumerate(op.inputs)}
+        if op.shapes:
+            args["shapes"] = op.shapes
+        if op.type:
+            args["layer"], phase = layers.attribute(op)
+            args["phase"] = phase.name.lower()
+        arguments[op] = Raw(encode(args))
+    return arguments, kind_of(ops)
+
+
+def _flows(devices: list[tuple[str, list[_Row]]]) -> Iterator[Event]:
+    """An arrow for each tensor that crosses lanes, from the latest run of its producer."""
+    graph = [
+        (row.start, pid, row)
+        for pid, (name, rows) in enumerate(devices)
+        if "/host:" not in name and "/stream:" not in name and "/memcpy" not in name
+        for row in rows
+    ]
+    graph.sort(key=lambda entry: entry[0])
+    made: dict[str, tuple[int, int, int]] = {}
+    flow = 0
+    for start, pid, (_, duration, op, _, thread) in graph:
+        for tensor in op.inputs:
+            source = made.get(tensor) or made.get(producer_of(tensor))
+            if source and (source[1] != thread or source[0] != pid):
+                yield Event("s", "DataFlow", tensor, *source[:2], min(source[2], start), None, flow)
+                yield Event("t", "DataFlow", tensor, pid, thread, start, None, flow)
+                flow += 1
+        made[op.name] = pid, thread, start + duration
