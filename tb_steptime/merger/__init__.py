@@ -1,0 +1,1 @@
+"""Many traces to one, streamed, with nothing lost. `merging` says how."""

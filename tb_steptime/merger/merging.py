@@ -1,0 +1,237 @@
+"""Merging from start to end.
+
+Decoding is what costs, so each file is decoded once where possible. Workers survey a capture and
+at once rewrite it for the placement that it will most likely get. When all are surveyed the plan
+is made, and only captures that it places otherwise are rewritten again.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..errors import InputError, StepTimeError, os_cause
+from ..formats import checkpoints, registry
+from ..formats.files import shown
+from ..formats.listing import FORMATS_READ, Listing
+from ..model.saves import SaveNote
+from ..model.log import Log
+from ..model.records import known_scopes
+from ..model.runs import run_directory, run_of_checkpoint
+from ..model.saves import find_saves
+from ..model.units import counted
+from . import assemble
+from .jobs import Chunk, Job, Options, PidTable, Result, Survey
+from .plan import Plan, make_plan
+from .work import work
+
+Progress = Callable[[int, int], None]
+"""Told the bytes done and the bytes to do."""
+_WORTH_PROCESSES = 12 << 20
+
+
+class MergeResult(Struct, frozen=True):
+    """What `merge` wrote."""
+
+    steps: int
+    spans: int
+    """Complete events from the inputs; the lanes of steps and saves come on top."""
+    saves: int
+    repeats: int
+    """Traces that were left out because another input holds them too."""
+    warnings: list[str]
+
+
+class Merge:
+    """One merge: `prepare` does all that can fail on bad input, and `write` only writes."""
+
+    def __init__(
+        self, listing: Listing, options: Options, scratch: str | None, progress: Progress | None
+    ) -> None:
+        self._listing, self._options, self._progress = listing, options, progress
+        self._scratch = scratch
+        self._stack = ExitStack()
+        self._warnings: dict[str, None] = {}
+        self._done = self._total = 0
+        self._plan: Plan | None = None
+        self._chunks: list[Chunk] = []
+
+    def __enter__(self) -> Merge:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def prepare(self) -> MergeResult:
+        for error in self._listing.errors:
+            self._bad(error)
+        jobs = self._jobs()
+        pids = PidTable()
+        results: dict[int, Result] = {}
+        options = self._options
+        guessing = options.align == "keep" and not (options.steps or options.between)
+        for job in jobs:
+            job.pids = pids if guessing else None
+        for job, result in self._run(jobs):
+            results[job.index] = result
+            for survey in result.surveys.values():
+                pids.assign(survey.run, survey.host, survey.identities)
+        plan = self._plan = self._make_plan(jobs, results, pids)
+        self._chunks = self._rewrite_moved(plan, jobs, results)
+        if filtered := sum(chunk.filtered for chunk in self._chunks):
+            plan.notes.append(f"{counted(filtered, 'event')} left out by the filter")
+        if not any(chunk.events for chunk in self._chunks) and not plan.saves:
+            raise StepTimeError(
+                "; ".join([self._why_empty(plan, results.values()), *self._warnings])
+            )
+        return MergeResult(
+            sum(len(part.marks) for part in plan.parts if part.survey.lanes),
+            sum(chunk.spans for chunk in self._chunks),
+            len(plan.saves),
+            plan.repeats,
+            [*self._warnings, *plan.notes],
+        )
+
+    @property
+    def drops_merged_events(self) -> bool:
+        """Whether it selects among events that may exist nowhere but in an earlier merge."""
+        options = self._options
+        selects = options.steps or options.jq or options.min_duration
+        return bool(self._plan and self._plan.only_merged and selects)
+
+    def write(self, stream: BinaryIO, form: str) -> None:
+        assert self._plan is not None, "prepare comes first"
+        assemble.write(stream, form, self._plan, self._chunks, self._options)
+
+    def _bad(self, error: InputError) -> None:
+        if not self._options.skip_bad:
+            raise error
+        self._warnings[f"{shown(error.path)}: skipped: {error.cause}"] = None
+
+    def _jobs(self) -> list[Job]:
+        try:
+            spool = self._stack.enter_context(
+                tempfile.TemporaryDirectory(prefix=".steptime-", dir=self._scratch)
+            )
+        except OSError as error:
+            raise StepTimeError(f"the output cannot be written: {os_cause(error)}") from None
+        # An earlier output comes last, so that having it among the inputs changes no id.
+        files = sorted(self._listing.readable.items(), key=lambda entry: entry[1] == "merged")
+        sources = [source for file, form in files for source in registry.split(file, form)]
+        return [
+            Job(index, source, self._options, os.path.join(spool, str(index)))
+            for index, source in enumerate(sources)
+        ]
+
+    def _run(self, jobs: list[Job]) -> Iterator[tuple[Job, Result]]:
+        """Results in order. A job starts as late as it can, since it reads the pids so far."""
+        size = sum(job.source.end - job.source.start for job in jobs)
+        self._total += size
+        with ExitStack() as stack:
+            start: Callable[[Job], Callable[[], Result]] = partial(partial, work)
+            ahead = 0
+            if len(jobs) > 1 and size > _WORTH_PROCESSES:
+                from ..workers import Workers, cores
+
+                workers = stack.enter_context(Workers(min(cores(), len(jobs))))
+                start, ahead = lambda job: workers.submit(work, job).result, 3 * cores()
+            waiting, running = deque(jobs), deque[tuple[Job, Callable[[], Result]]]()
+            while waiting or running:
+                while waiting and len(running) <= ahead:
+                    running.append((waiting[0], start(waiting.popleft())))
+                job, finish = running.popleft()
+                try:
+                    result = finish()
+                except InputError as error:
+                    self._bad(error)
+                    continue
+                finally:
+                    self._done += job.source.end - job.source.start
+                    if self._progress:
+                        self._progress(self._done, self._total)
+                path = shown(job.source.path)
+                self._warnings |= dict.fromkeys(f"{path}: {text}" for text in result.warnings)
+                yield job, result
+
+    def _make_plan(self, jobs: list[Job], results: dict[int, Result], pids: PidTable) -> Plan:
+        logs: dict[str, dict[str, Log]] = defaultdict(lambda: defaultdict(Log))
+        for index, result in results.items():
+            path = jobs[index].source.path
+            logs[run_directory(path)][path].extend(result.log)
+        surveys = [survey for result in results.values() for survey in result.surveys.values()]
+        saves = self._saves(logs, surveys) + [s for r in results.values() for s in r.saves]
+        scopes = {
+            run: known_scopes(record for log in files.values() for record in log.records)
+            for run, files in logs.items()
+        }
+        distinct = {(save.kind, save.start): save for save in reversed(saves)}
+        return make_plan(surveys, list(distinct.values()), scopes, pids, self._options)
+
+    def _saves(self, logs: dict[str, dict[str, Log]], surveys: list[Survey]) -> list[SaveNote]:
+        modified = {file.path: file.modified for file in self._listing.readable}
+        on_disk, traced = defaultdict(list), defaultdict(list)
+        for checkpoint in checkpoints.group(self._listing.checkpoint_files):
+            on_disk[run_of_checkpoint(checkpoint.path, logs)].append(checkpoint)
+        for survey in surveys:
+            if survey.kind in ("save", "load") and survey.form != "merged" and not survey.clock:
+                traced[survey.run] += [replace(mark, kind=survey.kind) for mark in survey.marks]
+        return [
+            SaveNote(run, save.kind, save.step, save.start, save.duration, save.basis, save.path)
+            for run, files in logs.items()
+            for save in find_saves(
+                [(log, modified[path]) for path, log in files.items()], on_disk[run], traced[run]
+            )
+            if save.start is not None
+        ]
+
+    def _rewrite_moved(
+        self, plan: Plan, jobs: list[Job], results: dict[int, Result]
+    ) -> list[Chunk]:
+        """The chunk of each part of the plan."""
+        wanted = defaultdict(list)
+        for part in plan.parts:
+            wanted[id(part.survey)].append(part.placement)
+        again = []
+        for index, result in results.items():
+            moved = {
+                at: (survey.first_id, wanted[id(survey)])
+                for at, survey in result.surveys.items()
+                if wanted[id(survey)] not in ([], [chunk.placement for chunk in survey.chunks])
+            }
+            if moved:
+                job = jobs[index]
+                again.append(Job(index, job.source, job.options, job.spool + "b", None, moved))
+        for job, result in self._run(again):
+            for at, survey in result.surveys.items():
+                first = results[job.index].surveys[at]
+                if survey.fingerprint == first.fingerprint:
+                    first.chunks, first.strays = survey.chunks, survey.strays
+        chunks = []
+        for part in plan.parts:
+            chunk = next((c for c in part.survey.chunks if c.placement == part.placement), None)
+            if chunk is None:
+                raise InputError(part.survey.source, "changed while it was being merged")
+            chunks.append(chunk)
+        return chunks
+
+    def _why_empty(self, plan: Plan, results: Iterable[Result]) -> str:
+        if plan.notes:
+            return f"nothing to write: {'; '.join(plan.notes)}"
+        if any(result.log.untimed for result in results):
+            return (
+                "nothing to write: the inputs hold RunMetadata without timings; run the step with "
+                "RunOptions(trace_level=FULL_TRACE), or use `tb-steptime record`"
+            )
+        if not self._listing.readable:
+            return f"nothing to write: found no trace ({FORMATS_READ})"
+        names = [shown(file.path) for file in self._listing.readable]
+        others = f" or {counted(len(names) - 1, 'other file')}" if names[1:] else ""
+        return f"nothing to write: no events in {names[0]}{others}"

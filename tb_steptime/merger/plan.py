@@ -1,0 +1,208 @@
+"""Deciding where each capture goes: which to use, in what order, at what time, on which lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from ..formats.events import FORMS
+from ..model.saves import SaveNote
+from ..model import clocks
+from ..model.identity import find_twins
+from ..model.runs import resolve_hosts
+from ..model.steps import number_marks
+from ..model.trace import Mark
+from ..model.units import counted
+from .jobs import TIER, Options, PidTable, Placement, Survey
+from .rewrite import numeric_tid
+
+
+class Part(Struct):
+    """A capture, or some of its steps."""
+
+    survey: Survey
+    host: str
+    offset: int
+    """From the capture's own clock to the shared one."""
+    correction: int
+    """The part of that which the user asked for."""
+    marks: list[Mark]
+    start: int | None = None
+    end: int | None = None
+    placement: Placement = field(default_factory=lambda: Placement({}))
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """On the shared clock."""
+        first = self.survey.first if self.start is None else self.start
+        last = self.survey.last if self.end is None else self.end
+        return first + self.offset, last + self.offset
+
+
+class Plan(Struct):
+    parts: list[Part]
+    """In time order."""
+    saves: list[tuple[SaveNote, int]]
+    """With the start of each in the output."""
+    pids: PidTable
+    origin: int | None
+    notes: list[str]
+    """How the output differs from its inputs, for its metadata and the user."""
+    repeats: int
+    only_merged: bool
+    """Some capture is to be had only from an earlier merge."""
+
+
+def make_plan(
+    surveys: Sequence[Survey],
+    saves: Sequence[SaveNote],
+    scopes: Mapping[str, dict[str, str]],
+    pids: PidTable,
+    options: Options,
+) -> Plan:
+    """`pids` holds those that the workers have used, so that most chunks can stay as they are."""
+    notes: list[str] = []
+    kept = _without_repeats(surveys)
+    parts = _on_one_clock(kept, options, notes)
+    total = sum(len(part.marks) for part in parts)
+    parts = sorted((cut for part in parts for cut in _cut(part, options)), key=_order)
+    if left_out := total - sum(len(part.marks) for part in parts):
+        notes.append(f"{counted(left_out, 'step')} outside the selection left out")
+    chosen = sorted((save for save in saves if _wanted(save, options)), key=lambda s: s.start)
+
+    for index, part in enumerate(parts):
+        survey, step = part.survey, ""
+        if options.align == "overlay":
+            step = f"{index}:step {part.marks[0].number}"
+        part.placement = Placement(
+            pids.assign(survey.run, part.host, survey.identities, step),
+            start=part.start,
+            end=part.end,
+            scopes=scopes.get(survey.run, {}) if survey.form in ("xplane", "step_stats") else {},
+        )
+    align = {"keep": _keep, "pack": _pack, "overlay": _overlay}[options.align]
+    origin, starts = align(parts, chosen)
+    _lift_overlaps(parts)
+    placed = list(zip(chosen, starts, strict=True))
+    only_merged = any(survey.form == "merged" for survey in kept)
+    return Plan(parts, placed, pids, origin, notes, len(surveys) - len(kept), only_merged)
+
+
+def _order(part: Part) -> tuple[int, str, str]:
+    return part.extent[0], part.survey.run, part.host
+
+
+def _without_repeats(surveys: Sequence[Survey]) -> list[Survey]:
+    """Pieces of one capture that a merge has cut up share a fingerprint, and are no repeats."""
+    twins = find_twins([s.fingerprint for s in surveys], [FORMS.index(s.form) for s in surveys])
+    steps: dict[int, set[int | None]] = {}
+    kept = []
+    for index, survey in enumerate(surveys):
+        original = twins.get(index, index)
+        seen = steps.setdefault(original, {mark.number for mark in surveys[original].marks})
+        numbers = {mark.number for mark in survey.marks}
+        cut_up = surveys[original].form == "merged" and survey.marks[0].basis != "capture"
+        if index == original or (cut_up and not numbers & seen):
+            seen |= numbers
+            kept.append(survey)
+    return kept
+
+
+def _on_one_clock(surveys: list[Survey], options: Options, notes: list[str]) -> list[Part]:
+    hosts = resolve_hosts([(survey.run, survey.host) for survey in surveys])
+    extents = [
+        clocks.Extent(s.first + s.clock, s.last + s.clock, s.source, s.run, host)
+        for s, host in zip(surveys, hosts, strict=True)
+    ]
+    shifts, how = clocks.lay_out(extents)
+    fixes = clocks.corrections(extents, options.offsets)
+    notes += [how] if how else []
+    marks = number_marks(
+        [(survey.run, host) for survey, host in zip(surveys, hosts, strict=True)],
+        [survey.marks for survey in surveys],
+        [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)],
+    )
+    return [
+        Part(s, host, s.clock + shift + fix, fix, [replace(m, kind=m.kind or s.kind) for m in mine])
+        for s, host, shift, fix, mine in zip(surveys, hosts, shifts, fixes, marks, strict=True)
+    ]
+
+
+def _cut(part: Part, options: Options) -> list[Part]:
+    """The selected steps of a capture. A step's events are those until the next step starts."""
+    cuts: list[Part] = []
+    edges = [None, *(mark.start for mark in part.marks[1:]), None]
+    for index, mark in enumerate(part.marks):
+        if not _selected(mark.number, mark.start + part.offset, mark.end + part.offset, options):
+            continue
+        if cuts and cuts[-1].end == edges[index] and options.align != "overlay":
+            cuts[-1].marks.append(mark)
+            cuts[-1].end = edges[index + 1]
+        else:
+            cuts.append(replace(part, marks=[mark], start=edges[index], end=edges[index + 1]))
+    return cuts
+
+
+def _selected(number: int | None, start: int, end: int, options: Options) -> bool:
+    if options.steps and (number is None or not options.steps.holds(number)):
+        return False
+    return not options.between or (start <= options.between[1] and end >= options.between[0])
+
+
+def _wanted(save: SaveNote, options: Options) -> bool:
+    return _selected(save.step, save.start, save.start + (save.duration or 0), options)
+
+
+def _keep(parts: list[Part], saves: list[SaveNote]) -> tuple[int | None, list[int]]:
+    """Real time. A viewer reads `ts` as a float, so epoch times with fractions are rebased."""
+    first = min([part.extent[0] for part in parts] + [save.start for save in saves], default=0)
+    base = min(first // 1000 * 1000, 0)
+    dated = clocks.is_epoch(first)
+    if dated and any(part.survey.fractional or part.offset % 1000 for part in parts):
+        own = parts[0].survey.clock  # leaves the first capture's times as they are
+        base = own if 0 < own <= first else first // 1000 * 1000
+    for part in parts:
+        part.placement.shift = part.offset - base
+    return base if dated else None, [save.start - base for save in saves]
+
+
+def _pack(parts: list[Part], saves: list[SaveNote]) -> tuple[None, list[int]]:
+    """Closes every stretch in which no capture and no save is going on."""
+    extents = [part.extent for part in parts]
+    extents += [(save.start, save.start + (save.duration or 0)) for save in saves]
+    removed = [0] * len(extents)
+    reach = idle = None
+    for index in sorted(range(len(extents)), key=extents.__getitem__):
+        start, end = extents[index]
+        if reach is None or idle is None:
+            reach, idle = end, start // 1000 * 1000
+        # A microsecond stays between steps, so that an arrow's end belongs to one of them only.
+        idle += max(start - reach - 1000, 0) // 1000 * 1000
+        reach, removed[index] = max(reach, end), idle
+    for part, gap in zip(parts, removed, strict=False):
+        part.placement.shift = part.offset - gap
+    return None, [save.start - gap for save, gap in zip(saves, removed[len(parts) :], strict=True)]
+
+
+def _overlay(parts: list[Part], saves: list[SaveNote]) -> tuple[None, list[int]]:
+    for part in parts:
+        part.placement.shift = part.offset - part.extent[0]
+    return None, [0] * len(saves)
+
+
+def _lift_overlaps(parts: list[Part]) -> None:
+    """Captures that share a device at the same time, as concurrent calls do, get lanes apart."""
+    busy: dict[tuple[int, int], tuple[int, Survey]] = {}  # by pid and tier: until when, with what
+    for part in parts:
+        survey, (start, end) = part.survey, part.extent
+        pids = {part.placement.pids[pid] for pid, _ in survey.lanes}
+        tier = own = min((numeric_tid(tid) for _, tid in survey.lanes), default=0) // TIER
+        while any(
+            until > start and other is not survey
+            for until, other in (busy[pid, tier] for pid in pids if (pid, tier) in busy)
+        ):
+            tier += 1
+        part.placement.lift = (tier - own) * TIER
+        busy.update({(pid, tier): (end, survey) for pid in pids})

@@ -1,0 +1,147 @@
+"""One worker's job: read a source, survey each capture, and spool its rewritten events."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import suppress
+from typing import BinaryIO
+
+import msgspec
+
+from ..errors import StepTimeError, os_cause
+from ..formats import registry
+from ..formats.events import Document, Event, encode, to_ns
+from ..formats.outline import Outline, outline, sound_events
+from ..formats.reading import Reading
+from ..model.runs import run_directory
+from .jobs import IDS_PER_JOB, Chunk, Job, PidTable, Placement, Result, Survey
+from .rewrite import Ids, Rewriter, frame_prefix
+
+
+def work(job: Job) -> Result:
+    reading = Reading(job.source, job.options.limits)
+    surveys: dict[int, Survey] = {}
+    pids = PidTable(job.pids or {})
+    next_id = job.index * IDS_PER_JOB
+    with _Spool(job.spool) as spool, registry.captures(reading) as captures:
+        for index, capture in enumerate(captures):
+            if job.placements is not None and index not in job.placements:
+                continue
+            first_id, placements = job.placements[index] if job.placements else (next_id, [])
+            document = capture.document(placements[0].scopes if placements else {})
+            shape = outline(document)
+            if not shape.events and not shape.metadata:
+                continue
+            survey = surveys[index] = _survey(document, shape, first_id)
+            if job.pids is not None and document.form != "merged":
+                placements = [Placement(pids.assign(survey.run, survey.host, survey.identities))]
+            if placements:
+                strays = _spool_events(job, document, shape, survey, placements, spool)
+                reading.warnings += shape.faults.describe(strays) if shape.faults else []
+            next_id += 3 * shape.events  # no event has more ids than this
+    warnings = reading.warnings + ([reading.ending] if reading.ending else [])
+    return Result(surveys, reading.log, reading.saves, warnings)
+
+
+def _survey(document: Document, shape: Outline, first_id: int) -> Survey:
+    return Survey(
+        document.origin.source,
+        document.origin.run or run_directory(document.origin.source),
+        shape.host,
+        document.form,
+        shape.fingerprint,
+        shape.identities,
+        shape.lanes,
+        shape.first,
+        shape.last,
+        shape.clock,
+        shape.fractional,
+        shape.kind,
+        shape.marks,
+        encode(shape.metadata),
+        {key: bytes(value) for key, value in document.header.items()},
+        first_id,
+    )
+
+
+def _spool_events(
+    job: Job,
+    document: Document,
+    shape: Outline,
+    survey: Survey,
+    placements: list[Placement],
+    spool: _Spool,
+) -> int:
+    """Fills in the survey's chunks. Returns the number of events that were set aside."""
+    ids, prefix = Ids(survey.first_id), frame_prefix(survey)
+    survey.chunks = [Chunk(placement, job.spool) for placement in placements]
+    rewriters = [Rewriter(chunk, shape, ids, prefix) for chunk in survey.chunks]
+    strays: list[Event] = []
+    keep = _filter(job)
+    for batch in document.batches():
+        events = [e for e in sound_events(batch, shape.faults, strays) if e.ph != "M" and e.ph]
+        whole = len(events) == shape.events
+        for rewriter, part in zip(rewriters, _partition(events, placements), strict=True):
+            chunk, kept = rewriter.chunk, keep(part)
+            chunk.filtered += max(len(part) - len(kept), 0)
+            if kept:
+                rewriter.rewrite(kept, whole)
+                chunk.segments.append(spool.write(msgspec.json.format(encode(kept), indent=-1)))
+    survey.strays = encode(strays)
+    return len(strays)
+
+
+def _filter(job: Job) -> Callable[[list[Event]], list[Event]]:
+    options = job.options
+    if not options.jq and not options.min_duration:
+        return lambda events: events
+    from .filters import apply_jq, drop_short
+
+    def keep(events: list[Event]) -> list[Event]:
+        events = drop_short(events, options.min_duration) if options.min_duration else events
+        return apply_jq(events, options.jq) if options.jq else events
+
+    return keep
+
+
+def _partition(events: list[Event], placements: list[Placement]) -> list[list[Event]]:
+    """The events that start within each placement. Placements come in time order."""
+    if len(placements) == 1 and placements[0].start is None and placements[0].end is None:
+        return [events]
+    starts = [float("-inf") if place.start is None else place.start for place in placements]
+    parts: list[list[Event]] = [[] for _ in placements]
+    for event in events:
+        time = to_ns(event.ts) if event.ts is not None else placements[0].start or 0
+        at = bisect_right(starts, time) - 1
+        end = placements[at].end
+        if at >= 0 and (end is None or time < end):
+            parts[at].append(event)
+    return parts
+
+
+class _Spool:
+    """A full disk is no fault of the input, so its errors must not look like one."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._stream: BinaryIO | None = None
+
+    def __enter__(self) -> _Spool:
+        return self
+
+    def write(self, array: bytes) -> tuple[int, int]:
+        """Appends an array's elements, and says where they lie."""
+        try:
+            self._stream = self._stream or open(self._path, "wb")  # noqa: SIM115
+            offset = self._stream.tell()
+            size = self._stream.write(memoryview(array)[1:-1])
+            self._stream.flush()
+        except OSError as error:
+            raise StepTimeError(f"the output cannot be written: {os_cause(error)}") from None
+        return offset, size
+
+    def __exit__(self, *exception: object) -> None:
+        if self._stream:
+            with suppress(OSError):  # `write` has reported it
+                self._stream.close()
