@@ -1,0 +1,1 @@
+"""From a log directory to runs and their tables: incrementally, and cached elsewhere."""

@@ -1,0 +1,74 @@
+"""The index on disk. Every entry can be made again, so all of it is always safe to delete."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import StepTimeError
+from ..formats.output import atomic
+
+_CHECKSUM = 4
+
+
+class Cache:
+    """Checksummed entries by name. What cannot be written to disk is held in memory."""
+
+    def __init__(self, directory: str | None = None) -> None:
+        directory = directory or os.environ.get("STEPTIME_CACHE")
+        if not directory:
+            from platformdirs import user_cache_dir
+
+            directory = user_cache_dir("tb-steptime")
+        # A directory of our own, since pruning deletes whatever is in it.
+        self.directory = Path(directory).expanduser() / "steptime-index"
+        megabytes = os.environ.get("STEPTIME_CACHE_MB", "4096")
+        if not megabytes.isdecimal():
+            raise StepTimeError(f"STEPTIME_CACHE_MB: {megabytes!r} is not a whole number")
+        self._limit = int(megabytes) << 20
+        self._unwritten: dict[str, bytes] = {}
+        self._written = 0
+
+    @property
+    def is_writable(self) -> bool:
+        """As far as has been tried."""
+        return not self._unwritten
+
+    def get(self, name: str) -> bytes | None:
+        try:
+            stored = (self.directory / name).read_bytes()
+        except OSError:
+            return self._unwritten.get(name)
+        with suppress(OSError):
+            os.utime(self.directory / name)  # for `prune`
+        data = stored[_CHECKSUM:]
+        return data if stored[:_CHECKSUM] == _checksum(data) else self._unwritten.get(name)
+
+    def put(self, name: str, data: bytes) -> None:
+        try:
+            self.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with atomic(str(self.directory / name)) as stream:
+                stream.writelines([_checksum(data), data])
+            self._written += len(data)
+        except (OSError, StepTimeError):
+            self._unwritten[name] = data
+
+    def prune(self) -> None:
+        """Deletes the entries that were used longest ago, down to the size limit."""
+        if not self._written:
+            return
+        self._written = 0
+        with suppress(OSError):  # another process may be pruning too
+            entries = [(entry.stat(), entry.path) for entry in os.scandir(self.directory)]
+            excess = sum(status.st_size for status, _ in entries) - self._limit
+            for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns):
+                if excess <= 0:
+                    break
+                os.remove(path)
+                excess -= status.st_size
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(_CHECKSUM, "little")

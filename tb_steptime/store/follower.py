@@ -1,0 +1,185 @@
+"""Keeping one run up to date with its files."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from ..formats import checkpoints
+from ..formats.files import File, shown
+from ..formats.listing import Listing
+from ..formats.reading import Source
+from ..model import records
+from ..model.clocks import SECOND, is_epoch
+from ..model.log import Log
+from ..model.saves import Save, find_saves
+from ..model.trace import Mark
+from .indexer import Indexer, StoredPart
+from .processes import SILENCE, find_processes
+from .run import Run
+from .traces import Traces, join_traces
+
+_STILL_WRITING = 10 * SECOND
+
+
+class Follower:
+    """One thread updates, while any may ask for the run as far as it has been read."""
+
+    def __init__(self, name: str, directory: str, indexer: Indexer) -> None:
+        self.name, self.directory, self._indexer = name, directory, indexer
+        self.listing = Listing()
+        self.version = 0
+        """Goes up with every change."""
+        self.progress: tuple[int, int] | None = None
+        self._parts: dict[str, list[StoredPart]] = {}
+        self._lock = threading.Lock()
+        self._run: tuple[int, Run] | None = None
+        self._traces: tuple[object, Traces] | None = None
+
+    def pending(self, listing: Listing) -> dict[Source, File]:
+        """Takes note of the run's files, and returns what must be read to be up to date."""
+        parts, sources = {}, {}
+        for file, form in listing.readable.items():
+            parts[file.path], unread = self._indexer.plan(
+                file, form, self._parts.get(file.path, [])
+            )
+            sources |= dict.fromkeys(unread, file)
+        with self._lock:
+            changed = parts != self._parts or _facts(listing) != _facts(self.listing)
+            self._parts, self.listing = parts, listing
+            self.version += changed or (self._run is not None and _depends_on_clock(self._run[1]))
+        return sources
+
+    def add(self, stored: StoredPart) -> None:
+        path = stored.part.source.path
+        with self._lock:
+            parts = sorted([*self._parts[path], stored], key=lambda one: one.part.source.start)
+            self._parts = self._parts | {path: parts}
+            self.version += 1
+
+    def run(self) -> Run:
+        with self._lock:
+            if self._run is None or self._run[0] != self.version:
+                self._run = self.version, self._assemble()
+            return self._run[1]
+
+    def _assemble(self) -> Run:
+        now = time.time_ns()
+        logs = []
+        for file, form in self.listing.readable.items():
+            if form == "event_file":
+                logs.append((file, log := Log()))
+                for stored in self._parts[file.path]:
+                    log.extend(stored.part.log)
+        logs = [(file, log) for file, log in logs if log.times]
+        parts = [stored for parts in self._parts.values() for stored in parts]
+        traces = self._join_traces(parts, [r for _, log in logs for r in log.records])
+        processes, steps, windows = find_processes(logs, traces.windows, now)
+        traced = windows.filter(windows["kind"].is_in(["save", "load"]))
+        saves = find_saves(
+            [(log, file.modified) for file, log in logs],
+            checkpoints.group(self.listing.checkpoint_files),
+            [Mark(*row, "capture") for row in traced["start", "end", "number", "kind"].iter_rows()],
+        )
+        saves += _merged_saves(parts, saves)
+        times = [time for process in processes for time in (process.start, process.end)]
+        times += [time for extent in traces.spans.extents for time in extent]
+        times += [t for s in saves if s.start for t in (s.start, s.start + (s.duration or 0))]
+        notices = [*self._notices(now), *([traces.notice] if traces.notice else [])]
+        notices += [
+            f"recorder: {notice.text}"
+            for process in processes
+            for notice in records.select(process.records, records.Notice)
+        ]
+        return Run(
+            name=self.name,
+            start=min(times, default=0),
+            end=max(times, default=0),
+            dated=is_epoch(min(times, default=0)),
+            processes=processes,
+            all_steps=steps,
+            windows=windows,
+            ops=traces.ops,
+            totals=traces.totals,
+            spans=traces.spans,
+            counters=traces.counters,
+            saves=saves,
+            notices=list(dict.fromkeys(notices)),
+            untimed=sum(stored.part.log.untimed for stored in parts),
+        )
+
+    def _join_traces(self, parts: list[StoredPart], known: list[records.Record]) -> Traces:
+        """The costly part of a run, which most additions to a live log leave as it is."""
+        key = [one for one in parts if one.part.captures], records.select(known, records.Layers)
+        if self._traces is None or self._traces[0] != key:
+            self._traces = key, join_traces(*key)
+        return self._traces[1]
+
+    def problems(self) -> list[tuple[str, str]]:
+        """The files that could not be read at all, and why."""
+        failed = [one.part for parts in self._parts.values() for one in parts if one.part.error]
+        listed = [(error.path, error.cause) for error in self.listing.errors]
+        return listed + [(part.source.path, part.error or "") for part in failed]
+
+    def _notices(self, now: int) -> Iterable[str]:
+        def name(path: str) -> str:
+            return shown(path.removeprefix(self.directory + "/"))
+
+        yield from (f"{name(path)}: skipped: {cause}" for path, cause in self.problems())
+        for path, parts in self._parts.items():
+            yield from (f"{name(path)}: {text}" for one in parts for text in one.part.warnings)
+            last = parts[-1].part if parts else None
+            writing = last and len(parts) > 1 and now - last.file_modified < _STILL_WRITING
+            if last and last.ending and not (writing and last.source.start):
+                yield f"{name(path)}: {last.ending}"
+
+
+def update(
+    followers: Sequence[tuple[Follower, Listing]],
+    indexer: Indexer,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> None:
+    """Reads what is new in the files of some runs."""
+    sources: dict[Source, File] = {}
+    owners: dict[str, list[Follower]] = defaultdict(list)
+    for follower, listing in followers:
+        pending = follower.pending(listing)
+        sources |= pending
+        for path in {source.path for source in pending}:
+            owners[path].append(follower)
+    done, total = 0, sum(source.end - source.start for source in sources)
+
+    def tell(progress: tuple[int, int] | None) -> None:
+        for follower, _ in followers:
+            follower.progress = progress
+        if progress and on_progress:
+            on_progress(*progress)
+
+    try:
+        tell((done, total) if sources else None)
+        for stored in indexer.read(sources):
+            source = stored.part.source
+            for follower in owners[source.path]:
+                follower.add(stored)
+            done += source.end - source.start
+            tell((done, total))
+    finally:
+        tell(None)
+
+
+def _facts(listing: Listing) -> object:
+    return listing.checkpoint_files, [str(error) for error in listing.errors]
+
+
+def _depends_on_clock(run: Run) -> bool:
+    """A live process that falls silent has died, though no file changes."""
+    return any(p.live and time.time_ns() - p.end > SILENCE for p in run.processes)
+
+
+def _merged_saves(parts: list[StoredPart], known: list[Save]) -> list[Save]:
+    """Those that only a merged trace still tells of."""
+    starts = {save.start for save in known}
+    notes = {note.start: note for stored in parts for note in stored.part.saves}
+    return [note.as_save() for start, note in sorted(notes.items()) if start not in starts]

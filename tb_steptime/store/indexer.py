@@ -1,0 +1,172 @@
+"""Bringing the parts of a run's files up to date, from the cache or by reading what is new."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+import msgspec
+import polars as pl
+from msgspec.structs import replace
+
+from ..errors import InputError, os_cause
+from ..formats import registry
+from ..formats.files import File
+from ..formats.reading import Limits, Source
+from ..model.trace import Op
+from ..workers import Workers, cores
+from .cache import Cache
+from .parts import Indexed, Part, index, tail_of
+
+_WORTH_PROCESSES = 16 << 20
+_WORTH_CACHING = 256 << 10  # a live log's small additions are quicker read again
+
+
+@cache
+def _code_version() -> str:
+    """Changes with the code that makes parts, so that no release trusts another's cache."""
+    package = Path(__file__).parent.parent
+    files = sorted(
+        p for name in ("model", "formats", "store") for p in package.glob(f"{name}/*.py")
+    )
+    return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=8).hexdigest()
+
+
+def _key(path: str, start: int) -> str:
+    name = f"{_code_version()} {path} {start}".encode(errors="surrogateescape")
+    return hashlib.blake2b(name, digest_size=16).hexdigest()
+
+
+class StoredPart:
+    """A part, with its tables loaded when they are first asked for."""
+
+    def __init__(self, part: Part, indexer: Indexer) -> None:
+        self.part, self._indexer = part, indexer
+
+    @property
+    def ops(self) -> list[Op]:
+        return self._indexer.ops_of(self.part)
+
+    def totals(self) -> pl.DataFrame:
+        return pl.read_parquet(io.BytesIO(self.part.totals))
+
+    @cached_property
+    def blocks(self) -> pl.DataFrame:
+        return pl.read_parquet(io.BytesIO(self.part.blocks))
+
+    def spans(self) -> pl.DataFrame:
+        return pl.read_parquet(io.BytesIO(self._indexer.entry(self.part, "spans")))
+
+
+class Indexer:
+    """Shared by all runs. With no `executor`, starts local processes where the work is worth it."""
+
+    def __init__(self, cache: Cache, limits: Limits, executor: Executor | None = None) -> None:
+        self.cache, self._limits, self._executor = cache, limits, executor
+        self._ops: dict[str, list[Op]] = {}
+
+    def ops_of(self, part: Part) -> list[Op]:
+        if part.ops_key not in self._ops:
+            ops = msgspec.msgpack.decode(self.entry(part, "ops"), type=list[Op])
+            self._ops[part.ops_key] = ops
+        return self._ops[part.ops_key]
+
+    def entry(self, part: Part, kind: str) -> bytes:
+        """A part's "ops" or "spans", made again if the cache has lost them."""
+        if data := self.cache.get(_entry_name(part, kind)):
+            return data
+        source = part.source
+        if part.resume is not None:  # the file may have grown since
+            source = replace(source, end=part.resume, final=False)
+        again = index(source, self._limits)
+        if again.part.captures != part.captures:
+            raise InputError(source.path, again.part.error or "changed while it was being read")
+        data = again.ops if kind == "ops" else again.spans
+        self.cache.put(_entry_name(part, kind), data)
+        return data
+
+    def plan(
+        self, file: File, form: str, known: list[StoredPart]
+    ) -> tuple[list[StoredPart], list[Source]]:
+        """The parts of a file that still hold, and the sources that remain to be read."""
+        if known and _is_current(known[-1].part, file):
+            return known, []
+        try:
+            parts = list(known) if known and _has_only_grown(known[-1].part, file) else []
+            while not parts or not _is_current(parts[-1].part, file):
+                start = parts[-1].part.resume if parts else 0
+                found = None if start is None else self._cached(file, start)
+                if found is None or (parts and parts[-1].part.source.start == start):
+                    break
+                parts.append(StoredPart(found, self))
+            if parts and _is_current(parts[-1].part, file):
+                return parts, []
+            if parts and parts[-1].part.resume == parts[-1].part.source.start:
+                parts.pop()  # it holds nothing, and its successor takes its place
+            start = parts[-1].part.resume or 0 if parts else 0
+            return parts, registry.split(file, form, start)
+        except OSError as error:
+            failed = Part(Source(file.path, form, 0, file.size), error=os_cause(error))
+            return [StoredPart(failed, self)], []
+
+    def _cached(self, file: File, start: int) -> Part | None:
+        data = self.cache.get(_key(file.path, start) + ".part")
+        part = msgspec.msgpack.decode(data, type=Part) if data else None
+        unchanged = part and (part.file_size, part.file_modified) == (file.size, file.modified)
+        return part if part and (unchanged or _has_only_grown(part, file)) else None
+
+    def read(self, sources: Mapping[Source, File]) -> Iterator[StoredPart]:
+        """Indexes sources, yielding parts as they are finished."""
+        size = sum(source.end - source.start for source in sources)
+        with ExitStack() as stack:
+            executor = self._executor
+            if executor is None and len(sources) > 1 and size > _WORTH_PROCESSES:
+                executor = stack.enter_context(Workers(min(cores(), len(sources), 8)))
+            results: Iterator[Callable[[], Indexed]]
+            if executor is None:
+                results = (partial(index, source, self._limits) for source in sources)
+            else:
+                futures = (executor.submit(index, source, self._limits) for source in sources)
+                results = (future.result for future in as_completed(futures))
+            for result in results:
+                indexed = result()
+                yield self._keep(indexed, sources[indexed.part.source])
+        self.cache.prune()
+
+    def _keep(self, indexed: Indexed, file: File) -> StoredPart:
+        part, source = indexed.part, indexed.part.source
+        part.file_size, part.file_modified = file.size, file.modified
+        if part.captures:
+            self.cache.put(_entry_name(part, "spans"), indexed.spans)
+            if part.ops_key not in self._ops:
+                self.cache.put(_entry_name(part, "ops"), indexed.ops)
+                self._ops[part.ops_key] = msgspec.msgpack.decode(indexed.ops, type=list[Op])
+        large = source.end - source.start > _WORTH_CACHING
+        # An error may pass: a limit can be raised, and a permission granted.
+        if not part.error and (part.captures or large or not source.start):
+            self.cache.put(_key(source.path, source.start) + ".part", msgspec.msgpack.encode(part))
+        return StoredPart(part, self)
+
+
+def _entry_name(part: Part, kind: str) -> str:
+    if kind == "ops":
+        return f"{part.ops_key}.ops"
+    return (
+        f"{_key(part.source.path, part.source.start)}-{part.file_size}-{part.file_modified}.spans"
+    )
+
+
+def _is_current(part: Part, file: File) -> bool:
+    """Whether a part is the last of the file as it is now."""
+    return part.source.final and (part.file_size, part.file_modified) == (file.size, file.modified)
+
+
+def _has_only_grown(part: Part, file: File) -> bool:
+    if part.resume is None or file.size <= part.file_size:
+        return False
+    return tail_of(file.path, part.resume) == part.tail

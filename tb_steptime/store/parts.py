@@ -1,0 +1,211 @@
+"""Indexing one source into a part. A pure function, so that any executor can run it."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec import Struct, field
+
+from ..errors import InputError
+from ..formats import registry
+from ..formats.content import GZIP
+from ..formats.files import open_binary
+from ..formats.reading import Limits, Reading, Source
+from ..model.accounting import Account, Window, account, fingerprint_of
+from ..model.identity import Fingerprint
+from ..model.intervals import depths
+from ..model.log import Log
+from ..model.roles import Role
+from ..model.saves import SaveNote
+from ..model.trace import Counter, Lane, Op, Origin, Trace
+from .blocks import coarsen
+
+_COUNTER_POINTS = 400
+
+
+class CaptureInfo(Struct):
+    """Times are on the capture's own clock."""
+
+    origin: Origin
+    form: str
+    fingerprint: Fingerprint
+    first: int
+    last: int
+    spans: int
+    windows: list[Window]
+    counters: list[Counter]
+
+
+class Part(Struct):
+    """What a source holds. Its tables number ops, lanes and windows within the part."""
+
+    source: Source
+    captures: list[CaptureInfo] = field(default_factory=list)
+    lanes: list[tuple[str, Lane]] = field(default_factory=list)
+    """Each with its host."""
+    ops_key: str = ""
+    """Names the list of ops, which is stored once for all parts that have the same."""
+    totals: bytes = b""
+    blocks: bytes = b""
+    log: Log = field(default_factory=Log)
+    saves: list[SaveNote] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    ending: str | None = None
+    resume: int | None = None
+    tail: bytes = b""
+    """The bytes before `resume`: while they stand, the file has only grown."""
+    file_size: int = 0
+    file_modified: int = 0
+
+
+class Indexed(Struct):
+    part: Part
+    ops: bytes = b""
+    spans: bytes = b""
+
+
+def index(source: Source, limits: Limits) -> Indexed:
+    reading = Reading(source, limits)
+    builder = _Builder(Part(source))
+    try:
+        with registry.captures(reading) as captures:
+            for capture in captures:
+                trace, form = capture.trace(), capture.form
+                del capture  # and with it the parsed file
+                if len(trace.op):
+                    builder.add(trace, form)
+            resume, tail = _resume_point(reading)
+    except InputError as error:
+        return Indexed(Part(source, error=error.cause))
+    part = builder.part
+    part.log, part.saves, part.warnings = reading.log, reading.saves, reading.warnings
+    part.ending, part.resume, part.tail = reading.ending, resume, tail
+    return builder.finish()
+
+
+def tail_of(path: str, offset: int) -> bytes:
+    with open_binary(path) as stream:
+        stream.seek(max(offset - 32, 0))
+        return stream.read(min(offset, 32))
+
+
+def _resume_point(reading: Reading) -> tuple[int | None, bytes]:
+    path = reading.source.path
+    if reading.resume is None or tail_of(path, len(GZIP)) == GZIP:
+        return None, b""
+    return reading.resume, tail_of(path, reading.resume)
+
+
+class _Builder:
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self._ops: dict[Op, int] = {}
+        self._lanes: dict[tuple[str, Lane], int] = {}
+        self._windows = 0
+        self._spans: list[pl.DataFrame] = []
+        self._totals: list[pl.DataFrame] = []
+        self._blocks: list[pl.DataFrame] = []
+        self._rows = 0
+
+    def add(self, trace: Trace, form: str) -> None:
+        fingerprint = fingerprint_of(trace, form == "xplane")
+        first, last = int(trace.start.min()), int(trace.end.max())
+        accounts = account(trace)
+        if not len(trace.op):
+            return
+        first = min(first, accounts.windows[0].mark.start)
+        last = max(last, accounts.windows[-1].mark.end)
+        counters = [_thinned(counter) for counter in trace.counters]
+        self.part.captures.append(
+            CaptureInfo(
+                trace.origin,
+                form,
+                fingerprint,
+                first,
+                last,
+                len(trace.op),
+                accounts.windows,
+                counters,
+            )
+        )
+        ops = np.array([self._ops.setdefault(op, len(self._ops)) for op in trace.ops], np.uint32)
+        host = trace.origin.host
+        lanes = [self._lanes.setdefault((host, lane), len(self._lanes)) for lane in trace.lanes]
+        shown = accounts.role != Role.REPEAT
+        depth = np.zeros(len(shown), dtype=np.uint16)
+        nesting = depths(trace.lane[shown], trace.start[shown], trace.end[shown])
+        depth[shown] = np.minimum(nesting, 1000)
+        spans = pl.DataFrame(
+            {
+                "window": (accounts.window + self._windows).astype(np.uint32),
+                "lane": np.array(lanes, dtype=np.uint32)[trace.lane],
+                "op": ops[trace.op],
+                "role": accounts.role.astype(np.uint8),
+                "depth": depth,
+                "start": trace.start,
+                "duration": trace.duration,
+                "bytes": trace.bytes,
+            }
+        )
+        self._spans.append(spans)
+        self._totals.append(self._total(spans, accounts, ops))
+        self._blocks.append(coarsen(spans.with_row_index("row", self._rows)))
+        self._rows += len(spans)
+        self._windows += len(accounts.windows)
+
+    def _total(self, spans: pl.DataFrame, accounts: Account, ops: np.ndarray) -> pl.DataFrame:
+        """One row for each window, op and role that counts for something."""
+        totals = (
+            spans.lazy()
+            .with_columns(wall=pl.Series(accounts.wall))
+            .filter(pl.col("role") != Role.OTHER, pl.col("role") != Role.REPEAT)
+            .select("window", "op", "role", "duration", "wall", "bytes", count=pl.lit(1, pl.UInt32))
+        )
+        window, op, size = accounts.allocations
+        allocations = pl.LazyFrame({"window": window + self._windows, "op": ops[op], "bytes": size})
+        allocations = allocations.with_columns(
+            pl.col("window").cast(pl.UInt32), role=pl.lit(Role.OP.value, pl.UInt8)
+        )
+        both = pl.concat([totals, allocations], how="diagonal")
+        return both.group_by("window", "op", "role").sum().collect()
+
+    def finish(self) -> Indexed:
+        part = self.part
+        if not part.captures:
+            return Indexed(part)
+        # In a canonical order, every step of one model has the same list of ops.
+        encoded = [msgspec.msgpack.encode(op) for op in self._ops]
+        order = sorted(range(len(encoded)), key=encoded.__getitem__)
+        rank = pl.Series(np.argsort(order).astype(np.uint32))
+        ops = msgspec.msgpack.encode([msgspec.Raw(encoded[index]) for index in order])
+
+        def table(frames: list[pl.DataFrame]) -> pl.DataFrame:
+            frame = pl.concat(frames)
+            return frame.with_columns(op=rank.gather(frame["op"]))
+
+        part.lanes = list(self._lanes)
+        part.ops_key = hashlib.blake2b(ops, digest_size=16).hexdigest()
+        part.totals = _parquet(table(self._totals).sort("window", "op", "role"))
+        part.blocks = _parquet(table(self._blocks))
+        return Indexed(part, ops, _parquet(table(self._spans)))
+
+
+def _parquet(frame: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="lz4", statistics=False)
+    return buffer.getvalue()
+
+
+def _thinned(counter: Counter) -> Counter:
+    """The peak of each stretch of points."""
+    order = np.argsort(counter.time, kind="stable")
+    stretches = np.array_split(order, min(len(order), _COUNTER_POINTS))
+    peaks = [max(stretch.tolist(), key=counter.bytes.__getitem__) for stretch in stretches]
+    return Counter(
+        counter.name, [counter.time[i] for i in peaks], [counter.bytes[i] for i in peaks]
+    )

@@ -1,0 +1,241 @@
+"""A run's processes and their steps, from the recorder, from plain logs, or from traces alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+
+import polars as pl
+
+from ..formats.files import File
+from ..model import records
+from ..model.clocks import SECOND
+from ..model.log import Log
+from ..model.pace import find_pace, step_numbers
+from ..model.runs import host_in_name, is_evaluation
+from .run import STEP_SCHEMA, WINDOW_SCHEMA, Process
+
+_SLACK = SECOND  # a trace is written after its step, and the first may precede every summary
+_FIRST_NUMBER = {"capture": 1, "marker": 0, "call": -1}
+SILENCE = 30 * SECOND  # the recorder writes every few seconds for as long as it lives
+
+
+def find_processes(
+    logs: Sequence[tuple[File, Log]], windows: pl.DataFrame, now: int
+) -> tuple[list[Process], pl.DataFrame, pl.DataFrame]:
+    """The processes (indexed like `logs`, with more after), their steps, and the traced steps."""
+    found = [
+        _recorded(index, log, now) if log.records else _plain(index, file, log)
+        for index, (file, log) in enumerate(logs)
+    ]
+    processes = [process for process, _ in found]
+    recorded = [process for process in processes if process.basis == "recorded"]
+    steps = {
+        process.index: frame
+        for process, frame in found
+        if len(frame)
+        and (process.basis == "recorded" or not any(_overlap(process, r) for r in recorded))
+    }
+    windows = _assign(windows, processes, steps, [file.path for file, _ in logs])
+    matched = []
+    for process in processes:
+        mine = windows.filter(pl.col("process") == process.index)
+        if len(mine):
+            process.start = min(process.start, mine["start"][0])
+            process.end = max(process.end, *mine["end"])
+        if process.basis == "recorded" and process.index in steps:
+            mine = _match_recorded(mine, steps[process.index])
+        elif len(mine):
+            mine, steps[process.index] = _match_plain(process, mine, steps.get(process.index))
+        matched.append(
+            mine.match_to_schema(WINDOW_SCHEMA, missing_columns="insert", extra_columns="ignore")
+        )
+    _choose_main(processes, steps)
+    return (
+        processes,
+        pl.concat([STEP_SCHEMA.to_frame(), *steps.values()]).sort("start", maintain_order=True),
+        pl.concat([WINDOW_SCHEMA.to_frame(), *matched]).sort("start"),
+    )
+
+
+def _overlap(a: Process, b: Process) -> bool:
+    return a.start < b.end and b.start < a.end
+
+
+def _recorded(index: int, log: Log, now: int) -> tuple[Process, pl.DataFrame]:
+    batches = records.select(log.records, records.Steps)
+
+    def column(name: str, dtype: type[pl.DataType]) -> pl.Series:
+        values = list(chain.from_iterable(getattr(batch, name) for batch in batches))
+        return pl.Series(name, values, dtype, strict=False)
+
+    frame = pl.DataFrame(
+        [
+            *(column(name, pl.String) for name in ("kind", "name")),
+            *(
+                column(name, pl.Int64)
+                for name in ("number", "count", "start", "duration_ns", "traced")
+            ),
+        ]
+    ).drop_nulls()
+    steps = frame.sort("start").select(
+        pl.lit(index, pl.UInt32).alias("process"),
+        "kind",
+        "name",
+        "number",
+        pl.col("count").clip(lower_bound=1),
+        "start",
+        duration="duration_ns",
+        traced=pl.col("traced") > 0,
+        warmup=pl.col("kind").is_first_distinct(),
+    )
+    born = next(iter(records.select(log.records, records.Process)), None)
+    names = [task.task for task in reversed(records.select(log.records, records.Task))]
+    names += [born.task, born.host] if born else []
+    ended = records.select(log.records, records.End)
+    times = [*log.times[:1], *log.times[-1:], *([born.start] if born else [])]
+    times += [steps["start"][0], steps["start"][-1] + steps["duration"][-1]] if len(steps) else []
+    process = Process(
+        index=index,
+        host=next(filter(None, names), ""),
+        start=min(times, default=0),
+        end=max(times, default=0),
+        basis="recorded",
+        records=[record for record in log.records if not isinstance(record, records.Steps)],
+    )
+    process.live = not ended and now - process.end < SILENCE
+    return process, steps if len(frame) else STEP_SCHEMA.to_frame()
+
+
+def _plain(index: int, file: File, log: Log) -> tuple[Process, pl.DataFrame]:
+    process = Process(
+        index=index,
+        host=host_in_name(file.path),
+        start=min(log.times, default=0),
+        end=max(log.times, default=0),
+        basis="traced",
+    )
+    pace = None if is_evaluation(file.path) else find_pace(log.series)
+    if pace is None:
+        return process, STEP_SCHEMA.to_frame()
+    process.basis, process.tag, process.whole = pace.basis, pace.tag, pace.whole
+    process.numbers = step_numbers(log, pace)
+    frame = pl.DataFrame(
+        {name: getattr(pace, name) for name in ("last", "count", "end", "duration")}
+    )
+    number, duration = pl.col("last") - pl.col("count") + 1, pl.col("duration") * pl.col("count")
+    steps = frame.select(
+        process=pl.lit(index, pl.UInt32),
+        kind=pl.lit("train"),
+        name=pl.lit(pace.tag),
+        number=number,
+        count="count",
+        start=(pl.col("end") - duration).clip(lower_bound=process.start),
+        duration=duration,
+        traced=False,
+        warmup=(pl.col("count") == 1) & (number == process.numbers.start),
+    )
+    return process, steps
+
+
+def _assign(
+    windows: pl.DataFrame,
+    processes: list[Process],
+    steps: dict[int, pl.DataFrame],
+    paths: list[str],
+) -> pl.DataFrame:
+    """Gives each traced step its process, adding one for each host whose traces have no log."""
+    candidates = sorted(
+        (process for process in processes if process.index in steps),
+        key=lambda process: process.basis != "recorded",
+    )
+    loose: dict[tuple[str, str], Process] = {}
+    owners = []
+    for start, end, host, source in windows.select("start", "end", "host", "source").iter_rows():
+        near = [p for p in candidates if p.start - _SLACK <= end and start <= p.end + _SLACK]
+        near.sort(
+            key=lambda p: (
+                not p.start <= end or not start <= p.end,
+                paths[p.index] != source and not _profiled(p, source),
+                p.host != host,
+            )
+        )
+        key = host, source if source in paths else ""
+        if not near and key not in loose:
+            loose[key] = Process(
+                index=len(processes), host=host, start=start, end=end, basis="traced"
+            )
+            processes.append(loose[key])
+        owners.append((near[0] if near else loose[key]).index)
+    return windows.with_columns(process=pl.Series(owners, dtype=pl.UInt32))
+
+
+def _profiled(process: Process, source: str) -> bool:
+    profiles = records.select(process.records, records.Profiled)
+    return any(source.rpartition("/")[0].endswith(profile.path) for profile in profiles)
+
+
+def _match_recorded(windows: pl.DataFrame, steps: pl.DataFrame) -> pl.DataFrame:
+    """A trace takes the kind and number of the step that it overlaps."""
+    known = steps.select(
+        began="start",
+        ended=pl.col("start") + pl.col("duration"),
+        its_kind="kind",
+        its_number="number",
+        its_warmup="warmup",
+    )
+    middle = pl.col("start") + (pl.col("end") - pl.col("start")) // 2
+    joined = windows.with_columns(middle=middle).sort("middle")
+    joined = joined.join_asof(known, left_on="middle", right_on="began")
+    inside = (pl.col("middle") <= pl.col("ended")).fill_null(False)
+    return joined.with_columns(
+        kind=pl.when(inside).then("its_kind").otherwise("kind"),
+        number=pl.when(inside).then("its_number").otherwise("number"),
+        warmup=inside & pl.col("its_warmup"),
+    )
+
+
+def _match_plain(
+    process: Process, windows: pl.DataFrame, steps: pl.DataFrame | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Marks the warm-up and the traced steps. Without step times, the traces are the steps."""
+    number = pl.col("number")
+    if steps is None:
+        # The series starts with the process if its first trace has a first step's number.
+        from_start = number.min() <= pl.col("basis").replace_strict(_FIRST_NUMBER)
+        windows = windows.with_columns(warmup=pl.col("kind").is_first_distinct() & from_start)
+        steps = windows.select(
+            "process",
+            "kind",
+            name=pl.lit(""),
+            number="number",
+            count=pl.lit(1, pl.Int64),
+            start="start",
+            duration=pl.col("end") - pl.col("start"),
+            traced=True,
+            warmup="warmup",
+        )
+        return windows, steps
+    windows = windows.with_columns(warmup=number <= process.numbers.start)
+    kinds = windows["kind"].unique()
+    kind = "train" if "train" in kinds or process.tag.startswith("global_step") else kinds.sort()[0]
+    main = windows.filter(pl.col("kind") == kind)["number"]
+    if len(main):
+        process.numbers = range(process.numbers.start, max(process.numbers.stop, max(main) + 1))
+    traced = (pl.col("count") == 1) & number.is_in(main.implode())
+    return windows, steps.with_columns(kind=pl.lit(kind), traced=traced)
+
+
+def _choose_main(processes: list[Process], steps: dict[int, pl.DataFrame]) -> None:
+    """Of processes that ran side by side, the one that trained most stands for the run."""
+
+    def rank(process: Process) -> tuple[bool, bool, int, str]:
+        frame = steps.get(process.index, STEP_SCHEMA.to_frame())
+        trained = int(frame.filter(pl.col("kind") == "train")["count"].sum())
+        return process.basis != "recorded", process.basis == "traced", -trained, process.host
+
+    main: list[Process] = []
+    for process in sorted(processes, key=lambda p: (p.index not in steps, *rank(p))):
+        useful = process.index in steps or process.basis == "recorded"
+        process.main = useful and not any(_overlap(process, other) for other in main)
+        main += [process] if process.main else []

@@ -1,0 +1,138 @@
+"""A run's spans, which stay on disk: any stretch of them, as finely as is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from ..model.roles import Role
+from ..model.trace import Lane
+from .indexer import StoredPart
+
+EXACT_UP_TO = 300_000
+"""A stretch with more spans than this is answered from blocks."""
+_HELD = 2_500_000  # spans to keep in memory
+_ROW_BITS = 28
+_SCHEMA = pl.Schema(
+    {
+        "id": pl.Int64(),
+        "window": pl.UInt32(),
+        "lane": pl.UInt32(),
+        "op": pl.UInt32(),
+        "role": pl.UInt8(),
+        "depth": pl.UInt16(),
+        "start": pl.Int64(),
+        "duration": pl.Int64(),
+        "count": pl.UInt32(),
+    }
+)
+
+
+class Placed(NamedTuple):
+    """A part within a run. The series map the part's own numbers to the run's."""
+
+    stored: StoredPart
+    ops: pl.Series
+    windows: pl.Series
+    """Null for those of a capture that the run has from another file."""
+    offsets: pl.Series
+    """For each of its windows: from the capture's clock to the run's."""
+    lanes: pl.Series
+    extents: list[tuple[int, int]]
+    """Of its captures."""
+
+    @property
+    def first(self) -> int:
+        return min(first for first, _ in self.extents)
+
+    @property
+    def last(self) -> int:
+        return max(last for _, last in self.extents)
+
+    def translate(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Any of the part's tables, in the run's numbers and on its clock."""
+        columns = {
+            "op": self.ops.gather(table["op"]),
+            "window": self.windows.gather(table["window"]),
+        }
+        if "start" in table.columns:
+            columns["start"] = table["start"] + self.offsets.gather(table["window"])
+            columns["lane"] = self.lanes.gather(table["lane"])
+        table = table.with_columns(**columns)
+        return table.drop_nulls("window") if self.windows.null_count() else table
+
+
+class Spans:
+    def __init__(self, parts: list[Placed], lanes: list[Lane]) -> None:
+        self._parts, self.lanes = parts, lanes
+        self.extents = [extent for part in parts for extent in part.extents]
+        self._bounds = [(part.first, part.last) for part in parts]
+        sizes = [sum(capture.spans for capture in part.stored.part.captures) for part in parts]
+        self._load = lru_cache(maxsize=max(2, _HELD // max(sizes, default=1)))(self._read)
+
+    def _read(self, index: int) -> pl.DataFrame:
+        table = self._parts[index].stored.spans().with_row_index("row")
+        return self._place(index, table.with_columns(count=pl.lit(1, pl.UInt32)), "bytes")
+
+    def _place(self, index: int, table: pl.DataFrame, *more: str) -> pl.DataFrame:
+        table = table.with_columns(id=table["row"].cast(pl.Int64) + (index << _ROW_BITS))
+        return self._parts[index].translate(table).select(*_SCHEMA, *more)
+
+    @cached_property
+    def blocks(self) -> pl.DataFrame:
+        """The whole run, coarsely."""
+        tables = [self._place(i, part.stored.blocks) for i, part in enumerate(self._parts)]
+        return pl.concat([_SCHEMA.to_frame(), *tables], rechunk=True)
+
+    def exactly(self, start: int, end: int) -> Iterator[pl.DataFrame]:
+        """Every span that touches a stretch, repeats included, a part at a time."""
+        for index, (first, last) in enumerate(self._bounds):
+            if first <= end and last >= start:
+                yield _touching(self._load(index), start, end)
+
+    def of_windows(self, windows: pl.Series) -> Iterator[pl.DataFrame]:
+        """The spans of some traced steps, a part at a time."""
+        wanted = windows.implode()
+        for index, part in enumerate(self._parts):
+            if part.windows.is_in(wanted).any():
+                yield self._load(index).filter(pl.col("window").is_in(wanted))
+
+    def everything(self) -> pl.DataFrame:
+        empty = _SCHEMA.to_frame().with_columns(bytes=pl.lit(0, pl.Int64))
+        return pl.concat([empty, *map(self._read, range(len(self._parts)))])
+
+    def visible(self, start: int, end: int) -> tuple[pl.DataFrame, bool]:
+        """The spans to draw in a stretch, and whether they are exact and not blocks."""
+        blocks = _touching(self.blocks, start, end)
+        if blocks["count"].sum() > EXACT_UP_TO:
+            return blocks, False
+        tables = [table.select(*_SCHEMA) for table in self.exactly(start, end)]
+        spans = pl.concat([_SCHEMA.to_frame(), *tables])
+        return spans.filter(pl.col("role") != Role.REPEAT), True
+
+    def around(self, span_id: int) -> pl.DataFrame | None:
+        """The spans of the traced step that holds a span."""
+        if not 0 <= span_id >> _ROW_BITS < len(self._parts):
+            return None
+        table = self._load(span_id >> _ROW_BITS)
+        window = table.filter(pl.col("id") == span_id)["window"]
+        return table.filter(pl.col("window") == window[0]) if len(window) else None
+
+    def of_ops(self, ops: pl.Series, start: int, backwards: bool) -> Iterator[pl.DataFrame]:
+        """The spans of some ops, a part at a time, from a time onwards or backwards."""
+        wanted = ops.implode()
+        order = sorted(range(len(self._parts)), key=lambda index: self._parts[index].first)
+        for index in reversed(order) if backwards else order:
+            part = self._parts[index]
+            ahead = part.first <= start if backwards else part.last >= start
+            if ahead and part.ops.is_in(wanted).any():
+                yield self._load(index).filter(
+                    pl.col("op").is_in(wanted), pl.col("role") != Role.REPEAT
+                )
+
+
+def _touching(spans: pl.DataFrame, start: int, end: int) -> pl.DataFrame:
+    return spans.filter(pl.col("start") <= end, pl.col("start") + pl.col("duration") >= start)

@@ -1,0 +1,163 @@
+"""Joining a run's captures: each once, on one clock, with their ops attributed to layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from ..formats.events import FORMS
+from ..model import clocks
+from ..model.identity import find_twins
+from ..model.layers import LayerMap
+from ..model.ops import category_of
+from ..model.records import Layers, Record, known_scopes, select
+from ..model.runs import is_cluster_device, resolve_hosts
+from ..model.steps import number_marks
+from ..model.trace import Counter, Lane, Op
+from .indexer import StoredPart
+from .run import WINDOW_SCHEMA
+from .spans import Placed, Spans
+
+_TOTALS = pl.Schema(
+    {
+        "window": pl.UInt32(),
+        "op": pl.UInt32(),
+        "role": pl.UInt8(),
+        "duration": pl.Int64(),
+        "wall": pl.Float64(),
+        "bytes": pl.Int64(),
+        "count": pl.UInt32(),
+    }
+)
+
+
+class Traces(NamedTuple):
+    windows: pl.DataFrame
+    """With `host` and `source` in place of `process` and `warmup`."""
+    ops: pl.DataFrame
+    totals: pl.DataFrame
+    spans: Spans
+    counters: list[Counter]
+    notice: str | None
+
+
+def join_traces(parts: Sequence[StoredPart], records: Sequence[Record]) -> Traces:
+    """`parts` are those that hold captures; `records` tell the model's real layers."""
+    found = [capture for stored in parts for capture in stored.part.captures]
+    twins = find_twins([c.fingerprint for c in found], [FORMS.index(c.form) for c in found])
+    # The pieces that `--align overlay` cut from one capture are no repeats of each other.
+    used = [
+        index
+        for index, capture in enumerate(found)
+        if index not in twins
+        or (
+            found[twins[index]].form == "merged"
+            and capture.windows[0].mark.number != found[twins[index]].windows[0].mark.number
+        )
+    ]
+    kept = [found[index] for index in used]
+    hosts = resolve_hosts([("", capture.origin.host) for capture in kept])
+    extents = [
+        clocks.Extent(c.first + c.origin.clock, c.last + c.origin.clock, c.origin.source, "", host)
+        for c, host in zip(kept, hosts, strict=True)
+    ]
+    shifts, notice = clocks.lay_out(extents)
+    starts = [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)]
+    marks = number_marks(hosts, [[window.mark for window in c.windows] for c in kept], starts)
+
+    rows: list[tuple[object, ...]] = []
+    counters: dict[str, Counter] = {}
+    place_of: dict[int, tuple[int, int]] = {}  # its first window and its offset
+    for at in sorted(range(len(kept)), key=starts.__getitem__):
+        capture, offset = kept[at], kept[at].origin.clock + shifts[at]
+        place_of[id(capture)] = len(rows), offset
+        for window, mark in zip(capture.windows, marks[at], strict=True):
+            times = mark.start + offset, mark.end + offset
+            facts = mark.basis, window.input_after, window.device_busy, window.retraced
+            origin = hosts[at], capture.origin.source
+            rows.append((len(rows), mark.kind, mark.number, *times, *facts, *origin))
+        for counter in capture.counters:
+            joined = counters.setdefault(counter.name, Counter(counter.name, [], []))
+            joined.time.extend(time + offset for time in counter.time)
+            joined.bytes.extend(counter.bytes)
+    schema = {k: v for k, v in WINDOW_SCHEMA.items() if k not in ("process", "warmup")}
+    schema |= {"host": pl.String(), "source": pl.String()}
+
+    ops: dict[Op, int] = {}
+    lanes: dict[Lane, int] = {}
+    placed = _place(parts, place_of, ops, lanes, several_hosts=len(set(hosts)) > 1)
+    totals = [part.translate(part.stored.totals()) for part in placed]
+    return Traces(
+        pl.DataFrame(rows, schema, orient="row").sort("start"),
+        _describe_ops(list(ops), records),
+        pl.concat([_TOTALS.to_frame(), *totals], rechunk=True),
+        Spans(placed, list(lanes)),
+        list(counters.values()),
+        notice,
+    )
+
+
+def _place(
+    parts: Sequence[StoredPart],
+    place_of: dict[int, tuple[int, int]],
+    ops: dict[Op, int],
+    lanes: dict[Lane, int],
+    several_hosts: bool,
+) -> list[Placed]:
+    op_numbers: dict[str, pl.Series] = {}
+    placed = []
+    for stored in parts:
+        part = stored.part
+        windows: list[int | None] = []
+        offsets, bounds = [], []
+        for capture in part.captures:
+            first, offset = place_of.get(id(capture), (None, 0))
+            windows += [None if first is None else first + i for i in range(len(capture.windows))]
+            offsets += [offset] * len(capture.windows)
+            if first is not None:
+                bounds.append((capture.first + offset, capture.last + offset))
+        if not bounds:
+            continue
+        if part.ops_key not in op_numbers:
+            numbers = [ops.setdefault(op, len(ops)) for op in stored.ops]
+            op_numbers[part.ops_key] = pl.Series(numbers, dtype=pl.UInt32)
+        labelled = [
+            Lane(f"{lane.device} [{host}]", lane.thread)
+            if several_hosts and host and not is_cluster_device(lane.device)
+            else lane
+            for host, lane in part.lanes
+        ]
+        placed.append(
+            Placed(
+                stored,
+                op_numbers[part.ops_key],
+                pl.Series(windows, dtype=pl.UInt32),
+                pl.Series(offsets, dtype=pl.Int64),
+                pl.Series([lanes.setdefault(one, len(lanes)) for one in labelled], dtype=pl.UInt32),
+                bounds,
+            )
+        )
+    return placed
+
+
+def _describe_ops(ops: list[Op], records: Sequence[Record]) -> pl.DataFrame:
+    layers = LayerMap(ops, known_scopes(records))
+    classes = {one.path: one.class_name for r in select(records, Layers) for one in r.layers}
+    attributed = [layers.attribute(op) for op in ops]
+    text = pl.String()
+    return pl.DataFrame(
+        [
+            pl.Series("name", [op.name for op in ops], text),
+            pl.Series("type", [op.type for op in ops], text),
+            pl.Series("layer", [layer for layer, _ in attributed], text),
+            pl.Series("phase", [phase.value for _, phase in attributed], pl.UInt8),
+            pl.Series("category", [category_of(op.type) for op in ops], text),
+            pl.Series("class", [classes.get(layer) for layer, _ in attributed], text),
+            pl.Series("inferred", [op.inferred for op in ops], pl.Boolean),
+            pl.Series("stage", [op.stage for op in ops], text),
+            pl.Series("inputs", ["\n".join(op.inputs) for op in ops], text),
+            pl.Series("shapes", [op.shapes for op in ops], text),
+        ]
+    )
