@@ -1,0 +1,151 @@
+"""Where the run's wall clock went. Every instant goes to the first claim on it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from ..model import records
+from ..model.intervals import Ints, covered, union
+from ..store.run import Run
+from .steps import END, intervals, overhead_intervals, save_intervals, typical_step
+from .waiting import step_waits
+
+Basis = Literal["measured", "extrapolated", "bounded", "estimated"]
+LABELS = {
+    "startup": "Start-up and compile",
+    "compute": "Compute",
+    "input": "Input wait",
+    "saves": "Saves and loads",
+    "evaluation": "Evaluation and other calls",
+    "python": "Python between steps",
+    "recorder": "The recorder",
+    "unknown": "Not in the logs",
+}
+
+
+class Part(Struct, frozen=True):
+    id: str
+    label: str
+    seconds: float
+    basis: Basis
+
+
+class Budget(Struct, frozen=True):
+    total_s: float
+    parts: list[Part]
+
+    def seconds(self, part_id: str) -> float:
+        return sum(part.seconds for part in self.parts if part.id == part_id)
+
+
+class _Clock:
+    """The run's time, as it is handed out."""
+
+    def __init__(self, run: Run) -> None:
+        self._bounds = run.start, run.end
+        self._start = self._end = np.zeros(0, dtype=np.int64)
+
+    def free(self, start: Ints, end: Ints) -> Ints:
+        """How much of each stretch is unclaimed."""
+        start, end = np.clip(start, *self._bounds), np.clip(end, *self._bounds)
+        return end - start - covered(start, end, self._start, self._end)
+
+    def claim(self, start: Ints, end: Ints) -> float:
+        start, end = union(np.clip(start, *self._bounds), np.clip(end, *self._bounds))
+        gained = self.free(start, end).sum()
+        both = np.concatenate([self._start, start]), np.concatenate([self._end, end])
+        self._start, self._end = union(*both)
+        return float(gained)
+
+
+def _spans(steps: pl.DataFrame) -> tuple[Ints, Ints]:
+    return steps["start"].to_numpy(), steps.select(END).to_series().to_numpy()
+
+
+def budget(run: Run) -> Budget:
+    return run.remember("budget", lambda: _budget(run))
+
+
+def _budget(run: Run) -> Budget:
+    clock, spent = _Clock(run), dict.fromkeys(LABELS, 0.0)
+    spent["saves"] = clock.claim(*save_intervals(run))
+    spent["recorder"] = clock.claim(*overhead_intervals(run))
+    compiles = [(record.start, record.duration_ns) for record in run.records(records.Compile)]
+    spent["startup"] = clock.claim(*_before_first_steps(run)) + clock.claim(*intervals(compiles))
+
+    # Of a main step, what exceeds the usual is warm-up or the price of tracing.
+    steps, usual = step_waits(run), typical_step(run)
+    free = clock.free(*_spans(steps))
+    total = clock.claim(*_spans(steps))
+    excess = np.maximum(free - usual * steps["count"].to_numpy(), 0)
+    warmup = steps["warmup"].to_numpy()
+    slowed = steps["traced"].to_numpy() & ~warmup & run.recorded
+    waits = np.minimum(steps["wait"].to_numpy(), free - excess * warmup)
+    tracing = np.minimum(excess, np.minimum(_tracing_cost(steps), free - waits))
+    shares = {
+        "startup": excess[warmup].sum(),
+        "input": waits.sum(),
+        "recorder": tracing[slowed].sum(),
+    }
+    scale = total / max(free.sum(), 1)  # below 1 only where a log's rows overlap
+    for part, share in shares.items():
+        spent[part] += share * scale
+    spent["compute"] = total - sum(shares.values()) * scale
+
+    others = run.steps.filter(pl.col("kind") != (run.kind or ""))
+    for part, kinds in (("input", ["input"]), ("startup", ["init"])):
+        spent[part] += clock.claim(*_spans(others.filter(pl.col("kind").is_in(kinds))))
+    spent["evaluation"] = clock.claim(*_spans(others))
+    timed = [p for p in run.main_processes if p.basis == "recorded"]
+    spent["python"] = clock.claim(*intervals([(p.start, p.end - p.start) for p in timed]))
+    spent["unknown"] = clock.claim(*intervals([(run.start, run.end - run.start)]))
+    if run.kind == "input":
+        spent["input"], spent["compute"] = spent["input"] + spent["compute"], 0
+    parts = [
+        Part(part, _label(run, part), float(ns) / 1e9, _basis(run, part, bool(shares["input"])))
+        for part, ns in spent.items()
+        if ns > 0
+    ]
+    return Budget((run.end - run.start) / 1e9, parts)
+
+
+def _tracing_cost(steps: pl.DataFrame) -> Ints:
+    """How much longer each step took than the untraced ones around it."""
+    untraced = pl.when(~pl.col("traced") & ~pl.col("warmup")).then("duration")
+    around = pl.max_horizontal(untraced.forward_fill(), untraced.backward_fill())
+    extra = (pl.col("duration") - around).fill_null(0).clip(lower_bound=0)
+    return steps.select(extra).to_series().to_numpy()
+
+
+def _before_first_steps(run: Run) -> tuple[Ints, Ints]:
+    """Only for processes whose logs hold their first step."""
+    firsts = dict(run.main_steps.group_by("process").agg(pl.col("start").min()).iter_rows())
+    return intervals(
+        [
+            (process.start, firsts.get(process.index, process.end) - process.start)
+            for process in run.main_processes
+            if process.basis == "recorded" and (process.index in firsts or not firsts)
+        ]
+    )
+
+
+def _label(run: Run, part: str) -> str:
+    if part == "compute" and any(process.whole for process in run.main_processes):
+        return "Steps, with the Python between them"
+    if part == "compute" and all(process.basis == "traced" for process in run.main_processes):
+        return "Traced steps"
+    return LABELS[part]
+
+
+def _basis(run: Run, part: str, waits_extrapolated: bool) -> Basis:
+    if part == "saves":
+        return "bounded" if any(save.basis == "bounded" for save in run.saves) else "measured"
+    if part == "compute" and any(process.basis == "estimated" for process in run.main_processes):
+        return "estimated"
+    if part in ("input", "compute") and waits_extrapolated and not run.main_steps["traced"].all():
+        return "extrapolated"
+    return "measured"

@@ -1,0 +1,67 @@
+"""Time goes to Python between steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...model import records, units
+from ...model.intervals import covered
+from ...store.run import Run
+from ..stacks import culprit
+from ..steps import END, intervals, known_steps, overhead_intervals, save_intervals
+from .finding import WORTH_TELLING, Finding, Focus, explained, severity, training_seconds
+
+ID = "python-gap"
+_SHARE = 0.2
+
+
+def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
+    if not run.recorded or len(run.main_steps) < 2:
+        return
+    loops = run.main_steps.group_by("process").agg(first=END.min(), last=END.max())
+    first, last = loops["first"].to_numpy(), loops["last"].to_numpy()
+    compiles = intervals(
+        [(record.start, record.duration_ns) for record in run.records(records.Compile)]
+    )
+    steps = run.steps["start"].to_numpy(), run.steps.select(END).to_series().to_numpy()
+    busy = zip(steps, save_intervals(run), overhead_intervals(run), compiles, strict=True)
+    gaps = float((last - first - covered(first, last, *map(np.concatenate, busy))).sum()) / 1e9
+    samples = [
+        record
+        for record in run.records(records.Stacks)
+        if record.during in ("gap", "gaps")
+        and ((record.start < last) & (record.start + record.duration_ns > first + 1)).any()
+    ]
+    found = culprit(samples)
+    cost = gaps * (found.share if found else 1)
+    growth = [f for f in earlier if f.id == "graph-growth" and found and f.where == found.where]
+    share = cost / max(training_seconds(run), 1e-9)
+    if cost < WORTH_TELLING or share < _SHARE / 2 or explained(growth, "graph-growth"):
+        return
+    subject = found.function if found else "Python"
+    evidence = (
+        f"{units.duration(gaps)} passed between steps, outside any save or call of TensorFlow: "
+        f"{units.duration(gaps / known_steps(run))} for each step."
+    )
+    if found:
+        evidence += (
+            f" {units.percent(found.share)} of the stack samples taken then are in {subject}"
+        )
+        evidence += f", mostly calling {found.calls}." if found.calls else "."
+    callback = subject.rpartition(".")[2].startswith("on_")
+    yield Finding(
+        id=ID,
+        subject=subject,
+        summary=f"{subject} takes {units.duration(cost)} between steps, {units.percent(share)} of the training time.",
+        cost_s=cost,
+        severity=severity(run, cost, _SHARE),
+        where=found.where if found else None,
+        evidence=evidence,
+        fix="Nothing trains while it runs. Run it less often or on another thread, and if it prepares "
+        "batches, move it into a prefetching input pipeline.",
+        fix_code=f"if {'batch' if callback and 'epoch' not in subject else 'epoch' if callback else 'step'} % 100 == 0:\n"
+        f"    ...  # what {subject} does now",
+        focus=Focus("steps"),
+    )

@@ -1,0 +1,134 @@
+"""A `tf.function` is traced again and again."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from ...model import records, units
+from ...model.intervals import covered
+from ...store.run import Run
+from ..hints import RECORD
+from ..layers import wall_of
+from ..selection import LENGTH, sample
+from ..steps import END, coverage, intervals, known_steps
+from .finding import WORTH_TELLING, Finding, Focus, severity, version
+from .memory_growth import growth_after_warmup
+
+ID = "retracing"
+_USUAL = 2  # Keras traces twice: once to make variables, and once for the last, smaller batch
+
+
+def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
+    if not run.recorded:
+        yield from _from_profile(run)
+    functions: dict[tuple[str, str | None], list[records.Compile]] = defaultdict(list)
+    for record in run.records(records.Compile):
+        functions[record.function, record.defined].append(record)
+    for (function, defined), traces in functions.items():
+        repeats = [trace for trace in traces if trace.count > _USUAL]
+        if len(repeats) < 2:
+            continue
+        tracing = sum(trace.duration_ns for trace in repeats) / 1e9
+        cost = max(_excess(run, repeats), tracing)
+        if cost < WORTH_TELLING:
+            continue
+        cause, fix, code = _cause(run, function, repeats)
+        evidence = (
+            f"{function}{f' ({defined})' if defined else ''} was traced {len(traces):,} times: {cause}. "
+            f"Tracing took {units.duration(tracing)}, and each new graph is optimised on its first call."
+        )
+        if (grown := growth_after_warmup(run)) > 10e6:
+            evidence += f" Every graph is kept: memory grew by {units.size(grown)}."
+        yield Finding(
+            id=ID,
+            subject=function,
+            summary=f"{function} was traced {len(traces):,} times, which cost {units.duration(cost)}: {cause}.",
+            cost_s=cost,
+            severity=severity(run, cost, 0.1),
+            where=Counter(trace.where for trace in repeats).most_common(1)[0][0] or defined,
+            evidence=evidence,
+            fix=fix,
+            fix_code=code,
+            focus=Focus("steps"),
+        )
+
+
+def _excess(run: Run, repeats: list[records.Compile]) -> float:
+    """What the calls that traced took beyond those that didn't, or else beyond their ops."""
+    start, end = run.steps["start"].to_numpy(), run.steps.select(END).to_series().to_numpy()
+    traced = covered(start, end, *intervals([(r.start, r.duration_ns) for r in repeats])) > 0
+    slow = run.steps.filter(traced)
+    if slow.is_empty():
+        return 0
+    kind = slow["kind"].mode().sort()[0]
+    slow, others = slow.filter(kind=kind), run.steps.filter(~traced, kind=kind, warmup=False)
+    windows = sample(run).windows.filter(kind=kind)
+    if len(others) > _USUAL:
+        usual = float(np.median(others["duration"]))
+    elif len(windows) and kind == run.kind:
+        usual = float(np.median(wall_of(run, windows, None)))
+    else:
+        return 0
+    return float(np.maximum(slow["duration"].to_numpy() - usual, 0).sum()) / 1e9
+
+
+def _cause(run: Run, function: str, repeats: list[records.Compile]) -> tuple[str, str, str | None]:
+    if sum(trace.fresh for trace in repeats) > len(repeats) / 2:
+        return (
+            "a new tf.function is made for each call",
+            "Make the tf.function, or the model that holds it, once, outside the loop.",
+            "compiled = tf.function(fn)  # before the loop\nfor batch in data:\n    compiled(batch)",
+        )
+    changes = [change for trace in repeats for change in trace.changed]
+    if not changes:
+        return "its arguments change", "Pass tensors of one shape and type in every call.", None
+    name, how = Counter((change.argument, change.how) for change in changes).most_common(1)[0][0]
+    last = [change for change in changes if change.argument == name][-1]
+    cause = f"the {how} of its argument {name} changes ({last.was}, then {last.now})"
+    if how == "value":
+        fix = f"Pass {name} as a tensor: a Python value is built into the graph."
+        return cause, fix, f"{name} = tf.constant({name})  # before calling {function}"
+    if how == "shape":
+        option = (
+            "reduce_retracing"
+            if version(run, "tensorflow") >= (2, 9)
+            else "experimental_relax_shapes"
+        )
+        fix = "Let one graph take every shape, or pad the batches to a few sizes."
+        return cause, fix, f"@tf.function({option}=True)"
+    if how == "dtype":
+        return (
+            cause,
+            f"Cast {name} to one type before the call.",
+            f"{name} = tf.cast({name}, tf.float32)",
+        )
+    return cause, f"Pass the same object as {name} each time, or pass its tensors instead.", None
+
+
+def _from_profile(run: Run) -> Iterator[Finding]:
+    windows = sample(run).windows.filter(~pl.col("warmup"))
+    slow = windows.drop_nulls("retraced")
+    if len(slow) < 2:
+        return
+    function = slow["retraced"].mode().sort()[0]
+    lost = (slow.select(LENGTH).to_series() - wall_of(run, slow, None)).sum() / 1e9
+    steps = round(known_steps(run) * coverage(run))
+    cost = lost / len(windows) * steps
+    yield Finding(
+        id=ID,
+        subject=function,
+        summary=f"{function} is traced again in {len(slow)} of {len(windows)} profiled steps, "
+        f"which costs about {units.duration(cost)}.",
+        cost_s=cost,
+        severity=severity(run, cost, 0.1),
+        evidence=f"Those steps built a graph, and spent {units.duration(lost / len(slow))} each outside "
+        f"any op. The cost is extrapolated to {steps:,} steps.",
+        fix="Pass tensors of one shape and type, and no Python numbers that change. "
+        "The recorder names the argument and the line.",
+        fix_code=RECORD,
+        focus=Focus("timeline", run.seconds(slow["start"][0]), run.seconds(slow["end"][0])),
+    )

@@ -1,0 +1,103 @@
+"""Saves take a large share of the run."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+import polars as pl
+
+from ...model import units
+from ...model.saves import Save
+from ...store.run import Run
+from ..steps import END, known_steps, typical_step
+from .finding import WORTH_TELLING, Finding, Focus, explained, training_seconds, version
+
+ID = "save-overhead"
+_AIM = 0.05
+_TELLS = 0.1
+
+
+def own_seconds(run: Run, save: Save) -> float | None:
+    """How long a save held up training. A bound counts only if it leaves no room for steps."""
+    if save.duration is None or save.start is None or (save.detail and save.detail.background):
+        return None
+    if save.basis == "measured":
+        return save.duration / 1e9
+    before = run.main_steps.filter(END <= save.start + typical_step(run) / 2).tail(1)
+    last = before.select(pl.col("number") + pl.col("count") - 1).to_series()
+    if not len(before) or save.step is None:
+        return None
+    # The steps between the last summary and the save lie inside the bound.
+    unlogged = max(save.step - last[0], 0) if save.api is None else 0
+    if (
+        before["count"][0] > 1
+        and save.step == last[0]
+        and not (save.path or "").endswith(f"-{save.step}")
+    ):
+        return None  # a file's step is only that of the last summary
+    seconds = (save.duration - unlogged * typical_step(run)) / 1e9
+    return seconds if seconds > save.duration / 2e9 else None
+
+
+def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
+    timed = [(save, own_seconds(run, save)) for save in run.saves if save.kind == "save"]
+    saves = [save for save, seconds in timed if seconds is not None]
+    durations = [seconds for _, seconds in timed if seconds is not None]
+    if len(saves) < 2:
+        return
+    each = median(durations[1:])
+    if explained(earlier, "graph-growth"):  # it accounts for saves that get slower
+        each = min(each, *durations[:2])
+        durations = [each] * len(durations)
+    total = sum(durations[1:]) + min(durations[0], each)
+    training = training_seconds(run) - sum(seconds or 0 for _, seconds in timed)
+    share = total / max(total + training, total)
+    cost = total - _AIM / (1 - _AIM) * max(training, 0)
+    if share < _TELLS or cost < WORTH_TELLING:
+        return
+    steps = known_steps(run)
+    every = max(steps / len(saves), 1)
+    wanted = _round_up(each * (1 - _AIM) / _AIM / max(training / max(steps, 1), 1e-6))
+    api = Counter(save.api for save in saves).most_common(1)[0][0]
+    size = next((save.bytes for save in reversed(saves) if save.bytes), None)
+    variables = saves[-1].detail.variables if saves[-1].detail else None
+    bounded = "at most " if saves[0].basis == "bounded" else ""
+    contents = " and ".join(
+        filter(None, [size and units.size(size), variables and f"{variables:,} variables"])
+    )
+    yield Finding(
+        id=ID,
+        subject=api or "checkpoints",
+        summary=f"{len(saves):,} saves took {bounded}{units.duration(total)}, "
+        f"{units.percent(share)} of the training time.",
+        cost_s=cost,
+        # A few short saves in a short run say nothing about a long one.
+        severity="fault" if cost >= (2 if len(saves) >= 8 else 10) else "info",
+        where=saves[-1].where,
+        evidence=f"There is a save every {every:,.0f} steps. Each takes {bounded}{units.duration(each)}"
+        f"{f' and writes {contents}' if contents else ''}. The cost is what exceeds {_AIM:.0%}.",
+        fix=f"Save every {wanted:,} steps or less often, to stay under {_AIM:.0%}.",
+        fix_code=_code(run, api or "", wanted, every),
+        focus=Focus("saves"),
+    )
+
+
+def _round_up(steps: float) -> int:
+    """To two digits."""
+    unit: int = 10 ** max(len(str(math.ceil(steps))) - 2, 0)
+    return math.ceil(steps / unit) * unit
+
+
+def _code(run: Run, api: str, wanted: int, every: float) -> str:
+    if "ModelCheckpoint" in api:
+        if version(run, "tensorflow") < (2,):
+            return f"ModelCheckpoint(path, period={math.ceil(wanted / every)})  # epochs"
+        return f"keras.callbacks.ModelCheckpoint(path, save_freq={wanted})"
+    if "BackupAndRestore" in api:
+        return f"keras.callbacks.BackupAndRestore(backup_dir, save_freq={wanted})"
+    if "Hook" in api or not api:
+        return f"tf.compat.v1.train.CheckpointSaverHook(logdir, save_steps={wanted})"
+    return f"if step % {wanted} == 0:\n    ...  # the call to {api}"

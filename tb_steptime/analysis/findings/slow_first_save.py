@@ -1,0 +1,137 @@
+"""The first save, or a load, dwarfs the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from ...model import units
+from ...model.saves import Save
+from ...store.run import Run
+from ..hints import RECORD
+from ..saves import samples_of
+from ..stacks import culprit
+from .finding import SECONDS, WORTH_TELLING, Finding, Focus, Severity
+from .save_overhead import own_seconds
+
+ID = "slow-first-save"
+_DWARFS = 4
+_MANY_CALLS = 10
+_WITHOUT_CAUSE = 10.0  # seconds; any first save pays something once
+
+PREFETCH = """\
+import contextlib
+{imports}
+
+@contextlib.contextmanager
+def weights_fetched_at_once(model):
+    weights = model.weights + getattr(getattr(model, "optimizer", None), "weights", [])
+    fetch = K.batch_get_value
+    values = dict(zip(map(id, weights), fetch(weights)))
+    K.batch_get_value = lambda wanted: [values[id(w)] for w in wanted]
+    try:
+        yield
+    finally:
+        K.batch_get_value = fetch
+
+class FastCheckpoint(ModelCheckpoint):  # use it in place of ModelCheckpoint
+    def on_epoch_end(self, epoch, logs=None):
+        with weights_fetched_at_once(self.model):  # or put this around model.save(...)
+            super().on_epoch_end(epoch, logs)"""
+_KERAS = "from keras import backend as K\nfrom keras.callbacks import ModelCheckpoint"
+_TF_KERAS = (
+    "from tensorflow.python.keras import backend as K\n"
+    "from tensorflow.python.keras.callbacks import ModelCheckpoint"
+)
+_NO_GRAPPLER = (
+    "config = tf.compat.v1.ConfigProto()\n"
+    "config.graph_options.rewrite_options.disable_meta_optimizer = True\n"
+    "session = tf.compat.v1.Session(config=config)"
+)
+
+
+def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
+    firsts: dict[tuple[int, str], Save] = {}
+    for save in run.saves:
+        if own_seconds(run, save) is not None:
+            firsts.setdefault((save.process, save.kind), save)
+    for kind in ("save", "load"):
+        slow = [(save, _excess(run, save, firsts)) for save in firsts.values() if save.kind == kind]
+        slow = [(save, excess) for save, excess in slow if excess >= WORTH_TELLING]
+        if slow:
+            worst = max(slow, key=lambda entry: entry[1])[0]
+            yield _finding(run, worst, sum(excess for _, excess in slow), _usual(run, firsts))
+
+
+def _usual(run: Run, firsts: dict[tuple[int, str], Save]) -> float | None:
+    first_ids = set(map(id, firsts.values()))
+    later = [own_seconds(run, save) for save in run.saves if id(save) not in first_ids]
+    known = [seconds for seconds in later if seconds is not None]
+    return median(known) if known else None
+
+
+def _many_calls(save: Save) -> bool:
+    end = save.detail
+    return bool(end and end.first_calls >= _MANY_CALLS and end.call_ns > end.duration_ns / 2)
+
+
+def _excess(run: Run, save: Save, firsts: dict[tuple[int, str], Save]) -> float:
+    seconds, usual = own_seconds(run, save) or 0, _usual(run, firsts)
+    if usual is None and save.detail and _many_calls(save):
+        usual = seconds - save.detail.call_ns / 1e9  # with no second save, the calls tell
+    return seconds - usual if usual is not None and seconds >= _DWARFS * usual else 0
+
+
+def _finding(run: Run, save: Save, cost: float, usual: float | None) -> Finding:
+    seconds, end = own_seconds(run, save) or 0, save.detail
+    took = f"{'at most ' if save.basis == 'bounded' else ''}{units.duration(seconds)}"
+    summary = f"The first {save.kind} took {took}"
+    evidence = summary + (
+        f"; later ones take {units.duration(usual)}." if usual is not None else "."
+    )
+    samples = samples_of(run, save)
+    severity: Severity = (
+        "fault" if cost >= (SECONDS if _many_calls(save) else _WITHOUT_CAUSE) else "info"
+    )
+    fix, code = "Record the run to see the calls and the Python stacks inside the save.", RECORD
+    if end and end.call_count:
+        evidence += (
+            f" It made {units.counted(end.call_count, 'session.run call')}"
+            f"{f' from {end.caller}' if end.caller else ''}, which took {units.duration(end.call_ns / 1e9)}. "
+            f"{end.first_calls:,} had fetches that the session had not seen, and for each of those "
+            "TensorFlow prunes and optimises the whole graph."
+        )
+    if end and _many_calls(save):
+        summary += (
+            f": {end.call_count:,} session.run calls, each of which optimises the whole graph"
+        )
+        files = {frame[1] for frame in end.caller_stack or ()}
+        own_keras = any(file.startswith("keras/") for file in files)
+        if save.kind == "save" and any("keras/" in file for file in files):
+            fix = "Fetch all the weights with one call before saving. The file is the same."
+            code = PREFETCH.format(imports=_KERAS if own_keras else _TF_KERAS)
+        else:
+            fix = "Handle all variables in one call, or turn off graph optimisation, which can slow steps."
+            code = _NO_GRAPPLER
+    elif save.basis == "measured":
+        found = culprit(samples)
+        evidence += (
+            f" Python spent {units.percent(found.share)} of it in {found.function}."
+            if found
+            else ""
+        )
+        fix, code = "This is paid once in each process. The stacks of the save show for what.", ""
+    index = run.saves.index(save)
+    start = run.seconds(save.start or run.start)
+    return Finding(
+        id=ID,
+        subject=save.api or "checkpoint",
+        summary=summary + ".",
+        cost_s=cost,
+        severity=severity,
+        where=save.where,
+        evidence=evidence,
+        fix=fix,
+        fix_code=code or None,
+        focus=Focus("saves", start, start + (save.duration or 0) / 1e9, save=index),
+    )

@@ -1,0 +1,58 @@
+"""The whole run on one screen."""
+
+from __future__ import annotations
+
+import numpy as np
+from msgspec import Struct
+
+from ..model.intervals import union
+from ..store.run import Run
+from . import layers, saves, steps
+from .budget import Budget, budget
+from .findings import Finding, findings
+from .hints import Hint, hints
+
+
+class Overview(Struct, frozen=True):
+    name: str
+    origin: float | None
+    duration_s: float
+    recorded: bool
+    steps: steps.StepStats
+    budget: Budget
+    findings: list[Finding]
+    saves: list[saves.SaveRow]
+    top_layers: list[str]
+    busy: list[tuple[float, float]]
+    notices: list[str]
+    hints: list[Hint]
+    version: str = ""
+    progress: dict[str, int] | None = None
+
+
+def overview(run: Run) -> Overview:
+    return run.remember(
+        "overview",
+        lambda: Overview(
+            run.name,
+            run.start / 1e9 if run.dated else None,
+            run.seconds(run.end),
+            run.recorded,
+            steps.stats(run),
+            budget(run),
+            findings(run),
+            saves.rows(run),
+            layers.top_layers(run),
+            _busy(run),
+            run.notices,
+            hints(run),
+        ),
+    )
+
+
+def _busy(run: Run) -> list[tuple[float, float]]:
+    captures = np.array(run.spans.extents, dtype=np.int64).reshape(-1, 2).T
+    start, end = union(*map(np.concatenate, zip(captures, steps.save_intervals(run), strict=True)))
+    return [
+        (run.seconds(a), run.seconds(b)) for a, b in zip(start.tolist(), end.tolist(), strict=True)
+    ]

@@ -1,0 +1,232 @@
+"""How long steps take."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from ..model import records
+from ..model.intervals import Ints, covered
+from ..store.run import Run
+from .selection import WHOLE, Stretch, main_windows
+
+EACH = pl.col("duration") / pl.col("count")
+END = pl.col("start") + pl.col("duration")
+_TRACED_SHOWN = 2000
+
+
+class StepStats(Struct, frozen=True):
+    kind: str | None
+    count: int
+    traced: int
+    median_s: float | None
+    p95_s: float | None
+    basis: Literal["measured", "estimated", "traced", "none"]
+    source: str
+    kinds: dict[str, int]
+
+
+class TracedStep(Struct, frozen=True):
+    number: int
+    kind: str
+    start: float
+    end: float
+    warmup: bool
+
+
+class StepSeries(Struct, frozen=True):
+    start: list[float]
+    end: list[float]
+    first: list[int]
+    last: list[int]
+    mean_s: list[float]
+    min_s: list[float]
+    max_s: list[float]
+    period_s: list[float | None]
+    warmup: list[bool]
+    traced: list[TracedStep]
+    restarts: list[float]
+    memory: dict[str, list[float]]
+
+
+def save_intervals(run: Run) -> tuple[Ints, Ints]:
+    """When saves held up training."""
+    saves = [
+        s for s in run.saves if s.start and s.duration and not (s.detail and s.detail.background)
+    ]
+    return intervals([(save.start or 0, save.duration or 0) for save in saves])
+
+
+def overhead_intervals(run: Run) -> tuple[Ints, Ints]:
+    """When the recorder held up training. It flushes beside it."""
+    own = (record for record in run.records(records.Overhead) if record.what != "flush")
+    return intervals([(record.start, record.duration_ns) for record in own])
+
+
+def intervals(starts_and_durations: list[tuple[int, int]]) -> tuple[Ints, Ints]:
+    start, duration = np.array(starts_and_durations, dtype=np.int64).reshape(-1, 2).T
+    return start, start + duration
+
+
+def paced(run: Run) -> pl.DataFrame:
+    """The main steps, with `period`: the time until the next one, less saves and the recorder.
+
+    It is null for a process's last step, and for steps that are known only from their traces.
+    """
+
+    def compute() -> pl.DataFrame:
+        whole = [process.index for process in run.processes if process.whole]
+        sparse = [process.index for process in run.processes if process.basis == "traced"]
+        follows = pl.col("number").shift(-1).over("process") == pl.col("number") + pl.col("count")
+        until = (
+            pl.when(pl.col("process").is_in(whole))
+            .then(END)
+            .when(~pl.col("process").is_in(sparse) & (follows | run.recorded))
+            .then(pl.col("start").shift(-1).over("process"))
+        )
+        steps = run.main_steps.with_columns(until=until)
+        start, end = steps["start"].to_numpy(), steps["until"].fill_null(steps["start"]).to_numpy()
+        pauses = [*zip(save_intervals(run), overhead_intervals(run), strict=True)]
+        paused = covered(start, end, *map(np.concatenate, pauses))
+        return steps.with_columns(period=pl.col("until") - pl.col("start") - pl.Series(paused))
+
+    return run.remember("paced", compute)
+
+
+def steady(steps: pl.DataFrame) -> pl.DataFrame:
+    """Without warm-up and traced steps, as far as that leaves any."""
+    for column in ("warmup", "traced"):
+        if not steps[column].all():
+            steps = steps.filter(~pl.col(column))
+    return steps
+
+
+def quantile(steps: pl.DataFrame, value: pl.Expr, share: float) -> float | None:
+    """Of a value per step, where a row may stand for several steps."""
+    rows = steps.select(value.alias("value"), "count").drop_nulls()
+    if rows.is_empty():
+        return None
+    if rows["count"].n_unique() == 1:
+        return rows["value"].quantile(share, "linear")
+    rows = rows.sort("value")
+    reached = rows["count"].cum_sum()
+    return float(rows["value"][int(reached.search_sorted(share * reached[-1]))])
+
+
+def typical_step(run: Run) -> float:
+    """The median of the main kind, in nanoseconds."""
+    return run.remember("typical", lambda: quantile(steady(run.main_steps), EACH, 0.5) or 0.0)
+
+
+def known_steps(run: Run) -> int:
+    """How many steps of the main kind ran, as far as the logs tell."""
+    rows = dict(run.main_steps.group_by("process").agg(pl.col("count").sum()).iter_rows())
+    return sum(max(rows.get(p.index, 0), len(p.numbers)) for p in run.main_processes)
+
+
+def stats(run: Run) -> StepStats:
+    if run.kind is None:
+        return StepStats(None, 0, 0, None, None, "none", "The logs hold no step times.", {})
+    usual = steady(run.main_steps)
+    process = run.processes[[p.index for p in run.processes].index(usual["process"][0])]
+    basis: Literal["measured", "estimated", "traced"] = "measured"
+    if usual["traced"].all():
+        basis, source = "traced", "Only traced steps have times, and tracing slows a step."
+    elif process.basis == "estimated":
+        basis = "estimated"
+        source = f"Estimated from the times at which the summary “{process.tag}” was written."
+    elif process.basis == "measured":
+        source = f"From the summary “{process.tag}”."
+    else:
+        source = "Measured by the recorder."
+    if process.whole and basis != "traced":
+        source += " Includes all that happens between steps."
+    kinds = dict(run.steps.group_by("kind").agg(pl.col("count").sum()).sort("kind").iter_rows())
+    kinds[run.kind] = known_steps(run)
+    p95 = quantile(usual, EACH, 0.95) or 0
+    traced = len(run.windows.filter(pl.col("kind") == run.kind))
+    return StepStats(
+        run.kind, kinds[run.kind], traced, typical_step(run) / 1e9, p95 / 1e9, basis, source, kinds
+    )
+
+
+def traced_steps(run: Run, windows: pl.DataFrame) -> list[TracedStep]:
+    rows = windows.select("number", "kind", "start", "end", "warmup").iter_rows()
+    return [
+        TracedStep(n, kind, run.seconds(a), run.seconds(b), warm) for n, kind, a, b, warm in rows
+    ]
+
+
+def thinned(frame: pl.DataFrame, most: int) -> pl.DataFrame:
+    return frame.gather_every(-(-len(frame) // most) or 1)
+
+
+def series(run: Run, stretch: Stretch = WHOLE, points: int = 1000) -> StepSeries:
+    start, end = stretch.times(run)
+    steps = paced(run)
+    # One step beyond each end, so that the line reaches the edges.
+    first = max(steps["start"].search_sorted(start, side="left") - 1, 0)
+    steps = steps[first : steps["start"].search_sorted(end, side="right") + 1]
+    apart = pl.col("process").is_in([p.index for p in run.processes if not p.whole])
+    width = -(-len(steps) // points) or 1
+    buckets = (
+        steps.lazy()
+        .with_columns(
+            bucket=pl.when("warmup").then(-1).otherwise(pl.int_range(pl.len()) // width),
+            each=EACH / 1e9,
+            end=END,
+            paced=pl.when(pl.col("period").is_not_null() & apart).then("count"),
+        )
+        .group_by("process", "bucket")
+        .agg(
+            pl.col("start").min(),
+            pl.col("end").max(),
+            pl.col("duration", "count", "period", "paced").sum(),
+            pl.col("warmup").first(),
+            first=pl.col("number").first(),
+            last=pl.col("number").last() + pl.col("count").last() - 1,
+            min_s=pl.col("each").min(),
+            max_s=pl.col("each").max(),
+        )
+        .sort("start")
+        .select(
+            (pl.col("start", "end") - run.start) / 1e9,
+            "first",
+            "last",
+            "min_s",
+            "max_s",
+            "warmup",
+            mean_s=EACH / 1e9,
+            period_s=pl.when(pl.col("paced") > 0).then(pl.col("period") / pl.col("paced") / 1e9),
+        )
+        .collect()
+    )
+    windows = run.windows.filter(pl.col("end") >= start, pl.col("start") <= end)
+    samples = [s for s in run.records(records.Sample) if s.rss_bytes and start <= s.time <= end]
+    samples = samples[:: len(samples) // points + 1]
+    return StepSeries(
+        **buckets.to_dict(as_series=False),
+        traced=traced_steps(run, thinned(windows, _TRACED_SHOWN)),
+        restarts=sorted(run.seconds(process.start) for process in run.main_processes)[1:],
+        memory={
+            "time": [run.seconds(sample.time) for sample in samples],
+            "bytes": [sample.rss_bytes or 0 for sample in samples],
+        },
+    )
+
+
+def coverage(run: Run) -> float:
+    """How many steps each step with a time stands for: above 1 where only a profile has times.
+
+    A profile of steps 19 to 24 shows that 25 have run.
+    """
+    timed = int(run.main_steps["count"].sum())
+    windows = main_windows(run)
+    if not timed or any(process.basis != "traced" for process in run.main_processes):
+        return 1.0
+    if len(run.windows) > len(windows) and "capture" in windows["basis"]:
+        return 1.0  # the numbers count calls of every kind
+    return max(1.0, (windows["number"].to_numpy().max() + 1) / timed) if len(windows) > 1 else 1.0

@@ -1,0 +1,317 @@
+"""What a viewport shows, from the whole run down to one op."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from ..model import records
+from ..model.clocks import natural
+from ..model.intervals import depths
+from ..model.layers import is_layer
+from ..model.roles import Role, is_stream
+from ..store.blocks import merge_short
+from ..store.run import Run
+from .layers import COUNTED, ROLE
+from .pipeline import pipeline
+from .selection import WHOLE, Stretch, sample
+from .steps import thinned
+
+Grouping = Literal["device", "layer"]
+MOST_BLOCKS = 40_000
+_MOST_STEPS = 4000
+_COUNTER_POINTS = 2000
+_DEEPEST = 7  # of a lane whose spans come from many threads
+
+
+class Lane(Struct, frozen=True):
+    id: str
+    group: str
+    label: str
+    kind: str
+    start: list[float]
+    duration: list[float]
+    depth: list[int]
+    count: list[int]
+    name: list[int]
+    layer: list[int]
+    phase: list[int]
+    span: list[int]
+    match: list[bool] | None
+
+
+class CounterLine(Struct, frozen=True):
+    name: str
+    time: list[float]
+    bytes: list[int]
+
+
+class Timeline(Struct, frozen=True):
+    lanes: list[Lane]
+    strings: list[str]
+    counters: list[CounterLine]
+    note: str | None
+
+
+def matching_ops(run: Run, layer: str | None, search: str | None) -> pl.Series:
+    """For each op: whether it is in a layer, and has a text in its name, type or layer."""
+    match = pl.col("name").is_not_null()
+    if layer:
+        match &= (pl.col("layer") == layer) | pl.col("layer").str.starts_with(layer + "/")
+        match &= (pl.col("type") != "") & (pl.col("stage") == "")
+    if search:
+        text = pl.concat_str(
+            "name",
+            "type",
+            pl.when(pl.col("type") != "").then("layer"),
+            separator=" ",
+            ignore_nulls=True,
+        )
+        match &= text.str.to_lowercase().str.contains(search.lower(), literal=True)
+    return run.ops.select(match).to_series()
+
+
+class _Builder:
+    """Gathers lanes from tables with `key`, `start`, `duration`, `depth`, `count` and `id`."""
+
+    def __init__(self, run: Run, highlighting: bool) -> None:
+        self._run, self._highlighting = run, highlighting
+        self.strings: dict[str, int] = {}
+        self.lanes: list[Lane] = []
+
+    def intern(self, texts: pl.Series) -> pl.Series:
+        """Null becomes -1."""
+        numbers = {
+            t: self.strings.setdefault(t, len(self.strings)) for t in texts.unique().drop_nulls()
+        }
+        return texts.replace_strict(numbers, default=-1, return_dtype=pl.Int32).fill_null(-1)
+
+    def add(self, spans: pl.DataFrame, places: dict[int, tuple[str, str, str, str]]) -> None:
+        """`places` gives each key's id, group, label and kind, in display order."""
+        if spans.is_empty():
+            return
+        defaults = {"layer": pl.lit(None, pl.String), "phase": pl.lit(0), "match": pl.lit(False)}
+        spans = spans.with_columns(**{k: v for k, v in defaults.items() if k not in spans.columns})
+        spans = spans.sort("key", "start")
+        columns = [
+            ((spans["start"] - self._run.start) / 1e9).to_list(),
+            (spans["duration"] / 1e9).to_list(),
+            *(spans[name].to_list() for name in ("depth", "count")),
+            *(self.intern(spans[name]).to_list() for name in ("name", "layer")),
+            *(spans[name].to_list() for name in ("phase", "id")),
+        ]
+        keys, matches = spans["key"].to_list(), spans["match"].to_list()
+        for key, place in places.items():
+            mine = slice(bisect_left(keys, key), bisect_right(keys, key))
+            if mine.stop > mine.start:
+                match = matches[mine] if self._highlighting else None
+                self.lanes.append(Lane(*place, *(column[mine] for column in columns), match))  # type: ignore[call-arg]
+
+
+def timeline(
+    run: Run,
+    stretch: Stretch = WHOLE,
+    resolution: float | None = None,
+    grouping: Grouping = "device",
+    layer: str | None = None,
+    search: str | None = None,
+) -> Timeline:
+    start, end = stretch.times(run)
+    pixel = max(round(resolution * 1e9) if resolution is not None else (end - start) // 1500, 1)
+    builder = _Builder(run, bool(layer or search))
+    _add_run_lanes(builder, run, start, end, pixel)
+    spans, exact = run.spans.visible(start, end)
+    if layer or search:
+        spans = spans.with_columns(match=matching_ops(run, layer, search).gather(spans["op"]))
+    _add_span_lanes(builder, run, spans, pixel, grouping)
+    note = None if exact else "Too many spans to tell apart: each block shows its longest. Zoom in."
+    return Timeline(builder.lanes, list(builder.strings), _counters(run, start, end), note)
+
+
+def excerpt(run: Run, most: int) -> Timeline:
+    """The whole run, with every span of as many traced steps as `most` allows, spread over it."""
+    blocks, most = run.spans.blocks, min(most, MOST_BLOCKS)
+    total = int(blocks["count"].sum())
+    windows = run.windows
+    if total > most:
+        windows = thinned(sample(run).windows, max(most * len(windows) // total, 1))
+    tables = [
+        table.filter(ROLE != Role.REPEAT).select(blocks.columns)
+        for table in run.spans.of_windows(windows["window"])
+    ]
+    spans = pl.concat([blocks.clear(), *tables])
+    builder = _Builder(run, highlighting=False)
+    _add_run_lanes(builder, run, run.start, run.end, 1)
+    _add_span_lanes(
+        builder, run, _merged(spans.with_columns(key="lane"), 1, ["depth"], most), 1, "device"
+    )
+    note = f"The timeline has the ops of {len(windows):,} of the {len(run.windows):,} traced steps"
+    note += ", with the shortest merged into blocks." if len(spans) > most else "."
+    counters = _counters(run, run.start, run.end)
+    return Timeline(builder.lanes, list(builder.strings), counters, note if total > most else None)
+
+
+def _add_span_lanes(
+    builder: _Builder, run: Run, spans: pl.DataFrame, pixel: int, grouping: Grouping
+) -> None:
+    stage_keys, stage_places = _stage_lanes(run)
+    staged = spans.filter(ROLE == Role.STAGE)
+    staged = staged.with_columns(key=stage_keys.gather(staged["op"])).drop_nulls("key")
+    builder.add(_described(run, _restacked(_merged(staged, pixel, []))), stage_places)
+    if grouping == "layer":
+        keys, places = _layer_lanes(run)
+        ops = spans.filter(COUNTED)
+        ops = _restacked(_merged(ops.with_columns(key=keys.gather(ops["op"])), pixel, []))
+    else:
+        places = _device_lanes(run)
+        ops = _merged(spans.with_columns(key="lane"), pixel, ["depth"])
+    builder.add(_described(run, ops), places)
+
+
+def _merged(
+    spans: pl.DataFrame, pixel: int, by: list[str], most: int = MOST_BLOCKS
+) -> pl.DataFrame:
+    by = ["key", *by, *(["match"] if "match" in spans.columns else [])]
+    # A block narrower than a few pixels could be neither read nor pointed at.
+    merged = merge_short(spans, 2 * pixel, by) if pixel > 1 else spans
+    while len(merged) > most and pixel < 1 << 58:
+        pixel *= 3
+        merged = merge_short(merged, 2 * pixel, by)
+    return merged
+
+
+def _restacked(spans: pl.DataFrame) -> pl.DataFrame:
+    """Rows for spans that come from several threads. Blocks that touch share one."""
+    start = spans["start"].to_numpy()
+    length = np.where(spans["count"].to_numpy() > 1, 0, spans["duration"].to_numpy())
+    depth = depths(spans["key"].to_numpy().astype(np.int64), start, start + length)
+    return spans.with_columns(depth=np.clip(depth, 0, _DEEPEST))
+
+
+def _described(run: Run, spans: pl.DataFrame) -> pl.DataFrame:
+    facts = run.ops.select("name", "layer", "phase", "type")[spans["op"]]
+    is_op = (pl.col("type") != "") & (ROLE != Role.FUNCTION) & (ROLE != Role.OTHER)
+    return spans.hstack(facts).with_columns(
+        layer=pl.when(is_op).then("layer"), phase=pl.when(is_op).then("phase").otherwise(0)
+    )
+
+
+def device_lane_id(run: Run, lane: int) -> str:
+    return "{0.device} | {0.thread}".format(run.spans.lanes[lane])
+
+
+def layer_lane_id(layer: str) -> str:
+    return f"layer | {layer}"
+
+
+def _device_lanes(run: Run) -> dict[int, tuple[str, str, str, str]]:
+    """Accelerators first, and within a device the threads that run ops."""
+
+    def compute() -> dict[int, tuple[str, str, str, str]]:
+        working = set(run.spans.blocks.filter(COUNTED | (ROLE == Role.LAUNCH))["lane"].unique())
+        lanes = run.spans.lanes
+        devices = {lanes[index].device for index in working}
+        streams = {lane.device for lane in lanes if is_stream(lane)}
+
+        def order(index: int) -> tuple[object, ...]:
+            lane = lanes[index]
+            device = lane.device not in streams, lane.device not in devices, natural(lane.device)
+            return *device, index not in working, natural(lane.thread)
+
+        return {
+            i: (
+                device_lane_id(run, i),
+                lanes[i].device,
+                lanes[i].thread,
+                "ops" if i in working else "other",
+            )
+            for i in sorted(range(len(lanes)), key=order)
+        }
+
+    return run.remember("device lanes", compute)
+
+
+def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+    """Layers in the order in which they first run."""
+
+    def compute() -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+        first = next(run.spans.exactly(run.start, run.end), run.spans.blocks)
+        first = first.filter(COUNTED, pl.col("duration") > 2000).sort("start")
+        seen = [
+            *run.ops["layer"].gather(first["op"]).unique(maintain_order=True),
+            *run.ops["layer"].unique().sort(),
+        ]
+        rows = sorted(dict.fromkeys(seen), key=lambda row: not is_layer(row))
+        keys = run.ops["layer"].replace_strict(rows, range(len(rows)), return_dtype=pl.UInt32)
+        return keys, {i: (layer_lane_id(row), "Layers", row, "ops") for i, row in enumerate(rows)}
+
+    return run.remember("layer lanes", compute)
+
+
+def _stage_lanes(run: Run) -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+    def compute() -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+        stages = pipeline(run).stages
+        places = {
+            i: (
+                f"stage | {s.id}",
+                "Input pipeline",
+                f"{s.name} ({s.function})" if s.function else s.name,
+                "stages",
+            )
+            for i, s in enumerate(stages)
+        }
+        numbers = {stage.id: index for index, stage in enumerate(stages)}
+        return pl.Series([numbers.get(path) for path in run.ops["stage"]], dtype=pl.UInt32), places
+
+    return run.remember("stage lanes", compute)
+
+
+def _add_run_lanes(builder: _Builder, run: Run, start: int, end: int, pixel: int) -> None:
+    coarse = max(pixel, (end - start) // _MOST_STEPS)
+    steps = run.steps
+    first = max(steps["start"].search_sorted(start, side="left") - 1, 0)
+    steps = steps[first : steps["start"].search_sorted(end, side="right")]
+    steps = steps.select(
+        "start", "duration", "kind", "number", "count", own="count", key=pl.lit(0), id=pl.lit(-1)
+    )
+    steps = _merged(steps, coarse, [], _MOST_STEPS)
+    last = pl.col("number") + pl.col("own") - 1
+    name = pl.when(pl.col("own") > 1).then(pl.format("{} {}–{}", "kind", "number", last))
+    steps = steps.with_columns(depth=0, name=name.otherwise(pl.format("{} {}", "kind", "number")))
+    builder.add(steps, {0: ("steps", "Run", "Steps", "steps")})
+
+    saves = [
+        (save.start, save.duration or 0, save.api or save.kind, index)
+        for index, save in enumerate(run.saves)
+        if save.start is not None
+    ]
+    named = [(r.start, r.duration_ns, r.name, -1) for r in run.records(records.Span)]
+    compiles = [
+        (r.start, r.duration_ns, f"trace {r.function}", -1) for r in run.records(records.Compile)
+    ]
+    for rows, place in (
+        (saves, ("saves", "Run", "Saves", "saves")),
+        (named, ("spans", "Run", "Your spans", "other")),
+        (compiles, ("compiles", "Run", "Function tracing", "other")),
+    ):
+        if inside := [row for row in rows if row[0] <= end and row[0] + row[1] >= start]:
+            frame = pl.DataFrame(inside, ["start", "duration", "name", "id"], orient="row")
+            frame = frame.with_columns(key=0, count=1)
+            builder.add(_restacked(_merged(frame, coarse, [], _MOST_STEPS)), {0: place})
+
+
+def _counters(run: Run, start: int, end: int) -> list[CounterLine]:
+    samples = [sample for sample in run.records(records.Sample) if sample.rss_bytes]
+    lines = [("Process memory", [s.time for s in samples], [s.rss_bytes or 0 for s in samples])]
+    lines += [(counter.name, counter.time, counter.bytes) for counter in run.counters]
+    found = []
+    for name, times, levels in lines:
+        first, last = max(bisect_left(times, start) - 1, 0), bisect_right(times, end) + 1
+        shown = slice(first, last, (last - first) // _COUNTER_POINTS + 1)
+        if times[shown]:
+            found.append(CounterLine(name, [run.seconds(t) for t in times[shown]], levels[shown]))
+    return found

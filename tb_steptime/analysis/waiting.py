@@ -1,0 +1,52 @@
+"""How long each step waited for input, extrapolated from the traced ones."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from ..model.layers import ROW_OF_CATEGORY
+from ..store.run import Run
+from .layers import wall_of
+from .selection import LENGTH, main_windows
+
+
+def traced_waits(run: Run) -> pl.DataFrame:
+    """The main processes' traced steps, with `wait`: the wall time in which only input was awaited."""
+    main = [process.index for process in run.main_processes]
+    windows = main_windows(run).filter(
+        pl.col("process").is_in(main), pl.col("kind") == (run.kind or "")
+    )
+    if not windows["warmup"].all():
+        windows = windows.filter(~pl.col("warmup"))
+    # The recorder times a fetch between steps itself; a plain log counts it into the step.
+    after = pl.lit(0) if run.recorded else pl.col("input_after")
+    wait = wall_of(run, windows, ROW_OF_CATEGORY["input"])
+    return windows.with_columns(wait=wait + after, length=LENGTH + after)
+
+
+def step_waits(run: Run) -> pl.DataFrame:
+    """The main steps, with `wait`.
+
+    A step is taken to wait as much as the nearest traced one did, in proportion, but never for
+    the time that the traced one spent on work. So waiting that ends when a cache is full is not
+    carried into the quick steps that follow.
+    """
+
+    def compute() -> pl.DataFrame:
+        traced = traced_waits(run).select(
+            "start",
+            share=pl.col("wait") / pl.col("length").clip(lower_bound=1),
+            work=pl.col("length") - pl.col("wait"),
+            typical=pl.col("length"),
+        )
+        steps = run.main_steps.join_asof(traced, on="start", strategy="nearest")
+        # Warm-up is long for other reasons.
+        duration = (
+            pl.when("warmup").then(pl.min_horizontal("duration", "typical")).otherwise("duration")
+        )
+        wait = pl.min_horizontal(
+            pl.col("share") * duration, duration - pl.col("work") * pl.col("count")
+        )
+        return steps.with_columns(wait=wait.fill_null(0).clip(lower_bound=0))
+
+    return run.remember("waits", compute)
