@@ -9,8 +9,14 @@ from __future__ import annotations
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Finding": "analysis.findings",
+    "MergeResult": "merger.merging",
+    "Run": "runs",
     "StepTimeCallback": "recorder",
+    "StepTimeError": "errors",
     "StepTimeHook": "recorder",
+    "load": "runs",
+    "merge": "merger.api",
     "record": "recorder",
     "span": "recorder",
     "step": "recorder",

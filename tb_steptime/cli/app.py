@@ -1,0 +1,162 @@
+"""The commands and their arguments. Each is run by the module of its name, imported on demand."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import NoReturn
+
+from .. import __version__
+from ..errors import InputError, StepTimeError
+from ..formats.files import shown
+from .terminal import warn
+
+_STEPS = "only steps A to B, both included; either may be left out"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise StepTimeError(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="tb-steptime",
+        description="Where a training run's time went, and what to do about it.",
+        epilog="Exit status: 0 done, 1 a gate failed, 2 bad usage or input.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"tb-steptime {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> ArgumentParser:
+        mine = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        mine.add_argument(
+            "--limit",
+            metavar="NAME=VALUE",
+            action="append",
+            default=[],
+            help="raise a limit on input: ratio, record_mb or depth",
+        )
+        return mine
+
+    commands.add_parser("record", help="run a training command, and record it")
+
+    add = command(
+        "report", "say where the time went: steps, layers, saves and findings"
+    ).add_argument
+    add("paths", metavar="PATH", nargs="+", help="a file, a directory or a glob")
+    add("--steps", metavar="A:B", help=_STEPS)
+    add(
+        "--format",
+        choices=["text", "json", "csv", "markdown", "html"],
+        help="by default, text or what OUT's name says",
+    )
+    add(
+        "--table",
+        choices=["layers", "steps", "saves", "findings", "budget"],
+        default="layers",
+        help="which table a CSV holds (layers)",
+    )
+    add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
+    add(
+        "--fail-on",
+        metavar="FINDING",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="exit 1 if one of these is a fault; `any` for all",
+    )
+
+    add = command("compare", "compare two runs, telling change from noise").add_argument
+    add("base", metavar="BASE")
+    add("new", metavar="NEW")
+    add("--steps", metavar="A:B", help=_STEPS)
+    add(
+        "--format",
+        choices=["text", "json", "csv", "markdown", "html"],
+        help="by default, text or what OUT's name says",
+    )
+    add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
+    add(
+        "--max-slowdown",
+        metavar="PERCENT",
+        help="exit 1 if steps are slower by more than this, beyond noise",
+    )
+
+    add = command("merge", "merge traces into one timeline").add_argument
+    add("inputs", metavar="INPUT", nargs="+", help="a file, a directory or a glob")
+    add(
+        "-o",
+        "--output",
+        metavar="OUT",
+        required=True,
+        help=".json, .json.gz, .pftrace, or - for standard output",
+    )
+    add("--steps", metavar="A:B", help=_STEPS)
+    add(
+        "--align",
+        choices=["keep", "pack", "overlay"],
+        default="keep",
+        help="real time (the default), without idle gaps, or each step from zero",
+    )
+    add(
+        "--jq",
+        metavar="FILTER",
+        help="run on each event but metadata, such as 'select(.dur > 100)'",
+    )
+    add("--min-duration", metavar="TIME", help="leave out shorter spans, such as 50us")
+    add(
+        "--offset",
+        metavar="HOST=TIME",
+        action="append",
+        default=[],
+        help="add to the clock of a host, or of the files that a glob matches, such as worker:1=-2.5ms",
+    )
+    add(
+        "--skip-bad",
+        action="store_true",
+        help="go on, with a warning, when an input cannot be read",
+    )
+
+    add = command("index", "fill the cache, so that the tab opens at once").add_argument
+    add("paths", metavar="LOGDIR", nargs="+", help="a directory, or a URL such as s3://bucket/logs")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers can read LOGDIR")
+    return parser
+
+
+def run(argv: list[str]) -> int:
+    try:
+        arguments = _parser().parse_args(argv or ["--help"])
+        with _terminating_gently():
+            status: int = import_module(f"{__package__}.{arguments.command}").run(arguments)
+        return status
+    except InputError as error:
+        warn(f"{shown(error.path)}: {error.cause}")
+    except StepTimeError as error:
+        warn(str(error))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 2
+
+
+@contextmanager
+def _terminating_gently() -> Iterator[None]:
+    """Lets `kill` unwind the stack as Ctrl-C does, so that temporary files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,49 @@
+"""What `report` and `compare` share: reading runs, and writing a result."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+from ..errors import InputError
+from ..formats import output
+from ..formats.files import File, is_url
+from ..formats.reading import Limits
+from ..formats.registry import recognise
+from ..model.steps import StepRange
+from ..runs import read_runs
+from ..store.run import Run
+from .terminal import progress_bar, warn
+
+_BY_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
+
+
+def format_of(arguments: Namespace) -> str:
+    return str(arguments.format or _BY_SUFFIX.get(os.path.splitext(arguments.output)[1], "text"))
+
+
+def check_output(path: str) -> None:
+    output.check_writable(path)
+    if is_url(path) or not os.path.isfile(path):
+        return
+    if recognise(File(path, os.path.getsize(path), 0), expected=False):
+        raise InputError(
+            path, "is a log or a trace, and would be overwritten; choose another output"
+        )
+
+
+def read(paths: list[str], arguments: Namespace) -> list[Run]:
+    steps, limits = StepRange.of(arguments.steps), Limits.parse(arguments.limit)
+    with progress_bar("Reading") as progress:
+        runs, problems = read_runs(paths, steps, limits, progress)
+    for problem in problems:
+        warn(problem)
+    for run in runs:
+        for notice in run.notices:
+            warn(f"{run.name}: {notice}")
+    return runs
+
+
+def write(text: str, path: str) -> None:
+    with output.atomic(path) as stream:
+        stream.write(text.encode(errors="backslashreplace"))

@@ -1,0 +1,1 @@
+"""The TensorBoard plugin: a thin face on `analysis`."""

@@ -1,0 +1,26 @@
+"""The entry point. TensorBoard stops if importing this fails, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser
+
+from tensorboard.plugins import base_plugin
+
+
+class StepTimeLoader(base_plugin.TBLoader):  # type: ignore[misc]
+    def define_flags(self, parser: ArgumentParser) -> None:
+        parser.add_argument_group("Step Time plugin").add_argument(
+            "--steptime_limit",
+            metavar="NAME=VALUE",
+            action="append",
+            default=[],
+            help="Raise a limit on the files that the Step Time tab reads: ratio, record_mb or depth.",
+        )
+
+    def load(self, context: base_plugin.TBContext) -> base_plugin.TBPlugin | None:
+        if sys.version_info < (3, 10):  # only the recorder runs there
+            return None
+        from .plugin import StepTimePlugin
+
+        return StepTimePlugin(context)

@@ -1,0 +1,127 @@
+"""Keeping runs up to date in the background, so that no request waits long for a file."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+
+from ..store.follower import Follower
+from ..store.library import Library
+from ..store.run import Run
+
+_PATIENCE = 0.7  # seconds that a request waits for fresh data, before it takes what there is
+_OPEN_RUNS = 6
+_logger = logging.getLogger("tb_steptime")
+
+
+class _Chore:
+    """Work that runs on a thread of its own, once at a time, and rests as long as it worked."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work = work
+        self._lock = threading.Lock()
+        self._idle = threading.Event()
+        self._idle.set()
+        self._due = 0.0
+        self.ever_done = False
+        self.failure: str | None = None
+
+    @property
+    def busy(self) -> bool:
+        return not self._idle.is_set()
+
+    def nudge(self, patience: float) -> None:
+        with self._lock:
+            if not self.busy and time.monotonic() >= self._due:
+                self._idle.clear()
+                threading.Thread(target=self._run, name="steptime", daemon=True).start()
+        self._idle.wait(patience)
+
+    def _run(self) -> None:
+        began = time.monotonic()
+        try:
+            self._work()
+            self.failure = None
+        except Exception as error:
+            _logger.exception("Step Time could not read the logs")
+            self.failure = f"The logs could not be read: {error}"
+        now = time.monotonic()
+        self._due, self.ever_done = now + min(now - began, 5), True
+        self._idle.set()
+
+
+class _Watched:
+    """A run, and the state of it that all answers are taken from until the next overview."""
+
+    def __init__(self, library: Library, name: str) -> None:
+        self.follower: Follower = library.follower(name)
+        self.chore = _Chore(lambda: library.update([name]))
+        self.lock = threading.Lock()
+        self.run: Run | None = None
+        self.version = -1
+        self.fresh_until = 0.0
+
+
+class Watcher:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self._scan = _Chore(library.scan)
+        self._watched: OrderedDict[str, _Watched] = OrderedDict()
+        self._lock = threading.Lock()
+        self._epoch = os.urandom(4).hex()
+
+    def names(self) -> tuple[list[str], bool, list[str]]:
+        """The runs, whether the first search is still going, and what went wrong."""
+        self._scan.nudge(_PATIENCE)
+        notices = [*map(str, self.library.errors), *filter(None, [self._scan.failure])]
+        return list(self.library.listings), not self._scan.ever_done, notices
+
+    def refresh(self, name: str) -> tuple[Run, str, tuple[int, int] | None, str | None]:
+        """Looks for new data. Gives the run, its version, the progress of reading, any failure."""
+        self._scan.nudge(_PATIENCE / 2)
+        watched = self._watch(name)
+        watched.chore.nudge(_PATIENCE)
+        with watched.lock:
+            # Whether it is busy must be known first, or a run that ends now would look complete.
+            busy, progress = watched.chore.busy, watched.follower.progress
+            if watched.run is None or not busy or time.monotonic() >= watched.fresh_until:
+                began = time.monotonic()
+                watched.version, watched.run = watched.follower.version, watched.follower.run()
+                # While files are being read, leave most of the time to that.
+                watched.fresh_until = time.monotonic() + 4 * (time.monotonic() - began)
+            if busy and progress is None and not watched.chore.ever_done:
+                progress = 0, sum(file.size for file in self.library.listings[name][1].readable)
+            version = f"{self._epoch}-{id(watched):x}-{watched.version}"
+            return watched.run, version, progress if busy else None, watched.chore.failure
+
+    def run(self, name: str) -> Run:
+        """As of the last overview. A run that had none is read to its end first."""
+        watched = self._watch(name)
+        if watched.run is None:
+            watched.chore.nudge(600)
+            return self.refresh(name)[0]
+        return watched.run
+
+    def _watch(self, name: str) -> _Watched:
+        """Raises `UnknownRun` for a run that doesn't exist."""
+        if name not in self.library.listings:
+            self._scan.nudge(30)
+        with self._lock:
+            if name not in self.library.listings:
+                raise UnknownRun(name)
+            if name not in self._watched:
+                self._watched[name] = _Watched(self.library, name)
+            self._watched.move_to_end(name)
+            for old in list(self._watched)[:-_OPEN_RUNS]:
+                if not self._watched[old].chore.busy:
+                    del self._watched[old]
+                    self.library.forget(old)
+            return self._watched[name]
+
+
+class UnknownRun(LookupError):
+    pass

@@ -1,0 +1,31 @@
+"""Answers as text, JSON, CSV, Markdown or one HTML file."""
+
+from __future__ import annotations
+
+from ..analysis.compare import Comparison
+from ..store.run import Run
+from . import as_csv, as_html, as_json, as_markdown, as_text, prose
+
+
+def render_report(runs: list[Run], form: str, table: str) -> str:
+    if form == "json":
+        return as_json.report(runs)
+    if form == "csv":
+        return as_csv.report(runs, table)
+    if form == "html":
+        return as_html.page(runs, None)
+    return _render([block for run in runs for block in prose.report(run)], form)
+
+
+def render_comparison(comparison: Comparison, base: Run, new: Run, form: str) -> str:
+    if form == "json":
+        return as_json.comparison(comparison)
+    if form == "csv":
+        return as_csv.comparison(comparison)
+    if form == "html":
+        return as_html.page([new, base], comparison)
+    return _render(prose.comparison(comparison), form)
+
+
+def _render(blocks: list[prose.Block], form: str) -> str:
+    return (as_markdown if form == "markdown" else as_text).render(blocks)

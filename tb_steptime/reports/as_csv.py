@@ -1,0 +1,65 @@
+"""One table of a report as CSV, in which no name can become a spreadsheet's formula."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ..analysis import layers, saves
+from ..analysis.budget import Part, budget
+from ..analysis.compare import Change, Comparison
+from ..analysis.findings import Finding, findings
+from ..store.run import Run
+from .as_json import save_row
+
+_COLUMNS = {
+    "layers": layers.Row.__struct_fields__,
+    "steps": ("process", "kind", "number", "count", "start", "duration_s", "traced", "warmup"),
+    "saves": tuple(name for name in saves.SaveRow.__struct_fields__ if name != "id"),
+    "findings": tuple(name for name in Finding.__struct_fields__ if name != "focus"),
+    "budget": Part.__struct_fields__,
+}
+
+
+def report(runs: list[Run], table: str) -> str:
+    rows = ({"run": run.name, **row} for run in runs for row in _rows(run, table))
+    return _write(("run", *_COLUMNS[table]), rows)
+
+
+def _rows(run: Run, table: str) -> Iterable[Mapping[str, Any]]:
+    if table == "steps":
+        steps = run.all_steps
+        return steps.with_columns(
+            steps["start"] / 1e9, duration_s=steps["duration"] / 1e9
+        ).iter_rows(named=True)
+    if table == "saves":
+        return (save_row(run, save) for save in saves.rows(run))
+    if table == "findings":
+        return map(asdict, findings(run))
+    return map(asdict, budget(run).parts if table == "budget" else layers.table(run).rows)
+
+
+def comparison(found: Comparison) -> str:
+    rows = [{"what": "step_s", **asdict(found.step)}]
+    rows += [
+        {"what": "budget_s", "name": p.id, "base": p.base_s, "new": p.new_s} for p in found.budget
+    ]
+    rows += [{"what": "layer_us", **asdict(change)} for change in found.layers]
+    return _write(("what", *Change.__struct_fields__), rows)
+
+
+def _write(columns: tuple[str, ...], rows: Iterable[Mapping[str, Any]]) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(columns)
+    writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+    return out.getvalue()
+
+
+def _inert(cell: object) -> object:
+    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky else cell

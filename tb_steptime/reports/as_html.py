@@ -1,0 +1,59 @@
+"""One file that shows the tab's own views, with no server and no network."""
+
+from __future__ import annotations
+
+import re
+from importlib import resources
+from typing import Any, get_args
+
+from ..analysis import layers, saves, steps
+from ..analysis.compare import Comparison
+from ..analysis.encoding import to_json
+from ..analysis.overview import overview
+from ..analysis.pipeline import pipeline
+from ..analysis.timeline import excerpt
+from ..store.run import Run
+
+_SPANS = 60_000  # in the timelines of all runs together
+_SAVES = 200
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<title>Step Time</title>
+<body>
+<noscript>This report needs JavaScript.</noscript>
+<script id="steptime-data" type="application/json">{data}</script>
+<script>{script}</script>
+</html>
+"""
+
+
+def page(runs: list[Run], comparison: Comparison | None) -> str:
+    omitted = [
+        "Tables cover the whole run, whatever is selected. For selections, each op's details and "
+        "trace downloads, open the logs in TensorBoard."
+    ]
+    data = [_run(run, _SPANS // len(runs), omitted) for run in runs]
+    encoded = to_json({"runs": data, "comparison": comparison, "omitted": omitted})
+    script = resources.files("tb_steptime").joinpath("static/report.js").read_text(encoding="utf-8")
+    return _PAGE.format(
+        data=encoded.decode().replace("<", r"\u003c"),
+        script=re.sub(r"(?i)<(/script|!--)", r"\\x3c\1", script),
+    )
+
+
+def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
+    timeline = excerpt(run, most_spans)
+    omitted += [f"{run.name}: {timeline.note}"] if timeline.note else []
+    longest = sorted(range(len(run.saves)), key=lambda index: -(run.saves[index].duration or 0))
+    if len(longest) > _SAVES:
+        omitted.append(f"{run.name}: Only the {_SAVES} longest saves have their calls and stacks.")
+    return {
+        "overview": overview(run),
+        "steps": steps.series(run, points=2000),
+        "layer_series": {"op": layers.series(run, "op"), "wall": layers.series(run, "wall")},
+        "layers": {name: layers.table(run, grouping=name) for name in get_args(layers.Grouping)},
+        "saves": [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
+        "pipeline": pipeline(run),
+        "timeline": timeline,
+    }

@@ -1,0 +1,85 @@
+"""The report for programs. `docs/report.md` describes it; within a schema, keys are only added."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+import polars as pl
+from msgspec.structs import asdict
+
+from ..analysis import layers
+from ..analysis.compare import Comparison
+from ..analysis.encoding import to_json
+from ..analysis.overview import overview
+from ..analysis.pipeline import pipeline
+from ..analysis.saves import SaveRow
+from ..store.run import Run
+
+SCHEMA = 1
+
+
+def report(runs: list[Run]) -> str:
+    return _dump({"schema": SCHEMA, "runs": list(map(_run, runs))})
+
+
+def comparison(found: Comparison) -> str:
+    return _dump({"schema": SCHEMA} | asdict(found))
+
+
+def _dump(value: object) -> str:
+    return msgspec.json.format(to_json(value), indent=2).decode() + "\n"
+
+
+def _run(run: Run) -> dict[str, Any]:
+    whole, table = overview(run), layers.table(run)
+    return {
+        "name": run.name,
+        "start": whole.origin,
+        "duration_s": whole.duration_s,
+        "recorded": whole.recorded,
+        "steps": whole.steps,
+        "budget": whole.budget,
+        "attributed": table.attributed,
+        "attributed_or_optimizer": table.attributed_or_optimizer,
+        "layer_steps": {
+            "count": table.steps,
+            "kind": table.kind,
+            "step_us": table.step_us,
+            "note": table.note,
+        },
+        "layers": table.rows,
+        "op_types": layers.table(run, grouping="type").rows,
+        "traces": _traces(run),
+        "pipeline": pipeline(run),
+        "saves": [save_row(run, save) for save in whole.saves],
+        "findings": [{k: v for k, v in asdict(f).items() if k != "focus"} for f in whole.findings],
+        "hints": whole.hints,
+        "notices": whole.notices,
+    }
+
+
+def save_row(run: Run, save: SaveRow) -> dict[str, Any]:
+    row = asdict(save) | {"start": None if save.start is None else save.start + run.start / 1e9}
+    del row["id"]
+    return row
+
+
+def _traces(run: Run) -> list[dict[str, Any]]:
+    op_time = (
+        run.totals.filter(layers.COUNTED)
+        .group_by("window")
+        .agg(op_us=pl.col("duration").sum() / 1000)
+    )
+    return (
+        run.windows.join(op_time, on="window", how="left", maintain_order="left")
+        .select(
+            "kind",
+            "warmup",
+            pl.col("op_us").fill_null(0),
+            step="number",
+            start=pl.col("start") / 1e9,
+            duration_us=(pl.col("end") - pl.col("start")) / 1000,
+        )
+        .to_dicts()
+    )

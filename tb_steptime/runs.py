@@ -1,0 +1,154 @@
+"""`tb_steptime.load`: runs for use in Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+
+import polars as pl
+from msgspec.structs import asdict
+
+from .analysis import layers, saves
+from .analysis.budget import budget
+from .analysis.findings import Finding, findings
+from .analysis.pipeline import Stage, pipeline
+from .errors import InputError, StepTimeError
+from .formats.files import absolute
+from .formats.listing import FORMATS_READ
+from .formats.reading import Limits
+from .model.ops import Phase
+from .model.roles import Role
+from .model.steps import StepRange
+from .store.library import Library
+from .store.run import Run as Tables
+
+_PHASES = {phase.value: phase.name.lower() if phase else None for phase in Phase}
+_ROLES = {role.value: role.name.lower() for role in Role}
+
+
+class Run:
+    """One job's logs. `docs/python.md` lists the columns. Times are nanoseconds unless named."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self.name: str = tables.name
+        self.notices: list[str] = list(tables.notices)
+        """Files that could not be read, or were mended."""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r}>"
+
+    @property
+    def steps(self) -> pl.DataFrame:
+        """Every step of every process, in time order."""
+        return self._tables.all_steps.rename({"start": "start_ns", "duration": "duration_ns"})
+
+    @property
+    def layers(self) -> pl.DataFrame:
+        """Means per traced step of the main kind, heaviest first."""
+        return _frame(layers.table(self._tables).rows, layers.Row)
+
+    @property
+    def saves(self) -> pl.DataFrame:
+        """Saves and loads. `start` is in seconds since the epoch."""
+        frame = _frame(saves.rows(self._tables), saves.SaveRow).drop("id")
+        return frame.with_columns(pl.col("start").cast(pl.Float64) + self._tables.start / 1e9)
+
+    @property
+    def stages(self) -> pl.DataFrame:
+        """The stages of the input pipeline, consumers first."""
+        return _frame(pipeline(self._tables).stages, Stage).drop("ops")
+
+    @property
+    def spans(self) -> pl.DataFrame:
+        """Every traced span. Those whose role is `op` or `kernel` add up to the op time."""
+        run = self._tables
+        spans = run.spans.everything()
+        lanes = pl.DataFrame(
+            [(lane.device, lane.thread) for lane in run.spans.lanes],
+            {"device": pl.String, "thread": pl.String},
+            orient="row",
+        )
+        spans = layers.with_ops(run, spans, "name", "type", "layer", "phase").hstack(
+            lanes[spans["lane"]]
+        )
+        steps = run.windows.select("window", step="number", kind="kind")
+        return spans.join(steps, on="window", maintain_order="left").select(
+            "step",
+            "kind",
+            "device",
+            "thread",
+            "name",
+            "type",
+            pl.when(pl.col("type") != "").then("layer"),
+            pl.col("phase").replace_strict(_PHASES, return_dtype=pl.String),
+            pl.col("role").replace_strict(_ROLES, return_dtype=pl.String),
+            "bytes",
+            start_ns="start",
+            duration_ns="duration",
+        )
+
+    @property
+    def budget(self) -> dict[str, float]:
+        """The seconds of the run's wall clock, by what they went to."""
+        return {part.id: part.seconds for part in budget(self._tables).parts}
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Faults before information, and the costliest first."""
+        return list(findings(self._tables))
+
+
+def _frame(rows: Iterable[object], kind: type) -> pl.DataFrame:
+    columns = list(kind.__struct_fields__)  # type: ignore[attr-defined]
+    return pl.DataFrame([asdict(row) for row in rows], columns, infer_schema_length=None)  # type: ignore[arg-type]
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    steps: str | tuple[int | None, int | None] | None = None,
+    limits: Mapping[str, int] | None = None,
+) -> list[Run]:
+    """Reads the runs in a file, a directory or a glob, in the order of their names.
+
+    Args:
+        path: Local, or a URL that fsspec can open.
+        steps: Only these: `"A:B"` or `(A, B)`, both ends included.
+        limits: Raises the limits on input, such as `{"record_mb": 2000}`.
+
+    Raises:
+        StepTimeError: If nothing there can be read. Other bad files become `Run.notices`.
+    """
+    tables, _ = read_runs([os.fspath(path)], StepRange.of(steps), Limits.of(limits))
+    return [Run(run) for run in tables]
+
+
+def read_runs(
+    paths: list[str],
+    steps: StepRange | None,
+    limits: Limits,
+    progress: Callable[[int, int], None] | None = None,
+) -> tuple[list[Tables], list[str]]:
+    """The runs, and what was wrong outside of any. A path that is named must be readable."""
+    library = Library([(None, path) for path in paths], limits)
+    library.scan()
+    named = set(map(absolute, paths))
+    library.update(list(library.listings), progress)
+    followers = [library.follower(name) for name in library.listings]
+    problems = [(error.path, error.cause) for error in library.errors]
+    problems += [problem for follower in followers for problem in follower.problems()]
+    unread = {path for path, _ in problems}
+    usable = [
+        follower
+        for follower in followers
+        if follower.listing.checkpoint_files
+        or any(f.path not in unread for f in follower.listing.readable)
+    ]
+    for path, cause in problems:
+        if path in named or not usable:
+            raise InputError(path, cause)
+    if not usable:
+        raise StepTimeError(f"{', '.join(paths)}: found no logs ({FORMATS_READ})")
+    runs = [follower.run() for follower in followers]
+    return [run.narrowed(steps) for run in runs] if steps else runs, list(map(str, library.errors))
