@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
 import time
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Callable, Iterator, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Callable, Iterator, TypeVar
 
 from . import process, runtime
 from .capture import Capture
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from .hooks.saves import Save
 
 _FLUSH_NS = 1_000_000_000
-_NAPS = (0.0071, 0.0133, 0.0097, 0.0119, 0.0083)  # uneven, so as not to keep time with a loop
 _NOTICEABLE_NS = 500_000
 
 _Part = TypeVar("_Part", bound="Part")
@@ -65,7 +63,7 @@ class Recorder:
         self.last_train_number: int | None = None
         self.saves: dict[int, Save] = {}  # under way, by thread
         self.graph_ops: Callable[[], int | None] = lambda: None
-        self._parts: dict[type, Part] = {}
+        self._parts: dict[type, Any] = {}
         self._sampler = Sampler(self.journal, self.start)
         self._background: threading.Thread | None = None
         self._closed = False
@@ -75,7 +73,8 @@ class Recorder:
 
     def part(self, kind: type[_Part]) -> _Part:
         """This recording's one instance of a class."""
-        return cast(_Part, self._parts.get(kind) or self._parts.setdefault(kind, kind()))
+        part: _Part = self._parts.get(kind) or self._parts.setdefault(kind, kind())
+        return part
 
     # Steps
 
@@ -94,9 +93,11 @@ class Recorder:
     def begin(self, kind: str, name: str, number: int | None = None) -> Step | None:
         """Opens a step, unless this is no place for one."""
         thread = threading.get_ident()
-        if not self.is_free() or (thread != self.thread and not self._may_lead(thread, kind)):
+        if thread in self.saves or (thread != self.thread and not self._may_lead(thread, kind)):
             return None
         if self.step is not None:
+            if not self.is_free():
+                return None
             self.end_paused_step()
         if self._background is None:
             self.wake()
@@ -108,7 +109,7 @@ class Recorder:
                 self.capture.start(kind)
             step.wants_trace = not runtime.profiler_is_on()
         step.traced = runtime.profiler_is_on()
-        if self.capture.running:
+        if step.traced and self.capture.running:
             number = self.next_number.get(kind, 0) if number is None else number
             step.marker = runtime.profiler_span(kind, step_num=number, _r=1)
         self.step = step
@@ -119,19 +120,19 @@ class Recorder:
         now = at or time.time_ns()
         if not self.discard(step):
             return
-        kind = step.kind
-        step.duration = duration = max(0, now - step.start)
-        if step.number is None:
-            step.number = self.next_number.get(kind, 0)
-        self.next_number[kind] = step.number + step.count
+        kind, number = step.kind, step.number
+        step.duration = duration = now - step.start if now > step.start else 0
+        if number is None:
+            number = step.number = self.next_number.get(kind, 0)
+        self.next_number[kind] = number + step.count
         if kind == "train":
-            self.last_train_number = step.number + step.count - 1
+            self.last_train_number = number + step.count - 1
         self.steps_done += kind != "init"
         self.idle_since = now
         self.journal.steps.append(
-            (kind, step.name, step.number, step.start, duration, step.count, int(step.traced))
+            (kind, step.name, number, step.start, duration, step.count, 1 if step.traced else 0)
         )
-        if self.capture.running:
+        if step.traced and self.capture.running:
             self.capture.stepped(step, duration)
         elif step.traced and self.schedule.due(kind) and runtime.profiler_is_on():
             self.schedule.traced(now, 0)  # the user's profile will do
@@ -220,9 +221,7 @@ class Recorder:
     def _watch(self) -> None:
         flushed = 0
         with self._or_give_up():
-            for nap in itertools.cycle(_NAPS):
-                if self._stop.wait(nap):
-                    return
+            while not self._stop.wait(self._sampler.nap()):
                 now = time.time_ns()
                 self._sampler.sample(now, self._activities())
                 if abs(now - flushed) >= _FLUSH_NS:

@@ -32,42 +32,52 @@ class Call:
 
 
 Hook = Callable[[Call], Iterator[None]]
+UNINTERESTED: Iterator[None] = iter(())  # for a hook that is a plain function, which is faster
 Installer = Callable[[Any], None]  # takes a module
 
 
-def observed(original: Callable[..., Any], hook: Hook, name: str) -> Callable[..., Any]:
+def observed(
+    original: Callable[..., Any], hook: Hook, name: str, only_if: Callable[[], bool] | None = None
+) -> Callable[..., Any]:
+    """`only_if` spares a hot function the cost of starting its hook. It must not raise."""
     broken = False
 
-    def advance(running: Iterator[None]) -> bool:
+    def give_up(error: Exception) -> None:
         nonlocal broken
-        try:
-            return next(running, True) is None
-        except Exception as error:
-            broken = True
-            runtime.warn(f"{name} is no longer recorded ({runtime.describe(error)})")
-            return False
+        broken = True
+        runtime.warn(f"{name} is no longer recorded ({runtime.describe(error)})")
 
     # With the original's __module__, AutoGraph leaves the wrapper alone as well.
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if broken or (only_if is not None and not only_if()):
+            return original(*args, **kwargs)
         call = Call(original, args, kwargs)
-        running = hook(call)
-        if broken or not advance(running):
+        try:
+            running = hook(call)
+            is_waiting = next(running, True) is None
+        except Exception as fault:
+            give_up(fault)
+            is_waiting = False
+        if not is_waiting:
             return original(*args, **kwargs)
         try:
             call.result = call.function(*call.args, **call.kwargs)
         except BaseException as error:
             call.error = error
-            advance(running)
-            call.error = None  # a cycle through the traceback would keep tensors alive
             raise
-        advance(running)
+        finally:
+            try:
+                next(running, None)
+            except Exception as fault:
+                give_up(fault)
+            call.error = None  # a cycle through the traceback would keep tensors alive
         return call.result
 
     return wrapper
 
 
-def observe(module: Any, path: str, hook: Hook) -> None:
+def observe(module: Any, path: str, hook: Hook, only_if: Callable[[], bool] | None = None) -> None:
     """Hooks a module's "function" or "Class.method", or warns that it isn't there."""
     class_name, _, name = path.rpartition(".")
     owner = getattr(module, class_name, None) if class_name else module
@@ -77,7 +87,7 @@ def observe(module: Any, path: str, hook: Hook) -> None:
     elif isinstance(original, property) and original.fget:
         setattr(owner, name, original.getter(observed(original.fget, hook, path)))
     else:
-        wrapper = observed(original, hook, path)
+        wrapper = observed(original, hook, path, only_if)
         for holder in [owner] if class_name else _importers(name, original):
             setattr(holder, name, wrapper)
 

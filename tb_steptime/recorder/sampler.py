@@ -6,6 +6,7 @@ that runs for less than the switch interval (5 ms) before the next step is rarel
 
 from __future__ import annotations
 
+import itertools
 import sys
 import threading
 from collections import Counter
@@ -19,6 +20,10 @@ from .journal import Journal
 _SECOND = 1_000_000_000
 _LONG = _SECOND  # a save or a gap of this length gets records of its own
 _MOST_STACKS = 16
+# Waking up takes time from the training, so it is rare while samples keep finding nothing.
+_SHORT_NAP_S, _LONG_NAP_S = 0.015, 0.08
+_WORTH_A_CLOSER_LOOK = 0.15  # the share of recent samples that found something
+_JITTER = (0.71, 1.33, 0.97, 1.19, 0.83, 1.07, 0.9)  # so as not to keep time with a loop
 # Through these files, TensorFlow and Keras call the Python code that makes a model's input.
 _INPUT_CALLERS = ("script_ops.py", "data_utils.py", "py_dataset_adapter.py")
 
@@ -56,12 +61,9 @@ def _heaviest(stacks: Counter[Stack]) -> list[tuple[Stack, int]]:
 
 def _makes_input(innermost: FrameType) -> bool:
     """Whether this is the user's generator, Sequence or py_function at work."""
-    inside_user_code = False
-    for frame in frames.outwards(innermost):
-        if inside_user_code and frame.f_code.co_filename.endswith(_INPUT_CALLERS):
-            return True
-        inside_user_code = inside_user_code or frames.is_user_code(frame.f_code)
-    return False
+    codes = [frame.f_code for frame in frames.outwards(innermost)]
+    callers = [i for i, code in enumerate(codes) if code.co_filename.endswith(_INPUT_CALLERS)]
+    return bool(callers) and any(map(frames.is_user_code, codes[: callers[-1]]))
 
 
 class Sampler:
@@ -71,6 +73,13 @@ class Sampler:
         self._open: dict[int, _Tally] = {}  # by thread
         self._gaps = _Tally(Activity("gaps", now))
         self._input = _Tally(Activity("input", now))
+        self._hit_rate = 0.0
+        self._jitter = itertools.cycle(_JITTER)
+
+    def nap(self) -> float:
+        """The seconds until the next sample."""
+        usual = _SHORT_NAP_S if self._hit_rate > _WORTH_A_CLOSER_LOOK else _LONG_NAP_S
+        return usual * next(self._jitter)
 
     def sample(self, now: int, activities: dict[int, Activity]) -> None:
         elapsed, self._last = max(0, now - self._last), now
@@ -79,6 +88,7 @@ class Sampler:
                 self._close(self._open.pop(thread))
         innermost = sys._current_frames()
         innermost.pop(threading.get_ident(), None)
+        hit = any(activity.during != "startup" for activity in activities.values())
         for thread, frame in innermost.items():
             activity = activities.get(thread)
             if activity is not None:
@@ -87,6 +97,8 @@ class Sampler:
                 tally.end = now
             elif _makes_input(frame):
                 self._input.stacks[frames.stack(frame)] += elapsed
+                hit = True
+        self._hit_rate += (hit - self._hit_rate) / 12
 
     def flush(self, now: int, final: bool) -> None:
         for tally in self._open.values():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 from .journal import median
 
@@ -18,8 +18,8 @@ class Schedule:
 
     def __init__(self, budget: float, every: int | None, start: int) -> None:
         self._budget, self._every, self._start = budget, every, start
-        self._counts: Counter[str] = Counter()
-        self._totals: Counter[str] = Counter()  # without each kind's first step
+        self._counts: dict[str, int] = defaultdict(int)
+        self._totals: dict[str, int] = defaultdict(int)  # without each kind's first step
         self._kind: str | None = None  # the one kind that is traced
         self._due = False
         self._last_trace: int | None = None
@@ -33,6 +33,10 @@ class Schedule:
     def due(self, kind: str) -> bool:
         """Whether to trace the next step of this kind. It stays so until `traced` is called."""
         return self._due and kind == self._kind
+
+    @property
+    def awaits_first(self) -> bool:
+        return self._last_trace is None and bool(self._budget or self._every)
 
     def excess(self, duration: int) -> int:
         """How much longer than usual a traced step took."""
@@ -54,7 +58,13 @@ class Schedule:
             self._due = count % self._every == 0
         elif self._budget:
             if count > 1 and not traced:
-                self._measure_pace(duration)
+                self._window.append(duration)
+                self._window_ns += duration
+            is_full = self._window_ns >= _WINDOW_NS and len(self._window) >= _WINDOW_STEPS
+            if is_full or len(self._window) >= 1000:
+                self._pace, self._window, self._window_ns = median(self._window), [], 0
+            elif self._last_trace is not None and duration < _WINDOW_NS:
+                return  # most steps: deciding once in a window is enough
             self._due = self._due or self._is_time(now, count)
 
     def _adopt(self, kind: str) -> bool:
@@ -69,13 +79,6 @@ class Schedule:
         self._kind, self._due, self._last_trace = kind, False, None
         self._window, self._window_ns, self._pace = [], 0, None
         return True
-
-    def _measure_pace(self, duration: int) -> None:
-        self._window.append(duration)
-        self._window_ns += duration
-        full = self._window_ns >= _WINDOW_NS or len(self._window) >= 1000
-        if full and len(self._window) >= _WINDOW_STEPS:
-            self._pace, self._window, self._window_ns = median(self._window), [], 0
 
     def _current_pace(self) -> int | None:
         return self._pace or (median(self._window) if self._window else None)

@@ -15,6 +15,13 @@ _KIND = "_steptime_kind"  # noted on a function, and on each of its traces
 _undecided: Step | None = None
 
 
+def _may_matter() -> bool:
+    """False for the calls inside a step whose kind is known, which are most of them."""
+    recorder = runtime.recorder
+    step = recorder.step if recorder else None
+    return step is None or step is _undecided or step.paused_at is not None
+
+
 def _free_recorder() -> Recorder | None:
     recorder = runtime.recorder
     if recorder is not None and recorder.is_free() and runtime.executing_eagerly():
@@ -37,10 +44,8 @@ def _on_function(call: Call) -> Iterator[None]:
 
 
 def _kind(concrete: Any) -> str:
-    notes = vars(concrete)
-    if _KIND not in notes:
-        notes[_KIND] = kinds.of_function(concrete.graph)
-    return str(notes[_KIND])
+    notes: dict[str, str] = vars(concrete)
+    return notes.get(_KIND) or notes.setdefault(_KIND, kinds.of_function(concrete.graph))
 
 
 def _on_concrete_function(call: Call) -> Iterator[None]:
@@ -67,7 +72,7 @@ def _on_next(call: Call) -> Iterator[None]:
 
 def _install_iterators(module: Any) -> None:
     iterator = "OwnedIterator" if hasattr(module, "OwnedIterator") else "IteratorV2"
-    observe(module, f"{iterator}._next_internal", _on_next)
+    observe(module, f"{iterator}._next_internal", _on_next, _may_matter)
 
 
 _PACKAGE = "tensorflow.python.eager.polymorphic_function"
@@ -75,11 +80,13 @@ _PACKAGE = "tensorflow.python.eager.polymorphic_function"
 INSTALLERS: list[tuple[str, Installer]] = [
     (
         f"{_PACKAGE}.polymorphic_function",
-        lambda module: observe(module, "Function.__call__", _on_function),
+        lambda module: observe(module, "Function.__call__", _on_function, _may_matter),
     ),
     (
         f"{_PACKAGE}.concrete_function",
-        lambda module: observe(module, "ConcreteFunction._call_flat", _on_concrete_function),
+        lambda module: observe(
+            module, "ConcreteFunction._call_flat", _on_concrete_function, _may_matter
+        ),
     ),
     ("tensorflow.python.data.ops.iterator_ops", _install_iterators),
 ]

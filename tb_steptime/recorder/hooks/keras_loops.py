@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 
 from .. import runtime
 from ..core import Part, Recorder, Step
-from ..patching import Call, Installer, observe
+from ..patching import UNINTERESTED, Call, Installer, observe
 
 _KINDS = {"train": "train", "test": "eval", "predict": "predict"}
 _FUNCTION_KINDS = {f"{mode}_function": kind for mode, kind in _KINDS.items()}
@@ -76,46 +76,48 @@ def _resume_numbering(recorder: Recorder, callbacks: Any) -> None:
         recorder.next_number["train"] = max(done, recorder.next_number.get("train", 0))
 
 
-def _on_batch_begin(mode: str, call: Call) -> Iterator[None]:
+def _on_batch_begin(kind: str, name: str, call: Call) -> Iterator[None]:
     recorder = runtime.recorder
     if recorder is None:
         return
     progress = recorder.part(_Progress)
-    if progress.step is not None and progress.step.kind == _KINDS[mode]:
+    if progress.step is not None and progress.step.kind == kind:
         _drop_unfinished_batch(recorder)
     yield
-    if call.error is not None or not recorder.is_free():
+    if call.error is not None or (recorder.step is not None and not recorder.is_free()):
         return
-    if mode == "train" and not progress.fit_has_stepped and runtime.executing_eagerly():
+    if not progress.fit_has_stepped and kind == "train" and runtime.executing_eagerly():
         progress.fit_has_stepped = True
         _resume_numbering(recorder, call.args[0])
     progress.batch = call.argument(1, "batch")
-    progress.step = recorder.begin(_KINDS[mode], f"{mode}_function")
+    progress.step = recorder.begin(kind, name)
 
 
-def _wait_for_result(callbacks: Any, logs: object) -> None:
+def _wait_for_result(callbacks: Any, logs: Any) -> None:
     """An accelerator may still be at work. Waits only where Keras is about to wait anyway."""
-    lazy = ("_async_train", "_batch_hooks_support_tf_logs")
-    if isinstance(logs, dict) and not any(map(vars(callbacks).get, lazy)):
-        loss = logs.get("loss")
-        if hasattr(loss, "_numpy") and loss is not None:
-            with suppress(Exception):  # Keras will meet the same error, and report it
-                loss._numpy()
+    flags = vars(callbacks)
+    if flags.get("_async_train") or flags.get("_batch_hooks_support_tf_logs"):
+        return
+    try:  # noqa: SIM105 (`suppress` is slow for a path that every step takes)
+        logs["loss"]._numpy()
+    except Exception:  # there is no such tensor, or Keras is about to report the same error
+        pass
 
 
-def _on_batch_end(mode: str, call: Call) -> Iterator[None]:
+def _on_batch_end(kind: str, call: Call) -> Iterator[None]:
     recorder = runtime.recorder
     if recorder is None:
-        return
-    progress, step = recorder.part(_Progress), recorder.open_step()
-    if step is not None and step is progress.step and step.kind == _KINDS[mode]:
+        return UNINTERESTED
+    progress = recorder.part(_Progress)
+    step = progress.step
+    if step is not None and step.kind == kind and step.thread == threading.get_ident():
         _wait_for_result(call.args[0], call.argument(2, "logs"))
         last = call.argument(1, "batch")
-        if isinstance(last, int) and isinstance(progress.batch, int):
+        if last != progress.batch and isinstance(last, int) and isinstance(progress.batch, int):
             step.count = max(1, last - progress.batch + 1)
         recorder.end(step)
         progress.step = None
-    yield
+    return UNINTERESTED
 
 
 def _on_epoch_begin(call: Call) -> Iterator[None]:
@@ -169,9 +171,10 @@ def _install_epochs(module: Any) -> None:
 def _install_batches(module: Any) -> None:
     _install_epochs(module)
     observe(module, "CallbackList.on_test_begin", _on_test_begin)
-    for mode in _KINDS:
-        observe(module, f"CallbackList.on_{mode}_batch_begin", partial(_on_batch_begin, mode))
-        observe(module, f"CallbackList.on_{mode}_batch_end", partial(_on_batch_end, mode))
+    for mode, kind in _KINDS.items():
+        on_begin = partial(_on_batch_begin, kind, f"{mode}_function")
+        observe(module, f"CallbackList.on_{mode}_batch_begin", on_begin)
+        observe(module, f"CallbackList.on_{mode}_batch_end", partial(_on_batch_end, kind))
 
 
 def _install_loops(module: Any) -> None:

@@ -69,9 +69,12 @@ def _wanted(step: Step | None) -> bool:
 
 def run(call: Call, recorder: Recorder, step: Step | None) -> Iterator[None]:
     """Runs a call that has the signature of `Session.run`, with a trace if the step wants one."""
+    if len(call.args) < 4 and "options" not in call.kwargs and not (step and step.wants_trace):
+        yield
+        return
     options, theirs = call.argument(3, "options"), call.argument(4, "run_metadata")
     if getattr(options, "trace_level", 0):
-        yield from _users_trace(call, recorder, step, theirs, call.args[0] if call.args else None)
+        yield from _users_trace(call, recorder, step, theirs, call.args[0])
     elif step is not None and _wanted(step):
         ours, metadata = _protos().RunOptions(), _protos().RunMetadata()
         if options is not None:
@@ -92,14 +95,20 @@ class Twins:
         self._options.CopyFrom(options)
         self.names = (*options.target, *options.fetch)
         self._is_traced = bool(options.run_options.trace_level)
+        self.recording = 0  # the last one to have seen a call
         self._twin: Any = None
+        self._twins_level = 0
+
+    def is_idle(self, recorder: Recorder, step: Step) -> bool:
+        """Whether `run` would have nothing to do."""
+        return not (self._is_traced or step.wants_trace or recorder.schedule.awaits_first)
 
     def run(self, call: Call, recorder: Recorder, step: Step | None) -> Iterator[None]:
         original, theirs = call.args[0], call.kwargs.get("run_metadata")
         if self._is_traced:
             yield from _users_trace(call, recorder, step, theirs, original._session)
-        elif self._twin is None or self._options.run_options.trace_level != _level():
-            if step is not None:
+        elif self._twins_level != _level():
+            if step is not None and not self.is_idle(recorder, step):
                 step.afterwards.append(partial(self._prepare, recorder, step, original._session))
             yield
         elif step is not None and _wanted(step):
@@ -113,8 +122,9 @@ class Twins:
     def _prepare(self, recorder: Recorder, step: Step, session: Any) -> None:
         if recorder.schedule.due(step.kind) and not runtime.profiler_server:
             with recorder.own_work("setup"):
-                self._options.run_options.trace_level = _level()
+                self._options.run_options.trace_level = level = _level()
                 self._twin = session._make_callable_from_options(self._options)
+                self._twins_level = level
 
 
 def _users_trace(

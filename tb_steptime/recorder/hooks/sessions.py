@@ -11,10 +11,11 @@ from threading import get_ident
 from typing import Any, Callable, Iterator, Optional, Tuple
 
 from .. import runtime
-from ..core import Part, Recorder, Step
-from ..patching import Call, Installer, observe, observed
+from ..core import Recorder, Step
+from ..patching import UNINTERESTED, Call, Installer, observe, observed
 from . import kinds, session_traces
 from .growth import Growth
+from .saves import Save
 
 _MOST_FETCH_SETS = 4096  # remembered for each session
 
@@ -36,15 +37,13 @@ class _Fetches:
 
 
 class _SessionNotes:
-    def __init__(self) -> None:
+    """Kept on a session, for one recording."""
+
+    def __init__(self, recording: int) -> None:
+        self.recording = recording
         self.fetches: dict[_Names, _Fetches] = {}
         self.global_step: int | None = None  # None if it must be read again
         self.has_advanced = self.has_stepped = False
-
-
-class _Sessions(Part):
-    def __init__(self) -> None:
-        self.notes: weakref.WeakKeyDictionary[Any, _SessionNotes] = weakref.WeakKeyDictionary()
 
 
 def _names(fetches: Any, names: list[str]) -> list[str]:
@@ -79,11 +78,10 @@ def _account(call: Call, session: Any, names: _Names, runner: _Runner) -> Iterat
     """Books a session call as a step, as part of one, or as part of a save."""
     recorder = runtime.recorder
     if recorder is None or not names:
-        return
-    by_session = recorder.part(_Sessions).notes
-    notes = by_session.get(session)
-    if notes is None:
-        notes = by_session[session] = _SessionNotes()
+        return UNINTERESTED
+    notes = session.__dict__.get("_steptime")
+    if notes is None or notes.recording != recorder.start:
+        notes = session._steptime = _SessionNotes(recorder.start)
         recorder.graph_ops = partial(_graph_ops, weakref.ref(session.graph))
     fetches = notes.fetches.get(names)
     is_new = fetches is None
@@ -94,12 +92,9 @@ def _account(call: Call, session: Any, names: _Names, runner: _Runner) -> Iterat
 
     save = recorder.saves.get(get_ident())
     if save is not None:
-        start = time.time_ns()
-        yield from runner(recorder, None)
-        save.called(start, fetches.label, is_new)
         if save.kind == "load":
             notes.global_step = None
-        return
+        return _in_save(recorder, save, fetches.label, is_new, runner)
     is_free = recorder.is_free()
     if is_free and fetches.kind is None:
         with recorder.own_work("setup"):
@@ -108,9 +103,16 @@ def _account(call: Call, session: Any, names: _Names, runner: _Runner) -> Iterat
         notes.has_stepped = True
         recorder.part(Growth).graphs.add(session.graph)
     if is_free:
-        yield from _as_step(call, recorder, session, notes, fetches, runner)
-    else:
-        yield from runner(recorder, recorder.open_step())
+        return _as_step(call, recorder, session, notes, fetches, runner)
+    return runner(recorder, recorder.open_step())
+
+
+def _in_save(
+    recorder: Recorder, save: Save, label: str, is_new: bool, runner: _Runner
+) -> Iterator[None]:
+    start = time.time_ns()
+    yield from runner(recorder, None)
+    save.called(start, label, is_new)
 
 
 def _as_step(
@@ -135,7 +137,7 @@ def _as_step(
                 step.number = _number(recorder, session, notes, fetches)
             recorder.end(step, end)
     finally:
-        if step is not None:
+        if step is not None and step is recorder.step:
             recorder.discard(step)
 
 
@@ -156,9 +158,8 @@ def _number(
 
 
 def _on_run(call: Call) -> Iterator[None]:
-    if runtime.recorder is not None:
-        names = tuple(_names(call.argument(1, "fetches"), []))
-        yield from _account(call, call.args[0], names, partial(session_traces.run, call))
+    names = tuple(_names(call.argument(1, "fetches"), [])) if runtime.recorder else ()
+    return _account(call, call.args[0], names, partial(session_traces.run, call))
 
 
 def _on_make_callable(call: Call) -> Iterator[None]:
@@ -189,9 +190,14 @@ def _on_new_callable(call: Call) -> Iterator[None]:
 
 
 def _on_callable(call: Call) -> Iterator[None]:
-    twins = vars(call.args[0]).get("_steptime")
-    if twins is not None:
-        yield from _account(call, call.args[0]._session, twins.names, partial(twins.run, call))
+    recorder, twins = runtime.recorder, call.args[0].__dict__.get("_steptime")
+    if recorder is None or twins is None:
+        return UNINTERESTED
+    step = recorder.step
+    if step and twins.recording == recorder.start and twins.is_idle(recorder, step):
+        return UNINTERESTED  # most batches of Keras, which has opened the step already
+    twins.recording = recorder.start
+    return _account(call, call.args[0]._session, twins.names, partial(twins.run, call))
 
 
 def _install(module: Any) -> None:
