@@ -20,6 +20,16 @@ _AUTOGRAPH = re.compile(r"(__autograph_generated_file|tmp)\w{8}\.py")
 _PLUMBING = re.compile(r"<frozen importlib|.*[/\\](traceback_utils|dispatch|deprecation)\.py")
 
 
+def _working_directory() -> str:
+    try:
+        return os.path.join(os.getcwd(), "")
+    except OSError:  # it has been removed
+        return ""
+
+
+_FIRST_DIRECTORY = _working_directory()  # a script's own name must not change if it moves on
+
+
 class _Source(NamedTuple):
     file: str
     is_user_code: bool = False
@@ -39,17 +49,15 @@ def _source(filename: str) -> _Source:
         return _Source(filename[len(_STANDARD_LIBRARY) :])
     if _AUTOGRAPH.fullmatch(os.path.basename(filename)):
         return _Source("<autograph>")
-    return _Source(short_path(filename), is_user_code=True)
+    return _Source(short_path(filename, _FIRST_DIRECTORY), is_user_code=True)
 
 
-def short_path(path: str) -> str:
-    """Relative to the working directory if it lies below that."""
+def short_path(path: str, here: str | None = None) -> str:
+    """Relative to `here`, by default the working directory, if it lies below that."""
     if "://" in path:
         return path
-    try:
-        here, path = os.path.join(os.getcwd(), ""), os.path.abspath(path)
-    except OSError:  # the working directory is gone
-        return path
+    here = here or _working_directory()
+    path = os.path.normpath(os.path.join(here, path))
     return path[len(here) :] if path.startswith(here) else path
 
 

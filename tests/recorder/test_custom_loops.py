@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.recorder.harness import line_of, recorded
+from tests.recorder.harness import line_of, recorded, unwrapped
 
 pytestmark = pytest.mark.long
 
@@ -44,7 +44,7 @@ def test_a_retrace_names_the_argument_that_changed(log):
             }
         ],
     ]
-    assert later[0]["where"].endswith(line('scaled({"x": ones}, 2)'))
+    assert later[0]["where"] == line('scaled({"x": ones}, 2)')
     assert not any(each["fresh"] for each in later)
 
 
@@ -55,12 +55,12 @@ def test_a_function_made_in_a_loop_is_fresh(log):
         (2, True),
         (3, True),
     ]
-    assert compiles[0]["defined"].endswith(line("def brighten"))
+    assert compiles[0]["defined"] == line("def brighten")
 
 
 def test_only_the_line_that_lengthens_a_pipeline_is_growth(log):
     growth = log.all("growth")
-    assert all(each["where"].endswith(line("growing.map")) for each in growth)
+    assert all(each["where"] == line("growing.map") for each in growth)
     assert sum(each["types"]["map"] for each in growth) == 5
     assert (growth[-1]["what"], growth[-1]["total"]) == ("datasets", 7)
 
@@ -105,3 +105,23 @@ def test_a_capture_gives_way_to_the_users_profiler(tmp_path):
     assert capture["start"] + capture["duration_ns"] < log.steps()[6].start
     assert list(tmp_path.glob("theirs/plugins/profile/*/*.xplane.pb"))
     assert not list(log.folder.glob(".*"))
+
+
+@pytest.fixture(scope="module")
+def corners(tmp_path_factory):
+    logdir = tmp_path_factory.mktemp("corners")
+    return recorded(logdir, "tf2", "odd_corners.py", logdir)
+
+
+def test_a_mirrored_loop_is_recorded_and_autograph_leaves_the_hooks_alone(corners):
+    assert len(corners.log.steps("train")) == 8
+    assert corners.log.layers()["net/only"]["scopes"]
+    assert "AutoGraph could not" not in corners.process.stderr
+
+
+def test_an_asynchronous_checkpoint_has_a_part_in_the_background(corners):
+    assert [save["background"] for save in corners.log.saves()] == [False, True]
+
+
+def test_naming_its_stages_keeps_a_pipelines_fingerprint(corners, tmp_path):
+    assert corners.printed == unwrapped(tmp_path, "tf2", "odd_corners.py", tmp_path).printed

@@ -53,7 +53,7 @@ def test_checkpoints_lie_between_steps(log):
         ("ModelCheckpoint", 15),
     ]
     for save in saves:
-        assert save["where"].endswith(line_of("keras_tour.py", "validation_data"))
+        assert save["where"] == line_of("keras_tour.py", "validation_data")
         assert not any(0 <= save["start"] - step.start < step.duration_ns for step in log.steps())
 
 
