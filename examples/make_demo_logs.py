@@ -1,0 +1,97 @@
+"""Makes demo_logs/ anew by running the scripts in this folder, and leaves this machine's names out.
+
+Needs the two training environments (`make .venvs/tf1/ready .venvs/tf2/ready`), and a machine with
+nothing else to do:
+
+    .venv/bin/python examples/make_demo_logs.py [RUN...]
+"""
+
+import argparse
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+EXAMPLES = Path(__file__).resolve().parent
+ROOT = EXAMPLES.parent
+HOST = "demo"
+XSPACE_HOSTNAMES = 4  # the field's number in xplane.proto
+
+# Each run's environment, and the options of `record`. The budgets keep the logs small.
+RUNS = {
+    "healthy": ("tf2", ["--memory", "--budget", "0.3%"]),
+    "slow_first_save": ("tf1", ["--budget", "0.1%"]),
+    "growing_graph": ("tf1", []),
+    "starved_input": ("tf2", ["--budget", "0.1%"]),
+    "gpflow_timelines": ("tf1", None),  # not recorded
+}
+
+
+def make(script, stack, options, target):
+    """Runs a script in a scratch folder, and keeps its logs without its checkpoints."""
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(script, scratch)
+        logs = Path(scratch, "logs")
+        logs.mkdir()
+        command = [ROOT / ".venvs" / stack / "bin" / "python", script.name, logs.name]
+        if options is not None:
+            record = [Path(sys.executable).with_name("tb-steptime"), "record", "--logdir=logs"]
+            command = [*record, *options, "--", *command]
+        environment = {**os.environ, "NO_GCE_CHECK": "true"}
+        subprocess.run(command, cwd=scratch, env=environment, check=True)
+
+        shutil.rmtree(target, ignore_errors=True)
+        for pattern, rewrite in (
+            ("*.json", shutil.copyfile),
+            ("steptime/events.*", copy_events),
+            ("steptime/**/*.xplane.pb", copy_profile),
+        ):
+            for file in logs.glob(pattern):
+                name = f".{file.name}".replace(f".{socket.gethostname()}.", f".{HOST}.")[1:]
+                copy = target / file.relative_to(logs).with_name(name)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                rewrite(file, copy)
+
+
+def copy_events(source, target):
+    was, now = (f'"host":"{host}"'.encode() for host in (socket.gethostname(), HOST))
+    with target.open("wb") as file:
+        writer = RecordWriter(file)
+        for data in RawEventFileLoader(str(source)).Load():
+            event = Event.FromString(data)
+            for value in event.summary.value:
+                for index, record in enumerate(value.tensor.string_val):
+                    value.tensor.string_val[index] = record.replace(was, now)
+            writer.write(event.SerializeToString())
+
+
+def copy_profile(source, target):
+    def field(host):
+        return bytes([XSPACE_HOSTNAMES << 3 | 2, len(host)]) + host.encode()
+
+    # The profile also names the folder that it was written to. Its length has to stay.
+    scratch = os.fsencode(source.resolve().parents[5])
+    data = source.read_bytes().replace(scratch, b".".ljust(len(scratch), b"/"))
+    was = field(socket.gethostname())
+    target.write_bytes(data[: -len(was)] + field(HOST) if data.endswith(was) else data)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("runs", nargs="*", metavar="RUN", help=", ".join(RUNS))
+    names = parser.parse_args().runs or RUNS
+    if not set(names) <= set(RUNS):
+        parser.error(f"the runs are {', '.join(RUNS)}")
+    for name in names:
+        make(EXAMPLES / f"{name}.py", *RUNS[name], ROOT / "demo_logs" / name)
+
+
+if __name__ == "__main__":
+    main()
