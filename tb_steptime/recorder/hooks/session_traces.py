@@ -95,7 +95,7 @@ class Twins:
         self._options.CopyFrom(options)
         self.names = (*options.target, *options.fetch)
         self._is_traced = bool(options.run_options.trace_level)
-        self.recording = 0  # the last one to have seen a call
+        self.recording = 0  # the last one to have taken note of its session
         self._twin: Any = None
         self._twins_level = 0
 

@@ -99,7 +99,8 @@ def _account(call: Call, session: Any, names: _Names, runner: _Runner) -> Iterat
     if is_free and fetches.kind is None:
         with recorder.own_work("setup"):
             fetches.kind = kinds.of_fetches(session.graph, names)
-    if not notes.has_stepped and fetches.kind != "init":
+    # Keras initializes its variables, which adds ops, inside its first step.
+    if not notes.has_stepped and (fetches.kind != "init" if is_free else recorder.steps_done):
         notes.has_stepped = True
         recorder.part(Growth).graphs.add(session.graph)
     if is_free:
@@ -196,7 +197,8 @@ def _on_callable(call: Call) -> Iterator[None]:
     step = recorder.step
     if step and twins.recording == recorder.start and twins.is_idle(recorder, step):
         return UNINTERESTED  # most batches of Keras, which has opened the step already
-    twins.recording = recorder.start
+    if recorder.steps_done:
+        twins.recording = recorder.start
     return _account(call, call.args[0]._session, twins.names, partial(twins.run, call))
 
 
