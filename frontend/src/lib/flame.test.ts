@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Flame } from "../api";
-import { layOutFlame } from "./flame";
+import { layOutFlame, trunkEnd } from "./flame";
 
 function frame(name: string, seconds: number, ...children: Flame[]): Flame {
   return { name, place: "train.py:1", user: true, seconds, children };
@@ -25,4 +25,10 @@ test("a zoomed frame fills the width, and shows what was too narrow", () => {
     ["write", 1, 0, 1],
     ["tiny", 2, 0, 0.01],
   ]);
+});
+
+test("the graph starts at the last of the user's frames that all the time passes through", () => {
+  const library = { ...frame("save", 8, ...ROOT.children), user: false };
+  const end = trunkEnd(frame("all", 8, frame("main", 8, frame("on_epoch_end", 8, library))));
+  expect([end.frame.name, end.callers]).toEqual(["on_epoch_end", 2]);
 });

@@ -17,6 +17,23 @@ const NARROWEST = 0.006;
 
 const identity = (frame: Flame) => `${frame.name} ${frame.place}`;
 
+/** A frame with this share of its caller's time stands for all of it. */
+const ALL = 0.97;
+
+/**
+ * The innermost frame of the user's code that all the time passes through, and how many frames lie
+ * above it. Those only tell how the program got there, and would push the cause out of sight.
+ */
+export function trunkEnd(root: Flame): { frame: Flame; callers: number } {
+  let end = { frame: root, callers: 0 };
+  let frame: Flame | undefined = root;
+  for (let callers = 0; frame; callers++) {
+    if (frame.user) end = { frame, callers };
+    frame = frame.children.find((child) => child.seconds >= ALL * root.seconds);
+  }
+  return end;
+}
+
 /** The boxes in reading order, with the frame at `zoom` and its callers at full width. */
 export function layOutFlame(root: Flame, zoom: string[]): FlameBox[] {
   const boxes: FlameBox[] = [];

@@ -6,7 +6,7 @@ test("each heavy layer has a hue of its own, shared by what lies in it", () => {
   expect(new Set(palette.values()).size).toBe(8);
   expect(layerColor(palette, "a/dense")).toBe(palette.get("a"));
   expect([...palette.values()]).not.toContain(layerColor(palette, "a_1"));
-  expect(layerColor(palette, "(optimizer)")).toBe(NO_LAYER);
+  expect(layerColor(palette, "(no layer)")).toBe(NO_LAYER);
 });
 
 test("layers keep their hue when a live run reorders them", () => {

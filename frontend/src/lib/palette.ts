@@ -14,6 +14,15 @@ const HUES = [
 /** For the lighter layers: enough to tell neighbours apart, without competing for attention. */
 const SLATES = ["#7f92a8", "#8b9db0", "#748799", "#96a5b8"];
 export const NO_LAYER = "#a3a3a3";
+/** What is no layer is grey, but for input, which has its colour from the time budget. */
+const NO_LAYERS = new Map([
+  ["(other layers)", SLATES[0]],
+  ["(input)", "#1a9e77"],
+  ["(optimizer)", "#7a7a7a"],
+  ["(loss)", "#b3a9a0"],
+  ["(communication)", "#8f8599"],
+  ["(idle)", "#d0d0d0"],
+]);
 
 export const PHASES = ["forward", "backward", "optimizer"] as const;
 export type Phase = (typeof PHASES)[number];
@@ -36,7 +45,7 @@ export function assignHues(layers: string[], previous: Palette = new Map()): Pal
 /** A layer has the hue of the heavy layer that it lies in, or else a slate of its own. */
 export function layerColor(palette: Palette, path: string | null): string {
   if (path === null) return NO_LAYER;
-  if (!isLayer(path)) return path.includes("layers") ? SLATES[0] : NO_LAYER;
+  if (!isLayer(path)) return NO_LAYERS.get(path) ?? NO_LAYER;
   for (const [layer, hue] of palette) if (isWithin(path, layer)) return hue;
   let hash = 0;
   for (let i = 0; i < path.length; i++) hash = (hash * 31 + path.charCodeAt(i)) >>> 0;

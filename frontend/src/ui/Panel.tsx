@@ -1,6 +1,6 @@
 import { useSignalEffect } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useRef } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Hint } from "../api";
 import { useRun } from "../data/hooks";
 import { type PanelName, revealed } from "../state/view";
@@ -33,17 +33,29 @@ export function Failure({ error }: { error: string | undefined }) {
   ) : null;
 }
 
-/** What this run lacks on a topic, and how to get it. */
-export function Hints({ topic }: { topic: Hint["topic"] }) {
+/** What this run lacks on a topic, and how to get it. Beside content, the command waits for a click. */
+export function Hints({ topic, inFull = false }: { topic: Hint["topic"]; inFull?: boolean }) {
   const hints = useRun().overview.hints.filter((hint) => hint.topic === topic);
+  const [asked, setAsked] = useState(false);
+  const open = inFull || asked;
   return (
     <>
       {hints.map(({ text, code }) => (
         <div class="hint" key={text}>
           <p>
-            <Prose text={text} />
+            <Prose text={text} />{" "}
+            {code && !inFull && (
+              <button
+                type="button"
+                class="link"
+                aria-expanded={open}
+                onClick={() => setAsked(!asked)}
+              >
+                How
+              </button>
+            )}
           </p>
-          {code && <Code text={code} />}
+          {code && open && <Code text={code} />}
         </div>
       ))}
     </>
@@ -56,7 +68,7 @@ export function Nothing({ title, topic }: { title: string; topic?: Hint["topic"]
   return (
     <div class="nothing">
       <p class="nothing-title">{reading ? "Reading the logs…" : title}</p>
-      {topic && !reading && <Hints topic={topic} />}
+      {topic && !reading && <Hints topic={topic} inFull />}
     </div>
   );
 }

@@ -19,7 +19,7 @@ const VERDICTS: Record<Change["verdict"], string> = {
   slower: "slower",
   faster: "faster",
   same: "within noise",
-  unknown: "cannot tell",
+  unknown: "(noise unknown)",
   added: "added",
   removed: "removed",
 };
@@ -62,7 +62,7 @@ export function ComparisonCard(props: { comparison: Comparison; onClose?(): void
           <Head title="Run" />
           <tbody>
             <ChangeRow
-              row={{ ...step, name: "Step time" }}
+              row={{ ...step, name: "Time per step" }}
               scale={Math.max(step.base ?? 0, step.new ?? 0)}
               format={duration}
             />

@@ -1,5 +1,6 @@
 /** The input pipeline's stages as a tree, from the consumer down to the sources. */
 
+import { useEffect, useRef } from "preact/hooks";
 import type { Stage } from "../api";
 import { useAnswer, useRun } from "../data/hooks";
 import { stretch } from "../data/source";
@@ -11,6 +12,8 @@ import { Failure, Hints, Nothing } from "../ui/Panel";
 
 /** A chain is indented no deeper than this, to leave room for the names. */
 const DEEPEST = 10;
+/** A stage with this share of the heaviest one's work lists its heaviest op types. */
+const HEAVY = 0.25;
 const OPS_IN_SIGHT = 3;
 
 export function Pipeline() {
@@ -23,7 +26,7 @@ export function Pipeline() {
   for (const { id, parent } of stages) levels.set(id, (levels.get(parent) ?? -1) + 1);
   return (
     <>
-      {wait_us !== null && step_us ? (
+      {wait_us !== null && step_us && (wait_us > 0 || stages.length > 0) ? (
         <div class="pipeline-wait">
           <p>
             A traced step waits <b>{micros(wait_us)}</b> for input:{" "}
@@ -33,10 +36,7 @@ export function Pipeline() {
         </div>
       ) : null}
       {stages.length === 0 ? (
-        <Nothing
-          title={`No stage of an input pipeline was traced${selection ? " in the selection" : ""}.`}
-          topic="pipeline"
-        />
+        <Nothing title="There are no input stages to show." topic="pipeline" />
       ) : (
         <>
           <table class="stages">
@@ -67,15 +67,30 @@ export function Pipeline() {
 }
 
 function StageRow({ stage, level, share }: { stage: Stage; level: number; share: number }) {
-  const ops = stage.ops.slice(0, OPS_IN_SIGHT).map(({ type, us }) => `${type} ${micros(us)}`);
+  const row = useRef<HTMLTableRowElement>(null);
+  useEffect(() => {
+    const panel = row.current?.closest("[role=tabpanel]");
+    if (!stage.bottleneck || !row.current || !panel) return;
+    const hidden =
+      row.current.getBoundingClientRect().bottom - panel.getBoundingClientRect().bottom;
+    if (hidden > 0) panel.scrollTop += hidden + row.current.offsetHeight;
+  }, [stage.bottleneck]);
+  const ops = share >= HEAVY ? stage.ops.slice(0, OPS_IN_SIGHT) : [];
   return (
-    <tr class={stage.bottleneck ? "bottleneck" : undefined}>
+    <tr class={stage.bottleneck ? "bottleneck" : undefined} ref={row}>
       <th scope="row" style={{ "--level": Math.min(level, DEEPEST) }}>
         <div class={level ? "stage stage-input" : "stage"}>
           <b>{stage.name}</b> {stage.function && <code>{stage.function}</code>}{" "}
+          {stage.where && <small>{stage.where}</small>}{" "}
           {stage.bottleneck && <span class="badge badge-fault">Bottleneck</span>}
-          {(stage.where || ops.length > 0) && (
-            <small>{[stage.where, ...ops].filter(Boolean).join(" · ")}</small>
+          {ops.length > 0 && (
+            <div>
+              {ops.map(({ type, us }) => (
+                <small key={type}>
+                  {type} {micros(us)}
+                </small>
+              ))}
+            </div>
           )}
         </div>
       </th>

@@ -2,6 +2,7 @@
 
 import { useSignal } from "@preact/signals";
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { StepSeries } from "../api";
 import { useAnswer, useRun } from "../data/hooks";
 import { stretch } from "../data/source";
 import { layerColor } from "../lib/palette";
@@ -77,15 +78,25 @@ export function RunTools() {
   );
 }
 
+/** The first and last of the steps that lie mostly in `range`. */
+function numbersWithin(steps: StepSeries, range: Range): [first: number, last: number] | null {
+  const mostly = (start: number, end: number) =>
+    Math.min(end, range[1]) - Math.max(start, range[0]) >= (end - start) / 2;
+  const first = steps.start.findIndex((start, i) => mostly(start, steps.end[i]));
+  const last = steps.start.findLastIndex((start, i) => mostly(start, steps.end[i]));
+  if (first >= 0) return [steps.first[first], steps.last[last]];
+  const traced = steps.traced.filter((step) => mostly(step.start, step.end));
+  return traced.length ? [traced[0].number, traced[traced.length - 1].number] : null;
+}
+
 function SelectionChip({ selection }: { selection: Range }) {
-  const steps = useAnswer("steps", { ...stretch(selection), points: 16 }).data;
+  const steps = useAnswer("steps", { ...stretch(selection), points: 1000 }).data;
+  const numbers = steps && numbersWithin(steps, selection);
   const seconds = length(selection);
   return (
     <Chip clear="Clear the selection" onClear={() => select(null)}>
       <output class="clipped" aria-label="Selection">
-        {steps?.first.length
-          ? stepRange(steps.first[0], steps.last[steps.last.length - 1])
-          : `From ${instant(selection[0], seconds / 10)}`}
+        {numbers ? stepRange(...numbers) : `From ${instant(selection[0], seconds / 10)}`}
         <span class="muted"> · {duration(seconds)}</span>
       </output>
     </Chip>

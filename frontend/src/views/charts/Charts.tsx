@@ -9,7 +9,7 @@ import { update, view } from "../../state/view";
 import { Prose, Segmented } from "../../ui/controls";
 import { useSize } from "../../ui/measure";
 import { Failure, Hints, Nothing, Panel } from "../../ui/Panel";
-import { MARGIN, makeFrame } from "./frame";
+import { afterStartUp, MARGIN, makeFrame } from "./frame";
 import { LayerChart } from "./LayerChart";
 import { StepChart } from "./StepChart";
 
@@ -25,7 +25,8 @@ export function Charts() {
     ...stretch(view.zoom.value),
     points: POINTS,
   });
-  const shown: Range = [asked?.from ?? 0, asked?.to ?? whole[1]];
+  const start = asked?.from ?? (data ? afterStartUp(data, overview) : 0);
+  const shown: Range = [start, asked?.to ?? whole[1]];
   const byStep = view.axis.value === "step";
   const frame = useMemo(
     () => (data && width > 0 ? makeFrame(data, shown, byStep, width) : null),

@@ -8,15 +8,17 @@ import { isLayer, isWithin, layerColor, mix, PHASES, type Phase, shade } from ".
 import { clamp, nearest, type Range, sum } from "../../lib/range";
 import { micros, plural, stepRange } from "../../lib/units";
 import { theme } from "../../state/host";
-import { toggleLayer, view } from "../../state/view";
+import { saveRange, toggleLayer, view } from "../../state/view";
 import { Segmented, Swatch } from "../../ui/controls";
 import { Failure } from "../../ui/Panel";
 import { type Fact, Facts } from "../../ui/Tooltip";
 import { centre, type Frame } from "./frame";
 import { type Drawing, drawOffScale, Plot } from "./Plot";
 
-/** The bounds of a bar's width, and how near the pointer must be, in pixels. */
+/** In pixels: the bounds of a bar's width, and how near the pointer must be. */
 const BAR = { narrowest: 5, widest: 14, reach: 40 };
+/** What is no layer and has a smaller share than this is in the tooltip, but not in the legend. */
+const NEGLIGIBLE = 0.01;
 
 export function LayerChart({ frame }: { frame: Frame }) {
   const { source } = useRun();
@@ -56,10 +58,11 @@ export function LayerChart({ frame }: { frame: Frame }) {
 interface Stack extends Column {
   /** For each series, the mean over the column's steps. */
   us: number[];
+  warmup: boolean;
 }
 
 function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer: string | null }) {
-  const { palette } = useRun();
+  const { overview, palette } = useRun();
   const { surface, muted } = theme.value;
   const chosen = view.layer.value;
   const colors = data.series.map(({ name }) => {
@@ -76,13 +79,20 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
     const warmup = data.steps.map((step) => step.warmup);
     const stacks = toColumns(xs, warmup, width + 1).map((column) => ({
       ...column,
+      x: Math.round(column.x),
+      warmup: warmup[column.members[0]],
       us: data.series.map(
         ({ us }) => sum(column.members.map((i) => us[i])) / column.members.length,
       ),
     }));
-    const steady = stacks.filter((stack) => !warmup[stack.members[0]]);
-    return { stacks, drawing: draw(stacks, steady, width, colors, muted) };
-  }, [frame, data, colors.join()]);
+    const pauses = overview.saves
+      .map((save) => saveRange(save)?.map(frame.x) ?? [0, 0])
+      .filter(([left, right]) => right - left > BAR.widest);
+    return { stacks, drawing: draw(stacks, pauses, width, colors, muted) };
+  }, [frame, data, overview.saves, colors.join()]);
+  const total = sum(data.series.map(({ us }) => sum(us)));
+  const isListed = (s: number) =>
+    isLayer(data.series[s].name) || sum(data.series[s].us) > total * NEGLIGIBLE;
 
   function probe(x: number) {
     const centres = stacks.map((stack) => stack.x);
@@ -110,7 +120,7 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
       <Plot label="Time by layer" frame={frame} height={132} drawing={drawing} probe={probe} />
       <ul class="legend chart-legend">
         {data.series.map(({ name }, s) => (
-          <li key={name}>
+          <li key={name} hidden={!isListed(s)}>
             {isLayer(name) && !(layer !== null && PHASES.includes(name as Phase)) ? (
               <button
                 type="button"
@@ -143,26 +153,33 @@ const inSight = (frame: Frame, x: number) => (x >= 0 && x <= frame.width ? x : N
 /** Bars for what was measured, and faint ribbons between them to lead the eye. */
 function draw(
   stacks: Stack[],
-  steady: Stack[],
+  pauses: number[][],
   width: number,
   colors: string[],
   ink: string,
 ): Drawing {
+  const steady = stacks.filter((stack) => !stack.warmup);
   const top = ceiling((steady.length ? steady : stacks).map((stack) => sum(stack.us) / 1e6));
   return {
     top,
     marks(ctx, y) {
       /** The height of the boundary below series `s`. */
       const edge = (stack: Stack, s: number) => y(Math.min(top, sum(stack.us.slice(0, s)) / 1e6));
+      // No step ran during a save, so the ribbons leave the saves out.
+      const outside = new Path2D();
+      outside.rect(0, 0, ctx.canvas.width, y(0));
+      for (const [left, right] of pauses) outside.rect(left, 0, right - left, y(0));
+      ctx.save();
+      ctx.clip(outside, "evenodd");
+      ctx.globalAlpha = 0.2;
       colors.forEach((color, s) => {
         ctx.fillStyle = color;
-        ctx.globalAlpha = 0.16;
         ctx.beginPath();
         for (const stack of steady) ctx.lineTo(stack.x, edge(stack, s + 1));
         for (const stack of steady.toReversed()) ctx.lineTo(stack.x, edge(stack, s));
         ctx.fill();
       });
-      ctx.globalAlpha = 1;
+      ctx.restore();
       for (const stack of stacks) {
         colors.forEach((color, s) => {
           const [upper, lower] = [edge(stack, s + 1), edge(stack, s)];

@@ -25,7 +25,7 @@ export type Marks = (ctx: CanvasRenderingContext2D, y: (seconds: number) => numb
 export interface Drawing {
   /** The duration at the top of the left axis. */
   top: number;
-  /** The size at the top of the right axis, if there is one. Its scale's name is "bytes". */
+  /** The size at the top of the right axis, if there is one. */
   topBytes?: number;
   data?: uPlot.AlignedData;
   series?: uPlot.Series[];
@@ -74,7 +74,7 @@ export function Plot({ label, frame, height, drawing, labelSaves = false, probe 
       scales: {
         x: { time: false, range: () => [...frame.range] },
         y: { range: () => [0, drawing.top] },
-        bytes: { range: () => [0, drawing.topBytes ?? 1] },
+        bytes: { from: "y", range: () => [0, drawing.topBytes || 1] },
       },
       axes: axes(frame, colors, Boolean(drawing.topBytes)),
       series: [{}, ...(drawing.series ?? [{}])],

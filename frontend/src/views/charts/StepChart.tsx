@@ -1,7 +1,6 @@
 /** Step time as a line with its spread, traced steps as dots, and the process's memory. */
 
 import { useMemo } from "preact/hooks";
-import uPlot from "uplot";
 import type { StepSeries, TracedStep } from "../../api";
 import { useRun } from "../../data/hooks";
 import { ceiling } from "../../lib/columns";
@@ -9,15 +8,16 @@ import { largest, length, nearest, type Range } from "../../lib/range";
 import { bytes, capitalized, count, duration, instant, stepRange } from "../../lib/units";
 import { type Theme, theme } from "../../state/host";
 import { Facts } from "../../ui/Tooltip";
-import { centre, extent, type Frame } from "./frame";
+import { centre, drawnAt, extent, type Frame } from "./frame";
 import { type Drawing, drawOffScale, Plot } from "./Plot";
 
 /** How near the pointer must be to a dot, and to the line, in pixels. */
 const REACH = { dot: 5, line: 30 };
-/** The line breaks where no step ran for this many pixels. */
+/** The line breaks where no step ran for this many pixels, unless steps are that sparse. */
 const BREAK = 14;
 
-const middles = ({ start, end }: StepSeries) => start.map((from, i) => (from + end[i]) / 2);
+const middles = ({ start, end, warmup }: StepSeries) =>
+  start.map((from, i) => drawnAt(from, end[i], warmup[i]));
 
 /** Whether enough time passes between steps to deserve a line. */
 function hasGaps({ period_s, mean_s }: StepSeries): boolean {
@@ -31,6 +31,8 @@ export function StepChart({ frame }: { frame: Frame }) {
   const { steps } = frame;
   const traced = useMemo(() => steps.traced.filter((step) => step.kind === kind), [steps, kind]);
   const drawing = useMemo(() => draw(frame, traced, colors), [frame, traced, colors]);
+
+  const firstStep = steps.mean_s[steps.warmup.indexOf(true)];
 
   function probe(x: number) {
     const dots = traced.map((step) => centre(frame, step));
@@ -59,6 +61,11 @@ export function StepChart({ frame }: { frame: Frame }) {
         <li>
           <span class="key key-line" /> step time
         </li>
+        {firstStep > drawing.top && (
+          <li>
+            <span class="key key-off-scale" /> first step: {duration(firstStep)}
+          </li>
+        )}
         {hasGaps(steps) && (
           <li>
             <span class="key key-period" /> with the time between steps
@@ -90,13 +97,16 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const tallest = dots.length ? ceiling(dots) : 0;
   const top = steady.length ? Math.max(line, Math.min(tallest, 2 * line)) : tallest || 1;
 
+  const gaps = steady.map(
+    (i, n) => n && frame.x(steps.start[i]) - frame.x(steps.end[steady[n - 1]]),
+  );
+  const pause = Math.max(BREAK, 3 * gaps.toSorted((a, b) => a - b)[gaps.length >> 1]);
   const xs: number[] = [];
   const rows: (number | null)[] = [];
   steady.forEach((i, n) => {
-    const before = steady[n - 1];
-    if (n > 0 && frame.x(steps.start[i]) - frame.x(steps.end[before]) > BREAK) {
-      xs.push(axis.position(steps.end[before]), axis.position(steps.start[i]));
-      rows.push(null, null);
+    if (gaps[n] > pause) {
+      xs.push(axis.position((steps.end[steady[n - 1]] + steps.start[i]) / 2));
+      rows.push(null);
     }
     xs.push(axis.position(times[i]));
     rows.push(i);
@@ -105,25 +115,32 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const lone = rows.filter(
     (_, n) => (rows[n - 1] ?? null) === null && (rows[n + 1] ?? null) === null,
   );
-  const hasMemory = steps.memory.time.length > 1;
+  const { memory } = steps;
+  const topBytes = memory.time.length > 1 ? largest(memory.bytes) * 1.06 : 0;
   const noPoints = { points: { show: false } };
 
   return {
     top,
-    topBytes: hasMemory ? largest(steps.memory.bytes) * 1.12 : undefined,
-    data: uPlot.join([
-      [steps.memory.time.map(axis.position), steps.memory.bytes],
-      [xs, ...[steps.max_s, steps.min_s, steps.period_s, steps.mean_s].map(column)],
-    ]),
+    topBytes,
+    data: [xs, ...[steps.max_s, steps.min_s, steps.period_s, steps.mean_s].map(column)],
     series: [
-      { ...noPoints, show: hasMemory, scale: "bytes", stroke: colors.muted, dash: [2, 3] },
       { ...noPoints, width: 0, stroke: "transparent" },
       { ...noPoints, width: 0, stroke: "transparent" },
       { ...noPoints, show: showPeriod, stroke: colors.python, width: 1.25 },
       { ...noPoints, stroke: colors.steps, width: 1.5 },
     ],
-    bands: [{ series: [2, 3], fill: `${colors.steps}30` }],
+    bands: [{ series: [1, 2], fill: `${colors.steps}30` }],
     marks(ctx, y) {
+      if (topBytes) {
+        ctx.beginPath();
+        memory.time.forEach((time, i) => {
+          ctx.lineTo(frame.x(time), y((top * memory.bytes[i]) / topBytes));
+        });
+        Object.assign(ctx, { strokeStyle: colors.muted, lineWidth: 1 });
+        ctx.setLineDash([2, 3]);
+        ctx.stroke();
+        ctx.setLineDash([]);
+      }
       const mark = (x: number, seconds: number, radius: number, fill: string) => {
         if (seconds > top) return drawOffScale(ctx, x, colors.steps);
         Object.assign(ctx, { fillStyle: fill, strokeStyle: colors.steps, lineWidth: 1.5 });
@@ -136,11 +153,6 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
         const apart = steps.warmup[i] || steps.mean_s[i] > top || lone.includes(i);
         if (apart) mark(frame.x(time), steps.mean_s[i], 1.25, colors.steps);
       });
-      const first = steps.warmup.indexOf(true);
-      if (first >= 0 && steps.mean_s[first] > top) {
-        ctx.fillStyle = colors.muted;
-        ctx.fillText(`first step ${duration(steps.mean_s[first])}`, frame.x(times[first]) + 8, 12);
-      }
       const radius = traced.length > frame.width / 8 ? 1.5 : 3;
       for (const step of traced)
         mark(centre(frame, step), length(extent(step)), radius, colors.surface);

@@ -1,8 +1,8 @@
 /** What the two charts share, so that they line up: the axis and the stretch of it in sight. */
 
-import type { StepSeries, TracedStep } from "../../api";
+import type { Overview, StepSeries, TracedStep } from "../../api";
 import { type Axis, PLAIN_AXIS, positions, type StepAxis, stepAxis } from "../../lib/axis";
-import { length, middle, type Range } from "../../lib/range";
+import { length, type Range } from "../../lib/range";
 
 /** The room for the vertical axes' labels, in pixels. */
 export const MARGIN = { left: 62, right: 62 };
@@ -38,6 +38,24 @@ export function makeFrame(steps: StepSeries, shown: Range, byStep: boolean, widt
   };
 }
 
+/** Where the charts begin. Start-up can be half of a short run, and has nothing for them to draw. */
+export function afterStartUp(steps: StepSeries, overview: Overview): number {
+  const { saves, duration_s: end } = overview;
+  const { kind } = overview.steps;
+  const firsts = [
+    steps.warmup[0] ? steps.end[0] : steps.start[0],
+    steps.traced.find((step) => step.kind === kind && !step.warmup)?.start,
+    saves.find((save) => save.start !== null)?.start,
+  ].filter((time) => typeof time === "number");
+  const first = Math.min(end, ...firsts);
+  return first < end ? Math.max(0, first - 0.02 * (end - first)) : 0;
+}
+
 export const extent = (step: TracedStep): Range => [step.start, step.end];
 
-export const centre = (frame: Frame, step: TracedStep) => frame.x(middle(extent(step)));
+/** When a step is drawn: at its middle; warm-up, which may be long, at its end. */
+export const drawnAt = (start: number, end: number, warmup: boolean) =>
+  warmup ? end : (start + end) / 2;
+
+export const centre = (frame: Frame, { start, end, warmup }: TracedStep) =>
+  frame.x(drawnAt(start, end, warmup));

@@ -1,7 +1,7 @@
 /** One line of the layer table. */
 
 import { useRun } from "../../data/hooks";
-import { isLayer, layerColor, NO_LAYER, PHASES, shade } from "../../lib/palette";
+import { isLayer, layerColor, PHASES, shade } from "../../lib/palette";
 import { isCompute, type Line, opTime, type TreeNode } from "../../lib/tree";
 import { count, micros, percent } from "../../lib/units";
 import type { ViewState } from "../../state/link";
@@ -31,13 +31,13 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
   const metric = view.metric.value;
   const time = timeOf(node, metric);
   const shared = hasShare(node, metric);
-  const path = group === "layer" ? node.owner : "(layers)";
-  const color = isLayer(node.owner) ? layerColor(palette, path) : NO_LAYER;
+  const ofManyLayers = group !== "layer" && isLayer(node.owner);
+  const color = layerColor(palette, ofManyLayers ? "(other layers)" : node.owner);
   // Wall time is not split by phase, so its bar is of one piece.
   const parts: [number, string][] =
     metric === "op"
       ? PHASES.map((phase) => [node[`${phase}_us`] / scale.fullBar, shade(color, phase)])
-      : [[time / scale.fullBar, node.kind === "input" ? "var(--input)" : color]];
+      : [[time / scale.fullBar, color]];
 
   function toggle(event: MouseEvent) {
     event.stopPropagation();

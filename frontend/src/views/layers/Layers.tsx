@@ -47,12 +47,7 @@ export function Layers() {
           <Hints topic="memory" />
         </>
       )}
-      {table && !filled && (
-        <Nothing
-          title={selection ? "No traced step lies in the selection." : "No step was traced."}
-          topic="layers"
-        />
-      )}
+      {table && !filled && <Nothing title="No op was traced." topic="layers" />}
     </Panel>
   );
 }

@@ -15,10 +15,11 @@ export function useOutline(table: LayerTable, asked: Params<"layers">, columns: 
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const filter = view.filter.value;
   const layer = view.layer.value;
-  const tree = useMemo(
-    () => buildTree(table.rows, asked.group === "layer", filter),
-    [table, filter],
-  );
+  const metric = view.metric.value;
+  const tree = useMemo(() => {
+    const rows = table.rows.filter((row) => metric === "wall" || row.kind !== "idle");
+    return buildTree(rows, asked.group === "layer", filter);
+  }, [table, filter, metric]);
 
   const drilled = table.rows.map((row) => row.name).filter((name) => toggled.get(`row:${name}`));
   const ops = useLatest(JSON.stringify([drilled, asked, overview.version]), async () => {
@@ -35,7 +36,7 @@ export function useOutline(table: LayerTable, asked: Params<"layers">, columns: 
         (path) => path !== node.name && isWithin(path, node.name),
       ));
 
-  const state = { sort: view.sort.value, reverse: view.reverse.value, metric: view.metric.value };
+  const state = { sort: view.sort.value, reverse: view.reverse.value, metric };
   const lines = useMemo(
     () =>
       visibleLines(tree, {

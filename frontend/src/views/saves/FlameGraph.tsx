@@ -2,17 +2,21 @@
 
 import { useState } from "preact/hooks";
 import type { Flame } from "../../api";
-import { type FlameBox, layOutFlame } from "../../lib/flame";
+import { type FlameBox, layOutFlame, trunkEnd } from "../../lib/flame";
 import { clamp, largest } from "../../lib/range";
 import { duration, percent } from "../../lib/units";
 import { Swatch } from "../../ui/controls";
 import { Facts, hideTip, showTip } from "../../ui/Tooltip";
 
 const ROW_HEIGHT = 18;
+/** A frame with a smaller share of the width has no room for its name. */
+const NAMED = 0.06;
 
 export function FlameGraph({ root }: { root: Flame }) {
   const [zoom, setZoom] = useState<string[]>([]);
-  const boxes = layOutFlame(root, zoom);
+  const [whole, setWhole] = useState(false);
+  const trunk = trunkEnd(root);
+  const boxes = layOutFlame(whole ? root : trunk.frame, zoom);
   const rows = largest(boxes.map((box) => box.depth)) + 1;
   const isZoomed = (box: FlameBox) => box.path.join("\n") === zoom.join("\n");
   const tabStop = boxes.find(isZoomed) ?? boxes[0];
@@ -47,6 +51,13 @@ export function FlameGraph({ root }: { root: Flame }) {
         <li>
           <Swatch color="var(--frame-library)" /> libraries
         </li>
+        {!whole && trunk.callers > 1 && zoom.length === 0 && (
+          <li>
+            <button type="button" class="link" onClick={() => setWhole(true)}>
+              Show the callers
+            </button>
+          </li>
+        )}
         {zoom.length > 0 && (
           <li>
             <button type="button" class="link" onClick={() => setZoom([])}>
@@ -66,6 +77,7 @@ export function FlameGraph({ root }: { root: Flame }) {
             type="button"
             key={box.path.join("\n")}
             class={box.frame.user ? "frame frame-user" : "frame"}
+            aria-label={box.width < NAMED ? box.frame.name : undefined}
             tabIndex={box === tabStop ? 0 : -1}
             style={{
               top: `${box.depth * ROW_HEIGHT}px`,
@@ -76,10 +88,12 @@ export function FlameGraph({ root }: { root: Flame }) {
             onKeyDown={(event) => onKeyDown(event, i)}
             onPointerMove={(event) => showTip(event, tip(box.frame))}
           >
-            {box.frame.name}{" "}
-            <span>
-              {duration(box.frame.seconds)} {box.frame.place}
-            </span>
+            {box.width >= NAMED && box.frame.name}{" "}
+            {box.width >= 4 * NAMED && (
+              <span>
+                {duration(box.frame.seconds)} · {box.frame.place}
+              </span>
+            )}
           </button>
         ))}
       </fieldset>

@@ -5,6 +5,7 @@ import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import type { SpanDetail } from "../../api";
 import { useRun } from "../../data/hooks";
+import { laneName } from "../../lib/names";
 import { clamp, lastAtMost, length, middle, padded, type Range } from "../../lib/range";
 import { bytes } from "../../lib/units";
 import { theme } from "../../state/host";
@@ -105,12 +106,12 @@ export function Lanes({ scene, camera, selected, canvas, width }: LanesProps) {
     const save = run.overview.saves.find(
       ({ id }) => lane.kind === "saves" && id === lane.span[item.i],
     );
-    if (lane.count[item.i] > 1) update({ viewport: padded(extent, 0.5) });
+    if (lane.kind === "steps" && length(extent) > 0) select(extent);
+    else if (lane.count[item.i] > 1) update({ viewport: padded(extent, 0.5) });
     else if (save) {
       openSave(save);
       reveal("side");
     } else if (scenes.isSpan(item)) update({ span: lane.span[item.i] });
-    else if (lane.kind === "steps" && length(extent) > 0) select(extent);
   }
 
   function key(name: string): boolean {
@@ -173,17 +174,17 @@ export function Lanes({ scene, camera, selected, canvas, width }: LanesProps) {
         <div class="lane-corner" />
         {scene.headings.map((heading) => (
           <div key={heading.top} class="lane-heading" style={box(heading)} title={heading.label}>
-            {heading.label}
+            {laneName(heading.label)}
           </div>
         ))}
         {scene.tracks.map((track) => (
           <div key={track.lane.id} class="lane-label" style={box(track)} title={track.label}>
-            {track.label}
+            {laneName(track.label)}
           </div>
         ))}
         {scene.counters.map((counter) => (
           <div key={counter.label} class="lane-label" style={box(counter)} title={counter.label}>
-            {counter.label}
+            {laneName(counter.label)}
             <small>up to {bytes(counter.peak)}</small>
           </div>
         ))}

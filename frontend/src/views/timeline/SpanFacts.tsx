@@ -3,6 +3,7 @@
 import { useEffect, useState } from "preact/hooks";
 import type { SpanDetail, SpanPlace } from "../../api";
 import { type OpenRun, useLatest, useRun } from "../../data/hooks";
+import { laneName } from "../../lib/names";
 import { layerColor, PHASES } from "../../lib/palette";
 import { bytes, count, duration, instant, plural } from "../../lib/units";
 import { toggleLayer, update } from "../../state/view";
@@ -45,7 +46,12 @@ export function ItemTip({ run, item, strings }: { run: OpenRun; item: Item; stri
       ["Within", duration(lane.duration[i])],
       ["Longest", name],
     ];
-    return <Facts title={`${plural(lane.count[i], noun)}: click to zoom in`} facts={facts} />;
+    return (
+      <Facts
+        title={`${plural(lane.count[i], noun)}: click to ${lane.kind === "steps" ? "select" : "zoom in"}`}
+        facts={facts}
+      />
+    );
   }
   const save = lane.kind === "saves" && run.overview.saves.find((s) => s.id === lane.span[i]);
   if (save) return <Facts title={saveTitle(save)} facts={saveFacts(save)} />;
@@ -106,7 +112,7 @@ export function SelectedSpan({ span }: { span: SpanDetail }) {
               "Start",
               instant(span.start, 1e-6) + (span.step === null ? "" : `, step ${count(span.step)}`),
             ],
-            ["Device", span.device],
+            ["Device", laneName(span.device)],
             ...sizeFacts(span),
           ]}
         />

@@ -14,7 +14,7 @@ import { Controls } from "./Controls";
 import { coverage, makeCamera } from "./camera";
 import { Lanes } from "./Lanes";
 import { SelectedSpan } from "./SpanFacts";
-import { buildScene } from "./scene";
+import { buildScene, type Track } from "./scene";
 
 const TYPING_MS = 150;
 const NO_LANES: api.Timeline = { lanes: [], strings: [], counters: [], note: null };
@@ -50,15 +50,19 @@ export function Timeline() {
   );
   const covered: ReturnType<typeof coverage> | null = JSON.parse(request.value);
   const search = useSettled(view.search.value, TYPING_MS);
-  const { data = NO_LANES, error } = useAnswer(
-    "timeline",
-    covered && { ...covered, group: view.lanes.value, layer: view.layer.value, search },
-  );
-  const look = { palette, theme: theme.value };
-  const scene = useMemo(
-    () => buildScene(data, camera.axis, look),
-    [data, camera, palette, look.theme],
-  );
+  const {
+    data = NO_LANES,
+    asked,
+    error,
+  } = useAnswer("timeline", covered && { ...covered, group: view.lanes.value, layer, search });
+  const look = { palette, theme: theme.value, stepKind: overview.steps.kind ?? "" };
+  // Lanes stay while the user pans and zooms; another grouping lays them out anew.
+  const laidOut = useMemo(() => ({ tracks: [] as Track[] }), [asked?.group]);
+  const scene = useMemo(() => {
+    const built = buildScene(data, camera.axis, look, laidOut.tracks);
+    laidOut.tracks = built.tracks;
+    return built;
+  }, [data, camera, palette, look.theme]);
 
   const id = view.span.value;
   const span = useAnswer("span", id === null ? null : { id });

@@ -2,6 +2,7 @@
 
 import type { SpanDetail, SpanPlace } from "../../api";
 import { type FoldedAxis, positions } from "../../lib/axis";
+import { fitted } from "../../lib/names";
 import { inkOn } from "../../lib/palette";
 import { clamp, length, type Range } from "../../lib/range";
 import { duration } from "../../lib/units";
@@ -90,7 +91,7 @@ function paintTrack(ctx: Context, track: Track, strings: string[], x: ToX, width
   const filledTo: number[] = [];
   const labelled: number[] = [];
   let fill = "";
-  for (let i = 0; i < from.length; i++) {
+  for (const i of track.order) {
     const start = x(from[i]);
     const end = x(to[i]);
     if (end < 0 || start > width) continue;
@@ -111,9 +112,10 @@ function paintTrack(ctx: Context, track: Track, strings: string[], x: ToX, width
   for (const i of labelled) {
     const left = Math.max(0, x(from[i])) + 4;
     const room = Math.min(width, x(to[i])) - left - 3;
-    const more = lane.count[i] > 1 ? ` +${lane.count[i] - 1}` : "";
+    const more = lane.count[i] > 1 && lane.kind !== "steps" ? ` +${lane.count[i] - 1}` : "";
     ctx.fillStyle = inkOn(color[i]);
-    ctx.globalAlpha = lane.match?.[i] === false && lane.kind === "ops" ? 0.45 : 1;
+    ctx.globalAlpha =
+      lane.match?.[i] === false && lane.kind !== "steps" && lane.kind !== "saves" ? 0.45 : 1;
     const text = fitted(
       strings[lane.name[i]] + more,
       Math.floor(room / LETTER),
@@ -122,19 +124,6 @@ function paintTrack(ctx: Context, track: Track, strings: string[], x: ToX, width
     ctx.fillText(text, left, rowTop(track, lane.depth[i]) + ROW / 2, room);
   }
   ctx.globalAlpha = 1;
-}
-
-/** `name` in at most `letters`. An op's name says most at its end. */
-export function fitted(name: string, letters: number, keepEnd: boolean): string {
-  if (name.length <= letters) return name;
-  if (letters < 5) return "";
-  if (!keepEnd) return `${name.slice(0, letters - 1)}…`;
-  const parts = name.split("/");
-  let tail = parts.pop() ?? "";
-  while (parts.length && parts[parts.length - 1].length + tail.length + 3 <= letters) {
-    tail = `${parts.pop()}/${tail}`;
-  }
-  return tail.length + 2 <= letters ? `…/${tail}` : fitted(tail, letters, false);
 }
 
 function paintCounter(ctx: Context, counter: Counter, x: ToX, theme: Theme): void {

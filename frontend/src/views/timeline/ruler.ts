@@ -7,7 +7,7 @@ import { duration, instant, terse } from "../../lib/units";
 /** The least distance between two ticks, in pixels. */
 const SPACING = 110;
 /** Ticks closer than this, in seconds, would have too many digits to read. */
-const FINE = 0.01;
+const FINE = 0.001;
 
 export interface Tick {
   x: number;

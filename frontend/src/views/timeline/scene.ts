@@ -5,7 +5,7 @@
 
 import type { Lane, Timeline } from "../../api";
 import type { Axis } from "../../lib/axis";
-import { layerColor, mix, type Palette, PHASES, shade } from "../../lib/palette";
+import { layerColor, mix, NO_LAYER, type Palette, PHASES, shade } from "../../lib/palette";
 import { largest } from "../../lib/range";
 import type { Theme } from "../../state/host";
 
@@ -27,6 +27,8 @@ export interface Track extends Placed {
   from: Float64Array;
   to: Float64Array;
   color: string[];
+  /** The order to draw in: matches last, so that no faded block covers one. */
+  order: number[];
 }
 
 export interface Counter extends Placed {
@@ -52,53 +54,80 @@ export interface Item {
 export interface Look {
   palette: Palette;
   theme: Theme;
+  /** The main kind of step. The others are paler. */
+  stepKind: string;
 }
 
-function colorsOf(lane: Lane, strings: string[], { palette, theme }: Look): string[] {
-  const ofLane = {
-    steps: theme.steps,
-    saves: theme.saves,
-    stages: theme.input,
-    other: null,
-    ops: null,
-  }[lane.kind];
+function colorsOf(lane: Lane, strings: string[], { palette, theme, stepKind }: Look): string[] {
+  const paler = (color: string, by: number) => mix(color, theme.surface, by);
+  if (lane.kind === "saves") return lane.start.map(() => theme.saves);
+  if (lane.kind === "steps") {
+    const other = paler(theme.steps, 0.5);
+    return lane.name.map((name) => (strings[name].startsWith(stepKind) ? theme.steps : other));
+  }
+  // The framework's own spans recede behind the ops that they hold.
+  const plain = lane.kind === "stages" ? theme.input : paler(NO_LAYER, 0.6);
   const known = new Map<number, string>();
   return lane.start.map((_, i) => {
-    const faded = lane.match?.[i] === false && lane.kind !== "steps" && lane.kind !== "saves";
+    const faded = lane.match?.[i] === false;
     const key = lane.layer[i] * 8 + lane.phase[i] * 2 + Number(faded);
     let color = known.get(key);
     if (!color) {
-      const path = strings[lane.layer[i]] ?? null;
-      const base = path === null && ofLane ? ofLane : layerColor(palette, path);
-      color = shade(base, PHASES[lane.phase[i] - 1] ?? null);
-      if (faded) color = mix(color, theme.surface, 0.82);
+      const path = lane.kind === "stages" ? undefined : strings[lane.layer[i]];
+      const phase = PHASES[lane.phase[i] - 1] ?? null;
+      color = path === undefined ? plain : shade(layerColor(palette, path), phase);
+      if (faded) color = paler(color, 0.82);
       known.set(key, color);
     }
     return color;
   });
 }
 
-export function buildScene(timeline: Timeline, axis: Axis, look: Look): Scene {
+/**
+ * `lanes`, with those of `previous` that have no span in sight kept in their place, empty. Otherwise
+ * a pan or zoom would move the lanes under the pointer.
+ */
+function withVanished(lanes: Lane[], previous: Track[]): Lane[] {
+  const all = [...lanes];
+  let at = -1;
+  for (const { lane } of previous) {
+    const found = all.findIndex(({ id }) => id === lane.id);
+    at = found < 0 ? at + 1 : found;
+    const none = { start: [], duration: [], depth: [], count: [], name: [], span: [] };
+    if (found < 0) all.splice(at, 0, { ...lane, ...none });
+  }
+  const groups = [...new Set(all.map((lane) => lane.group))];
+  return all.sort((a, b) => groups.indexOf(a.group) - groups.indexOf(b.group));
+}
+
+function drawingOrder({ start, match }: Lane): number[] {
+  const order = [...start.keys()];
+  return match ? order.sort((a, b) => Number(match[a]) - Number(match[b])) : order;
+}
+
+/** The lanes of `previous` keep their places, and at least their heights. */
+export function buildScene(timeline: Timeline, axis: Axis, look: Look, previous: Track[]): Scene {
   const { strings } = timeline;
   const scene: Scene = { headings: [], tracks: [], counters: [], strings, height: RULER };
   const place = (label: string, height: number): Placed => {
     scene.height += height;
     return { label, top: scene.height - height, height };
   };
-  const addLanes = (lanes: Lane[]) => {
-    for (const lane of lanes) {
-      if (lane.group !== scene.headings.at(-1)?.label)
-        scene.headings.push(place(lane.group, HEADING));
-      scene.tracks.push({
-        ...place(lane.label, (largest(lane.depth) + 1) * ROW + LANE_GAP),
-        lane,
-        from: Float64Array.from(lane.start, (start) => axis.position(start)),
-        to: Float64Array.from(lane.start, (start, i) => axis.position(start + lane.duration[i])),
-        color: colorsOf(lane, strings, look),
-      });
+  const heights = new Map(previous.map((track) => [track.lane.id, track.height]));
+  for (const lane of withVanished(timeline.lanes, previous)) {
+    if (lane.group !== scene.headings.at(-1)?.label) {
+      scene.headings.push(place(lane.group, HEADING));
     }
-  };
-  addLanes(timeline.lanes);
+    const height = (largest(lane.depth) + 1) * ROW + LANE_GAP;
+    scene.tracks.push({
+      ...place(lane.label, Math.max(height, heights.get(lane.id) ?? 0)),
+      lane,
+      from: Float64Array.from(lane.start, (start) => axis.position(start)),
+      to: Float64Array.from(lane.start, (start, i) => axis.position(start + lane.duration[i])),
+      color: colorsOf(lane, strings, look),
+      order: drawingOrder(lane),
+    });
+  }
   const counters = timeline.counters.filter((counter) => counter.time.length > 0);
   if (counters.length) scene.headings.push(place("Memory", HEADING));
   for (const { name, time, bytes } of counters) {
