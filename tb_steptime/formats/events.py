@@ -80,7 +80,8 @@ _decode_plain_document = msgspec.json.Decoder(_PlainDocument).decode
 _decode_keys = msgspec.json.Decoder(list[dict[str, Raw]]).decode
 _decode_args = msgspec.json.Decoder().decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
-_REWRITTEN = ("bind_id", "id2", "sf", "esf")
+REFERENCES = ("bind_id", "id2", "sf", "esf")
+"""The rarer keys that hold ids. Where events have them, they are fields of the same name."""
 _INTEGER = re.compile(r"-?[0-9]{1,18}$")
 
 
@@ -119,8 +120,8 @@ def decode_leniently(array: bytes) -> list[Event]:
 def _decoder_with(keys: frozenset[str]) -> Callable[[bytes], list[Event]]:
     if any(re.search(r'[\x00-\x1f"\\]', key) for key in keys):
         raise msgspec.ValidationError("an event's key holds a quote or a control character")
-    names = {key if key in _REWRITTEN else f"extra_{i}": key for i, key in enumerate(sorted(keys))}
-    fields = [(name, Any, None) if name in _REWRITTEN else (name, Raw, NO_ARGS) for name in names]
+    names = {key if key in REFERENCES else f"extra_{i}": key for i, key in enumerate(sorted(keys))}
+    fields = [(name, Any, None) if name in REFERENCES else (name, Raw, NO_ARGS) for name in names]
     wide: Any = msgspec.defstruct(
         "WideEvent", [("args", Raw, NO_ARGS), *fields], bases=(Event,), rename=names, gc=False
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 from ..model.ops import Phase, phase_of
@@ -25,6 +26,7 @@ pb = messages(
 )
 _LOCAL_ID = 0xFFFFFFFF  # newer versions keep the computation's id in an instruction's upper half
 _CONTAINERS = ("while", "call", "conditional")
+_FILTER_GRADIENT = "Conv2DBackpropFilter"
 _REACH = 2000  # instructions to visit in search of a name
 
 
@@ -33,13 +35,14 @@ class Program:
         computations = pb.Hlo.FromString(proto).module.computations
         self._bodies = {c.id: list(c.instructions) for c in computations}
         self._by_name: dict[str, Any] = {}
+        self._home: dict[str, int] = {}
         self._operands: dict[str, list[Any]] = {}
         self._users: dict[str, list[Any]] = defaultdict(list)
-        for body in self._bodies.values():
+        for home, body in self._bodies.items():
             by_id = {instruction.id & _LOCAL_ID: instruction for instruction in body}
             for instruction in body:
                 found = (by_id.get(operand & _LOCAL_ID) for operand in instruction.operands)
-                self._by_name[instruction.name] = instruction
+                self._by_name[instruction.name], self._home[instruction.name] = instruction, home
                 self._operands[instruction.name] = [op for op in found if op is not None]
                 for operand in self._operands[instruction.name]:
                     self._users[operand.name].append(instruction)
@@ -54,12 +57,17 @@ class Program:
         if named := self._named(instruction):
             op_type = text(named.metadata.op_type) or opcode
             return Op(text(named.metadata.op_name), op_type, shapes=shapes)
-        if _is_convolution(instruction) and (forward := self._forward_of(instruction)):
-            scope = self._name(forward).rpartition("/")[0]
-            gradient = "Conv2DBackpropFilter"
-            return Op(f"gradient_tape/{scope}/{gradient}", gradient, shapes=shapes, inferred=True)
+        if gradient := self._filter_gradient(instruction):
+            return Op(gradient, _FILTER_GRADIENT, shapes=shapes, inferred=True)
         donor = self._donor(instruction)
         return Op(donor or name, opcode, shapes=shapes, inferred=donor is not None)
+
+    def _convolves(self, instruction: Any) -> bool:
+        fused = (inner for call in instruction.calls for inner in self._bodies.get(call, []))
+        return instruction.opcode not in _CONTAINERS and any(
+            one.opcode == "convolution" or "conv" in text(one.target).lower()
+            for one in (instruction, *fused)
+        )
 
     def _named(self, instruction: Any) -> Any:
         """Itself if it has a name, else the last instruction with one that it fuses."""
@@ -75,27 +83,38 @@ class Program:
         named = self._named(instruction)
         return text(named.metadata.op_name) if named else ""
 
-    def _forward_of(self, gradient: Any) -> Any:
-        """The forward convolution whose kernel has this gradient's shape, and whose input it reads."""
+    def _filter_gradient(self, gradient: Any) -> str | None:
+        """A name for an unnamed convolution: after the forward one whose kernel has its shape."""
+        if not self._convolves(gradient):
+            return None
         size = _shape_key(gradient)
+        candidates = {
+            forward.name
+            for forward in self._forward_convolutions
+            if self._home[forward.name] == self._home[gradient.name]
+            and size in map(_shape_key, self._operands[forward.name])
+        }
+        if len(candidates) > 1:  # layers with equal kernels differ in the input that they read
+            inputs = self._sources(gradient)
+            sharing = {name for name in candidates if inputs & self._sources(self._by_name[name])}
+            candidates = sharing or candidates
+        nearby = (other.name for other in self._walk(gradient, self._neighbours))
+        nearest = min(candidates) if len(candidates) == 1 else None
+        nearest = nearest or next((name for name in nearby if name in candidates), None)
+        if nearest is None:
+            return None
+        scope = self._name(self._by_name[nearest]).rpartition("/")[0]
+        return f"gradient_tape/{scope}/{_FILTER_GRADIENT}"
 
-        def fits(other: Any) -> bool:
-            operands = self._operands[other.name]
-            return (
-                _is_convolution(other)
-                and len(operands) > 1
-                and _shape_key(operands[1]) == size
-                and bool(self._name(other))
-                and phase_of(self._name(other), "") is Phase.FORWARD
-            )
-
-        # Layers with equal kernels differ in their inputs, so look among those first.
-        inputs = self._sources(gradient)
-        candidates = [other for other in self._by_name.values() if fits(other)]
-        sharing = [other for other in candidates if inputs & self._sources(other)]
-        if len(sharing or candidates) == 1:
-            return (sharing or candidates)[0]
-        return next(filter(fits, self._walk(gradient, self._neighbours)), None)
+    @cached_property
+    def _forward_convolutions(self) -> list[Any]:
+        return [
+            instruction
+            for instruction in self._by_name.values()
+            if self._convolves(instruction)
+            and (name := self._name(instruction))
+            and phase_of(name, "") is Phase.FORWARD
+        ]
 
     def _sources(self, instruction: Any) -> set[str]:
         """The ops that made an instruction's operands, seen through unnamed reshuffling."""
@@ -107,15 +126,17 @@ class Program:
 
     def _donor(self, instruction: Any) -> str | None:
         """A layout change serves the instruction that reads it; failing that, the one it reads."""
+        found: list[str] = []
         for edges in (self._users, self._operands):
-            for other in self._walk(instruction, lambda at: edges[at.name]):  # noqa: B023
-                if other.opcode in _CONTAINERS:
-                    continue
-                if name := self._name(other):
-                    return name
-                if _is_convolution(other) and (forward := self._forward_of(other)):
-                    return f"gradient_tape/{self._name(forward)}"
-        return None
+            others = self._walk(instruction, lambda at: edges[at.name])  # noqa: B023
+            names = (
+                self._name(other) or self._filter_gradient(other)
+                for other in others
+                if other.opcode not in _CONTAINERS
+            )
+            found += filter(None, [next(filter(None, names), None)])
+        # What only feeds the optimizer is the end of a gradient, and no part of the update.
+        return min(found, key=lambda name: phase_of(name, "") is Phase.OPTIMIZER, default=None)
 
     def _neighbours(self, instruction: Any) -> list[Any]:
         return self._operands[instruction.name] + self._users[instruction.name]
@@ -130,10 +151,6 @@ class Program:
                     seen.add(other.name)
                     queue.append(other)
                     yield other
-
-
-def _is_convolution(instruction: Any) -> bool:
-    return bool(instruction.opcode == "convolution" or "conv" in text(instruction.target).lower())
 
 
 def _dimensions(instruction: Any) -> list[int]:

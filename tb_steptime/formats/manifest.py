@@ -65,9 +65,9 @@ class Manifest(Struct, kw_only=True):
 
     def index(self, opener: Event) -> int:
         index = arguments(opener).get("index")
-        if index not in range(len(self.pieces)):
+        if not isinstance(index, int) or not 0 <= index < len(self.pieces):
             raise msgspec.ValidationError("it names a piece that its metadata does not list")
-        return int(index)
+        return index
 
     def restore(
         self,

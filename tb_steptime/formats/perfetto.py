@@ -10,7 +10,6 @@ import hashlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from decimal import Decimal
 from typing import Any
 
 from ..model.nesting import enclosing, outer_first
@@ -74,7 +73,8 @@ class PerfettoWriter:
             if not last or flow in started:
                 flows[index].append((flow, last))
         # Packets with equal times keep their order, so write ends before the begins that follow.
-        track, open_ends = self._thread(*lane) if spans else 0, []
+        track = self._thread(*lane) if spans else 0
+        open_ends: list[int] = []
         for index in outer_first(starts, ends):
             while open_ends and open_ends[-1] <= starts[index]:
                 self._packet(_END, track, open_ends.pop())
@@ -92,11 +92,11 @@ class PerfettoWriter:
         time, pid = to_ns(event.ts), lane[0]
         if event.ph == "C":
             for key, value in arguments(event).items():
-                if isinstance(value, int | float | Decimal) and abs(value) < 1e300:
+                if isinstance(value, int | float) and -1e300 < value < 1e300:
                     track = self._child(pid, f"{event.name} {key}", counter=True)
                     self._packet(_COUNTER, track, time).value = float(value)
         elif event.ph in _ASYNC:
-            key = str(event.cat), str(event.id or getattr(event, "id2", None))
+            key = f"{event.cat} {getattr(event, 'id2', None) or event.id}"
             track = self._child(pid, event.name or "", key=key)
             self._packet(_ASYNC[event.ph], track, time, event)
         elif event.ph in _ON_THREAD:

@@ -145,7 +145,8 @@ class Profile:
     def _spans(self) -> Trace:
         lines = list(self._lines())
         empty = np.zeros(0, dtype=np.int64)
-        trace = Trace(self._origin, "profiler", [line.lane for line in lines], [], *[empty] * 5)
+        lanes = [line.lane for line in lines]
+        trace = Trace(self._origin, "profiler", lanes, [], empty, empty, empty, empty, empty)
         ops: dict[Op, int] = {}
         finder, counters = MarkFinder(), dict[str, Counter]()
         calling = any(n.startswith(CALL) for plane in self._planes for n in plane.names.values())

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..errors import StepTimeError
@@ -105,7 +106,7 @@ def lay_out(extents: Sequence[Extent]) -> tuple[list[int], str | None]:
     for track in tracks.values():
         track.sort(key=lambda index: extents[index].start)
         first = extents[track[0]].start
-        if any(extents[b].start < extents[a].end for a, b in zip(track, track[1:], strict=False)):
+        if any(extents[b].start < extents[a].end for a, b in pairwise(track)):
             track.sort(key=lambda index: natural(extents[index].source))
             cursor = first
             for index in track:

@@ -32,6 +32,7 @@ _LOSS = re.compile(r"(?i)(\w*_)?(loss(es)?|cost|cross_?entropy\w*|xent|mean_\w+_
 _METRICS = re.compile(r"(?i)(\w*_)?(metrics|accuracy)(_\d+)*$")
 _SUFFIX = re.compile(r"(_\d+)+$")
 _CONTROL_FLOW = re.compile(r"(while|cond)(_\d+)?(_grad)?$")
+_GRADIENT_SUM = re.compile(r"(^|/)gradients(_\d+)?/AddN(_\d+)?$")
 _BODY = re.compile(r".*?/(body|cond|then|else)/_\d+/")
 _KERAS_WEIGHTS = frozenset(
     ["kernel", "bias", "gamma", "beta", "embeddings", "depthwise_kernel", "recurrent_kernel"]
@@ -51,6 +52,7 @@ _INTERNAL = _KERAS_WEIGHTS | frozenset(
     BroadcastTo BroadcastGradientArgs TensorArray TensorArrayUnstack TensorArrayStack TensorArrayV2
     TensorArrayV2Stack PartitionedCall StatefulPartitionedCall Variable
     SparseSoftmaxCrossEntropyWithLogits depthwise separable_conv2d
+    MaxPool2d MaxPool1d MaxPool3d AvgPool1d
     """.split()  # noqa: SIM905
 )
 # Also the default names of layers, so internal only directly inside a layer of the same name.
@@ -89,6 +91,19 @@ def _forward_scopes(name: str) -> list[str]:
     return parts
 
 
+def _stems(path: str) -> list[str]:
+    return [_stem(part) for part in path.split("/")]
+
+
+def _find_reuse(reads: Mapping[str, str]) -> dict[str, str]:
+    """A layer's second call takes a new scope, but reads the same variables."""
+    return {
+        layer: owner
+        for layer, owner in reads.items()
+        if layer != owner and _stems(layer) == _stems(owner)
+    }
+
+
 class LayerMap:
     """Attributes the ops of one model. `known` maps name scopes to real layers."""
 
@@ -104,11 +119,21 @@ class LayerMap:
         }
         self._owners = {name.rpartition("/")[0] for name in self._variables}
         self._leaves = self._find_leaves()
-        self._renamed: dict[str, str] = {}
         self._cache: dict[tuple[str, ...], str] = {}
+        # Each of these is found with the help of those before it.
+        self._renamed: dict[str, str] = {}
+        self._homes: dict[str, str] = {}
+        self._sums: dict[str, str] = {}
+        reads = self._find_reads(graph)
         if not self._known:
-            self._renamed = self._find_reuse(graph) or self._find_suffixes(graph)
+            self._renamed = _find_reuse(reads) or self._find_suffixes(graph)
             self._cache.clear()
+        self._homes = {
+            owner: self._renamed.get(layer, layer)
+            for layer, owner in reads.items()
+            if _stems(layer)[-len(_stems(owner)) :] == _stems(owner)
+        }
+        self._sums = self._find_sums(graph)
 
     def attribute(self, op: Op) -> tuple[str, Phase]:
         """The op's row, a layer or a name in brackets, and its phase."""
@@ -125,7 +150,14 @@ class LayerMap:
             return RUNTIME, phase
         if phase is Phase.OPTIMIZER:
             return self._updated_layer(op) or OPTIMIZER, phase
-        return self._layer(tuple(_forward_scopes(op.name))), phase
+        if (variable := op.name.removesuffix("/read")) in self._variables:
+            return self._home(variable), phase
+        return self._sums.get(op.name) or self._layer(tuple(_forward_scopes(op.name))), phase
+
+    def _home(self, variable: str) -> str:
+        """The layer of a variable, whose name need not be the scope of the layer's ops."""
+        owner = variable.rpartition("/")[0]
+        return self._homes.get(owner) or self._layer(tuple(variable.split("/")[:-1]))
 
     def _layer(self, scopes: tuple[str, ...]) -> str:
         if scopes not in self._cache:
@@ -168,9 +200,11 @@ class LayerMap:
     def _updated_layer(self, op: Op) -> str | None:
         """The layer whose variable an optimizer's op updates, where its name tells."""
         _, found, variable = op.name.partition("/update_")
+        if op.type in VARIABLES and op.name.rpartition("/")[0] in self._variables:
+            found, variable = "slot", op.name
         if not found or variable.split("/")[0].isdigit():
             return None
-        layer = self._layer(tuple(variable.split("/")[:-1]))
+        layer = self._home(variable.rpartition("/")[0])
         return layer if is_layer(layer) else None
 
     def _find_leaves(self) -> set[str]:
@@ -187,8 +221,8 @@ class LayerMap:
     def _only_helpers(self, leaf: str) -> bool:
         return not any(owner.startswith(leaf + "/") for owner in self._owners)
 
-    def _find_reuse(self, graph: list[Op]) -> dict[str, str]:
-        """Follows variables to their readers: a layer's second call takes a new scope."""
+    def _find_reads(self, graph: list[Op]) -> dict[str, str]:
+        """For each layer that reads the variables of just one scope, that scope."""
         reads: dict[str, set[str]] = defaultdict(set)
         for op in graph if self._variables else ():
             for name in op.inputs:
@@ -197,16 +231,24 @@ class LayerMap:
                     layer, phase = self.attribute(op)
                     if phase is Phase.FORWARD and is_layer(layer):
                         reads[layer].add(variable.rpartition("/")[0])
-        renamed = {}
-        for layer, (owner, *others) in sorted(reads.items()):
-            mine, theirs = ([_stem(part) for part in path.split("/")] for path in (layer, owner))
-            if others or owner == layer:
-                continue
-            if mine == theirs:
-                renamed[layer] = owner
-            elif mine[-len(theirs) :] == theirs and owner not in reads:
-                renamed.setdefault(owner, layer)  # tf.keras names variables without their model
-        return renamed
+        return {layer: min(owners) for layer, owners in sorted(reads.items()) if len(owners) == 1}
+
+    def _find_sums(self, graph: list[Op]) -> dict[str, str]:
+        """The sum of a tensor's gradients has no scope. It belongs to the layer that takes it in.
+
+        That of a variable's gradients goes to the optimizer, so there the terms tell the layer.
+        """
+        sums = {op.name: op for op in graph if op.inputs and _GRADIENT_SUM.search(op.name)}
+        found: dict[str, str] = {}
+        for op in graph if sums else ():
+            for name in sums.keys() & op.inputs:
+                row, phase = self.attribute(op)
+                if phase is Phase.BACKWARD and row != NO_LAYER:
+                    found[name] = row
+        for name in sums.keys() - found.keys():
+            rows = {self._layer(tuple(_forward_scopes(term))) for term in sums[name].inputs}
+            found[name] = rows.pop() if len(rows) == 1 else NO_LAYER
+        return found
 
     def _find_suffixes(self, graph: list[Op]) -> dict[str, str]:
         """Keras 3.0 to 3.10 put a number after every scope, and a call around them all."""

@@ -28,14 +28,13 @@ _CATEGORIES: tuple[tuple[Category, re.Pattern[str]], ...] = (
     ("summary", re.compile(r"\w*Summary(V2|Writer)?$")),
 )
 
-CONTAINERS = frozenset(
+_CONTAINERS = frozenset(
     {
         *("While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase", "For"),
         *("PartitionedCall", "StatefulPartitionedCall", "SymbolicGradient", "RemoteCall"),
         *("XlaLaunch", "_XlaRun", "while", "call", "conditional"),
     }
 )
-"""Types whose span covers other ops, if those were traced."""
 
 EAGER = "eager/"
 """Starts the name of an op that Python executed by itself, outside any graph."""
@@ -62,6 +61,11 @@ def category_of(op_type: str) -> Category:
     return next((name for name, pattern in _CATEGORIES if pattern.match(op_type)), "compute")
 
 
+def is_container(op_type: str) -> bool:
+    """Whether the span of such an op covers other ops, if those were traced."""
+    return op_type in _CONTAINERS or op_type.startswith(("__inference", "__forward", "__backward"))
+
+
 def is_waiting(op_type: str) -> bool:
     """Whether an op of this type mostly blocks until another thread or machine delivers."""
     return category_of(op_type) in ("input", "communication")
@@ -80,7 +84,8 @@ def phase_of(name: str, op_type: str) -> Phase:
         return Phase.BACKWARD
     if "transpose(jvp" in name:  # JAX
         return Phase.BACKWARD
-    if any(map(is_optimizer_scope, scopes)):
+    # A slot variable is named after its variable and then the optimizer.
+    if any(map(is_optimizer_scope, name.split("/") if op_type in VARIABLES else scopes)):
         return Phase.OPTIMIZER
     return Phase.FORWARD
 

@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from .clocks import SECOND
 from .log import Log, Series
@@ -24,7 +26,7 @@ def is_pace_tag(tag: str) -> bool:
     return not _NOT_PER_STEP.match(tag) and bool(_RATE.search(tag) or _TIME.search(tag))
 
 
-class Pace(NamedTuple):
+class Pace(Struct):
     """Stretches of `count` steps that end with step `last` at time `end`."""
 
     basis: Literal["measured", "estimated"]

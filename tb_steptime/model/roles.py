@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from .intervals import Ints, Mask, depths, innermost
-from .ops import CONTAINERS, EAGER, category_of
+from .ops import EAGER, category_of, is_container
 from .trace import Lane, Op, Trace
 
 
@@ -112,7 +112,7 @@ def _profiler_repeats(trace: Trace, role: Ints, stream: Mask) -> None:
 
 
 def _drop_containers(trace: Trace, role: Ints) -> None:
-    container = where_op(trace, lambda op: op.type in CONTAINERS)
+    container = where_op(trace, lambda op: is_container(op.type))
     counted = (role == Role.OP) | (role == Role.KERNEL)
     inner = np.sort(trace.start[counted & ~container])
     mine = np.flatnonzero(container & counted)
@@ -126,7 +126,9 @@ def _choose_eager(trace: Trace, role: Ints) -> None:
     computing = where_op(trace, lambda op: op.type and category_of(op.type) == "compute")
     graph = computing & ~eager & ((role == Role.OP) | (role == Role.KERNEL))
     calls = where_op(trace, lambda op: op.layer and not op.type)
-    if calls.any() or trace.duration[eager & computing].sum() > trace.duration[graph].sum():
+    functions = where_op(trace, lambda op: op.name.startswith("EagerLocalExecute: __inference"))
+    in_graphs = max(trace.duration[graph].sum(), trace.duration[functions].sum())
+    if calls.any() or trace.duration[eager & computing].sum() > in_graphs:
         holder = holders(trace, calls)
         mine = np.flatnonzero(eager & computing & (holder >= 0))
         layers = [op.layer for op in trace.ops]
