@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
-from msgspec.structs import asdict
+from msgspec import Struct
 
 from .analysis import layers, saves
 from .analysis.budget import budget
@@ -51,13 +51,13 @@ class Run:
     @property
     def saves(self) -> pl.DataFrame:
         """Saves and loads. `start` is in seconds since the epoch."""
-        frame = _frame(saves.rows(self._tables), saves.SaveRow).drop("id")
+        frame = _frame(saves.rows(self._tables), saves.SaveRow, without="id")
         return frame.with_columns(pl.col("start").cast(pl.Float64) + self._tables.start / 1e9)
 
     @property
     def stages(self) -> pl.DataFrame:
         """The stages of the input pipeline, consumers first."""
-        return _frame(pipeline(self._tables).stages, Stage).drop("ops")
+        return _frame(pipeline(self._tables).stages, Stage, without="ops")
 
     @property
     def spans(self) -> pl.DataFrame:
@@ -99,9 +99,11 @@ class Run:
         return list(findings(self._tables))
 
 
-def _frame(rows: Iterable[object], kind: type) -> pl.DataFrame:
-    columns = list(kind.__struct_fields__)  # type: ignore[attr-defined]
-    return pl.DataFrame([asdict(row) for row in rows], columns, infer_schema_length=None)  # type: ignore[arg-type]
+def _frame(rows: Sequence[Struct], kind: type[Struct], without: str = "") -> pl.DataFrame:
+    columns = (name for name in kind.__struct_fields__ if name != without)
+    return pl.DataFrame(
+        {name: [getattr(row, name) for row in rows] for name in columns}, strict=False
+    )
 
 
 def load(

@@ -58,7 +58,8 @@ class Workers(ThreadPoolExecutor):
             failed, result = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise StepTimeError(
-                f"a worker process ended with status {process.wait()}; it may have run out of memory"
+                f"a worker process ended with status {process.wait()}; it may have run out of "
+                "memory"
             ) from None
         if failed:
             raise result

@@ -28,8 +28,9 @@ def _about_steps(run: Run) -> Hint | None:
     if len(run.windows) == 1 and run.steps["traced"].all() and run.windows["basis"][0] == "capture":
         return Hint(
             "steps",
-            "There is only one trace. A RunMetadata that is reused keeps only the last call, and so "
-            "does GPflow without profiling.each_time. Write one file for each call, or record the run.",
+            "There is only one trace. A RunMetadata that is reused keeps only the last call, and "
+            "so does GPflow without `profiling.each_time`. Write one file for each call, or record "
+            "the run.",
             RECORD,
         )
     if run.steps["traced"].all():
@@ -46,14 +47,16 @@ def _about_layers(run: Run) -> Hint | None:
         if layers.table(run).attributed:
             return None
         text = (
-            "These ops carry no name scope, so see them by op type. For eager TensorFlow the recorder "
-            "adds the layers; for PyTorch, profile with with_stack=True and with_modules=True."
+            "These ops carry no name scope, so see them by op type. For eager TensorFlow the "
+            "recorder adds the layers; for PyTorch, profile with with_stack=True and "
+            "with_modules=True."
         )
         return Hint("layers", text)
     if run.untimed:
         text = (
             "The logs hold traces without timings, as add_graph and tf.summary.trace_export write. "
-            "Pass RunOptions(trace_level=FULL_TRACE) to session.run, run the profiler, or record the run."
+            "Pass `RunOptions(trace_level=FULL_TRACE)` to session.run, run the profiler, or record "
+            "the run."
         )
         return Hint("layers", text, RECORD)
     if run.recorded:
@@ -70,8 +73,8 @@ def _about_memory(run: Run) -> Hint | None:
     if not len(run.windows) or layers.table(run).has_memory:
         return None
     text = (
-        "These traces hold no memory figures. TensorFlow 1 timelines need show_memory=True; "
-        "TensorFlow 2 on a CPU needs --memory, and gives none for each layer under XLA."
+        "These traces hold no memory figures. TensorFlow 1 timelines need `show_memory=True`; "
+        "TensorFlow 2 on a CPU needs `--memory`, and gives none for each layer under XLA."
     )
     return Hint("memory", text, RECORD.replace(" -- ", " --memory -- "))
 

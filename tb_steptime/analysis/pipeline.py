@@ -47,7 +47,8 @@ class Pipeline(Struct, frozen=True):
 
     @property
     def slowest(self) -> Stage | None:
-        return max(self.stages, key=lambda stage: stage.own_us, default=None)
+        working = (stage for stage in self.stages if stage.own_us)
+        return max(working, key=lambda stage: stage.own_us, default=None)
 
 
 def pipeline(run: Run, stretch: Stretch = WHOLE) -> Pipeline:
@@ -56,8 +57,8 @@ def pipeline(run: Run, stretch: Stretch = WHOLE) -> Pipeline:
         return Pipeline(None, None, [])
     sums = chosen.totals(run).group_by("op", "role").agg(pl.col("duration", "wall", "count").sum())
     ops = with_ops(run, sums.collect(), "name", "type", "category", "stage")
-    after = chosen.windows["input_after"].sum()
-    wait = ops.filter(pl.col("category") == "input")["wall"].sum() + after
+    after = int(chosen.windows["input_after"].sum())
+    wait = float(ops.filter(category="input")["wall"].sum()) + after
     length = chosen.windows.select(LENGTH.sum()).item() + after
 
     inclusive: Counter[str] = Counter()
@@ -93,13 +94,15 @@ def pipeline(run: Run, stretch: Stretch = WHOLE) -> Pipeline:
         stage.ops = [OpTime(name, ns / steps / 1000) for name, ns in functions[path].most_common(3)]
         if source := sources.get(path):
             stage.function, stage.where = source.function, source.defined or source.where
+        if run.recorded:  # otherwise the number is all that tells two maps apart
+            stage.name = " + ".join(re.findall(r"(\w+?)Dataset\w*:\d+", stage.name)) or stage.name
 
     # The root iterator is the consumer, and no stage.
     shown = [stages[path] for path in sorted(stages) if path.count("::") > 1]
     for stage in shown:
         stage.parent = stage.parent if stage.id.count("::") > 2 else None
     found = Pipeline(wait / steps / 1000, length / steps / 1000, shown)
-    if found.slowest and found.slowest.own_us and wait > _MATTERS * length:
+    if found.slowest and wait > _MATTERS * length:
         found.slowest.bottleneck = True
     return found
 
@@ -129,11 +132,12 @@ def _sources(run: Run, stages: dict[str, Stage]) -> dict[str, records.Stage]:
     paths = [path for path in paths if _RUNS_FUNCTION.search(stages[path].name)]
     chains = []
     for name in made.keys() - {stage.input for stage in made.values()}:
-        chain, link = [], made.get(name)
+        chain: list[records.Stage] = []
+        link = made.get(name)
         while link and len(chain) < len(made):
             chain.append(link)
             link = made.get(link.input or "")
-        chains.append([link for link in chain if link.function])
+        chains.append([one for one in chain if one.function])
     fitting = [chain for chain in chains if len(chain) == len(paths)] or chains
     functions = {tuple(link.function for link in chain) for chain in fitting}
     return dict(zip(paths, fitting[0], strict=False)) if len(functions) == 1 else {}

@@ -33,6 +33,8 @@ class Sample(NamedTuple):
     windows: pl.DataFrame
     """Traced steps of one kind."""
     note: str
+    has_steps: bool = True
+    """False if each is a whole capture that may hold any number of steps."""
 
     @property
     def kind(self) -> str | None:
@@ -58,7 +60,7 @@ def _of_one_kind(run: Run, windows: pl.DataFrame) -> pl.DataFrame:
 
 
 def sample(run: Run, stretch: Stretch = WHOLE) -> Sample:
-    """The traced steps in a stretch, or the nearest one. Warm-up counts only if there is no other."""
+    """The traced steps in a stretch, or the nearest one. Warm-up counts only alone."""
     if run.windows.is_empty():
         return Sample(run.windows, "No step was traced.")
     start, end = stretch.times(run)
@@ -87,6 +89,7 @@ def sample(run: Run, stretch: Stretch = WHOLE) -> Sample:
         note += " The profile marks no steps, so they are inferred from a repeated function call."
     elif "capture" in chosen["basis"] and not _is_session(run):
         note += " The profile marks no steps, so a whole capture counts as one."
+        return Sample(chosen, note, has_steps=False)
     return Sample(chosen, note)
 
 

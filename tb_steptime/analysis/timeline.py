@@ -16,7 +16,7 @@ from ..model.layers import is_layer
 from ..model.roles import Role, is_stream
 from ..store.blocks import merge_short
 from ..store.run import Run
-from .layers import COUNTED, ROLE
+from .layers import COUNTED, ROLE, with_ops
 from .pipeline import pipeline
 from .selection import WHOLE, Stretch, sample
 from .steps import thinned
@@ -212,7 +212,8 @@ def _device_lanes(run: Run) -> dict[int, tuple[str, str, str, str]]:
     """Accelerators first, and within a device the threads that run ops."""
 
     def compute() -> dict[int, tuple[str, str, str, str]]:
-        working = set(run.spans.blocks.filter(COUNTED | (ROLE == Role.LAUNCH))["lane"].unique())
+        ops = with_ops(run, run.spans.blocks.filter(COUNTED | (ROLE == Role.LAUNCH)), "category")
+        working = set(ops.filter(pl.col("category") != "input")["lane"].unique())
         lanes = run.spans.lanes
         devices = {lanes[index].device for index in working}
         streams = {lane.device for lane in lanes if is_stream(lane)}

@@ -11,7 +11,7 @@ from .selection import LENGTH, main_windows
 
 
 def traced_waits(run: Run) -> pl.DataFrame:
-    """The main processes' traced steps, with `wait`: the wall time in which only input was awaited."""
+    """The main processes' traced steps, with `wait`: the wall time spent only on input."""
     main = [process.index for process in run.main_processes]
     windows = main_windows(run).filter(
         pl.col("process").is_in(main), pl.col("kind") == (run.kind or "")

@@ -117,7 +117,8 @@ def _parser() -> ArgumentParser:
         metavar="HOST=TIME",
         action="append",
         default=[],
-        help="add to the clock of a host, or of the files that a glob matches, such as worker:1=-2.5ms",
+        help="add to the clock of a host, or of the files that a glob matches, such as "
+        "worker:1=-2.5ms",
     )
     add(
         "--skip-bad",

@@ -29,7 +29,8 @@ def run(arguments: Namespace) -> int:
         raise StepTimeError(f"--max-slowdown cannot be judged. {comparison.summary}")
     if comparison.step.low > allowed:
         warn(
-            f"steps are at least {comparison.step.low:.0%} slower, and {allowed * 100:g}% is allowed"
+            f"steps are at least {comparison.step.low:.0%} slower, and {allowed * 100:g}% is "
+            "allowed"
         )
         return 1
     return 0

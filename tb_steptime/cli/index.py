@@ -36,7 +36,8 @@ def run(arguments: Namespace) -> int:
         warn(f"{shown(path)}: skipped: {cause}")
     files = sum(len(listing.readable) for _, listing in library.listings.values())
     warn(
-        f"indexed {counted(files, 'file')} of {counted(len(library.listings), 'run')} in {cache.directory}"
+        f"indexed {counted(files, 'file')} of {counted(len(library.listings), 'run')} in "
+        f"{cache.directory}"
     )
     return 0
 

@@ -35,13 +35,14 @@ def run(arguments: Namespace) -> int:
         result = merge_to(arguments.inputs, arguments.output, options, progress)
     for warning in result.warnings:
         warn(warning)
-    counts = f"{counted(result.steps, 'step')}, {counted(result.spans, 'span')}, {counted(result.saves, 'save')}"
-    repeats = (
-        f" ({counted(result.repeats, 'trace')} found twice, used once)" if result.repeats else ""
-    )
-    warn(
-        f"wrote {counts} to {'standard output' if arguments.output == STDOUT else arguments.output}{repeats}"
-    )
+    counts = [
+        counted(result.steps, "step"),
+        counted(result.spans, "span"),
+        counted(result.saves, "save"),
+    ]
+    target = "standard output" if arguments.output == STDOUT else arguments.output
+    twice = f"; {counted(result.repeats, 'trace')} found twice, used once" if result.repeats else ""
+    warn(f"wrote {', '.join(counts)} to {target}{twice}")
     return 0
 
 

@@ -6,18 +6,18 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from ..model.saves import SaveNote
 from ..formats.reading import Limits, Source
 from ..model.identity import Fingerprint
 from ..model.log import Log
 from ..model.runs import is_cluster_device
+from ..model.saves import SaveNote
 from ..model.steps import StepRange
 from ..model.trace import Mark
 
 Align = Literal["keep", "pack", "overlay"]
 
 FIRST_PID = 10_001
-"""Perfetto takes tid 0 for the thread whose tid equals the pid, so pids stay clear of small tids."""
+"""Perfetto takes tid 0 for the thread whose tid equals the pid, so pids avoid small tids."""
 SHELF = 10**7
 """Added to a tid for each spare lane."""
 TIER = 10**11

@@ -22,11 +22,11 @@ from ..errors import InputError, StepTimeError, os_cause
 from ..formats import checkpoints, registry
 from ..formats.files import shown
 from ..formats.listing import FORMATS_READ, Listing
-from ..model.saves import SaveNote
-from ..model.log import Log
+from ..model.log import Checkpoint, Log
 from ..model.records import known_scopes
 from ..model.runs import run_directory, run_of_checkpoint
-from ..model.saves import find_saves
+from ..model.saves import SaveNote, find_saves
+from ..model.trace import Mark
 from ..model.units import counted
 from . import assemble
 from .jobs import Chunk, Job, Options, PidTable, Result, Survey
@@ -177,7 +177,8 @@ class Merge:
 
     def _saves(self, logs: dict[str, dict[str, Log]], surveys: list[Survey]) -> list[SaveNote]:
         modified = {file.path: file.modified for file in self._listing.readable}
-        on_disk, traced = defaultdict(list), defaultdict(list)
+        on_disk: dict[str, list[Checkpoint]] = defaultdict(list)
+        traced: dict[str, list[Mark]] = defaultdict(list)
         for checkpoint in checkpoints.group(self._listing.checkpoint_files):
             on_disk[run_of_checkpoint(checkpoint.path, logs)].append(checkpoint)
         for survey in surveys:

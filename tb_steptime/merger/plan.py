@@ -8,10 +8,10 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..formats.events import FORMS
-from ..model.saves import SaveNote
 from ..model import clocks
 from ..model.identity import find_twins
 from ..model.runs import resolve_hosts
+from ..model.saves import SaveNote
 from ..model.steps import number_marks
 from ..model.trace import Mark
 from ..model.units import counted
@@ -84,6 +84,8 @@ def make_plan(
         )
     align = {"keep": _keep, "pack": _pack, "overlay": _overlay}[options.align]
     origin, starts = align(parts, chosen)
+    if any(p.survey.fractional and p.survey.last + p.placement.shift > 1 << 53 for p in parts):
+        notes.append("the traces lie months apart, so viewers will round their times; pack them")
     _lift_overlaps(parts)
     placed = list(zip(chosen, starts, strict=True))
     only_merged = any(survey.form == "merged" for survey in kept)

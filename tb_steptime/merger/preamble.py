@@ -72,7 +72,7 @@ class Preamble:
                 shown = name or f"process {key.identity.rpartition('#')[2].replace('None', '0')}"
                 self._add(naming("process", shown + self._label(key), pid))
         for pid, tid in sorted(part.survey.lanes, key=str):
-            if (pid, tid) not in threads and (lift or isinstance(tid, str)):
+            if (pid, tid) not in threads and tid != "" and (lift or isinstance(tid, str)):
                 name = tid if isinstance(tid, str) else f"thread {tid or 0} (concurrent)"
                 self._add(naming("thread", name, pids[pid], numeric_tid(tid) + lift))
         for (pid, spare), (tid, shelf) in chunk.spare_lanes.items():

@@ -6,7 +6,7 @@ import zlib
 from collections import defaultdict
 from typing import Any
 
-from ..formats.events import Event, encode, to_ns, to_us
+from ..formats.events import REFERENCES, Event, encode, to_ns, to_us
 from ..formats.outline import Outline
 from ..model.nesting import Shelves, enclosing
 from .jobs import SHELF, Chunk, Survey
@@ -69,7 +69,7 @@ class Rewriter:
                 if event.ts is not None:
                     event.ts += shift
         self._ids.renumber(events)
-        if any(len(kind.__struct_fields__) > _FIELDS for kind in set(map(type, events))):
+        if any(hasattr(kind, key) for kind in set(map(type, events)) for key in REFERENCES):
             for event in events:
                 self._rare_ids(event)
 
@@ -116,9 +116,6 @@ class Rewriter:
         for key in ("sf", "esf"):
             if getattr(event, key, None) is not None:
                 setattr(event, key, f"{self._frames}{getattr(event, key)}")
-
-
-_FIELDS = len(Event.__struct_fields__)
 
 
 def _crowded(spans: list[Event]) -> set[Lane]:

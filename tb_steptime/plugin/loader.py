@@ -15,7 +15,8 @@ class StepTimeLoader(base_plugin.TBLoader):  # type: ignore[misc]
             metavar="NAME=VALUE",
             action="append",
             default=[],
-            help="Raise a limit on the files that the Step Time tab reads: ratio, record_mb or depth.",
+            help="Raise a limit on the files that the Step Time tab reads: ratio, record_mb or "
+            "depth.",
         )
 
     def load(self, context: base_plugin.TBContext) -> base_plugin.TBPlugin | None:

@@ -24,7 +24,7 @@ class StepTimePlugin(base_plugin.TBPlugin):  # type: ignore[misc]
         self._lock = threading.Lock()
 
     def is_active(self) -> bool:
-        """Always: looking for data would hold up every tab, and with none the tab says what to do."""
+        """Always: a look for data would hold up every tab, and an empty tab says what to do."""
         return True
 
     def frontend_metadata(self) -> base_plugin.FrontendMetadata:

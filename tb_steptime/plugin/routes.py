@@ -1,4 +1,4 @@
-"""The routes that `frontend/src/api.ts` describes. All only read, and take runs' names, not paths."""
+"""The routes that `frontend/src/api.ts` describes. All only read, and none takes a path."""
 
 from __future__ import annotations
 
@@ -209,6 +209,6 @@ class Routes:
 
 
 def _compressed(request: Request, body: bytes, mimetype: str) -> Response:
-    if len(body) < _COMPRESS_ABOVE or "gzip" not in request.accept_encodings:
+    if len(body) < _COMPRESS_ABOVE or not request.accept_encodings["gzip"]:
         return Response(body, mimetype=mimetype)
     return Response(gzip.compress(body, 1), mimetype=mimetype, headers={"Content-Encoding": "gzip"})

@@ -28,4 +28,4 @@ def render_comparison(comparison: Comparison, base: Run, new: Run, form: str) ->
 
 
 def _render(blocks: list[prose.Block], form: str) -> str:
-    return (as_markdown if form == "markdown" else as_text).render(blocks)
+    return as_markdown.render(blocks) if form == "markdown" else as_text.render(blocks)

@@ -31,7 +31,9 @@ def _block(block: Block) -> str:
         rule = ["--:" if column in block.numeric else "---" for column in range(len(block.header))]
         rows = [list(map(_cell, row)) for row in block.rows]
         return "\n".join(f"| {' | '.join(row)} |" for row in (block.header, rule, *rows))
-    return _text(block)
+    # Between backticks, everything is literal.
+    pieces = re.split(r"(`[^`]+`)", printable(block))
+    return "".join(piece if index % 2 else _text(piece) for index, piece in enumerate(pieces))
 
 
 def _cell(cell: str) -> str:

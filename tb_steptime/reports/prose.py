@@ -95,8 +95,8 @@ def _steps(whole: Overview) -> Iterator[Block]:
         f"{count:,} {kind}" for kind, count in steps.kinds.items() if kind != steps.kind
     )
     yield (
-        f"{counted(steps.count, f'{steps.kind} step')}, {steps.traced:,} traced: median {duration(steps.median_s)}, "
-        f"95th percentile {duration(steps.p95_s)}. {steps.source}"
+        f"{counted(steps.count, f'{steps.kind} step')}, {steps.traced:,} traced: median "
+        f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}. {steps.source}"
         + (f" Other steps: {others}." if others else "")
     )
 
@@ -195,7 +195,10 @@ def _pipeline(run: Run) -> Iterator[Block]:
             for stage in found.stages
         ]
         yield Heading("Input pipeline")
-        yield f"A traced step waits {duration((found.wait_us or 0) / 1e6)} for input. Each stage reads from the one below it."
+        yield (
+            f"A traced step waits {duration((found.wait_us or 0) / 1e6)} for input. Each stage "
+            "reads from the one below it."
+        )
         yield Table(["stage", "own time", "function", ""], rows, range(1, 2))
 
 

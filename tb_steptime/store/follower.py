@@ -40,7 +40,8 @@ class Follower:
 
     def pending(self, listing: Listing) -> dict[Source, File]:
         """Takes note of the run's files, and returns what must be read to be up to date."""
-        parts, sources = {}, {}
+        parts: dict[str, list[StoredPart]] = {}
+        sources: dict[Source, File] = {}
         for file, form in listing.readable.items():
             parts[file.path], unread = self._indexer.plan(
                 file, form, self._parts.get(file.path, [])
@@ -81,7 +82,10 @@ class Follower:
         saves = find_saves(
             [(log, file.modified) for file, log in logs],
             checkpoints.group(self.listing.checkpoint_files),
-            [Mark(*row, "capture") for row in traced["start", "end", "number", "kind"].iter_rows()],
+            [
+                Mark(start, end, number, kind, "capture")
+                for start, end, number, kind in traced["start", "end", "number", "kind"].iter_rows()
+            ],
         )
         saves += _merged_saves(parts, saves)
         times = [time for process in processes for time in (process.start, process.end)]

@@ -39,7 +39,8 @@ class Library:
         self._followers: dict[str, Follower] = {}
 
     def scan(self) -> None:
-        listings, errors = {}, []
+        listings: dict[str, tuple[str, Listing]] = {}
+        errors = []
         for prefix, root in self.roots:
             runs, stray = _by_run(self._lister.list([root]))
             errors += stray
@@ -70,7 +71,7 @@ def _by_run(listing: Listing) -> tuple[dict[str, Listing], list[InputError]]:
     logged = set(runs)
     for file in listing.checkpoint_files:
         runs[run_of_checkpoint(file.path, logged)].checkpoint_files.append(file)
-    stray = []
+    stray: list[InputError] = []
     for error in listing.errors:
         directory = run_directory(error.path)
         (runs[directory].errors if directory in runs else stray).append(error)

@@ -9,6 +9,7 @@ import polars as pl
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..model import records
 from ..model.records import R, Record, select
 from ..model.saves import Save
 from ..model.steps import StepRange, main_kind
@@ -142,7 +143,7 @@ class Run(Struct, kw_only=True):
         low = -(1 << 62) if steps.first is None else steps.first
         high = 1 << 62 if steps.last is None else steps.last
         number = pl.col("number")
-        # The recorder counts each kind apart, so there the main kind decides and time does the rest.
+        # The recorder numbers each kind apart, so there the main kind gives the time to keep.
         numbered = pl.col("kind") == (self.kind or "") if self.recorded else pl.lit(True)
         rows = self.all_steps.filter(numbered, number + pl.col("count") > low, number <= high)
         windows = self.windows.filter(numbered, number.is_between(low, high))
@@ -189,7 +190,5 @@ class Run(Struct, kw_only=True):
 
 def _within(record: Record, start: int, end: int) -> bool:
     """Records without a time of their own describe the whole process."""
-    time = getattr(record, "time", None)
-    if time is None and hasattr(record, "duration_ns") and isinstance(record.start, int):
-        time = record.start
-    return time is None or start <= time <= end
+    time = getattr(record, "time", None) or getattr(record, "start", None)
+    return time is None or isinstance(record, records.Process) or start <= time <= end

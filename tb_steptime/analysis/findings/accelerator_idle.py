@@ -21,7 +21,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     if windows.is_empty():
         return
     length = windows.select(LENGTH.mean()).item()
-    busy = windows["device_busy"].sum() / len(windows)
+    busy = float(windows["device_busy"].sum()) / len(windows)
     # Tracing slows the host and not the kernels, so the untraced steps are the measure.
     step = min(length, typical_step(run) or length)
     steps = known_steps(run) * coverage(run)
@@ -40,30 +40,38 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     code = None
     if copies >= max(sending, waiting, (length - busy) / 3):
         subject = "copies"
-        fix = "Keep data on the device: prefetch batches to it, copy smaller types, and fetch fewer results."
+        fix = (
+            "Keep data on the device: prefetch batches to it, copy smaller types, and fetch "
+            "fewer results."
+        )
         code = 'dataset = dataset.apply(tf.data.experimental.prefetch_to_device("/gpu:0"))'
     elif max(sending, waiting) >= (length - busy) / 2:
         subject = "communication" if sending > waiting else "input"
         fix = f"Overlap {subject} with compute, or give each step more work with a larger batch."
     else:
         subject = "the host"
-        fix = "Give the device more work for each launch: larger batches, fused kernels, several steps in a call."
+        fix = (
+            "Give the device more work for each launch: larger batches, fused kernels, several "
+            "steps in a call."
+        )
         code = (
             "model.compile(..., jit_compile=True, steps_per_execution=16)"
             if version(run, "tensorflow") >= (2, 8)
             else None
         )
     share = (step - busy) / step
+    unit = "a step" if sample(run).has_steps else "a capture that marks no steps"
     warmup = windows["warmup"].all()
     yield Finding(
         id=ID,
         subject=subject,
-        summary=f"The accelerator is idle {units.percent(share)} of a step, waiting on {subject}.",
+        summary=f"The accelerator is idle {units.percent(share)} of {unit}, waiting on {subject}.",
         cost_s=cost,
         severity="info" if warmup or len(windows) < 2 else severity(run, cost, _SHARE / 2),
         evidence=f"Kernels ran for {units.duration(busy / 1e9)} of {units.duration(step / 1e9)}"
-        f"{' in a warm-up step' if warmup else ''}. A traced step has {kernels:,.0f} kernels and copies; copies take "
-        f"{units.duration(copies / 1e9)} of it. The cost is extrapolated to {units.counted(round(steps), 'step')}.",
+        f"{' in a warm-up step' if warmup else ''}. A traced step has {kernels:,.0f} kernels and "
+        f"copies; copies take {units.duration(copies / 1e9)} of it. The cost is extrapolated to "
+        f"{units.counted(round(steps), 'step')}.",
         fix=fix,
         fix_code=code,
         focus=Focus("timeline", run.seconds(windows["start"][-1]), run.seconds(windows["end"][-1])),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from ...model import records, units
@@ -19,8 +20,8 @@ ID = "graph-growth"
 _REPEATS = 3  # a line that adds ops once or twice is setting something up
 _FIX = {
     "ops": (
-        "Build these ops once, before the loop, and feed them inside it. Finalising the graph makes "
-        "any line that still adds one raise an error.",
+        "Build these ops once, before the loop, and feed them inside it. Finalising the graph "
+        "makes any line that still adds one raise an error.",
         "# Before the loop: build the op once, on a placeholder or a tensor of the model.\n"
         "result = {function}(...)\n"
         "session.graph.finalize()\n\n"
@@ -30,7 +31,8 @@ _FIX = {
     "datasets": (
         "Each pass wraps the dataset in more stages, and every element goes through all of them. "
         "Build the pipeline once, or derive each pass's from the original.",
-        "base = dataset\nfor epoch in range(epochs):\n    dataset = base.map(...)  # not dataset.map(...)",
+        "base = dataset\nfor epoch in range(epochs):\n"
+        "    dataset = base.map(...)  # not dataset.map(...)",
     ),
 }
 
@@ -72,7 +74,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     yield Finding(
         id=ID,
         subject=function or where or "the loop",
-        summary=f"{function or 'The loop'} adds {added / times:.3g} {noun}s on every pass, "
+        summary=f"`{function or where}` adds {added / times:.3g} {noun}s on every pass, "
         f"which has cost {units.duration(cost)} and keeps growing.",
         cost_s=cost,
         severity=severity(run, cost, 0.05),
@@ -100,8 +102,8 @@ def _first_runs(run: Run, drift_counted: bool) -> float:
         return 0
     durations = fresh["duration"].to_numpy()
     if drift_counted:  # then only the level at the start is left to count
-        durations = durations.clip(max=fresh["duration"].head(len(fresh) // 16 + 1).median())
+        durations = durations.clip(max=np.median(durations[: len(fresh) // 16 + 1]))
     windows = sample(run).windows
-    work = wall_of(run, windows, None).sum() / max(len(windows), 1)
+    work = float(wall_of(run, windows, None).sum()) / max(len(windows), 1)
     useful = len(fresh.filter(kind=run.kind)) * work
     return max(float(durations.sum() - useful) / 1e9, 0)

@@ -37,12 +37,13 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     yield Finding(
         id=ID,
         subject=subject,
-        summary=f"{subject} takes {units.percent(share)} of the compute.",
+        summary=f"`{subject}` takes {units.percent(share)} of the compute.",
         cost_s=0,
         severity="info",
         evidence=f"Of {units.duration(total / 1e6)} of op time in a traced step: "
         + (f"by layer, {listed(shares)}; " if shares else "")
         + f"by op type, {listed(by_type)}.",
-        fix="Nothing is wrong. To make steps quicker, start here: make it smaller, or lower its precision.",
+        fix="Nothing is wrong. To make steps quicker, start here: make it smaller, or lower its "
+        "precision.",
         focus=Focus("layers", layer=layer),
     )

@@ -24,11 +24,11 @@ def _samples(run: Run) -> tuple[Ints, Ints]:
     steps = run.main_steps
     found = []
     if len(steps) > 1:
-        steps = steps.filter(process=steps["process"].mode().sort()[0]).select(END).to_series()
+        ends = steps.filter(process=steps["process"].mode().sort()[0]).select(END).to_series()
         found = [
             (s.time, s.rss_bytes)
             for s in run.records(records.Sample)
-            if s.rss_bytes and steps[0] <= s.time <= steps[-1]
+            if s.rss_bytes and ends[0] <= s.time <= ends[-1]
         ]
     times, levels = np.array(found, dtype=np.int64).reshape(-1, 2).T
     return times, levels
@@ -59,21 +59,23 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     steps = run.main_steps.filter(pl.col("start").is_between(began, int(times[-1])))
     if steps.is_empty():
         return
-    rate = f", {units.size(grown / steps['count'].sum())} a step" if leaks else ""
+    how = "grows" if leaks else "jumps"
+    rate = f", {units.size(grown / int(steps['count'].sum()))} a step" if leaks else ""
     yield Finding(
         id=ID,
         subject="process memory",
-        summary=f"Memory {'grows' if leaks else 'jumps'} by {units.size(grown)}{rate}, from step {steps['number'][0]:,} on.",
+        summary=f"Memory {how} by {units.size(grown)}{rate}, from step {steps['number'][0]:,} on.",
         cost_s=0,
         severity="fault" if leaks else "info",
-        evidence=f"Resident memory went from {units.size(floors[0])} to {units.size(floors[-1])} after warm-up"
+        evidence=f"Resident memory went from {units.size(floors[0])} to {units.size(floors[-1])} "
+        "after warm-up"
         + (
             " and was still rising at the end. It costs no time until it runs out."
             if leaks
             else ", then stayed."
         ),
-        fix="Look for a list, a history or a cache that keeps every batch or result; keep numbers and not "
-        "tensors or arrays. For Python's own objects, tracemalloc names the line.",
+        fix="Look for a list, a history or a cache that keeps every batch or result; keep "
+        "numbers and not tensors or arrays. For Python's own objects, tracemalloc names the line.",
         fix_code="import tracemalloc\ntracemalloc.start()\n...  # some steps\n"
         'print(*tracemalloc.take_snapshot().statistics("lineno")[:5], sep="\\n")',
         focus=Focus("steps", run.seconds(began), run.seconds(run.end)),

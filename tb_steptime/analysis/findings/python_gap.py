@@ -47,21 +47,21 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     )
     if found:
         evidence += (
-            f" {units.percent(found.share)} of the stack samples taken then are in {subject}"
+            f" {units.percent(found.share)} of the stack samples taken then are in `{subject}`"
         )
-        evidence += f", mostly calling {found.calls}." if found.calls else "."
-    callback = subject.rpartition(".")[2].startswith("on_")
+        evidence += f", mostly calling `{found.calls}`." if found.calls else "."
+    counter = "epoch" if "on_epoch" in subject else "batch" if "_batch_" in subject else "step"
     yield Finding(
         id=ID,
         subject=subject,
-        summary=f"{subject} takes {units.duration(cost)} between steps, {units.percent(share)} of the training time.",
+        summary=f"`{subject}` takes {units.duration(cost)} between steps, {units.percent(share)} "
+        "of the training time.",
         cost_s=cost,
         severity=severity(run, cost, _SHARE),
         where=found.where if found else None,
         evidence=evidence,
-        fix="Nothing trains while it runs. Run it less often or on another thread, and if it prepares "
-        "batches, move it into a prefetching input pipeline.",
-        fix_code=f"if {'batch' if callback and 'epoch' not in subject else 'epoch' if callback else 'step'} % 100 == 0:\n"
-        f"    ...  # what {subject} does now",
+        fix="Nothing trains while it runs. Run it less often or on another thread, and if it "
+        "prepares batches, move it into a prefetching input pipeline.",
+        fix_code=f"if {counter} % 100 == 0:\n    ...  # what {subject} does now",
         focus=Focus("steps"),
     )

@@ -38,15 +38,19 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
             continue
         cause, fix, code = _cause(run, function, repeats)
         evidence = (
-            f"{function}{f' ({defined})' if defined else ''} was traced {len(traces):,} times: {cause}. "
-            f"Tracing took {units.duration(tracing)}, and each new graph is optimised on its first call."
+            f"{function}{f' ({defined})' if defined else ''} was traced {len(traces):,} times: "
+            f"{cause}. Tracing took {units.duration(tracing)}, and each new graph is optimised on "
+            "its first call."
         )
+        for change in repeats[-1].changed[:1]:
+            evidence += f" Last, `{change.argument}` went from {change.was} to {change.now}."
         if (grown := growth_after_warmup(run)) > 10e6:
             evidence += f" Every graph is kept: memory grew by {units.size(grown)}."
         yield Finding(
             id=ID,
             subject=function,
-            summary=f"{function} was traced {len(traces):,} times, which cost {units.duration(cost)}: {cause}.",
+            summary=f"`{function}` was traced {len(traces):,} times, which cost "
+            f"{units.duration(cost)}: {cause}.",
             cost_s=cost,
             severity=severity(run, cost, 0.1),
             where=Counter(trace.where for trace in repeats).most_common(1)[0][0] or defined,
@@ -81,16 +85,16 @@ def _cause(run: Run, function: str, repeats: list[records.Compile]) -> tuple[str
         return (
             "a new tf.function is made for each call",
             "Make the tf.function, or the model that holds it, once, outside the loop.",
-            "compiled = tf.function(fn)  # before the loop\nfor batch in data:\n    compiled(batch)",
+            "compiled = tf.function(fn)  # before the loop\n"
+            "for batch in data:\n    compiled(batch)",
         )
     changes = [change for trace in repeats for change in trace.changed]
     if not changes:
         return "its arguments change", "Pass tensors of one shape and type in every call.", None
     name, how = Counter((change.argument, change.how) for change in changes).most_common(1)[0][0]
-    last = [change for change in changes if change.argument == name][-1]
-    cause = f"the {how} of its argument {name} changes ({last.was}, then {last.now})"
+    cause = f"the {how} of its argument `{name}` changes"
     if how == "value":
-        fix = f"Pass {name} as a tensor: a Python value is built into the graph."
+        fix = f"Pass `{name}` as a tensor: a Python value is built into the graph."
         return cause, fix, f"{name} = tf.constant({name})  # before calling {function}"
     if how == "shape":
         option = (
@@ -115,18 +119,18 @@ def _from_profile(run: Run) -> Iterator[Finding]:
     if len(slow) < 2:
         return
     function = slow["retraced"].mode().sort()[0]
-    lost = (slow.select(LENGTH).to_series() - wall_of(run, slow, None)).sum() / 1e9
+    lost = float((slow.select(LENGTH).to_series() - wall_of(run, slow, None)).sum()) / 1e9
     steps = round(known_steps(run) * coverage(run))
     cost = lost / len(windows) * steps
     yield Finding(
         id=ID,
         subject=function,
-        summary=f"{function} is traced again in {len(slow)} of {len(windows)} profiled steps, "
+        summary=f"`{function}` is traced again in {len(slow)} of {len(windows)} profiled steps, "
         f"which costs about {units.duration(cost)}.",
         cost_s=cost,
         severity=severity(run, cost, 0.1),
-        evidence=f"Those steps built a graph, and spent {units.duration(lost / len(slow))} each outside "
-        f"any op. The cost is extrapolated to {steps:,} steps.",
+        evidence=f"Those steps built a graph, and spent {units.duration(lost / len(slow))} each "
+        f"outside any op. The cost is extrapolated to {steps:,} steps.",
         fix="Pass tensors of one shape and type, and no Python numbers that change. "
         "The recorder names the argument and the line.",
         fix_code=RECORD,

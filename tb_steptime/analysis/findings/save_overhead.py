@@ -26,7 +26,7 @@ def own_seconds(run: Run, save: Save) -> float | None:
         return None
     if save.basis == "measured":
         return save.duration / 1e9
-    before = run.main_steps.filter(END <= save.start + typical_step(run) / 2).tail(1)
+    before = run.main_steps.filter(save.start + typical_step(run) / 2 >= END).tail(1)
     last = before.select(pl.col("number") + pl.col("count") - 1).to_series()
     if not len(before) or save.step is None:
         return None
@@ -62,11 +62,11 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     every = max(steps / len(saves), 1)
     wanted = _round_up(each * (1 - _AIM) / _AIM / max(training / max(steps, 1), 1e-6))
     api = Counter(save.api for save in saves).most_common(1)[0][0]
-    size = next((save.bytes for save in reversed(saves) if save.bytes), None)
-    variables = saves[-1].detail.variables if saves[-1].detail else None
+    size = next((save.bytes for save in reversed(saves) if save.bytes), 0)
+    variables = saves[-1].detail.variables or 0 if saves[-1].detail else 0
     bounded = "at most " if saves[0].basis == "bounded" else ""
     contents = " and ".join(
-        filter(None, [size and units.size(size), variables and f"{variables:,} variables"])
+        [units.size(size)] * bool(size) + [f"{variables:,} variables"] * bool(variables)
     )
     yield Finding(
         id=ID,
@@ -77,8 +77,9 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         # A few short saves in a short run say nothing about a long one.
         severity="fault" if cost >= (2 if len(saves) >= 8 else 10) else "info",
         where=saves[-1].where,
-        evidence=f"There is a save every {every:,.0f} steps. Each takes {bounded}{units.duration(each)}"
-        f"{f' and writes {contents}' if contents else ''}. The cost is what exceeds {_AIM:.0%}.",
+        evidence=f"There is a save every {every:,.0f} steps. Each takes "
+        f"{bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}. The "
+        f"cost is what exceeds {_AIM:.0%}.",
         fix=f"Save every {wanted:,} steps or less often, to stay under {_AIM:.0%}.",
         fix_code=_code(run, api or "", wanted, every),
         focus=Focus("saves"),

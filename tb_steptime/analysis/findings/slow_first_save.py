@@ -97,9 +97,10 @@ def _finding(run: Run, save: Save, cost: float, usual: float | None) -> Finding:
     if end and end.call_count:
         evidence += (
             f" It made {units.counted(end.call_count, 'session.run call')}"
-            f"{f' from {end.caller}' if end.caller else ''}, which took {units.duration(end.call_ns / 1e9)}. "
-            f"{end.first_calls:,} had fetches that the session had not seen, and for each of those "
-            "TensorFlow prunes and optimises the whole graph."
+            f"{f' from {end.caller}' if end.caller else ''}, which took "
+            f"{units.duration(end.call_ns / 1e9)}. {end.first_calls:,} had fetches that the "
+            "session had not seen, and for each of those TensorFlow prunes and optimises the "
+            "whole graph."
         )
     if end and _many_calls(save):
         summary += (
@@ -111,7 +112,10 @@ def _finding(run: Run, save: Save, cost: float, usual: float | None) -> Finding:
             fix = "Fetch all the weights with one call before saving. The file is the same."
             code = PREFETCH.format(imports=_KERAS if own_keras else _TF_KERAS)
         else:
-            fix = "Handle all variables in one call, or turn off graph optimisation, which can slow steps."
+            fix = (
+                "Handle all variables in one call, or turn off graph optimisation, which can "
+                "slow steps."
+            )
             code = _NO_GRAPPLER
     elif save.basis == "measured":
         found = culprit(samples)

@@ -74,7 +74,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
 
 
 def _in_traces(run: Run, pace: Trend, onset: int) -> tuple[str | None, str]:
-    """The layer that grew far more than the others, if one did, and a sentence on the traces."""
+    """The layer that grew far more than the others, if any, and a sentence on the traces."""
     windows = main_windows(run).filter(warmup=False)
     early = windows.filter(pl.col("start") < onset) if len(windows) else windows
     early = early if len(early) else windows.head(1)
@@ -92,7 +92,8 @@ def _in_traces(run: Run, pace: Trend, onset: int) -> tuple[str | None, str]:
     before, after = by_layer(early), by_layer(late)
     grew = sorted(after, key=lambda row: before.get(row, 0) - after[row])[:3]
     text = ", ".join(
-        f"{row} from {units.duration(before.get(row, 0) / 1e9)} to {units.duration(after[row] / 1e9)}"
+        f"{row} from {units.duration(before.get(row, 0) / 1e9)} to "
+        f"{units.duration(after[row] / 1e9)}"
         for row in grew
         if after[row] > before.get(row, 0)
     )

@@ -42,14 +42,16 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     yield Finding(
         id=ID,
         subject=slow,
-        summary=f"The other workers wait {units.duration(lag / 1e9)} a step for {slow}, {units.duration(cost)} in all.",
+        summary=f"The other workers wait {units.duration(lag / 1e9)} a step for {slow}, "
+        f"{units.duration(cost)} in all.",
         cost_s=cost,
         severity=severity(run, cost, _SHARE / 2),
-        evidence=f"Steps come every {units.duration(period / 1e9)}. {slow} is busy with work of its own for "
-        f"{units.duration(own[slow] / 1e9)} of that, and the others for {units.duration(others / 1e9)}; "
-        "they wait for the rest.",
-        fix=f"Find what {slow} does that the others don't: a larger shard, slower input, logging or "
-        "evaluation that only it runs, or other load on its machine. Report on its log alone to see.",
+        evidence=f"Steps come every {units.duration(period / 1e9)}. {slow} is busy with work of "
+        f"its own for {units.duration(own[slow] / 1e9)} of that, and the others for "
+        f"{units.duration(others / 1e9)}; they wait for the rest.",
+        fix=f"Find what {slow} does that the others don't: a larger shard, slower input, logging "
+        "or evaluation that only it runs, or other load on its machine. Report on its log alone "
+        "to see.",
         focus=Focus("steps"),
     )
 
