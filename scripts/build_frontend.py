@@ -1,0 +1,25 @@
+"""Hatch's build hook: bundles the frontend, so that the wheel and the sdist need no Node."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class FrontendHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        root = Path(self.root)
+        from_sdist = (root / "PKG-INFO").exists()
+        if from_sdist and (root / "tb_steptime" / "static" / "index.js").exists():
+            return
+        npm = shutil.which("npm")
+        if npm is None:
+            raise RuntimeError("Building from a checkout needs Node.js 20 or later, with npm.")
+        frontend = root / "frontend"
+        if not (frontend / "node_modules").exists():
+            subprocess.run([npm, "ci", "--no-audit", "--no-fund"], cwd=frontend, check=True)
+        subprocess.run([npm, "run", "build"], cwd=frontend, check=True)
