@@ -1,0 +1,85 @@
+"""Findings on real training runs. `make bench` measures what each fix saves."""
+
+import subprocess
+
+import pytest
+
+import tb_steptime
+from tests.analysis.faults import FAULTY, OWN, WORKLOADS, faults, record
+from tests.builders import command
+from tests.support import ROOT, interpreter
+
+HEALTHY = {
+    "tf1/healthy.py": [],
+    "tf1/estimator.py": [],
+    "tf1/monitored.py": [],
+    "tf1/gpflow_timelines.py": [],
+    "tf2/healthy_cnn.py": ["--steps", "20"],
+    "tf2/healthy_cnn.py --jit": ["--steps", "10"],
+    "tf2/transformer.py": ["--steps", "15"],
+    "tf2/transformer.py --jit": ["--steps", "15"],
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", FAULTY)
+def test_the_planted_cause_ranks_first_and_its_fix_removes_it(tmp_path, name):
+    case = FAULTY[name]
+    first = faults(record(tmp_path / "faulty", case.stack, case.command))[0]
+    assert first.id == case.finding
+    assert case.subject in first.subject
+    fixed = record(tmp_path / "fixed", case.stack, [*case.command, "--fixed"])
+    assert case.finding not in [finding.id for finding in faults(fixed)]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_runs_have_no_fault(tmp_path, name):
+    script, *flags = name.split()
+    run = record(tmp_path / "run", script[:3], [WORKLOADS / script, *flags, *HEALTHY[name]])
+    assert faults(run) == []
+    compute = run.layers.filter(run.layers["kind"].is_in(["layer", "compute"]))
+    time = compute["forward_us"] + compute["backward_us"] + compute["optimizer_us"]
+    owned = (compute["kind"] == "layer") | (compute["name"] == "(optimizer)")
+    assert time.filter(owned).sum() >= 0.9 * time.sum()
+
+
+@pytest.mark.long
+def test_checkpoints_of_a_fresh_plain_run_are_bounded_by_their_files(tmp_path):
+    train = [
+        interpreter("tf1"),
+        WORKLOADS / "tf1/healthy.py",
+        "--logdir",
+        tmp_path,
+        "--epochs",
+        "2",
+    ]
+    subprocess.run(train, check=True, capture_output=True)
+    saves = tb_steptime.load(tmp_path)[0].saves
+    assert saves.select("step", "basis").rows() == [(19, "bounded"), (39, "bounded")]
+
+
+def test_the_slow_save_fix_as_printed_writes_the_same_weights(tmp_path):
+    printed = command("report", ROOT / "demo_logs/slow_first_save", "--format", "markdown")[1]
+    (tmp_path / "fix.py").write_text(printed.split("```python\n")[1].split("```")[0])
+    check = [interpreter("tf1"), OWN / "printed_fix.py", "fix.py"]
+    done = subprocess.run(check, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    usual_calls, fixed_calls = map(int, done.stdout.split())
+    assert (usual_calls > 12, fixed_calls < 6) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("healthy", []),
+        ("gpflow_timelines", []),
+        ("slow_first_save", ["slow-first-save"]),
+        ("growing_graph", ["graph-growth"]),
+        ("starved_input", ["input-bound"]),
+    ],
+)
+def test_the_demo_logs(name, expected):
+    found = faults(tb_steptime.load(ROOT / "demo_logs" / name)[0])
+    assert [finding.id for finding in found] == expected
+    assert all(finding.where for finding in found)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tb_steptime.model.intervals import covered, depths, share_out
+from tb_steptime.model.nesting import Shelves
+
+SPANS = st.lists(st.tuples(st.integers(0, 40), st.integers(0, 15), st.integers(0, 2)), min_size=1)
+seeded = settings(derandomize=True, deadline=None)
+
+
+def columns(spans):
+    start, length, rank = np.array(spans).T
+    return start, start + length, rank
+
+
+@seeded
+@given(SPANS)
+def test_wall_time_is_what_counting_instants_gives(spans):
+    start, end, rank = columns(spans)
+    expected = np.zeros(len(spans))
+    for instant in range(end.max()):
+        running = (start <= instant) & (instant < end)
+        if running.any():
+            first = running & (rank == rank[running].min())
+            expected[first] += 1 / first.sum()
+    assert share_out(start, end, rank) == pytest.approx(expected)
+
+
+@seeded
+@given(SPANS, SPANS)
+def test_cover_is_what_counting_instants_gives(spans, others):
+    instants = {t for start, length, _ in others for t in range(start, start + length)}
+    expected = [len(instants & set(range(start, start + length))) for start, length, _ in spans]
+    assert covered(*columns(spans)[:2], *columns(others)[:2]).tolist() == expected
+
+
+@seeded
+@given(st.lists(SPANS, min_size=1, max_size=3))
+def test_no_shelf_holds_spans_that_partly_overlap(batches):
+    shelves, placed = Shelves(), []
+    for batch in batches:
+        start, end, _ = (column.tolist() for column in columns(batch))
+        moved = shelves.place(start, end)
+        placed += [(moved.get(i, 0), start[i], end[i]) for i in range(len(batch))]
+    assert not [
+        (a, b) for a in placed for b in placed if a[0] == b[0] and a[1] < b[1] < a[2] < b[2]
+    ]
+
+
+def test_depth_counts_the_spans_around():
+    start, end = np.array([0, 0, 2, 5, 10]), np.array([10, 5, 3, 10, 12])
+    assert depths(np.zeros(5, int), start, end).tolist() == [0, 1, 2, 1, 0]

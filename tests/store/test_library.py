@@ -1,0 +1,158 @@
+"""Finding runs, following them as they grow, and the cache."""
+
+import os
+import shutil
+
+import pytest
+
+import tb_steptime
+from tb_steptime.formats import registry
+from tb_steptime.store import indexer
+from tb_steptime.store.cache import Cache
+from tb_steptime.store.library import Library
+from tests.builders import EventFile, command, report, write_series
+from tests.support import ROOT
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("STEPTIME_CACHE", str(tmp_path_factory.mktemp("cache")))
+    return Cache().directory
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The stretch of every source that is read."""
+    seen, index = [], indexer.index
+
+    def watched(source, limits):
+        seen.append((source.start, source.end))
+        return index(source, limits)
+
+    monkeypatch.setattr(indexer, "index", watched)
+    return seen
+
+
+def traced(directory, steps=3):
+    log = EventFile(directory)
+    for step in range(1, steps + 1):
+        log.trace(step, step)
+    return log
+
+
+def test_what_makes_a_run(tmp_path):
+    for directory in (
+        "keras/train",
+        "keras/validation",
+        "keras/steptime",
+        "sweep/lr_10",
+        "sweep/lr_2",
+    ):
+        EventFile(tmp_path / directory)
+    write_series(tmp_path / "keras/train/plugins/profile/2020")
+    write_series(tmp_path / "traces")
+    (tmp_path / "keras/checkpoints").mkdir()
+    (tmp_path / "keras/checkpoints/a.keras").write_bytes(b"PK metadata.json")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    runs = tb_steptime.load(tmp_path)
+    assert [run.name for run in runs] == ["keras", "sweep/lr_2", "sweep/lr_10", "traces"]
+    assert (len(runs[0].steps), len(runs[0].saves)) == (3, 1)
+    assert [run.name for run in tb_steptime.load(tmp_path / "sweep/lr_*")] == ["lr_2", "lr_10"]
+
+
+def test_a_refresh_reads_only_the_new_bytes(tmp_path, cache, reads):
+    log = traced(tmp_path)
+    library = Library([(None, str(tmp_path))])
+
+    def refresh():
+        library.scan()
+        library.update([tmp_path.name])
+        return library.follower(tmp_path.name).run()
+
+    before = refresh()
+    assert refresh() is before
+    size = log.path.stat().st_size
+    log.trace(4, 4)
+    whole = log.path.read_bytes()
+    for part in (whole[: size + 5], whole[:-10], whole):  # caught in the middle of a write
+        log.path.write_bytes(part)
+        run = refresh()
+    assert (run.windows["number"].to_list(), run.notices) == ([1, 2, 3, 4], [])
+    assert [start for start, _ in reads] == [0, size, size, size]
+    assert report(tmp_path)["steps"]["traced"] == 4
+    assert len(reads) == 4  # another process finds it all in the cache
+
+
+def test_a_replaced_file_is_read_again(tmp_path, cache):
+    traced(tmp_path)
+    assert report(tmp_path)["steps"]["traced"] == 3
+    next(tmp_path.iterdir()).unlink()
+    log = EventFile(tmp_path)
+    for step in range(10, 15):
+        log.trace(step, step)
+    assert [trace["step"] for trace in report(tmp_path)["traces"]] == list(range(10, 15))
+
+
+def test_slices_and_workers_give_the_same_tables(tmp_path, cache, monkeypatch):
+    traced(tmp_path, 30)
+    whole = report(tmp_path)
+    shutil.rmtree(cache)
+    monkeypatch.setattr(registry, "SLICE", 1000)
+    monkeypatch.setattr(indexer, "_WORTH_PROCESSES", 0)
+    assert report(tmp_path) == whole
+    assert len(list(cache.glob("*.part"))) > 5
+    assert report(tmp_path) == whole
+
+
+@pytest.mark.parametrize("suffix", ["part", "ops", "spans"])
+def test_a_damaged_cache_is_rebuilt(tmp_path, cache, suffix):
+    traced(tmp_path)
+    spans = tb_steptime.load(tmp_path)[0].spans
+    (entry,) = cache.glob(f"*.{suffix}")
+    entry.write_bytes(entry.read_bytes()[:-9] + b"scribbled")
+    assert tb_steptime.load(tmp_path)[0].spans.equals(spans)
+
+
+def test_the_cache_may_vanish_under_an_open_run(tmp_path, cache):
+    log = traced(tmp_path)
+    (run,) = tb_steptime.load(tmp_path)
+    shutil.rmtree(cache)
+    log.trace(9, 9)
+    assert len(run.spans) == 9
+
+
+def test_the_cache_is_bounded_and_spares_other_files(tmp_path, cache, monkeypatch):
+    (cache.parent / "mine.txt").write_text("keep")
+    monkeypatch.setenv("STEPTIME_CACHE_MB", "0")
+    traced(tmp_path)
+    assert len(tb_steptime.load(tmp_path)[0].spans) == 9
+    assert list(cache.glob("*.part")) == []
+    assert (cache.parent / "mine.txt").exists()
+
+
+def test_nothing_is_written_to_the_logs_and_no_cache_is_needed(tmp_path, monkeypatch):
+    log = traced(tmp_path / "logs")
+    monkeypatch.setenv("STEPTIME_CACHE", str(log.path / "impossible"))
+    os.chmod(log.path.parent, 0o555)
+    assert len(tb_steptime.load(log.path.parent)[0].spans) == 9
+    assert list(log.path.parent.iterdir()) == [log.path]
+    assert command("index", tmp_path / "logs")[0] == 2
+
+
+def test_index_fills_the_cache(tmp_path, cache, reads):
+    write_series(tmp_path)
+    assert command("index", tmp_path)[0] == 0
+    assert (report(tmp_path)["steps"]["traced"], len(reads)) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    "log",
+    sorted(ROOT.glob("tests/recorder/frozen/*/*")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
+)
+def test_logs_of_every_format_version_open_whole(log):
+    run = report(log)
+    assert (run["notices"], run["recorded"], run["steps"]["basis"]) == ([], True, "measured")
+    assert {save["basis"] for save in run["saves"]} == {"measured"}
+    assert run["steps"]["traced"] > 0
+    assert all(trace["op_us"] > 0 for trace in run["traces"])
