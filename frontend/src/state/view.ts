@@ -32,7 +32,7 @@ export function select(selection: Range | null): void {
 }
 
 export function toggleLayer(layer: string): void {
-  view.layer.value = view.layer.value === layer ? null : layer;
+  update({ layer: view.layer.value === layer ? null : layer, search: "" });
 }
 
 export function saveRange({ start, duration_s }: Save): Range | null {
@@ -58,7 +58,7 @@ export function reveal(panel: PanelName): void {
 export function showEvidence({ panel, start, end, layer, save }: Finding["focus"]): void {
   const range: Range | null = start !== null && end !== null && start < end ? [start, end] : null;
   batch(() => {
-    update({ layer, zoom: null });
+    update({ layer, zoom: null, search: "" });
     // Selecting a save would leave the other panels without a step to show.
     select(panel === "saves" ? null : range);
     if (panel === "saves") update({ save, viewport: range && padded(range, 0.1) });

@@ -50,6 +50,7 @@ export function Timeline() {
   );
   const covered: ReturnType<typeof coverage> | null = JSON.parse(request.value);
   const search = useSettled(view.search.value, TYPING_MS);
+  const layer = search ? null : view.layer.value; // what the user asked for last lights up
   const {
     data = NO_LANES,
     asked,
