@@ -18,7 +18,7 @@ export const NO_LAYER = "#a3a3a3";
 const NO_LAYERS = new Map([
   ["(other layers)", SLATES[0]],
   ["(input)", "#1a9e77"],
-  ["(optimizer)", "#7a7a7a"],
+  ["(optimizer)", "#8c8c8c"],
   ["(loss)", "#b3a9a0"],
   ["(communication)", "#8f8599"],
   ["(idle)", "#d0d0d0"],

@@ -1,12 +1,10 @@
 /** The input pipeline's stages as a tree, from the consumer down to the sources. */
 
 import { useEffect, useRef } from "preact/hooks";
-import type { Stage } from "../api";
-import { useAnswer, useRun } from "../data/hooks";
-import { stretch } from "../data/source";
+import type * as api from "../api";
+import type { Reply } from "../data/hooks";
 import { largest } from "../lib/range";
 import { micros, percent, plural } from "../lib/units";
-import { view } from "../state/view";
 import { Bar } from "../ui/controls";
 import { Failure, Hints, Nothing } from "../ui/Panel";
 
@@ -16,9 +14,7 @@ const DEEPEST = 10;
 const HEAVY = 0.25;
 const OPS_IN_SIGHT = 3;
 
-export function Pipeline() {
-  const selection = useRun().source.frozen ? null : view.selection.value;
-  const { data, error } = useAnswer("pipeline", stretch(selection));
+export function Pipeline({ data, error }: Reply<api.Pipeline>) {
   if (!data) return <Failure error={error} />;
   const { wait_us, step_us, stages } = data;
   const heaviest = largest(stages.map((stage) => stage.own_us));
@@ -66,7 +62,7 @@ export function Pipeline() {
   );
 }
 
-function StageRow({ stage, level, share }: { stage: Stage; level: number; share: number }) {
+function StageRow({ stage, level, share }: { stage: api.Stage; level: number; share: number }) {
   const row = useRef<HTMLTableRowElement>(null);
   useEffect(() => {
     const panel = row.current?.closest("[role=tabpanel]");

@@ -1,6 +1,7 @@
 /** The panel beside the layers: saves, or the input pipeline. */
 
-import { useRun } from "../data/hooks";
+import { useAnswer, useRun } from "../data/hooks";
+import { stretch } from "../data/source";
 import { count } from "../lib/units";
 import { update, view } from "../state/view";
 import { Panel } from "../ui/Panel";
@@ -8,7 +9,10 @@ import { Pipeline } from "./Pipeline";
 import { Saves } from "./saves/Saves";
 
 export function Side() {
-  const { findings, saves } = useRun().overview;
+  const { source, overview } = useRun();
+  const { findings, saves } = overview;
+  const pipeline = useAnswer("pipeline", stretch(source.frozen ? null : view.selection.value));
+  const bare = saves.length === 0 && pipeline.data?.stages.length === 0;
   const faulty = findings
     .filter((finding) => finding.severity === "fault")
     .map((finding) => finding.focus.panel)
@@ -37,13 +41,13 @@ export function Side() {
   );
   return (
     <Panel name="side" label="Saves and input pipeline">
-      <div class="tabs" role="tablist">
+      <div class={bare ? "tabs tabs-bare" : "tabs"} role="tablist">
         {tab("saves", "Saves", saves.length)}
         {tab("pipeline", "Input pipeline")}
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so keys must reach it */}
       <div class="tab-panel" role="tabpanel" aria-labelledby={`tab-${side}`} tabIndex={0}>
-        {side === "saves" ? <Saves /> : <Pipeline />}
+        {side === "saves" ? <Saves /> : <Pipeline {...pipeline} />}
       </div>
     </Panel>
   );

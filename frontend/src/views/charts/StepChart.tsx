@@ -100,7 +100,7 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const gaps = steady.map(
     (i, n) => n && frame.x(steps.start[i]) - frame.x(steps.end[steady[n - 1]]),
   );
-  const pause = Math.max(BREAK, 3 * gaps.toSorted((a, b) => a - b)[gaps.length >> 1]);
+  const pause = Math.max(BREAK, 3 * gaps.toSorted((a, b) => a - b)[Math.ceil(gaps.length / 2)]);
   const xs: number[] = [];
   const rows: (number | null)[] = [];
   steady.forEach((i, n) => {
@@ -134,7 +134,7 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
       if (topBytes) {
         ctx.beginPath();
         memory.time.forEach((time, i) => {
-          ctx.lineTo(frame.x(time), y((top * memory.bytes[i]) / topBytes));
+          if (frame.x(time) >= 0) ctx.lineTo(frame.x(time), y((top * memory.bytes[i]) / topBytes));
         });
         Object.assign(ctx, { strokeStyle: colors.muted, lineWidth: 1 });
         ctx.setLineDash([2, 3]);

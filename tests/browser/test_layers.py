@@ -1,0 +1,75 @@
+"""The layer table, and the comparison of two runs."""
+
+import re
+
+from playwright.sync_api import expect
+
+
+def starting(*labels):
+    return [re.compile(rf"^{re.escape(label)}\s") for label in labels]
+
+
+def test_layers_form_a_tree_with_phases_memory_and_either_time(tab):
+    expect(tab.row_labels()).to_contain_text(starting("encoder", "conv", "norm", "head"))
+    cells = tab.row("conv").get_by_role("gridcell")
+    expect(cells).to_contain_text(["10.5 ms", "4.0 ms", "6.0 ms", "500 µs", "24.0 kB"])
+    expect(tab.row("conv").locator(".bar span")).to_have_count(3)
+    expect(tab.row("encoder")).to_contain_text("12.5 ms")
+
+    tab.button("Close encoder").click()
+    expect(tab.row("conv")).to_have_count(0)
+
+    tab.button("Wall time").click()
+    expect(tab.row("(idle)")).to_contain_text("4.5 ms")
+
+
+def test_the_table_sorts_filters_and_regroups(tab):
+    tab.layers.get_by_role("button", name="Forward").click()
+    tab.layers.get_by_role("button", name="Forward").click()
+    expect(tab.row_labels()).to_contain_text(starting("head", "encoder", "norm", "conv"))
+
+    tab.root.get_by_label("Filter layers").fill("norm")
+    expect(tab.row_labels()).to_have_text([re.compile("^encoder.norm")])
+    tab.root.get_by_label("Filter layers").fill("")
+
+    tab.button("Op type").click()
+    expect(tab.row("Conv2DBackpropFilter")).to_contain_text("6.0 ms")
+    tab.button("Class").click()
+    expect(tab.row("Dense")).to_contain_text("3.0 ms")
+
+
+def test_a_layer_drills_down_to_an_op_in_the_timeline(tab):
+    tab.button("Open conv").click()
+    op = tab.row("Conv2D_grad/Conv2DBackpropFilter")
+    expect(op).to_contain_text("6.0 ms")
+    op.click()
+    expect(tab.span).to_contain_text(re.compile("Conv2DBackpropFilter.*backward"))
+    expect(tab.canvas).to_be_in_viewport()
+
+
+def test_of_2000_layers_only_those_in_sight_are_drawn(visit, url):
+    tab = visit(url, run="wide", sort="name")
+    table = tab.layers.get_by_role("treegrid")
+    expect(tab.row("unit_0")).to_be_visible()
+    assert int(table.get_attribute("aria-rowcount")) > 2000
+
+    table.press("End")
+    expect(tab.row("unit_1999")).to_be_visible()
+    assert table.get_by_role("row").count() < 60
+
+    tab.root.get_by_label("Filter layers").fill("unit_1234")
+    expect(tab.row_labels()).to_have_text(starting("unit_1234"))
+
+
+def test_two_runs_compare_side_by_side(visit, url):
+    tab = visit(url, run="slower")
+    tab.root.get_by_label("Compare with").select_option("small")
+    comparison = tab.region("Comparison")
+    step = comparison.get_by_role("row", name=re.compile("^Time per"))
+    expect(step.get_by_role("cell")).to_contain_text(["20.0 ms", "30.0 ms", "+50% slower ("])
+    expect(comparison.get_by_role("row", name="Saves")).to_contain_text("−6.0 s")
+    expect(comparison.get_by_role("row", name="extra")).to_contain_text("added")
+    expect(comparison.get_by_role("row", name="encoder/norm")).to_contain_text("removed")
+
+    tab.button("Stop comparing").click()
+    expect(comparison).to_have_count(0)
