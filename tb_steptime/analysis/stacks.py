@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from ..model.records import Frame, Stacks
+
+_HOOK = re.compile(r"(?<!CallbackList\.)\b(on_\w+_(begin|end)|(before|after)_run)$")
+_WRAPPER = re.compile(r"error_handler$|wrapper$|wrapped$")
 
 
 class Flame(Struct):
@@ -46,50 +50,40 @@ class Culprit(NamedTuple):
     function: str
     where: str | None
     calls: str | None
-    """The function that it mostly called."""
+    """The library function that it mostly called."""
+    hook: str | None
+    """The callback that it ran under, if it is not that itself."""
     share: float
 
 
 def culprit(samples: Iterable[Stacks]) -> Culprit | None:
     """The innermost function of the user's that holds most of the time.
 
-    Where that only called into a library, as a script's main loop does, it is what it called.
+    A script's main loop holds all of it, so there each line is a suspect, named by what it calls.
     """
-    root = flame(samples)
-    if root is None:
+    suspects: dict[tuple[str, str], Counter[Culprit]] = defaultdict(Counter)
+    for record in samples:
+        for frames, ns in record.stacks:
+            if frames:
+                key, suspect = _suspect(frames)
+                suspects[key][suspect] += ns
+    total = sum(lines.total() for lines in suspects.values())
+    if not total:
         return None
-    time: Counter[tuple[str, str]] = Counter()
-    lines: dict[tuple[str, str], Counter[tuple[str, str | None]]] = {}
-
-    def visit(node: Flame, user: Flame | None, callee: str | None) -> None:
-        user, callee = (node, None) if node.user else (user, callee or node.name or None)
-        if _is_hook(node) and not node.user:
-            callee = node.name
-        own = node.seconds - sum(child.seconds for child in node.children)
-        if own > 1e-9:
-            # Each line of a main loop is a suspect of its own.
-            name, place = (user.name, user.place) if user else (node.name, "")
-            key = name, place if name in _LOOPS else place.rpartition(":")[0]
-            time[key] += own  # type: ignore[assignment]
-            lines.setdefault(key, Counter())[place, callee] += own  # type: ignore[assignment]
-        for child in node.children:
-            visit(child, user, callee)
-
-    for top in root.children:
-        visit(top, None, None)
-    if not time:
-        return None
-    key, seconds = time.most_common(1)[0]
-    (place, callee), _ = lines[key].most_common(1)[0]
-    if key[0] in _LOOPS and callee:
-        return Culprit(callee, place or None, None, seconds / root.seconds)
-    return Culprit(key[0], place or None, callee, seconds / root.seconds)
+    lines = max(suspects.values(), key=Counter.total)
+    return lines.most_common(1)[0][0]._replace(share=lines.total() / total)
 
 
-_LOOPS = ("<module>", "main")
-
-
-def _is_hook(node: Flame) -> bool:
-    """A callback's or a session hook's method, as opposed to the list that calls it."""
-    owner, _, method = node.name.rpartition(".")
-    return method.startswith(("on_", "after_run", "before_run")) and owner != "CallbackList"
+def _suspect(frames: list[Frame]) -> tuple[tuple[str, str], Culprit]:
+    hook = next((name for name, *_ in reversed(frames) if _HOOK.search(name)), None)
+    at = max((index for index, frame in enumerate(frames) if frame[3]), default=None)
+    if at is None:
+        return (hook or frames[-1][0], ""), Culprit(hook or frames[-1][0], None, None, None, 0)
+    name, place = frames[at][0], place_of(frames[at])
+    below = [frame[0] for frame in frames[at + 1 :] if not _WRAPPER.search(frame[0])]
+    if hook in below:  # a library's own callback, under the user's call of `fit`
+        return (hook, ""), Culprit(hook, place, None, None, 0)
+    if name in ("<module>", "main"):
+        return (name, place), Culprit(below[0] if below else name, place, None, None, 0)
+    outer = hook if hook != name else None
+    return (name, frames[at][1]), Culprit(name, place, next(iter(below), None), outer, 0)

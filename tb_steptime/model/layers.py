@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from .ops import EAGER, GRADIENTS, VARIABLES, Phase, category_of, is_optimizer_scope, phase_of
+from .records import BARE_LOOPS
 from .trace import Op
 
 OPTIMIZER, LOSS, METRICS = "(optimizer)", "(loss)", "(metrics)"
@@ -33,6 +34,7 @@ _METRICS = re.compile(r"(?i)(\w*_)?(metrics|accuracy)(_\d+)*$")
 _SUFFIX = re.compile(r"(_\d+)+$")
 _CONTROL_FLOW = re.compile(r"(while|cond)(_\d+)?(_grad)?$")
 _GRADIENT_SUM = re.compile(r"(^|/)gradients(_\d+)?/AddN(_\d+)?$")
+_BARE_LOOP = re.compile(r"(gradients/)?(while|TensorArray)")
 _BODY = re.compile(r".*?/(body|cond|then|else)/_\d+/")
 _KERAS_WEIGHTS = frozenset(
     ["kernel", "bias", "gamma", "beta", "embeddings", "depthwise_kernel", "recurrent_kernel"]
@@ -82,7 +84,7 @@ def _forward_scopes(name: str) -> list[str]:
     outer = [i for i in marks if i < loop] or marks
     if outer:
         parts = parts[outer[-1] + 1 :]
-    while parts and _WRAPPER.match(parts[0]):
+    while parts and (_WRAPPER.match(parts[0]) or GRADIENTS.match(parts[0])):
         del parts[0]
     if parts and _CONTROL_FLOW.match(parts[0]) and (body := _BODY.match("/".join([*parts, ""]))):
         # A loop or branch around the model, as `steps_per_execution` makes.
@@ -109,14 +111,17 @@ class LayerMap:
 
     def __init__(self, ops: Iterable[Op], known: Mapping[str, str] | None = None) -> None:
         graph = [op for op in ops if op.type and not op.stage]
+        known = dict(known or {})
+        self._loops = known.pop(BARE_LOOPS, None)
         self._known = {
-            "/".join(_forward_scopes(scope + "/")): path for scope, path in (known or {}).items()
+            "/".join(_forward_scopes(f"{scope}/")): path for scope, path in known.items()
         }
         self._variables = {
             op.name
             for op in graph
             if op.type in VARIABLES and not any(map(is_optimizer_scope, op.name.split("/")))
         }
+        self._names = {op.name for op in graph if op.name}
         self._owners = {name.rpartition("/")[0] for name in self._variables}
         self._leaves = self._find_leaves()
         self._cache: dict[tuple[str, ...], str] = {}
@@ -152,7 +157,13 @@ class LayerMap:
             return self._updated_layer(op) or OPTIMIZER, phase
         if (variable := op.name.removesuffix("/read")) in self._variables:
             return self._home(variable), phase
-        return self._sums.get(op.name) or self._layer(tuple(_forward_scopes(op.name))), phase
+        scopes = _forward_scopes(op.name)
+        if "gradient_tape/" in op.name and "/".join(scopes) in self._names:
+            del scopes[-1]  # a tape puts a gradient's ops below the name of its forward op
+        row = self._sums.get(op.name) or self._layer(tuple(scopes))
+        if row == NO_LAYER and self._loops and _BARE_LOOP.match(op.name):
+            row = self._loops
+        return row, phase
 
     def _home(self, variable: str) -> str:
         """The layer of a variable, whose name need not be the scope of the layer's ops."""

@@ -247,7 +247,8 @@ class Recorder:
         if task not in (None, self._task):  # a script may set TF_CONFIG itself
             self._task = task
             self.journal.write("task", task=task)
-        self.journal.write("sample", time=now, rss_bytes=rss, graph_ops=self.graph_ops())
+        cpu, ops = time.process_time_ns(), self.graph_ops()
+        self.journal.write("sample", time=now, rss_bytes=rss, cpu_ns=cpu, graph_ops=ops)
         self.journal.flush(rss)
 
     @contextmanager

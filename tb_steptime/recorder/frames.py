@@ -83,7 +83,9 @@ def stack(innermost: FrameType | None = None) -> Stack:
         code = frame.f_code
         file, user, plumbing = _source(code.co_filename)
         if not plumbing:
-            frames.append((code.co_name, file, frame.f_lineno or 0, user))
+            # Python 3.11 knows a method's class, which is how people know their callbacks.
+            name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+            frames.append((name, file, frame.f_lineno or 0, user))
     frames.reverse()
     if len(frames) > _MOST_FRAMES:
         half = _MOST_FRAMES // 2

@@ -116,7 +116,10 @@ class Follower:
 
     def _join_traces(self, parts: list[StoredPart], known: list[records.Record]) -> Traces:
         """The costly part of a run, which most additions to a live log leave as it is."""
-        key = [one for one in parts if one.part.captures], records.select(known, records.Layers)
+        key = (
+            [one for one in parts if one.part.captures],
+            [record for record in known if isinstance(record, records.Layers | records.Frameworks)],
+        )
         if self._traces is None or self._traces[0] != key:
             self._traces = key, join_traces(*key)
         return self._traces[1]

@@ -1,6 +1,7 @@
 import pytest
 
 from tb_steptime.model.layers import LayerMap
+from tb_steptime.model.records import Frameworks, Layer, Layers, known_scopes
 from tb_steptime.model.trace import Op
 
 
@@ -27,6 +28,7 @@ def attribute(name, kind="MatMul", others=(), known=None):
         ("norm/moments/mean", "norm", "forward"),
         ("net/lstm/while/body/_1/net/lstm/while/lstm_cell/MatMul", "net/lstm", "forward"),
         ("while/body/_1/while/net/fc/MatMul", "net/fc", "forward"),
+        ("gradients/while_grad/body/_2/gradients/gradients/while/Mul", "(no layer)", "backward"),
         ("replica_4/bert/layer_5/MatMul", "bert/layer_5", "forward"),
         ("loss/out_loss/Sum", "(loss)", "forward"),
         ("ConstantFolding/gradients/conv/Conv2D_grad/ShapeN", "(runtime)", "backward"),
@@ -79,3 +81,14 @@ def test_known_scopes_beat_inference():
     assert attribute("gradient_tape/net_1/shared_1/MatMul/MatMul", known=known)[0] == "net/shared"
     looped = "net_1/rnn/while/body/_1/net_1/rnn/while/cell/MatMul"
     assert attribute(looped, known=known)[0] == "net/rnn/cell"
+
+
+@pytest.mark.parametrize(("paths", "row"), [(["a"], "a"), (["a", "b"], "(recurrent layers)")])
+def test_the_loops_of_keras_2_have_no_scope(paths, row):
+    layers = Layers([Layer(path, "LSTM", [path]) for path in paths])
+    known = known_scopes([layers, Frameworks({"tf_keras": "2.22.0"})])
+    assert attribute("while_15/body/_1/while/MatMul", known=known)[0] == row
+
+
+def test_a_tape_names_gradients_after_their_forward_op():
+    assert attribute("gradient_tape/fc/dot/MatMul", others=[Op("fc/dot", "MatMul")])[0] == "fc"

@@ -74,8 +74,8 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     yield Finding(
         id=ID,
         subject=function or where or "the loop",
-        summary=f"`{function or where}` adds {added / times:.3g} {noun}s on every pass, "
-        f"which has cost {units.duration(cost)} and keeps growing.",
+        summary=f"`{function or where}` adds {units.counted(round(added / times), noun)} on every "
+        f"pass, which has cost {units.duration(cost)} and keeps growing.",
         cost_s=cost,
         severity=severity(run, cost, 0.05),
         where=where,

@@ -10,8 +10,8 @@ from ...model import records, units
 from ...model.intervals import covered
 from ...store.run import Run
 from ..stacks import culprit
-from ..steps import END, intervals, known_steps, overhead_intervals, save_intervals
-from .finding import WORTH_TELLING, Finding, Focus, explained, severity, training_seconds
+from ..steps import END, intervals, known_steps, overhead_intervals, paced, save_intervals
+from .finding import WORTH_TELLING, Finding, Focus, severity, training_seconds
 
 ID = "python-gap"
 _SHARE = 0.2
@@ -36,9 +36,12 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     ]
     found = culprit(samples)
     cost = gaps * (found.share if found else 1)
-    growth = [f for f in earlier if f.id == "graph-growth" and found and f.where == found.where]
+    if growth := [finding for finding in earlier if finding.id == "graph-growth"]:
+        if found and found.where == growth[0].where:
+            return
+        cost -= _grown(run)
     share = cost / max(training_seconds(run), 1e-9)
-    if cost < WORTH_TELLING or share < _SHARE / 2 or explained(growth, "graph-growth"):
+    if cost < WORTH_TELLING or share < _SHARE / 2:
         return
     subject = found.function if found else "Python"
     evidence = (
@@ -49,8 +52,10 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         evidence += (
             f" {units.percent(found.share)} of the stack samples taken then are in `{subject}`"
         )
+        evidence += f", under the callback `{found.hook}`" if found.hook else ""
         evidence += f", mostly calling `{found.calls}`." if found.calls else "."
-    counter = "epoch" if "on_epoch" in subject else "batch" if "_batch_" in subject else "step"
+    hook = (found.hook if found else None) or subject
+    counter = "epoch" if "on_epoch" in hook else "batch" if "_batch_" in hook else "step"
     yield Finding(
         id=ID,
         subject=subject,
@@ -65,3 +70,11 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         fix_code=f"if {counter} % 100 == 0:\n    ...  # what {subject} does now",
         focus=Focus("steps"),
     )
+
+
+def _grown(run: Run) -> float:
+    """The seconds by which gaps exceed the first ones, which a growing graph accounts for."""
+    steps = paced(run).drop_nulls("period")
+    gaps = (steps["period"] - steps["duration"]).to_numpy()
+    early = np.median(gaps[: len(gaps) // 16 + 1]) if len(gaps) else 0
+    return float(np.maximum(gaps - early, 0).sum()) / 1e9

@@ -1,0 +1,31 @@
+"""`python -m benchmarks [NAME...]` prints a Markdown table for each benchmark."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+
+from . import fixes, merging, profiles, tab
+from .inputs import ROOT
+
+
+def _script(name: str, *arguments: str) -> None:
+    subprocess.run([sys.executable, ROOT / "benchmarks" / name, *arguments], check=True)
+
+
+BENCHMARKS = {
+    "merge": merging.beside_peers,
+    "scale": merging.at_scale,
+    "xplane": profiles.beside_xprof,
+    "tab": tab.on_large_logs,
+    "frames": lambda: _script("frames.py", str(tab.many_spans())),
+    "overhead": lambda: _script("overhead.py"),
+    "fixes": fixes.claimed_and_saved,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"no benchmark {min(unknown)}; there are {', '.join(BENCHMARKS)}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n## {name}\n", flush=True)
+        BENCHMARKS[name]()

@@ -1,0 +1,85 @@
+"""`tb-steptime merge` beside the jq one-liner and `timeline.Timeline`, and on large inputs."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from . import inputs
+from .measure import OURS, cost, header, output, row, seconds
+
+OUT = inputs.HOME / "merged.json"
+JQ = 'cd "$0" && jq -s \'{traceEvents: map(.traceEvents[])}\' timeline_* > "$1"'
+
+
+class _Event(msgspec.Struct):
+    cat: str = ""
+    ts: int = 0
+    dur: int = 0
+
+
+def _ops(path: Path) -> list[tuple[int, int]]:
+    trace = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
+    events = msgspec.json.decode(trace["traceEvents"], type=list[_Event])
+    return sorted((event.ts, event.dur) for event in events if event.cat == "Op")
+
+
+def _merge(*paths: Path) -> list[object]:
+    return [OURS, "merge", *paths, "-o", OUT]
+
+
+def _remove_output() -> None:
+    OUT.unlink(missing_ok=True)
+
+
+def beside_peers() -> None:
+    home = inputs.densenet()
+    header("work", "tb-steptime", "peer", "ratio")
+    peer = cost(["sh", "-c", JQ, home / "json", OUT], before=_remove_output)
+    expected = _ops(OUT)
+    ours = cost(_merge(home / "json"), 7, _remove_output)
+    assert _ops(OUT) == expected
+    ratio = (
+        f"{peer.seconds / ours.seconds:.1f}× as fast, in 1/{peer.megabytes / ours.megabytes:.1f} "
+        "of the memory"
+    )
+    row("merge 50 timelines", ours, f"jq one-liner: {peer}", ratio)
+
+    (events,) = (home / "events").iterdir()
+    peer_s, spans = output([inputs.TF1, inputs.SCRIPTS / "timeline_peer.py", events]).split()
+    ours = cost(_merge(events), 5, _remove_output)
+    assert _ops(OUT) == expected and len(expected) == int(spans)
+    ratio = f"{float(peer_s) / ours.seconds:.1f}× as fast"
+    row(
+        "the same steps from an event file", ours, f"`Timeline` alone: {float(peer_s):.1f} s", ratio
+    )
+
+    small = [inputs.many_files() / f"timeline_{step}.json" for step in (0, 1)]
+    ours_s, bare = (
+        seconds(_merge(*small), 21, _remove_output),
+        seconds([sys.executable, "-c", "pass"], 21),
+    )
+    row(
+        "two small files",
+        f"{ours_s * 1e3:.0f} ms",
+        f"`python -c pass`: {bare * 1e3:.0f} ms",
+        f"{ours_s / bare:.1f}× as long",
+    )
+
+
+def at_scale() -> None:
+    header("input", "size", "tb-steptime", "time against 50 timelines")
+    base = None
+    for name, path, repeats in (
+        ("50 timelines", inputs.densenet() / "json", 5),
+        ("500 timelines", inputs.ten_times(), 3),
+        ("the same in one file", inputs.one_large_file(), 1),
+        ("10,000 small files", inputs.many_files(), 1),
+    ):
+        ours = cost(_merge(path), repeats, _remove_output)
+        base = base or ours.seconds
+        size = sum(file.stat().st_size for file in path.iterdir()) / 1e6
+        row(name, f"{size:,.0f} MB", ours, f"{ours.seconds / base:.1f}×")
+    _remove_output()
