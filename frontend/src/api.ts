@@ -146,7 +146,10 @@ export interface Flame {
   children: Flame[];
 }
 
-/** `steps?from=&to=&points=`: step time of the main kind, in at most `points` buckets, in time order. */
+/**
+ * `steps?from=&to=&points=`: step time of the main kind, in about `points` buckets, in time order.
+ * It reaches one step beyond each end of the stretch.
+ */
 export interface StepSeries {
   start: number[];
   end: number[];

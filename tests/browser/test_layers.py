@@ -73,3 +73,10 @@ def test_two_runs_compare_side_by_side(visit, url):
 
     tab.button("Stop comparing").click()
     expect(comparison).to_have_count(0)
+
+
+def test_the_timeline_scrolls_to_the_lane_of_a_chosen_layer(visit, url):
+    tab = visit(url, run="wide", lanes="layer", filter="unit_1234")
+    tab.row("unit_1234").click()
+    tab.canvas.scroll_into_view_if_needed()
+    expect(tab.lanes.get_by_text("unit_1234")).to_be_in_viewport()

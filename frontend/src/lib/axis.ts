@@ -92,14 +92,14 @@ export function stepAxis(steps: Pick<StepSeries, "start" | "end" | "first" | "la
   };
 }
 
-/** Round distances between ticks, in seconds, from a nanosecond to ten days. */
+/** Round distances between ticks, in seconds, from a nanosecond to most of a year. */
 export const TIME_STEPS = [
   ...[-9, -8, -7, -6, -5, -4, -3, -2, -1, 0].flatMap((power) =>
     [1, 2, 5].map((digit) => Number(`${digit}e${power}`)),
   ),
   ...[10, 15, 30],
   ...[1, 2, 5, 10, 15, 30].map((minutes) => minutes * 60),
-  ...[1, 2, 3, 6, 12, 24, 48, 120, 240].map((hours) => hours * 3600),
+  ...[1, 2, 3, 6, 12, 24, 48, 120, 240, 1200, 6000].map((hours) => hours * 3600),
 ];
 
 /** The shortest round distance that is at least `seconds`. */

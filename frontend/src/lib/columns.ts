@@ -28,6 +28,6 @@ export function toColumns(xs: number[], warmup: boolean[], pitch: number): Colum
 /** The top of an axis that shows all `values`, unless a few outliers would flatten the rest. */
 export function ceiling(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
-  const usual = sorted[Math.floor((sorted.length - 1) * 0.95)] ?? 0;
+  const usual = sorted[Math.ceil((sorted.length - 1) * 0.95)] ?? 0;
   return (sorted.findLast((value) => value <= 3 * usual) || sorted.at(-1) || 1) * 1.12;
 }

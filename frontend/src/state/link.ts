@@ -37,9 +37,10 @@ export const FIELDS = {
   /** The stretch that every panel follows. */
   selection: range,
   layer: name,
-  /** The stretch that the charts show, and their axis. */
+  /** The stretch that the charts show. */
   zoom: range,
-  axis: choice("time", "step"),
+  /** The charts' axis; null takes the one that suits the run. */
+  axis: choice(null, "time", "step"),
   metric: choice("op", "wall"),
   group: choice("layer", "type", "class"),
   sort: choice("time", "name", "forward", "backward", "optimizer", "host", "memory"),

@@ -9,11 +9,13 @@ import { IconButton } from "./Icon";
 interface SegmentedProps<T> {
   label: string;
   value: Signal<T>;
+  /** The option in effect, where that is not simply the value. */
+  shown?: NoInfer<T>;
   options: [value: NoInfer<T>, label: string, explanation?: string][];
 }
 
 /** A choice among a few options, all in sight. */
-export function Segmented<T>({ label, value, options }: SegmentedProps<T>) {
+export function Segmented<T>({ label, value, shown = value.value, options }: SegmentedProps<T>) {
   return (
     <fieldset class="segmented" aria-label={label}>
       {options.map(([option, text, explanation]) => (
@@ -21,7 +23,7 @@ export function Segmented<T>({ label, value, options }: SegmentedProps<T>) {
           type="button"
           key={text}
           title={explanation}
-          aria-pressed={value.value === option}
+          aria-pressed={shown === option}
           onClick={() => {
             value.value = option;
           }}

@@ -58,7 +58,7 @@ export function App({ source, comparison }: AppProps) {
   return (
     <div class="page">
       <div class="toolbar-backdrop" />
-      <RunPickers runs={list.runs} run={run} canCompare={!source.frozen} />
+      <RunPickers runs={list.runs} run={run} inReport={source.frozen} />
       <Run key={run} source={source} list={list} name={run}>
         {fixed}
       </Run>
@@ -108,7 +108,7 @@ function Run({ source, list, name, children }: RunProps) {
           <Layers />
           <Side />
         </div>
-        <Timeline />
+        {(run.overview.steps.count > 0 || run.overview.busy.length > 0) && <Timeline />}
       </div>
     </RunContext.Provider>
   );

@@ -15,7 +15,7 @@ import { Download } from "./Download";
 /** With more runs than this, the pickers get a filter. */
 const FEW_RUNS = 20;
 
-export function RunPickers(props: { runs: string[]; run: string; canCompare: boolean }) {
+export function RunPickers(props: { runs: string[]; run: string; inReport: boolean }) {
   const { runs, run } = props;
   const base = view.base.value;
   const filter = useSignal("");
@@ -28,11 +28,12 @@ export function RunPickers(props: { runs: string[]; run: string; canCompare: boo
     ));
   return (
     <div class="toolbar toolbar-runs">
+      {props.inReport && <b class="toolbar-title">Step Time report</b>}
       <label for="run">Run</label>
       <select id="run" value={run} onChange={(event) => openRun(event.currentTarget.value)}>
         {options(matching, run)}
       </select>
-      {props.canCompare && runs.length > 1 && (
+      {!props.inReport && runs.length > 1 && (
         <>
           <label for="base">Compare with</label>
           <select

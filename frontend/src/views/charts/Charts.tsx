@@ -25,9 +25,11 @@ export function Charts() {
     ...stretch(view.zoom.value),
     points: POINTS,
   });
-  const start = asked?.from ?? (data ? afterStartUp(data, overview) : 0);
+  // Where only traced steps have times, they would huddle in a corner of a time axis.
+  const axis = view.axis.value ?? (overview.steps.basis === "traced" ? "step" : "time");
+  const byStep = axis === "step";
+  const start = asked?.from ?? (data && !byStep ? afterStartUp(data, overview) : 0);
   const shown: Range = [start, asked?.to ?? whole[1]];
-  const byStep = view.axis.value === "step";
   const frame = useMemo(
     () => (data && width > 0 ? makeFrame(data, shown, byStep, width) : null),
     [data, byStep, width, ...shown],
@@ -59,6 +61,7 @@ export function Charts() {
           <Segmented
             label="Axis"
             value={view.axis}
+            shown={axis}
             options={[
               ["time", "Time"],
               ["step", "Step"],
@@ -69,12 +72,12 @@ export function Charts() {
       <Failure error={error} />
       <div ref={body} class={hasSteps && !frame ? "charts-pending" : undefined}>
         {frame && hasSteps && <StepChart frame={frame} />}
+        {frame && overview.steps.traced > 0 && <LayerChart frame={frame} />}
         {hasSteps ? (
           <Hints topic="steps" />
         ) : (
           <Nothing title="No step times were found." topic="steps" />
         )}
-        {frame && overview.steps.traced > 0 && <LayerChart frame={frame} />}
       </div>
     </Panel>
   );

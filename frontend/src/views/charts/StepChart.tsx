@@ -16,8 +16,10 @@ const REACH = { dot: 5, line: 30 };
 /** The line breaks where no step ran for this many pixels, unless steps are that sparse. */
 const BREAK = 14;
 
-const middles = ({ start, end, warmup }: StepSeries) =>
-  start.map((from, i) => drawnAt(from, end[i], warmup[i]));
+function middles(frame: Frame): number[] {
+  const { start, end, warmup } = frame.steps;
+  return start.map((from, i) => drawnAt(frame, from, end[i], warmup[i]));
+}
 
 /** Whether enough time passes between steps to deserve a line. */
 function hasGaps({ period_s, mean_s }: StepSeries): boolean {
@@ -40,7 +42,7 @@ export function StepChart({ frame }: { frame: Frame }) {
     if (dot >= 0 && Math.abs(dots[dot] - x) <= REACH.dot) {
       return { range: extent(traced[dot]), tip: <TracedTip step={traced[dot]} /> };
     }
-    const i = nearest(middles(steps).map(frame.x), x);
+    const i = nearest(middles(frame).map(frame.x), x);
     const range: Range = [steps.start[i], steps.end[i]];
     const near = x > frame.x(range[0]) - REACH.line && x < frame.x(range[1]) + REACH.line;
     if (i < 0 || !near || length(range) <= 0) return null;
@@ -88,7 +90,7 @@ export function StepChart({ frame }: { frame: Frame }) {
 
 function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const { steps, axis } = frame;
-  const times = middles(steps);
+  const times = middles(frame);
   const showPeriod = hasGaps(steps);
   const allWarm = steps.warmup.every(Boolean);
   const steady = times.map((_, i) => i).filter((i) => allWarm || !steps.warmup[i]);

@@ -53,9 +53,9 @@ export function afterStartUp(steps: StepSeries, overview: Overview): number {
 
 export const extent = (step: TracedStep): Range => [step.start, step.end];
 
-/** When a step is drawn: at its middle; warm-up, which may be long, at its end. */
-export const drawnAt = (start: number, end: number, warmup: boolean) =>
-  warmup ? end : (start + end) / 2;
+/** When a step is drawn: at its middle; a long warm-up at its end, where a time axis begins. */
+export const drawnAt = (frame: Frame, start: number, end: number, warmup: boolean) =>
+  warmup && frame.x(start) < 0 ? end : (start + end) / 2;
 
 export const centre = (frame: Frame, { start, end, warmup }: TracedStep) =>
-  frame.x(drawnAt(start, end, warmup));
+  frame.x(drawnAt(frame, start, end, warmup));

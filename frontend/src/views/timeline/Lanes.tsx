@@ -26,11 +26,13 @@ interface LanesProps {
   scene: scenes.Scene;
   camera: Camera;
   selected: SpanDetail | null;
+  /** Changes whenever other spans are lit up. */
+  highlight: string;
   canvas: RefObject<HTMLCanvasElement | null>;
   width: number;
 }
 
-export function Lanes({ scene, camera, selected, canvas, width }: LanesProps) {
+export function Lanes({ scene, camera, selected, highlight, canvas, width }: LanesProps) {
   const run = useRun();
   const scroller = useRef<HTMLDivElement>(null);
   const { height } = useSize(scroller);
@@ -76,6 +78,15 @@ export function Lanes({ scene, camera, selected, canvas, width }: LanesProps) {
     const bounds: Range = [top + 2 * scenes.ROW - height, top - scenes.RULER - scenes.ROW];
     scroller.current.scrollTop = clamp(scroller.current.scrollTop, ...bounds);
   }, [selected?.id, selectedTrack?.top, height]);
+
+  useEffect(() => {
+    const lit = scene.tracks.filter(({ lane }) => lane.match?.includes(true));
+    const seen = scrollTop.value + scenes.RULER;
+    const inSight = lit.some(
+      ({ top }) => top >= seen && top + scenes.ROW <= scrollTop.value + height,
+    );
+    if (lit.length && !inSight) scroller.current?.scrollTo({ top: lit[0].top - height / 3 });
+  }, [highlight]);
 
   function locate({ offsetX, offsetY }: PointerEvent) {
     const range = camera.range.value;

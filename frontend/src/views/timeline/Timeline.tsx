@@ -72,7 +72,14 @@ export function Timeline() {
     <Panel name="timeline" label="Timeline">
       <Controls camera={camera} selected={selected} />
       <Failure error={error ?? span.error} />
-      <Lanes scene={scene} camera={camera} selected={selected} canvas={canvas} width={width} />
+      <Lanes
+        scene={scene}
+        camera={camera}
+        selected={selected}
+        highlight={JSON.stringify([asked?.group, asked?.layer, asked?.search])}
+        canvas={canvas}
+        width={width}
+      />
       {selected && <SelectedSpan span={selected} />}
       <p class="note timeline-note">
         <span>{data.note && <Prose text={data.note} />}</span>
