@@ -21,6 +21,13 @@ from typing import Any, TypeVar
 from .errors import StepTimeError
 
 T = TypeVar("T")
+_ENVIRONMENT = {
+    "POLARS_MAX_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Lets glibc reuse one task's buffers for the next, instead of faulting their pages in anew.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 _START = "import sys; sys.path[:] = sys.argv[1:]; from tb_steptime.workers import serve; serve()"
 
 
@@ -48,7 +55,7 @@ class Workers(ThreadPoolExecutor):
                 [sys.executable, "-c", _START, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _ENVIRONMENT,
             )
             self._processes.append(process)
         assert process.stdin and process.stdout

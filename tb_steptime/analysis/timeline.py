@@ -13,6 +13,7 @@ from ..model import records
 from ..model.clocks import natural
 from ..model.intervals import depths
 from ..model.layers import is_layer
+from ..model.ops import Phase
 from ..model.roles import Role, is_stream
 from ..store.blocks import merge_short
 from ..store.run import Run
@@ -240,12 +241,19 @@ def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, tuple[str, str, str, st
     """Layers in the order in which they first run."""
 
     def compute() -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
-        first = next(run.spans.exactly(run.start, run.end), run.spans.blocks)
-        first = first.filter(COUNTED, pl.col("duration") > 2000).sort("start")
-        seen = [
-            *run.ops["layer"].gather(first["op"]).unique(maintain_order=True),
-            *run.ops["layer"].unique().sort(),
-        ]
+        step = pl.concat(
+            [
+                run.spans.blocks.clear(),
+                *run.spans.of_windows(sample(run).windows["window"].head(1)),
+            ],
+            how="diagonal",
+        )
+        # Every layer's variables are read at the very start, so go by its longest forward op.
+        forward = with_ops(run, step.filter(COUNTED), "layer", "phase").filter(
+            phase=Phase.FORWARD.value
+        )
+        longest = forward.sort("duration").unique("layer", keep="last").sort("start")
+        seen = [*longest["layer"], *run.ops["layer"].unique().sort()]
         rows = sorted(dict.fromkeys(seen), key=lambda row: not is_layer(row))
         keys = run.ops["layer"].replace_strict(rows, range(len(rows)), return_dtype=pl.UInt32)
         return keys, {i: (layer_lane_id(row), "Layers", row, "ops") for i, row in enumerate(rows)}

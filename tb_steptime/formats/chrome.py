@@ -63,7 +63,7 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[JsonCapture]:
 def _documents(stream: BinaryIO, reading: Reading) -> Iterator[Document]:
     size = stream.seek(0, 2)
     stream.seek(0)
-    events = decode_plain_document(as_utf8(stream.read())) if size <= IN_MEMORY else None
+    events = decode_plain_document(as_utf8(stream.read(size))) if size <= IN_MEMORY else None
     if events is None:
         yield from _stream_documents(stream, reading)
         return

@@ -15,6 +15,7 @@ from ..model.identity import Fingerprint, checksum
 from ..model.runs import task_of
 from ..model.steps import MarkFinder, kind_of
 from ..model.trace import Mark, Op, Producer
+from .batch import Batch, sort_out
 from .events import Document, Event, arguments, to_ns, to_us
 from .naming import json_op
 
@@ -42,6 +43,8 @@ class Outline(Struct):
     kind: str
     marks: list[Mark]
     """Its steps; at least one."""
+    only_batch: Batch | None
+    """Its events, if they are sound and came in one batch."""
 
 
 class _Tally:
@@ -58,28 +61,26 @@ class _Tally:
         self.shortest: Any = 0
         self.fractional = False
         self.category: Any = None
+        self.only_batch: Batch | None = None
 
-    def add(self, batch: list[Event]) -> None:
-        spans = [e for e in batch if e.ph == "X" and e.ts is not None]
-        others = [e for e in batch if e.ph != "X" and e.ph is not None]
-        self.metadata += [e for e in others if e.ph == "M"]
-        others = [e for e in others if e.ph != "M"]
-        self.events += len(spans) + len(others)
-        self.lanes |= {(e.pid, e.tid) for e in spans} | {(e.pid, e.tid) for e in others}
-        if times := [e.ts for e in others if e.ts is not None]:
+    def add(self, events: list[Event]) -> None:
+        batch = sort_out(events)
+        self.only_batch = None if self.events else batch
+        self.metadata += batch.metadata
+        self.events += len(batch.events)
+        self.lanes |= batch.lanes
+        if times := [e.ts for e in batch.others if e.ts is not None]:
             self.bounds += [min(times), max(times)]
             self.fractional |= type(sum(times)) is not int
-        if spans:
-            starts, durations = [e.ts for e in spans], [e.dur or 0 for e in spans]
+        self.names |= {e.name or "" for e in batch.spans or batch.others}
+        if batch.spans:
+            starts, durations = [e.ts for e in batch.spans], [e.dur or 0 for e in batch.spans]
             self.span_bounds += [min(starts), max(map(add, starts, durations))]
-            self.spans += len(spans)
+            self.spans += len(starts)
             self.total += sum(durations)
             self.shortest = min(self.shortest, min(durations))
             self.fractional |= type(sum(starts) + self.total) is not int
-            self.names |= {e.name or "" for e in spans}
-            self.category = spans[0].cat
-        else:
-            self.names |= {e.name or "" for e in others}
+            self.category = batch.spans[0].cat
 
     def extent(self) -> tuple[int, int]:
         bounds = self.bounds + self.span_bounds or [0]
@@ -117,6 +118,7 @@ def outline(document: Document) -> Outline:
         tally.events,
         kind,
         marks,
+        None if faults else tally.only_batch,
     )
 
 

@@ -9,7 +9,8 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any, BinaryIO, NamedTuple
+from operator import attrgetter
+from typing import Any, BinaryIO
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -39,6 +40,7 @@ pb = messages(
     Shape="dimensions:Dimension*=2",
     Dimension="size:int64=1",
 )
+_START = attrgetter("start")
 _LABEL = re.compile(r"(?:\[.*\] )?\S+ = ([^\s(]+)\((.*)\)", re.DOTALL)
 _RUN_METADATA = re.compile(rb"(\x0a[\x80-\xff]*[\x00-\x7f]){3}/")
 
@@ -96,7 +98,7 @@ def _shape(shape: bytes) -> str:
     return str([dimension.size for dimension in pb.Shape.FromString(shape).dimensions])
 
 
-class _Row(NamedTuple):
+class _Row(Struct, gc=False):
     start: int
     duration: int
     op: Op
@@ -104,33 +106,37 @@ class _Row(NamedTuple):
     thread: int
 
 
-def _rows(device: Any) -> list[_Row]:
+def _rows(device: Any, shapes: bool) -> list[_Row]:
     """A device's nodes in time order. Only the host's threads are real; others share a lane."""
     name = text(device.name)
     if "/host:" in name:
-        threads: dict[int, int] = {}
-        return [
-            _Row(
-                node.start,
-                node.duration,
-                _op(name, node.name, node.label),
-                0,
-                threads.setdefault(node.thread, len(threads)),
-            )
-            for node in sorted(device.nodes, key=lambda node: node.start)
+        rows = [
+            _Row(n.start, n.duration, _op(name, n.name, n.label), 0, n.thread) for n in device.nodes
         ]
-    rows = []
+        threads: dict[int, int] = {}
+        for row in (rows := sorted(rows, key=_START)):
+            row.thread = threads.setdefault(row.thread, len(threads))
+        return rows
+    rows = [
+        _Row(
+            node.start,
+            node.duration,
+            _op(name, node.name, node.label, *(node.outputs.tensor.shapes[:] if shapes else ())),
+            sum(node.memory.total[:]) if node.HasField("memory") else 0,
+            0,
+        )
+        for node in device.nodes
+    ]
     ends: list[int] = []
-    for node in sorted(device.nodes, key=lambda node: node.start):
-        start, duration = node.start, node.duration
-        thread = 0
-        for end in ends:
+    for row in (rows := sorted(rows, key=_START)):
+        start = row.start
+        for thread, end in enumerate(ends):
             if end < start:
+                row.thread, ends[thread] = thread, start + row.duration
                 break
-            thread += 1
-        ends[thread : thread + 1] = (start + duration,)
-        op = _op(name, node.name, node.label, *node.outputs.tensor.shapes)
-        rows.append(_Row(start, duration, op, sum(node.memory.total), thread))
+        else:
+            row.thread = len(ends)
+            ends.append(start + row.duration)
     return rows
 
 
@@ -143,7 +149,7 @@ class StepCapture(Struct):
     def trace(self) -> Trace:
         import numpy as np
 
-        devices = [(text(device.name), _rows(device)) for device in self.stats.devices]
+        devices = [(text(one.name), _rows(one, shapes=True)) for one in self.stats.devices]
         lanes: dict[Lane, int] = {}
         ops: dict[Op, int] = {}
         flat: list[int] = []
@@ -152,9 +158,9 @@ class StepCapture(Struct):
                 thread: lanes.setdefault(Lane(name, f"thread {thread}"), len(lanes))
                 for thread in sorted({row.thread for row in rows})
             }
-            for start, duration, op, size, thread in rows:
-                index = ops.setdefault(op, len(ops))
-                flat += (threads[thread], index, start * 1000, duration * 1000, size)
+            for row in rows:
+                op = ops.setdefault(row.op, len(ops))
+                flat += (threads[row.thread], op, row.start * 1000, row.duration * 1000, row.bytes)
         columns = np.array(flat, dtype=np.int64).reshape(-1, 5).T.copy()
         trace = Trace(self.origin, "session", list(lanes), list(ops), *columns)
         trace.counters = self._counters()
@@ -172,7 +178,7 @@ class StepCapture(Struct):
             (
                 name,
                 [
-                    row._replace(start=row.start + faults.shifts.get(name, 0) // 1000)
+                    replace(row, start=row.start + faults.shifts.get(name, 0) // 1000)
                     for row in rows
                     if not faults.is_stray(name, row.start * 1000, row.duration * 1000)
                 ],
@@ -186,7 +192,12 @@ class StepCapture(Struct):
         """What the step's own allocations add up to, from their allocation records."""
         counters = []
         for device in self.stats.devices:
-            changes = [(c.time, c.bytes) for node in device.nodes for c in node.memory.changes]
+            changes = [
+                (c.time, c.bytes)
+                for node in device.nodes
+                if node.HasField("memory")
+                for c in node.memory.changes[:]
+            ]
             counter, level = Counter(f"{text(device.name)}, allocated in the step", [], []), 0
             for time, change in sorted(changes):
                 if clocks.is_epoch(time * 1000) and abs(change) < 1 << 48:
@@ -198,18 +209,28 @@ class StepCapture(Struct):
 
     def document(self, scopes: Mapping[str, str]) -> Document:
         """As `timeline.Timeline` lays it out, with each op's layer, phase and memory besides."""
-        devices = [(text(device.name), _rows(device)) for device in self.stats.devices]
-        ops = frozenset(row.op for _, rows in devices for row in rows)
+        devices = [(text(one.name), _rows(one, shapes=False)) for one in self.stats.devices]
+        ops = frozenset([row.op for _, rows in devices for row in rows])
         arguments, kind = _describe(ops, tuple(scopes.items()))
         events = []
         for pid, (name, rows) in enumerate(devices):
             events.append(naming("process", f"{name} Compute", pid))
-            for start, duration, op, size, thread in rows:
-                args = arguments[op]
-                if size:
-                    args = Raw(b'%s,"bytes":%d}' % (bytes(args)[:-1], size))
+            for row in rows:
+                op, args = row.op, arguments[row.op]
+                if row.bytes:
+                    args = Raw(b'%s,"bytes":%d}' % (bytes(args)[:-1], row.bytes))
                 events.append(
-                    Event("X", "Op", op.type or op.name, pid, thread, start, duration, None, args)
+                    Event(
+                        "X",
+                        "Op",
+                        op.type or op.name,
+                        pid,
+                        row.thread,
+                        row.start,
+                        row.duration,
+                        None,
+                        args,
+                    )
                 )
         events += _flows(devices)
         return Document(self.origin, lambda: [events], form=self.form, kind=kind)
@@ -223,8 +244,6 @@ def _describe(ops: frozenset[Op], scopes: tuple[tuple[str, str], ...]) -> tuple[
     for op in ops:
         args = {"name": op.name, "op": op.type or "unknown"}
         args |= {f"input{index}": name for index, name in enumerate(op.inputs)}
-        if op.shapes:
-            args["shapes"] = op.shapes
         if op.type:
             args["layer"], phase = layers.attribute(op)
             args["phase"] = phase.name.lower()
@@ -232,22 +251,27 @@ def _describe(ops: frozenset[Op], scopes: tuple[tuple[str, str], ...]) -> tuple[
     return arguments, kind_of(ops)
 
 
-def _flows(devices: list[tuple[str, list[_Row]]]) -> Iterator[Event]:
+def _flows(devices: list[tuple[str, list[_Row]]]) -> list[Event]:
     """An arrow for each tensor that crosses lanes, from the latest run of its producer."""
     graph = [
-        (row.start, pid, row)
+        (pid, row)
         for pid, (name, rows) in enumerate(devices)
         if "/host:" not in name and "/stream:" not in name and "/memcpy" not in name
         for row in rows
     ]
-    graph.sort(key=lambda entry: entry[0])
-    made: dict[str, tuple[int, int, int]] = {}
-    flow = 0
-    for start, pid, (_, duration, op, _, thread) in graph:
-        for tensor in op.inputs:
-            source = made.get(tensor) or made.get(producer_of(tensor))
-            if source and (source[1] != thread or source[0] != pid):
-                yield Event("s", "DataFlow", tensor, *source[:2], min(source[2], start), None, flow)
-                yield Event("t", "DataFlow", tensor, pid, thread, start, None, flow)
-                flow += 1
-        made[op.name] = pid, thread, start + duration
+    graph.sort(key=lambda entry: entry[1].start)
+    made: dict[str, tuple[int, _Row]] = {}
+    events: list[Event] = []
+    for entry in graph:
+        pid, row = entry
+        for tensor in row.op.inputs:
+            if found := made.get(tensor) or made.get(producer_of(tensor)):
+                its_pid, source = found
+                if source.thread != row.thread or its_pid != pid:
+                    flow, end = len(events) // 2, min(source.start + source.duration, row.start)
+                    events += (
+                        Event("s", "DataFlow", tensor, its_pid, source.thread, end, None, flow),
+                        Event("t", "DataFlow", tensor, pid, row.thread, row.start, None, flow),
+                    )
+        made[row.op.name] = entry
+    return events

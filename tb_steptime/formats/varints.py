@@ -6,6 +6,7 @@ their first three fields are all that most of them are needed for.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +23,10 @@ def leading_fields(messages: Sequence[bytes], count: int) -> tuple[list[Ints], M
     """
     end = np.cumsum(np.fromiter(map(len, messages), dtype=np.int64, count=len(messages)))
     at = np.concatenate([[0], end[:-1]]) if len(end) else end
-    data = np.frombuffer(b"".join([*messages, bytes((_LONGEST + 1) * count + 1)]), dtype=np.uint8)
+    joined = io.BytesIO()  # `bytes.join` would take 80 bytes of bookkeeping for each
+    joined.writelines(messages)
+    joined.write(bytes((_LONGEST + 1) * count + 1))
+    data = np.frombuffer(joined.getbuffer(), dtype=np.uint8)
     columns = []
     for number in range(1, count + 1):
         values = np.zeros(len(end), dtype=np.int64)

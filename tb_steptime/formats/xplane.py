@@ -109,7 +109,7 @@ class Profile:
         for plane in self._planes:
             threads: set[str] = set()
             for line in plane.proto.lines:
-                events = list(line.events)
+                events = line.events[:]
                 (metadata, offset, duration), usual = leading_fields(events, 3)
                 for index in np.flatnonzero(~usual):
                     event = pb.Event.FromString(events[index])

@@ -6,12 +6,11 @@ import zlib
 from collections import defaultdict
 from typing import Any
 
+from ..formats.batch import Batch, Lane
 from ..formats.events import REFERENCES, Event, encode, to_ns, to_us
 from ..formats.outline import Outline
 from ..model.nesting import Shelves, enclosing
 from .jobs import SHELF, Chunk, Survey
-
-Lane = tuple[Any, Any]
 
 
 def numeric_tid(tid: int | str | None) -> int:
@@ -25,45 +24,56 @@ def frame_prefix(survey: Survey) -> str:
 
 
 class Ids:
-    """Numbers a capture's flow, async and object ids from a base that no other capture has."""
+    """Gives a capture's flow, async and object ids numbers that no other capture has.
 
-    def __init__(self, base: int) -> None:
-        self._base = base
+    Small numbers, which most producers use, are only shifted. Others are counted off after those.
+    """
+
+    def __init__(self, base: int, events: int) -> None:
+        self._base, self._small = base, events
         self._numbers: dict[Any, int] = {}
 
+    @staticmethod
+    def room(events: int) -> int:
+        """How many numbers a capture may need: no event has more than three ids."""
+        return 4 * events
+
     def renumber(self, events: list[Event]) -> None:
-        numbers, base = self._numbers, self._base
-        for event in [event for event in events if event.id is not None]:
-            event.id = numbers.setdefault(event.id, base + len(numbers))
+        base, small = self._base, self._small
+        for event in events:
+            if (old := event.id) is not None:
+                event.id = base + old if type(old) is int and 0 <= old < small else self.number(old)
 
     def number(self, old: Any) -> int:
+        if type(old) is int and 0 <= old < self._small:
+            return self._base + old
         key = old if isinstance(old, int | str) else encode(old)
-        return self._numbers.setdefault(key, self._base + len(self._numbers))
+        return self._numbers.setdefault(key, self._base + self._small + len(self._numbers))
 
 
 class Rewriter:
     """Rewrites the events of one placement in place, batch by batch."""
 
     def __init__(self, chunk: Chunk, shape: Outline, ids: Ids, frames: str) -> None:
-        self.chunk, self._ids, self._frames = chunk, ids, frames
+        self.chunk, self._shape, self._ids, self._frames = chunk, shape, ids, frames
         self._named_threads = any(isinstance(tid, str) for _, tid in shape.lanes)
         self._shelves: dict[Lane, Shelves] = defaultdict(Shelves)
         self._spare_tids: dict[Lane, list[int]] = defaultdict(list)
         self._taken = {(pid, numeric_tid(tid)) for pid, tid in shape.lanes}
 
-    def rewrite(self, events: list[Event], whole: bool) -> None:
-        """`whole` says that these are all of the capture's events."""
-        placement = self.chunk.placement
-        spans = [event for event in events if event.ph == "X" and event.ts is not None]
+    def rewrite(self, batch: Batch) -> None:
+        placement, events = self.chunk.placement, batch.events
         self.chunk.events += len(events)
-        self.chunk.spans += len(spans)
-        self._separate(events, spans, _crowded(spans) if whole else None)
+        self.chunk.spans += len(batch.spans)
+        # Spans that follow one another may still meet another batch's, or touch once rounded.
+        sure = self._shape.only_batch is not None and not self._shape.fractional
+        self._separate(batch, batch.crowded if sure else batch.lanes)
         if placement.lift or self._named_threads:
             for event in events:
                 event.tid = numeric_tid(event.tid) + placement.lift
-        pids = placement.pids
+        pids = {pid: placement.pids.get(pid, pid) for pid, _ in batch.lanes}  # jq may make one up
         for event in events:
-            event.pid = pids.get(event.pid, event.pid)  # a jq filter may make one up
+            event.pid = pids[event.pid]
         if shift := to_us(placement.shift):
             for event in events:
                 if event.ts is not None:
@@ -73,18 +83,13 @@ class Rewriter:
             for event in events:
                 self._rare_ids(event)
 
-    def _separate(self, events: list[Event], spans: list[Event], crowded: set[Lane] | None) -> None:
+    def _separate(self, batch: Batch, lanes: set[Lane]) -> None:
         """Moves spans that partly overlap another to a spare lane, with the arrows on them."""
-        if crowded is not None and not crowded:
-            return
         by_lane: dict[Lane, list[Event]] = defaultdict(list)
-        for span in spans:
-            if crowded is None or (span.pid, span.tid) in crowded:
-                by_lane[span.pid, span.tid].append(span)
-        arrows: dict[Lane, list[Event]] = defaultdict(list)
-        for event in events:
-            if event.ph in ("s", "t", "f") and event.ts is not None:
-                arrows[event.pid, event.tid].append(event)
+        for span in batch.spans if lanes else ():
+            if (lane := (span.pid, span.tid)) in lanes:
+                by_lane[lane].append(span)
+        arrows: dict[Lane, list[Event]] | None = None
         for lane, mine in by_lane.items():
             starts = [to_ns(span.ts) for span in mine]
             ends = [at + to_ns(span.dur or 0) for at, span in zip(starts, mine, strict=True)]
@@ -92,6 +97,7 @@ class Rewriter:
             for index, shelf in moved.items():
                 mine[index].tid = self._spare(lane, shelf)
             if moved:
+                arrows = _arrows(batch) if arrows is None else arrows
                 holders = enclosing(starts, ends, [to_ns(arrow.ts) for arrow in arrows[lane]])
                 for arrow, holder in zip(arrows[lane], holders, strict=True):
                     if holder is not None:
@@ -118,15 +124,9 @@ class Rewriter:
                 setattr(event, key, f"{self._frames}{getattr(event, key)}")
 
 
-def _crowded(spans: list[Event]) -> set[Lane]:
-    """The lanes whose spans don't simply follow one another: the only ones that need sorting."""
-    reach: dict[Lane, Any] = {}
-    crowded = set()
-    for span in spans:
-        lane, start = (span.pid, span.tid), span.ts
-        if start < reach.get(lane, start):
-            crowded.add(lane)
-        reach[lane] = start + (span.dur or 0)
-    if any(type(end) is not int for end in reach.values()):
-        return set(reach)  # rounding to nanoseconds can make neighbours overlap
-    return crowded
+def _arrows(batch: Batch) -> dict[Lane, list[Event]]:
+    by_lane = defaultdict(list)
+    for event in batch.others:
+        if event.ph in ("s", "t", "f") and event.ts is not None:
+            by_lane[event.pid, event.tid].append(event)
+    return by_lane

@@ -5,13 +5,16 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import BinaryIO
 
 import msgspec
+from msgspec import Raw
 
 from ..errors import StepTimeError, os_cause
 from ..formats import registry
-from ..formats.events import Document, Event, encode, to_ns
+from ..formats.batch import Batch, sort_out
+from ..formats.events import NO_ARGS, Document, Event, encode, to_ns
 from ..formats.outline import Outline, outline, sound_events
 from ..formats.reading import Reading
 from ..model.runs import run_directory
@@ -39,7 +42,7 @@ def work(job: Job) -> Result:
             if placements:
                 strays = _spool_events(job, document, shape, survey, placements, spool)
                 reading.warnings += shape.faults.describe(strays) if shape.faults else []
-            next_id += 3 * shape.events  # no event has more ids than this
+            next_id += Ids.room(shape.events)
     warnings = reading.warnings + ([reading.ending] if reading.ending else [])
     return Result(surveys, reading.log, reading.saves, warnings)
 
@@ -74,22 +77,38 @@ def _spool_events(
     spool: _Spool,
 ) -> int:
     """Fills in the survey's chunks. Returns the number of events that were set aside."""
-    ids, prefix = Ids(survey.first_id), frame_prefix(survey)
+    ids, prefix = Ids(survey.first_id, shape.events), frame_prefix(survey)
     survey.chunks = [Chunk(placement, job.spool) for placement in placements]
     rewriters = [Rewriter(chunk, shape, ids, prefix) for chunk in survey.chunks]
     strays: list[Event] = []
     keep = _filter(job)
-    for batch in document.batches():
-        events = [e for e in sound_events(batch, shape.faults, strays) if e.ph != "M" and e.ph]
-        whole = len(events) == shape.events
-        for rewriter, part in zip(rewriters, _partition(events, placements), strict=True):
+    recurring = shape.producer == "session" and document.form == "json"
+    batches = (sort_out(sound_events(batch, shape.faults, strays)) for batch in document.batches())
+    for batch in [shape.only_batch] if shape.only_batch else batches:
+        for rewriter, part in zip(rewriters, _partition(batch.events, placements), strict=True):
             chunk, kept = rewriter.chunk, keep(part)
             chunk.filtered += max(len(part) - len(kept), 0)
-            if kept:
-                rewriter.rewrite(kept, whole)
-                chunk.segments.append(spool.write(msgspec.json.format(encode(kept), indent=-1)))
+            ready = batch if kept is batch.events else sort_out(kept)
+            if ready.events:
+                rewriter.rewrite(ready)
+                chunk.segments.append(spool.write(_compact(ready, recurring)))
     survey.strays = encode(strays)
     return len(strays)
+
+
+def _compact(batch: Batch, recurring: bool) -> bytes:
+    """The events as JSON, without the indentation that their undecoded arguments came with."""
+    if recurring:  # every step has the same ops, so their arguments are reformatted only once
+        for span in batch.spans:
+            if span.args is not NO_ARGS and type(span.args) is Raw:
+                span.args = _reformatted(bytes(span.args))
+    text = encode(batch.events)
+    return msgspec.json.format(text, indent=-1) if b"\n" in text else text
+
+
+@lru_cache(maxsize=30_000)
+def _reformatted(arguments: bytes) -> Raw:
+    return Raw(msgspec.json.format(arguments, indent=-1))
 
 
 def _filter(job: Job) -> Callable[[list[Event]], list[Event]]:

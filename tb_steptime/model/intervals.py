@@ -50,14 +50,24 @@ def share_out(start: Ints, end: Ints, rank: Ints) -> NDArray[np.float64]:
     return wall
 
 
+def in_order(lane: Ints, start: Ints, end: Ints) -> Ints:
+    """The order by lane, then by start, with longer spans first. Profiles mostly come so."""
+    lanes, starts, ends = np.diff(lane), np.diff(start), np.diff(end)
+    if ((lanes > 0) | (lanes == 0) & ((starts > 0) | (starts == 0) & (ends <= 0))).all():
+        return np.arange(len(lane))
+    return np.lexsort((-end, start, lane))
+
+
 def depths(lane: Ints, start: Ints, end: Ints) -> Ints:
     """The row of each span within its lane: how many earlier spans are open at its start."""
     depth = np.zeros(len(lane), dtype=np.int64)
-    order = np.lexsort((-end, start, lane))
+    order = in_order(lane, start, end)
     for mine in np.split(order, np.flatnonzero(np.diff(lane[order])) + 1):
         starts, ends = start[mine], end[mine]
         # A span without length closes at once, but not before the spans that precede it.
-        closed = np.searchsorted(np.sort(np.maximum(ends, starts + 1)), starts, side="right")
+        closed = np.searchsorted(
+            np.sort(np.maximum(ends, starts + 1), kind="stable"), starts, side="right"
+        )
         depth[mine] = np.arange(len(mine)) - closed
     return depth
 

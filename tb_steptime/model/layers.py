@@ -27,7 +27,7 @@ ROW_OF_CATEGORY = {
 
 _RUNTIME = re.compile(r"_SOURCE|_SINK|_arg_|_retval_|ConstantFolding(Ctrl)?/|ArithmeticOptimizer/")
 _WRAPPER = re.compile(
-    r"((Stateful)?PartitionedCall|replica|tower|clone)(_\d+)?$|Func$|p?jit\(.*\)$|training(_\d+)?$"
+    r"((Stateful)?PartitionedCall|replica)(_\d+)?$|Func$|p?jit\(.*\)$|training(_\d+)?$"
 )
 _LOSS = re.compile(r"(?i)(\w*_)?(loss(es)?|cost|cross_?entropy\w*|xent|mean_\w+_error)(_\d+)*$")
 _METRICS = re.compile(r"(?i)(\w*_)?(metrics|accuracy)(_\d+)*$")
@@ -204,7 +204,12 @@ class LayerMap:
 
     def _is_internal(self, scopes: tuple[str, ...], depth: int, path: str) -> bool:
         scope = scopes[depth]
-        if scope.endswith("_grad") or _stem(scope) in _INTERNAL or path in self._variables:
+        if (
+            scope.endswith("_grad")
+            or GRADIENTS.match(scope)
+            or _stem(scope) in _INTERNAL
+            or path in self._variables
+        ):
             return True
         return depth > 0 and scope in _ECHOES and scope[:4] in scopes[depth - 1].lower()
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 from msgspec.structs import replace
 
-from .intervals import Ints, Mask, depths, innermost
+from .intervals import Ints, Mask, depths, in_order, innermost
 from .ops import EAGER, category_of, is_container
 from .trace import Lane, Op, Trace
 
@@ -140,10 +140,8 @@ def _choose_eager(trace: Trace, role: Ints) -> None:
 def _keep_outermost(trace: Trace, role: Ints) -> None:
     """An op that calls another on its own thread already holds that time."""
     mine = np.flatnonzero(role == Role.OP)
-    order = mine[np.lexsort((-trace.duration[mine], trace.start[mine], trace.lane[mine]))]
     end = trace.end
-    if not depths(trace.lane[order], trace.start[order], end[order]).any():
-        return
+    order = mine[in_order(trace.lane[mine], trace.start[mine], end[mine])]
     for lane in np.split(order, np.flatnonzero(np.diff(trace.lane[order])) + 1):
         reach = np.maximum.accumulate(end[lane])[:-1]
         inside = (end[lane][1:] <= reach) & (trace.start[lane][1:] < reach)

@@ -37,7 +37,7 @@ class Lane(Struct, frozen=True, array_like=True):
     thread: str
 
 
-class Op(Struct, frozen=True, array_like=True, gc=False):
+class Op(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     """What a span is of. The same op recurs in every step, so spans only point at one."""
 
     name: str

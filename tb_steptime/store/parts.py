@@ -153,26 +153,43 @@ class _Builder:
             }
         )
         self._spans.append(spans)
-        self._totals.append(self._total(spans, accounts, ops))
+        self._totals.append(self._total(trace, accounts, ops))
         self._blocks.append(coarsen(spans.with_row_index("row", self._rows)))
         self._rows += len(spans)
         self._windows += len(accounts.windows)
 
-    def _total(self, spans: pl.DataFrame, accounts: Account, ops: np.ndarray) -> pl.DataFrame:
+    def _total(self, trace: Trace, accounts: Account, ops: np.ndarray) -> pl.DataFrame:
         """One row for each window, op and role that counts for something."""
-        totals = (
-            spans.lazy()
-            .with_columns(wall=pl.Series(accounts.wall))
-            .filter(pl.col("role") != Role.OTHER, pl.col("role") != Role.REPEAT)
-            .select("window", "op", "role", "duration", "wall", "bytes", count=pl.lit(1, pl.UInt32))
-        )
+        counts = np.flatnonzero((accounts.role != Role.OTHER) & (accounts.role != Role.REPEAT))
         window, op, size = accounts.allocations
-        allocations = pl.LazyFrame({"window": window + self._windows, "op": ops[op], "bytes": size})
-        allocations = allocations.with_columns(
-            pl.col("window").cast(pl.UInt32), role=pl.lit(Role.OP.value, pl.UInt8)
+        # As a single number, the three group several times faster.
+        key = (accounts.window[counts] * len(ops) + trace.op[counts]) * len(Role) + accounts.role[
+            counts
+        ]
+        spans = pl.DataFrame(
+            {
+                "key": key,
+                "duration": trace.duration[counts],
+                "wall": accounts.wall[counts],
+                "bytes": trace.bytes[counts],
+                "count": np.ones(len(counts), dtype=np.uint32),
+            }
         )
-        both = pl.concat([totals, allocations], how="diagonal")
-        return both.group_by("window", "op", "role").sum().collect()
+        memory = pl.DataFrame(
+            {"key": (window * len(ops) + op) * len(Role) + Role.OP, "bytes": size}
+        )
+        totals = pl.concat([spans, memory], how="diagonal")
+        if totals["key"].n_unique() < len(totals):
+            totals = totals.group_by("key").sum()
+        totals = totals.sort("key").fill_null(0)
+        rest, role = np.divmod(totals.drop_in_place("key").to_numpy(), len(Role))
+        window, op = np.divmod(rest, len(ops))
+        keys = {
+            "window": (window + self._windows).astype(np.uint32),
+            "op": ops[op],
+            "role": role.astype(np.uint8),
+        }
+        return pl.DataFrame(keys).hstack(totals)
 
     def finish(self) -> Indexed:
         part = self.part
@@ -190,7 +207,7 @@ class _Builder:
 
         part.lanes = list(self._lanes)
         part.ops_key = hashlib.blake2b(ops, digest_size=16).hexdigest()
-        part.totals = _parquet(table(self._totals).sort("window", "op", "role"))
+        part.totals = _parquet(table(self._totals))
         part.blocks = _parquet(table(self._blocks))
         return Indexed(part, ops, _parquet(table(self._spans)))
 

@@ -86,9 +86,7 @@ def _finding(run: Run, save: Save, cost: float, usual: float | None) -> Finding:
     seconds, end = own_seconds(run, save) or 0, save.detail
     took = f"{'at most ' if save.basis == 'bounded' else ''}{units.duration(seconds)}"
     summary = f"The first {save.kind} took {took}"
-    evidence = summary + (
-        f"; later ones take {units.duration(usual)}." if usual is not None else "."
-    )
+    evidence = f"Later ones take {units.duration(usual)}." if usual else "It is the only one."
     samples = samples_of(run, save)
     severity: Severity = (
         "fault" if cost >= (SECONDS if _many_calls(save) else _WITHOUT_CAUSE) else "info"
