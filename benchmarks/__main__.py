@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from .inputs import ROOT
 
 
 def _script(name: str, *arguments: str) -> None:
-    subprocess.run([sys.executable, ROOT / "benchmarks" / name, *arguments], check=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)
 
 
 BENCHMARKS = {
@@ -18,14 +19,15 @@ BENCHMARKS = {
     "scale": merging.at_scale,
     "xplane": profiles.beside_xprof,
     "tab": tab.on_large_logs,
-    "frames": lambda: _script("frames.py", str(tab.many_spans())),
-    "overhead": lambda: _script("overhead.py"),
+    "frames": lambda: _script("frames", str(tab.many_spans())),
+    "overhead": lambda: _script("overhead"),
     "fixes": fixes.claimed_and_saved,
 }
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
         sys.exit(f"no benchmark {min(unknown)}; there are {', '.join(BENCHMARKS)}")
+    compileall.compile_dir(ROOT / "tb_steptime", quiet=1)  # as installing it does
     for name in sys.argv[1:] or BENCHMARKS:
         print(f"\n## {name}\n", flush=True)
         BENCHMARKS[name]()

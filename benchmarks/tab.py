@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import json
-import os
 import random
 import shutil
 import statistics
@@ -77,9 +76,8 @@ def _server_megabytes() -> float:
 
 
 def _measure(name: str, logs: Path) -> None:
-    os.environ["STEPTIME_CACHE"] = str(HOME / "cache")
     shutil.rmtree(HOME / "cache", ignore_errors=True)
-    with tensorboard("--logdir", str(logs)) as url:
+    with tensorboard("--logdir", logs, cache=HOME / "cache") as url:
         tab, began = Tab(url), time.perf_counter()
         first, peak = tab.first_chart(), 0.0
         while tab.ask("overview")["progress"]:
@@ -102,7 +100,7 @@ def _measure(name: str, logs: Path) -> None:
                 time.sleep(0.05)
             for future in crowd:
                 future.result()
-    with tensorboard("--logdir", str(logs)) as url:
+    with tensorboard("--logdir", logs, cache=HOME / "cache") as url:
         tab, began = Tab(url), time.perf_counter()
         tab.first_chart()
         while tab.ask("overview")["progress"]:

@@ -24,12 +24,12 @@ ROOT = EXAMPLES.parent
 HOST = "demo"
 XSPACE_HOSTNAMES = 4  # the field's number in xplane.proto
 
-# Each run's environment, and the options of `record`. The budgets keep the logs small.
+# Each run's environment, and the options of `record`. They keep the logs under 8 MB.
 RUNS = {
-    "healthy": ("tf2", ["--memory", "--budget", "0.3%"]),
-    "slow_first_save": ("tf1", ["--budget", "0.1%"]),
+    "healthy": ("tf2", ["--memory", "--trace-every", "30"]),
+    "slow_first_save": ("tf1", ["--trace-every", "130"]),
     "growing_graph": ("tf1", []),
-    "starved_input": ("tf2", ["--budget", "0.1%"]),
+    "starved_input": ("tf2", []),
     "gpflow_timelines": ("tf1", None),  # not recorded
 }
 

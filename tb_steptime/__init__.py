@@ -6,6 +6,22 @@ first use, so that this module is cheap and loads on Python 3.7, where only the 
 
 from __future__ import annotations
 
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .analysis.findings import Finding as Finding
+    from .errors import StepTimeError as StepTimeError
+    from .merger.api import merge as merge
+    from .merger.merging import MergeResult as MergeResult
+    from .recorder import StepTimeCallback as StepTimeCallback
+    from .recorder import StepTimeHook as StepTimeHook
+    from .recorder import record as record
+    from .recorder import span as span
+    from .recorder import step as step
+    from .runs import Run as Run
+    from .runs import load as load
+
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -28,6 +44,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOMES[name] not in ("recorder", "errors") and sys.version_info < (3, 10):
+        raise ImportError(f"tb_steptime.{name} needs Python 3.10; only the recorder runs here")
     from importlib import import_module
 
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

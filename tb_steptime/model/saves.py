@@ -59,8 +59,9 @@ def find_saves(
 
     The best source wins: the recorder, then session logs, then traced steps, then files on disk.
     """
-    measured = [save for i, (log, _) in enumerate(logs) for save in _measured(log, i)]
-    recorded = [(log.times[0], log.times[-1] + SECOND) for log, _ in logs if log.records]
+    own = [(i, log) for i, (log, _) in enumerate(logs) if log.records and log.times]
+    measured = [save for i, log in own for save in _measured(log, i)]
+    recorded = [(log.times[0], log.times[-1] + SECOND) for _, log in own]
     named = measured + [
         save
         for i, (log, _) in enumerate(logs)

@@ -89,7 +89,7 @@ class Routes:
             "timeline": self._timeline,
             "span": self._span,
             "find": self._find,
-            "compare": lambda query: compare(self._run(query, "base"), self._run(query)),
+            "compare": self._compare,
             "trace": self._trace,
         }
 
@@ -118,8 +118,11 @@ class Routes:
             return answer
         return _compressed(request, to_json(answer), "application/json")
 
-    def _run(self, query: _Query, name: str = "run") -> Run:
-        return self._watcher.run(query.text(name))
+    def _run(self, query: _Query) -> Run:
+        return self._watcher.run(query.text("run"))
+
+    def _compare(self, query: _Query) -> object:
+        return compare(self._watcher.run(query.text("base"), latest=True), self._run(query))
 
     def _script(self, query: _Query) -> Response:
         script = resources.files("tb_steptime").joinpath("static/index.js").read_bytes()

@@ -98,10 +98,10 @@ class Watcher:
             version = f"{self._epoch}-{id(watched):x}-{watched.version}"
             return watched.run, version, progress if busy else None, watched.chore.failure
 
-    def run(self, name: str) -> Run:
-        """As of the last overview. A run that had none is read to its end first."""
+    def run(self, name: str, latest: bool = False) -> Run:
+        """As of the last overview. Without one, or with `latest`, it is read to its end first."""
         watched = self._watch(name)
-        if watched.run is None:
+        if watched.run is None or latest:
             watched.chore.nudge(600)
             return self.refresh(name)[0]
         return watched.run

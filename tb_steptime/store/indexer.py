@@ -94,6 +94,7 @@ class Indexer:
         self, file: File, form: str, known: list[StoredPart]
     ) -> tuple[list[StoredPart], list[Source]]:
         """The parts of a file that still hold, and the sources that remain to be read."""
+        known = _unbroken(known)
         if known and _is_current(known[-1].part, file):
             return known, []
         try:
@@ -159,6 +160,16 @@ def _entry_name(part: Part, kind: str) -> str:
     return (
         f"{_key(part.source.path, part.source.start)}-{part.file_size}-{part.file_modified}.spans"
     )
+
+
+def _unbroken(parts: list[StoredPart]) -> list[StoredPart]:
+    """Up to the first hole, which a reading that failed midway may have left."""
+    offset = 0
+    for count, stored in enumerate(parts):
+        if stored.part.source.start != offset:
+            return parts[:count]
+        offset = stored.part.source.end if stored.part.resume is None else stored.part.resume
+    return parts
 
 
 def _is_current(part: Part, file: File) -> bool:

@@ -13,12 +13,12 @@ START_TIMEOUT_S = 120
 
 
 @contextmanager
-def tensorboard(*args):
-    """Serves on a free loopback port, with an empty cache, and yields the URL."""
+def tensorboard(*args, cache=None):
+    """Serves on a free loopback port, by default with an empty cache, and yields the URL."""
     command = [sys.executable, "-m", "tensorboard.main", "--host", "127.0.0.1", "--port", "0"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "tensorboard.log")
-        environment = {**os.environ, "STEPTIME_CACHE": str(Path(scratch, "cache"))}
+        environment = {**os.environ, "STEPTIME_CACHE": str(cache or Path(scratch, "cache"))}
         with log.open("w") as output:
             process = subprocess.Popen(
                 [*command, *map(str, args)], stdout=output, stderr=output, env=environment

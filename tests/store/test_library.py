@@ -156,3 +156,15 @@ def test_logs_of_every_format_version_open_whole(log):
     assert {save["basis"] for save in run["saves"]} == {"measured"}
     assert run["steps"]["traced"] > 0
     assert all(trace["op_us"] > 0 for trace in run["traces"])
+
+
+def test_a_reading_that_failed_midway_leaves_no_hole(tmp_path, cache, monkeypatch):
+    traced(tmp_path, 30)
+    monkeypatch.setattr(registry, "SLICE", 1000)
+    library = Library([(None, str(tmp_path))])
+    library.scan()
+    follower = library.follower(tmp_path.name)
+    *_, last = follower.pending(library.listings[tmp_path.name][1]).items()
+    follower.add(*library.indexer.read(dict([last])))
+    library.update([tmp_path.name])
+    assert follower.run().windows["number"].to_list() == list(range(1, 31))

@@ -48,7 +48,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     durations = [seconds for _, seconds in timed if seconds is not None]
     if len(saves) < 2:
         return
-    each = median(durations[1:])
+    each, own = median(durations[1:]), durations
     if explained(earlier, "graph-growth"):  # it accounts for saves that get slower
         each = min(each, *durations[:2])
         durations = [each] * len(durations)
@@ -68,10 +68,11 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     contents = " and ".join(
         [units.size(size)] * bool(size) + [f"{variables:,} variables"] * bool(variables)
     )
+    opening = "At their usual pace, " if sum(own) > 1.2 * total else ""
     yield Finding(
         id=ID,
         subject=api or "checkpoints",
-        summary=f"{len(saves):,} saves took {bounded}{units.duration(total)}, "
+        summary=f"{opening}{len(saves):,} saves took {bounded}{units.duration(total)}, "
         f"{units.percent(share)} of the training time.",
         cost_s=cost,
         # A few short saves in a short run say nothing about a long one.
