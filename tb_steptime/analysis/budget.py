@@ -55,6 +55,8 @@ class _Clock:
         return end - start - covered(start, end, self._start, self._end)
 
     def claim(self, start: Ints, end: Ints) -> float:
+        if not len(start):
+            return 0
         start, end = union(np.clip(start, *self._bounds), np.clip(end, *self._bounds))
         gained = self.free(start, end).sum()
         both = np.concatenate([self._start, start]), np.concatenate([self._end, end])

@@ -31,8 +31,8 @@ pb = messages(
     RunMetadata="step_stats:StepStats=1",
     StepStats="devices:Device*=1",
     Device="name:string=1 nodes:Node*=2",
-    Node="name:string=1 start:int64=2 duration:int64=5 memory:Memory=6 outputs:Output=7 "
-    "label:string=8 thread:uint32=10",
+    Node="name:bytes=1 start:int64=2 duration:int64=5 memory:Memory=6 outputs:Output=7 "
+    "label:bytes=8 thread:uint32=10",
     Memory="allocator:string=1 total:int64*=2 in_use:int64=5 changes:Change*=6",
     Change="time:int64=1 bytes:int64=2",
     Output="tensor:Tensor=3",
@@ -86,7 +86,7 @@ def _from_text(data: bytes, reading: Reading) -> bytes:
 
 
 @lru_cache(maxsize=1 << 16)
-def _op(device: str, name: str | bytes, label: str | bytes, *shapes: bytes) -> Op:
+def _op(device: str, name: bytes, label: bytes, *shapes: bytes) -> Op:
     found = _LABEL.match(text(label))
     op_type, inputs = found.groups() if found else ("", "")
     op = session_op(device, text(name), op_type, tuple(inputs.split(", ")) if inputs else ())

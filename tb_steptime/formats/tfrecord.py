@@ -13,7 +13,8 @@ from .reading import Reading
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = 4
-_SEARCH = 1 << 20
+_SEARCH = 1 << 17
+_HOPS = 32
 
 
 def masked_crc(data: bytes) -> int:
@@ -30,13 +31,22 @@ def record_length(header: bytes) -> int | None:
 
 
 def boundaries(stream: BinaryIO, start: int, end: int, every: int) -> Iterator[int]:
-    """Offsets of records about `every` bytes apart, found without reading what lies between."""
-    at = start
-    while at + every < end:
-        found = _next_record(stream, at + every, end, chained=True)
-        if found is None:
-            return
-        yield (at := found)
+    """Offsets of records about `every` bytes apart, found without reading what lies between.
+
+    Large records are hopped over by their lengths. Among small ones, a search is quicker.
+    """
+    at: int | None = start
+    while at is not None and (goal := at + every) < end:
+        for _ in range(_HOPS):
+            stream.seek(at)
+            length = record_length(stream.read(_HEADER.size))
+            if length is None or at >= goal:
+                break
+            at += _HEADER.size + length + _FOOTER
+        if length is None or at < goal:
+            at = _next_record(stream, goal, end, chained=True)
+        if at is not None and at < end:
+            yield at
 
 
 def records(stream: BinaryIO, reading: Reading, start: int, end: int) -> Iterator[bytes]:

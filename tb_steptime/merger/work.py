@@ -5,16 +5,14 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from typing import BinaryIO
 
 import msgspec
-from msgspec import Raw
 
 from ..errors import StepTimeError, os_cause
 from ..formats import registry
-from ..formats.batch import Batch, sort_out
-from ..formats.events import NO_ARGS, Document, Event, encode, to_ns
+from ..formats.batch import sort_out
+from ..formats.events import Document, Event, encode, to_ns
 from ..formats.outline import Outline, outline, sound_events
 from ..formats.reading import Reading
 from ..model.runs import run_directory
@@ -82,7 +80,6 @@ def _spool_events(
     rewriters = [Rewriter(chunk, shape, ids, prefix) for chunk in survey.chunks]
     strays: list[Event] = []
     keep = _filter(job)
-    recurring = shape.producer == "session" and document.form == "json"
     batches = (sort_out(sound_events(batch, shape.faults, strays)) for batch in document.batches())
     for batch in [shape.only_batch] if shape.only_batch else batches:
         for rewriter, part in zip(rewriters, _partition(batch.events, placements), strict=True):
@@ -91,24 +88,15 @@ def _spool_events(
             ready = batch if kept is batch.events else sort_out(kept)
             if ready.events:
                 rewriter.rewrite(ready)
-                chunk.segments.append(spool.write(_compact(ready, recurring)))
+                chunk.segments.append(spool.write(_compact(ready.events)))
     survey.strays = encode(strays)
     return len(strays)
 
 
-def _compact(batch: Batch, recurring: bool) -> bytes:
-    """The events as JSON, without the indentation that their undecoded arguments came with."""
-    if recurring:  # every step has the same ops, so their arguments are reformatted only once
-        for span in batch.spans:
-            if span.args is not NO_ARGS and type(span.args) is Raw:
-                span.args = _reformatted(bytes(span.args))
-    text = encode(batch.events)
+def _compact(events: list[Event]) -> bytes:
+    """As JSON, without the indentation that undecoded arguments may have come with."""
+    text = encode(events)
     return msgspec.json.format(text, indent=-1) if b"\n" in text else text
-
-
-@lru_cache(maxsize=30_000)
-def _reformatted(arguments: bytes) -> Raw:
-    return Raw(msgspec.json.format(arguments, indent=-1))
 
 
 def _filter(job: Job) -> Callable[[list[Event]], list[Event]]:

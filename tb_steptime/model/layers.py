@@ -11,7 +11,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from .ops import EAGER, GRADIENTS, VARIABLES, Phase, category_of, is_optimizer_scope, phase_of
+from .ops import (
+    EAGER,
+    VARIABLES,
+    Phase,
+    category_of,
+    is_gradient_scope,
+    is_optimizer_scope,
+    phase_of,
+)
 from .records import BARE_LOOPS
 from .trace import Op
 
@@ -32,7 +40,7 @@ _WRAPPER = re.compile(
 _LOSS = re.compile(r"(?i)(\w*_)?(loss(es)?|cost|cross_?entropy\w*|xent|mean_\w+_error)(_\d+)*$")
 _METRICS = re.compile(r"(?i)(\w*_)?(metrics|accuracy)(_\d+)*$")
 _SUFFIX = re.compile(r"(_\d+)+$")
-_CONTROL_FLOW = re.compile(r"(while|cond)(_\d+)?(_grad)?$")
+_is_control_flow = cache(re.compile(r"(while|cond)(_\d+)?(_grad)?$").match)
 _GRADIENT_SUM = re.compile(r"(^|/)gradients(_\d+)?/AddN(_\d+)?$")
 _BARE_LOOP = re.compile(r"(gradients/)?(while|TensorArray)")
 _BODY = re.compile(r".*?/(body|cond|then|else)/_\d+/")
@@ -79,14 +87,14 @@ def _forward_scopes(name: str) -> list[str]:
     """The scopes of an op, or of the op that it is the gradient of."""
     parts = name.split("/")[:-1]
     # A loop's body repeats the whole path of the loop, which already says all there is to say.
-    loop = next((i for i, part in enumerate(parts) if _CONTROL_FLOW.match(part)), len(parts))
-    marks = [i for i, part in enumerate(parts) if GRADIENTS.match(part)]
+    loop = next((i for i, part in enumerate(parts) if _is_control_flow(part)), len(parts))
+    marks = [i for i, part in enumerate(parts) if is_gradient_scope(part)]
     outer = [i for i in marks if i < loop] or marks
     if outer:
         parts = parts[outer[-1] + 1 :]
-    while parts and (_WRAPPER.match(parts[0]) or GRADIENTS.match(parts[0])):
+    while parts and (_WRAPPER.match(parts[0]) or is_gradient_scope(parts[0])):
         del parts[0]
-    if parts and _CONTROL_FLOW.match(parts[0]) and (body := _BODY.match("/".join([*parts, ""]))):
+    if parts and _is_control_flow(parts[0]) and (body := _BODY.match("/".join([*parts, ""]))):
         # A loop or branch around the model, as `steps_per_execution` makes.
         inner = _forward_scopes("/".join([*parts, ""])[body.end() :])
         return inner[1:] if inner[:1] == parts[:1] else inner
@@ -206,7 +214,7 @@ class LayerMap:
         scope = scopes[depth]
         if (
             scope.endswith("_grad")
-            or GRADIENTS.match(scope)
+            or is_gradient_scope(scope)
             or _stem(scope) in _INTERNAL
             or path in self._variables
         ):

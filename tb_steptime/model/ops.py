@@ -47,7 +47,7 @@ ALIASING = VARIABLES | {
 }
 """Types that hand a buffer on instead of allocating one."""
 
-GRADIENTS = re.compile(r"(gradients|gradient_tape)(_\d+)?$")
+_GRADIENTS = re.compile(r"(gradients|gradient_tape)(_\d+)?$")
 _OPTIMIZER = re.compile(
     r"(ada(m|m_?w|max|grad|delta|factor)|nadam|sgd|rm_?s_?prop|ftrl|lion|lamb|muon|momentum"
     r"|gradient_?descent|proximal\w+|loss_scale_optimizer|optimizer\.step)(_\d+)*$",
@@ -76,11 +76,16 @@ def is_optimizer_scope(scope: str) -> bool:
     return _OPTIMIZER.match(scope) is not None
 
 
+@cache
+def is_gradient_scope(scope: str) -> bool:
+    return _GRADIENTS.match(scope) is not None
+
+
 def phase_of(name: str, op_type: str) -> Phase:
     if _UPDATE.match(op_type):
         return Phase.OPTIMIZER
     scopes = name.split("/")[:-1]
-    if "gradient" in name and any(map(GRADIENTS.match, scopes)):
+    if "gradient" in name and any(map(is_gradient_scope, scopes)):
         return Phase.BACKWARD
     if "transpose(jvp" in name:  # JAX
         return Phase.BACKWARD

@@ -13,7 +13,7 @@ from ..store.follower import Follower
 from ..store.library import Library
 from ..store.run import Run
 
-_PATIENCE = 0.7  # seconds that a request waits for fresh data, before it takes what there is
+_PATIENCE = 0.4  # seconds that a request waits for fresh data, before it takes what there is
 _OPEN_RUNS = 6
 _logger = logging.getLogger("tb_steptime")
 

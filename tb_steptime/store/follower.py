@@ -77,7 +77,11 @@ class Follower:
         logs = [(file, log) for file, log in logs if log.times]
         parts = [stored for parts in self._parts.values() for stored in parts]
         traces = self._join_traces(parts, [r for _, log in logs for r in log.records])
-        processes, steps, windows = find_processes(logs, traces.windows, now)
+        tables = {
+            path: [one.steps for one in mine if one.part.steps]
+            for path, mine in self._parts.items()
+        }
+        processes, steps, windows = find_processes(logs, tables, traces.windows, now)
         traced = windows.filter(windows["kind"].is_in(["save", "load"]))
         saves = find_saves(
             [(log, file.modified) for file, log in logs],

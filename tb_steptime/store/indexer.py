@@ -56,6 +56,10 @@ class StoredPart:
         return pl.read_parquet(io.BytesIO(self.part.totals))
 
     @cached_property
+    def steps(self) -> pl.DataFrame:
+        return pl.read_parquet(io.BytesIO(self.part.steps))
+
+    @cached_property
     def blocks(self) -> pl.DataFrame:
         return pl.read_parquet(io.BytesIO(self.part.blocks))
 

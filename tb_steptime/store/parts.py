@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -19,6 +20,7 @@ from ..model.accounting import Account, Window, account, fingerprint_of
 from ..model.identity import Fingerprint
 from ..model.intervals import depths
 from ..model.log import Log
+from ..model.records import Steps, select
 from ..model.roles import Role
 from ..model.saves import SaveNote
 from ..model.trace import Counter, Lane, Op, Origin, Trace
@@ -51,6 +53,8 @@ class Part(Struct):
     """Names the list of ops, which is stored once for all parts that have the same."""
     totals: bytes = b""
     blocks: bytes = b""
+    steps: bytes = b""
+    """The recorder's, as a table. They are no longer among the records of `log`."""
     log: Log = field(default_factory=Log)
     saves: list[SaveNote] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -84,8 +88,21 @@ def index(source: Source, limits: Limits) -> Indexed:
         return Indexed(Part(source, error=error.cause))
     part = builder.part
     part.log, part.saves, part.warnings = reading.log, reading.saves, reading.warnings
+    if batches := select(part.log.records, Steps):
+        part.steps = _parquet(_step_table(batches))
+        part.log.records = [one for one in part.log.records if not isinstance(one, Steps)]
     part.ending, part.resume, part.tail = reading.ending, resume, tail
     return builder.finish()
+
+
+def _step_table(batches: list[Steps]) -> pl.DataFrame:
+    def column(name: str) -> pl.Series:
+        values = list(chain.from_iterable(getattr(batch, name) for batch in batches))
+        return pl.Series(
+            name, values, pl.String if name in ("kind", "name") else pl.Int64, strict=False
+        )
+
+    return pl.DataFrame(list(map(column, Steps.__struct_fields__))).drop_nulls()
 
 
 def tail_of(path: str, offset: int) -> bytes:

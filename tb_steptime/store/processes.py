@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -21,11 +20,16 @@ SILENCE = 30 * SECOND  # the recorder writes every few seconds for as long as it
 
 
 def find_processes(
-    logs: Sequence[tuple[File, Log]], windows: pl.DataFrame, now: int
+    logs: Sequence[tuple[File, Log]],
+    step_tables: Mapping[str, list[pl.DataFrame]],
+    windows: pl.DataFrame,
+    now: int,
 ) -> tuple[list[Process], pl.DataFrame, pl.DataFrame]:
     """The processes (indexed like `logs`, with more after), their steps, and the traced steps."""
     found = [
-        _recorded(index, log, now) if log.records else _plain(index, file, log)
+        _recorded(index, log, _recorded_steps(index, step_tables[file.path]), now)
+        if log.records or step_tables[file.path]
+        else _plain(index, file, log)
         for index, (file, log) in enumerate(logs)
     ]
     processes = [process for process, _ in found]
@@ -51,9 +55,10 @@ def find_processes(
             mine.match_to_schema(WINDOW_SCHEMA, missing_columns="insert", extra_columns="ignore")
         )
     _choose_main(processes, steps)
+    table = pl.concat([STEP_SCHEMA.to_frame(), *steps.values()], rechunk=len(steps) > 1)
     return (
         processes,
-        pl.concat([STEP_SCHEMA.to_frame(), *steps.values()]).sort("start", maintain_order=True),
+        table if table["start"].is_sorted() else table.sort("start", maintain_order=True),
         pl.concat([WINDOW_SCHEMA.to_frame(), *matched]).sort("start"),
     )
 
@@ -62,33 +67,27 @@ def _overlap(a: Process, b: Process) -> bool:
     return a.start < b.end and b.start < a.end
 
 
-def _recorded(index: int, log: Log, now: int) -> tuple[Process, pl.DataFrame]:
-    batches = records.select(log.records, records.Steps)
-
-    def column(name: str, dtype: type[pl.DataType]) -> pl.Series:
-        values = list(chain.from_iterable(getattr(batch, name) for batch in batches))
-        return pl.Series(name, values, dtype, strict=False)
-
-    frame = pl.DataFrame(
-        [
-            *(column(name, pl.String) for name in ("kind", "name")),
-            *(
-                column(name, pl.Int64)
-                for name in ("number", "count", "start", "duration_ns", "traced")
-            ),
-        ]
-    ).drop_nulls()
-    steps = frame.sort("start").select(
-        pl.lit(index, pl.UInt32).alias("process"),
-        "kind",
-        "name",
-        "number",
-        pl.col("count").clip(lower_bound=1),
-        "start",
-        duration="duration_ns",
-        traced=pl.col("traced") > 0,
-        warmup=pl.col("kind").is_first_distinct(),
+def _recorded_steps(index: int, tables: list[pl.DataFrame]) -> pl.DataFrame:
+    if not tables:
+        return STEP_SCHEMA.to_frame()
+    return (
+        pl.concat(tables, rechunk=True)
+        .sort("start")
+        .select(
+            pl.lit(index, pl.UInt32).alias("process"),
+            "kind",
+            "name",
+            "number",
+            pl.col("count").clip(lower_bound=1),
+            "start",
+            duration="duration_ns",
+            traced=pl.col("traced") > 0,
+            warmup=pl.col("kind").is_first_distinct(),
+        )
     )
+
+
+def _recorded(index: int, log: Log, steps: pl.DataFrame, now: int) -> tuple[Process, pl.DataFrame]:
     born = next(iter(records.select(log.records, records.Process)), None)
     names = [task.task for task in reversed(records.select(log.records, records.Task))]
     names += [born.task, born.host] if born else []
@@ -101,10 +100,10 @@ def _recorded(index: int, log: Log, now: int) -> tuple[Process, pl.DataFrame]:
         start=min(times, default=0),
         end=max(times, default=0),
         basis="recorded",
-        records=[record for record in log.records if not isinstance(record, records.Steps)],
+        records=log.records,
     )
     process.live = not ended and now - process.end < SILENCE
-    return process, steps if len(frame) else STEP_SCHEMA.to_frame()
+    return process, steps
 
 
 def _plain(index: int, file: File, log: Log) -> tuple[Process, pl.DataFrame]:

@@ -20,6 +20,7 @@ from .indexer import StoredPart
 from .run import WINDOW_SCHEMA
 from .spans import Placed, Spans
 
+_CHUNKS = 2000  # more than this slow every query; copying fewer would only double the memory
 _TOTALS = pl.Schema(
     {
         "window": pl.UInt32(),
@@ -92,7 +93,7 @@ def join_traces(parts: Sequence[StoredPart], records: Sequence[Record]) -> Trace
     return Traces(
         pl.DataFrame(rows, schema, orient="row").sort("start"),
         _describe_ops(list(ops), records),
-        pl.concat([_TOTALS.to_frame(), *totals], rechunk=True),
+        pl.concat([_TOTALS.to_frame(), *totals], rechunk=len(totals) > _CHUNKS),
         Spans(placed, list(lanes)),
         list(counters.values()),
         notice,
