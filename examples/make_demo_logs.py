@@ -26,8 +26,8 @@ XSPACE_HOSTNAMES = 4  # the field's number in xplane.proto
 
 # Each run's environment, and the options of `record`. They keep the logs under 8 MB.
 RUNS = {
-    "healthy": ("tf2", ["--memory", "--trace-every", "30"]),
-    "slow_first_save": ("tf1", ["--trace-every", "130"]),
+    "healthy": ("tf2", ["--memory", "--trace-every", "65"]),
+    "slow_first_save": ("tf1", ["--trace-every", "170"]),
     "growing_graph": ("tf1", []),
     "starved_input": ("tf2", []),
     "gpflow_timelines": ("tf1", None),  # not recorded
