@@ -5,6 +5,10 @@ from __future__ import annotations
 import json
 import shutil
 
+import polars as pl
+
+import tb_steptime
+
 from . import inputs
 from .measure import OURS, cost, header, output, row
 
@@ -20,9 +24,12 @@ def beside_xprof() -> None:
 
     report = ["env", f"STEPTIME_CACHE={cache}", OURS, "report", path, "--format", "json"]
     xprof = [inputs.TF2, inputs.SCRIPTS / "xprof_peer.py", path]
-    (run,) = json.loads(output(report))["runs"]
-    our_us, their_us = sum(trace["op_us"] for trace in run["traces"]), float(output(xprof))
-    assert abs(our_us / their_us - 1) < 0.02, (our_us, their_us)
+    # XProf lists only the heaviest ops, so compare those.
+    spans = tb_steptime.load(path)[0].spans.filter(role="op")
+    our_ns = dict(spans.group_by("name").agg(pl.col("duration_ns").sum()).iter_rows())
+    theirs = {name: us for name, us in json.loads(output(xprof)).items() if name in our_ns}
+    assert len(theirs) > 400, len(theirs)
+    assert all(abs(our_ns[name] / 1000 / us - 1) < 0.001 for name, us in theirs.items())
     ours, peer = cost(report, 5, forget), cost(xprof, 3, forget)
     forget()
     header("work", "tb-steptime", "peer", "ratio")

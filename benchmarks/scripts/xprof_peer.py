@@ -1,4 +1,4 @@
-"""Prints the op time in microseconds that XProf's framework op stats find in a profile."""
+"""Prints the microseconds of each op that XProf's framework op stats list for a profile."""
 
 import json
 import sys
@@ -10,4 +10,4 @@ data, _ = raw_to_tool_data.xspace_to_tool_data([sys.argv[1]], "framework_op_stat
 table = json.loads(data)[0]
 columns = [column["id"] for column in table["cols"]]
 rows = [dict(zip(columns, (cell["v"] for cell in row["c"]))) for row in table["rows"]]
-print(sum(row["total_self_time"] for row in rows if row["type"] != "IDLE"))
+print(json.dumps({row["operation"]: row["total_time"] for row in rows if row["type"] != "IDLE"}))

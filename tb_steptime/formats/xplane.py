@@ -154,7 +154,7 @@ class Profile:
         columns, first_span = [empty], 0
         for line in lines:
             plane, events, on_stream = line.plane, line.proto.events, is_stream(line.lane)
-            keys, examples, index = np.unique(line.metadata, return_index=True, return_inverse=True)
+            keys, examples, index = _distinct(line.metadata)
             for key, example in zip(keys.tolist(), examples.tolist(), strict=True):
                 if (id(plane), key) not in plain:
                     name, stats = plane.names.get(key, ""), plane.event_stats(events[example])
@@ -209,6 +209,16 @@ class Profile:
 
         kind = kind_of(trace.ops)
         return Document(self._origin, batches, form=self.form, kind=kind, marks=trace.marks)
+
+
+def _distinct(ids: Ints) -> tuple[Ints, Ints, Ints]:
+    """`np.unique` with an example of each and the inverse. Small ids need no sorting."""
+    if not len(ids) or ids.min() < 0 or ids.max() > len(ids):
+        return np.unique(ids, return_index=True, return_inverse=True)
+    examples = np.full(ids.max() + 1, -1)
+    examples[ids[::-1]] = np.arange(len(ids))[::-1]
+    found = examples >= 0
+    return np.flatnonzero(found), examples[found], (np.cumsum(found) - 1)[ids]
 
 
 def _attribution(op: Op, layers: LayerMap) -> dict[str, Any]:
