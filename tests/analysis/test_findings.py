@@ -193,3 +193,10 @@ def test_fail_on_gates_faults_only(tmp_path):
     assert command("report", tmp_path, "--fail-on", "retracing", "save-overhead")[0] == 1
     assert command("report", tmp_path, "--fail-on", "any")[0] == 1
     assert command("report", tmp_path, "--fail-on", "typo")[0] == 2
+
+
+@pytest.mark.parametrize(("layers", "subject"), [(2, "l0"), (50, "Mul")])
+def test_a_layer_is_hot_only_if_it_dominates(tmp_path, layers, subject):
+    ops = [(f"l{n}/x", "Mul", 20 * n, 10) for n in range(layers)]
+    (tmp_path / "t.pb").write_bytes(run_metadata(US0, ops).SerializeToString())
+    assert finding(report(tmp_path), "hot-layer")["subject"] == subject

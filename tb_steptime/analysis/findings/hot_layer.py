@@ -11,6 +11,7 @@ from .. import layers
 from .finding import Finding, Focus
 
 ID = "hot-layer"
+_DOMINATES = 0.1
 
 
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
@@ -32,12 +33,13 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         )
 
     by_type = {row.name: row.op_us / total for row in types}
-    layer = next(iter(shares), None)
-    subject, share = next(iter((shares or by_type).items()))
+    layer = next((name for name, share in shares.items() if share >= _DOMINATES), None)
+    subject, share = next(iter((shares if layer else by_type).items()))
+    opening = "" if layer else "No layer stands out; the op type " if shares else "The op type "
     yield Finding(
         id=ID,
         subject=subject,
-        summary=f"`{subject}` takes {units.percent(share)} of the compute.",
+        summary=f"{opening}`{subject}` takes {units.percent(share)} of the compute.",
         cost_s=0,
         severity="info",
         evidence=f"Of {units.duration(total / 1e6)} of op time in a traced step: "
