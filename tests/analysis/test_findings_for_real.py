@@ -45,6 +45,23 @@ def test_healthy_runs_have_no_fault(tmp_path, name):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("mode", ["graph", "eager"])
+def test_shared_nested_and_recurrent_layers_get_their_real_names(tmp_path, mode):
+    layers = record(tmp_path / "run", "tf2", [OWN / "named_layers.py", mode]).layers
+    timed = set(layers.filter(layers["forward_us"] > 0, kind="layer")["name"])
+    assert timed >= {"net/shared", "net/shared_1", "net/inner/fc", "net/rnn/lstm_cell"}
+    assert timed <= {
+        "net",
+        "net/shared",
+        "net/shared_1",
+        "net/inner",
+        "net/inner/fc",
+        "net/rnn",
+        "net/rnn/lstm_cell",
+    }
+
+
+@pytest.mark.long
 def test_checkpoints_of_a_fresh_plain_run_are_bounded_by_their_files(tmp_path):
     train = [
         interpreter("tf1"),
