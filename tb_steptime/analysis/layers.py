@@ -105,7 +105,7 @@ def _rows(ops: pl.DataFrame, key: pl.Expr, label: pl.Expr, steps: int) -> list[R
         .when(category.is_in(["input", "communication", "copy"]))
         .then(category)
         .otherwise(pl.lit("compute")),
-        label=label.first(),
+        label=label,
         forward_us=mean("duration", COUNTED & (phase <= Phase.FORWARD)),
         backward_us=mean("duration", COUNTED & (phase == Phase.BACKWARD)),
         optimizer_us=mean("duration", COUNTED & (phase == Phase.OPTIMIZER)),
@@ -136,12 +136,12 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
     ops = _by_op(run, chosen)
     step_us = chosen.windows.select(LENGTH.sum()).item() / steps / 1000
     if inside is None:
-        label = pl.col("class") if grouping == "layer" else pl.lit(None, pl.String)
+        label = pl.col("class").first() if grouping == "layer" else pl.lit(None, pl.String)
         rows = _rows(ops, _key(grouping), label, steps)
         rows.append(Row(IDLE, "idle", wall_us=max(step_us - sum(row.wall_us for row in rows), 0)))
     else:
         mine = ops.filter(_key(grouping) == inside)
-        rows = _rows(mine, pl.col("name"), pl.col("type"), steps)[:_OPS_SHOWN]
+        rows = _rows(mine, pl.col("name"), pl.col("type").first(), steps)[:_OPS_SHOWN]
     compute = ops.filter(COUNTED, pl.col("category") == "compute")
     by_row = dict(compute.group_by("layer").agg(pl.col("duration").sum()).iter_rows())
     spent, owned = sum(by_row.values()), sum(ns for row, ns in by_row.items() if is_layer(row))
