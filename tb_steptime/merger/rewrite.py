@@ -79,6 +79,8 @@ class Rewriter:
                 if event.ts is not None:
                     event.ts += shift
         self._ids.renumber(events)
+        if self._shape.producer != "session":
+            _start_arrows_first(batch)
         if any(hasattr(kind, key) for kind in set(map(type, events)) for key in REFERENCES):
             for event in events:
                 self._rare_ids(event)
@@ -122,6 +124,19 @@ class Rewriter:
         for key in ("sf", "esf"):
             if getattr(event, key, None) is not None:
                 setattr(event, key, f"{self._frames}{getattr(event, key)}")
+
+
+def _start_arrows_first(batch: Batch) -> None:
+    """Kineto lists an arrow's end before its start, and Perfetto drops it if their times agree."""
+    ends: dict[Any, Event] = {}
+    early = set()
+    for event in batch.others:
+        if event.ph == "f":
+            ends[str(event.cat), event.id, event.ts] = event
+        elif event.ph == "s" and (end := ends.get((str(event.cat), event.id, event.ts))):
+            early.add(id(end))
+    if early:
+        batch.events.sort(key=lambda event: id(event) in early)
 
 
 def _arrows(batch: Batch) -> dict[Lane, list[Event]]:
