@@ -96,9 +96,16 @@ class Log:
         return [next(folder.glob("*.xplane.pb")).read_bytes() for folder in folders]
 
     def seconds_in(self, function, during):
-        """The sampled time with this function on the stack."""
+        """The sampled time with this function, or a method of this name, on the stack."""
         stacks = (pair for r in self.all("stacks", during=during) for pair in r["stacks"])
-        return sum(ns for stack, ns in stacks if any(f[0] == function for f in stack)) / 1e9
+        return (
+            sum(
+                ns
+                for stack, ns in stacks
+                if any(f[0].rpartition(".")[2] == function for f in stack)
+            )
+            / 1e9
+        )
 
 
 def logs_in(logdir):
