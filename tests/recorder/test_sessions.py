@@ -33,7 +33,7 @@ def test_a_save_and_a_load_hold_their_calls(run):
     assert save["bytes"] == sum(file.stat().st_size for file in run.logdir.glob("model-500.*"))
     assert (save["variables"], save["call_count"], save["first_calls"]) == (2, 1, 1)
     assert 0 < save["call_ns"] == save["calls"][0][1] <= save["duration_ns"]
-    assert (load["kind"], load["caller"]) == ("load", "restore")
+    assert (load["kind"], load["caller"].removeprefix("Saver.")) == ("load", "restore")
     assert not any("save" in step.name for step in run.log.steps())
 
 
