@@ -32,7 +32,7 @@ class History(keras.callbacks.Callback):
         self.keep, self.activations = keep, []
 
     def on_train_batch_end(self, batch, logs=None):
-        self.activations.append(np.ones(30_000))
+        self.activations.append(np.ones(20_000))
         del self.activations[: -self.keep]
 
 
