@@ -138,8 +138,7 @@ def read_runs(
     named = set(map(absolute, paths))
     library.update(list(library.listings), progress)
     followers = [library.follower(name) for name in library.listings]
-    problems = [(error.path, error.cause) for error in library.errors]
-    problems += [problem for follower in followers for problem in follower.problems()]
+    problems = library.problems()
     unread = {path for path, _ in problems}
     usable = [
         follower

@@ -28,11 +28,7 @@ def run(arguments: Namespace) -> int:
     cache = library.indexer.cache
     if not cache.is_writable:
         raise InputError(str(cache.directory), "cannot be written; set STEPTIME_CACHE")
-    problems = [(error.path, error.cause) for error in library.errors]
-    problems += [
-        problem for name in library.listings for problem in library.follower(name).problems()
-    ]
-    for path, cause in problems:
+    for path, cause in library.problems():
         warn(f"{shown(path)}: skipped: {cause}")
     files = sum(len(listing.readable) for _, listing in library.listings.values())
     warn(

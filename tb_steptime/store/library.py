@@ -54,6 +54,11 @@ class Library:
         directory = self.listings[name][0]
         return self._followers.setdefault(name, Follower(name, directory, self.indexer))
 
+    def problems(self) -> list[tuple[str, str]]:
+        """Every path that could not be read, in a run or outside any, and why."""
+        stray = [(error.path, error.cause) for error in self.errors]
+        return stray + [one for name in self.listings for one in self.follower(name).problems()]
+
     def forget(self, name: str) -> None:
         """Frees a run's memory."""
         self._followers.pop(name, None)

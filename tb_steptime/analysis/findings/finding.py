@@ -72,9 +72,7 @@ def explained(earlier: Sequence[Finding], *ids: str) -> float:
 
 def version(run: Run, framework: str) -> tuple[int, ...]:
     """Major and minor; empty if unknown."""
-    versions = {
-        k: v for record in run.records(records.Frameworks) for k, v in record.versions.items()
-    }
+    versions = records.framework_versions(run.records(records.Frameworks))
     return tuple(
         int(part) for part in versions.get(framework, "").split(".")[:2] if part.isdecimal()
     )
