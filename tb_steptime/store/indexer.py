@@ -23,17 +23,15 @@ from ..workers import Workers, cores
 from .cache import Cache
 from .parts import Indexed, Part, index, tail_of
 
+_PACKAGE = Path(__file__).parent.parent
 _WORTH_PROCESSES = 16 << 20
 _WORTH_CACHING = 256 << 10  # a live log's small additions are quicker read again
 
 
 @cache
 def _code_version() -> str:
-    """Changes with the code that makes parts, so that no release trusts another's cache."""
-    package = Path(__file__).parent.parent
-    files = sorted(
-        p for name in ("model", "formats", "store") for p in package.glob(f"{name}/*.py")
-    )
+    """Changes with any of our code, so that no release trusts another's cache."""
+    files = sorted(_PACKAGE.rglob("*.py"))
     return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=8).hexdigest()
 
 

@@ -168,3 +168,14 @@ def test_a_reading_that_failed_midway_leaves_no_hole(tmp_path, cache, monkeypatc
     follower.add(*library.indexer.read(dict([last])))
     library.update([tmp_path.name])
     assert follower.run().windows["number"].to_list() == list(range(1, 31))
+
+
+def test_a_change_to_code_at_any_depth_gets_a_new_cache(tmp_path, monkeypatch):
+    source = tmp_path / "formats/proto/reader.py"
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr(indexer, "_PACKAGE", tmp_path)
+    versions = set()
+    for text in ("old", "new"):
+        source.write_text(text)
+        versions.add(indexer._code_version.__wrapped__())
+    assert len(versions) == 2
