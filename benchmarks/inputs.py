@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tensorboard.compat.proto import config_pb2, event_pb2
 
-from tb_steptime.formats import tfrecord
-from tb_steptime.formats.reading import Reading, Source
+from tb_steptime.formats.io import tfrecord
+from tb_steptime.formats.io.reading import Reading, Source
 from tests import builders
 
 from .measure import output

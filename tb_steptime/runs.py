@@ -13,9 +13,9 @@ from .analysis.budget import budget
 from .analysis.findings import Finding, findings
 from .analysis.pipeline import Stage, pipeline
 from .errors import InputError, StepTimeError
-from .formats.files import absolute
-from .formats.listing import FORMATS_READ
-from .formats.reading import Limits
+from .formats.io.files import absolute
+from .formats.io.listing import FORMATS_READ
+from .formats.io.reading import Limits
 from .model.ops import Phase
 from .model.roles import Role
 from .model.steps import StepRange

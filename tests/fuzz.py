@@ -14,8 +14,9 @@ import atheris
 
 with atheris.instrument_imports(include=["tb_steptime"]):
     from tb_steptime.errors import StepTimeError
-    from tb_steptime.formats import hlo, legacy_trace, tfrecord, xplane
-    from tb_steptime.formats.reading import Limits, Source
+    from tb_steptime.formats.io import tfrecord
+    from tb_steptime.formats.io.reading import Limits, Source
+    from tb_steptime.formats.proto import hlo, legacy_trace, xplane
     from tb_steptime.merger.api import merge
     from tb_steptime.store.parts import index
 

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import InputError, StepTimeError
-from ..formats.files import shown
+from ..formats.io.files import shown
 from .terminal import warn
 
 _STEPS = "only steps A to B, both included; either may be left out"

@@ -6,10 +6,10 @@ import os
 from argparse import Namespace
 
 from ..errors import InputError
-from ..formats import output
-from ..formats.files import File, is_url
-from ..formats.reading import Limits
-from ..formats.registry import recognise
+from ..formats.io import output
+from ..formats.io.files import File, is_url
+from ..formats.io.reading import Limits
+from ..formats.io.signatures import recognise
 from ..model.steps import StepRange
 from ..runs import read_runs
 from ..store.run import Run

@@ -8,9 +8,9 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 
 from ..errors import InputError, StepTimeError
-from ..formats.files import shown
-from ..formats.listing import FORMATS_READ
-from ..formats.reading import Limits
+from ..formats.io.files import shown
+from ..formats.io.listing import FORMATS_READ
+from ..formats.io.reading import Limits
 from ..model.units import counted
 from ..store.library import Library
 from .terminal import progress_bar, warn

@@ -7,8 +7,8 @@ from argparse import Namespace
 from decimal import Decimal
 
 from ..errors import StepTimeError
-from ..formats.output import STDOUT
-from ..formats.reading import Limits
+from ..formats.io.output import STDOUT
+from ..formats.io.reading import Limits
 from ..merger.api import merge_to
 from ..merger.jobs import Options
 from ..model.steps import StepRange

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.ops import EAGER
 from ..model.trace import Op, Producer
-from .events import Event
+from .chrome.events import Event
 
 _NODE_AND_TYPE = re.compile(r"([A-Za-z0-9._][^:\s#]*):([A-Za-z_]\w*)(?:$|[#@ :])")
 _EAGER_OP = re.compile(r"EagerLocalExecute: (?!__)(\w+)$")

@@ -1,81 +1,55 @@
-"""The formats, how each is recognised by its content, and the one way to read any of them."""
+"""The one way to read a file of any format."""
 
 from __future__ import annotations
 
-import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from typing import NamedTuple
+from typing import Protocol
 
 import msgspec
 
 from ..errors import os_cause
-from .content import GZIP, open_content, peek
-from .files import File, open_binary
-from .reading import Capture, Reading, Source
+from ..model.trace import Trace
+from .chrome.events import Document
+from .io.content import GZIP, open_content
+from .io.files import File, open_binary
+from .io.reading import Reading, Source
 
 SLICE = 8 << 20
 """Event files are worked on in stretches of about this size."""
-_N = rb"[\x80-\xff]{0,9}[\x00-\x7f]"  # a varint
+_READERS = {
+    "chrome": "chrome.reader",
+    "event_file": "proto.event_file",
+    "legacy_trace": "proto.legacy_trace",
+    "merged": "chrome.reader",
+    "step_stats": "proto.step_stats",
+    "step_stats_text": "proto.step_stats",
+    "xplane": "proto.xplane",
+}
+"""By the name of its signature: a module with `read(stream, reading)`, which yields captures."""
 
 
-class Format(NamedTuple):
-    name: str
-    module: str
-    """Has `read(stream, reading)`, which yields captures. Imported when first needed."""
-    recognises: Callable[[bytes], object]
+class Capture(Protocol):
+    """One trace in a file. Use it before asking the reader for the next."""
 
+    @property
+    def form(self) -> str:
+        """One of `FORMS`."""
 
-def _starts(pattern: bytes) -> Callable[[bytes], object]:
-    return lambda head: re.match(pattern.replace(b"<n>", _N), head)
+    def document(self, scopes: Mapping[str, str]) -> Document:
+        """As trace events, with nothing left out. `scopes` are the model's known layers."""
 
-
-def _is_event_file(head: bytes) -> bool:
-    if head[4:8] != b"\0\0\0\0":
-        return False
-    from .tfrecord import record_length
-
-    # Training data is framed alike, but an event starts with its time.
-    return record_length(head) is not None and head[12:13] in (b"\x09", b"\x1a", b"")
-
-
-def _is_trace_json(head: bytes) -> object:
-    return re.match(rb"\s*[\[{]", head) and re.search(rb'"(traceEvents|ph)"\s*:', head)
-
-
-FORMATS = (
-    Format("event_file", "event_file", _is_event_file),
-    Format("step_stats", "step_stats", _starts(rb"(\x0a<n>){2,3}/(job|host|device|[cg]pu):")),
-    Format("legacy_trace", "legacy_trace", _starts(rb"\x0a<n>(\x08<n>)?\x12<n>\x0a<n>/")),
-    Format("xplane", "xplane", _starts(rb"\x0a<n>(\x08<n>)?\x12<n>(/\w+:|Task Env|#Chip|Host )")),
-    Format("step_stats_text", "step_stats", _starts(rb"(\s|#.*\n)*(step|dev)_stats\s*:?\s*[{<]")),
-    Format("merged", "chrome", _starts(rb'\s*\{\s*"metadata":\s*\{\s*"steptime":')),
-    Format("chrome", "chrome", _is_trace_json),
-)
-
-
-def recognise(file: File, expected: bool) -> str | None:
-    """A file's format. One that is `expected` to be a trace gets the benefit of the doubt."""
-    with open_binary(file.path) as stream:
-        for size in (1 << 12, 1 << 18):  # a JSON trace may open with a long header
-            head = peek(stream, size)
-            if found := next((entry.name for entry in FORMATS if entry.recognises(head)), None):
-                return found
-            if not head.lstrip().startswith((b"{", b"[")):
-                break
-        else:
-            return "chrome" if expected else None
-    # Its first record may be what is damaged.
-    return "event_file" if "tfevents" in file.path.rpartition("/")[2] and b"\0" in head else None
+    def trace(self) -> Trace:
+        """As spans, for analysis."""
 
 
 def split(file: File, format_name: str, start: int = 0) -> list[Source]:
     """A file from `start` on, as sources that can be read independently."""
     cuts = []
     if format_name == "event_file" and file.size - start > SLICE:
-        from .tfrecord import boundaries
+        from .io.tfrecord import boundaries
 
         with open_binary(file.path) as stream:
             if stream.read(2) != GZIP:
@@ -89,8 +63,7 @@ def split(file: File, format_name: str, start: int = 0) -> list[Source]:
 @contextmanager
 def captures(reading: Reading) -> Iterator[Iterator[Capture]]:
     """Reads a source. Within the block, whatever its content causes becomes an `InputError`."""
-    entry = next(entry for entry in FORMATS if entry.name == reading.source.format)
-    reader = import_module(f"{__package__}.{entry.module}")
+    reader = import_module(f"{__package__}.{_READERS[reading.source.format]}")
     # The JSON decoders recurse once for each level.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), min(reading.limits.depth, 20_000) + 100))
     try:

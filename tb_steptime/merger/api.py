@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from ..errors import InputError, StepTimeError
-from ..formats import output as out
-from ..formats.files import is_url
-from ..formats.listing import Lister, Listing
-from ..formats.reading import Limits
+from ..formats.io import output as out
+from ..formats.io.files import is_url
+from ..formats.io.listing import Lister, Listing
+from ..formats.io.reading import Limits
 from ..model.steps import StepRange
 from .assemble import format_of
 from .jobs import Align, Options

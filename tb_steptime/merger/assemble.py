@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 import msgspec
 from msgspec import Raw
 
-from ..formats import manifest
-from ..formats.events import Event, decode_events, encode, exact_number, to_us
-from ..formats.manifest import Manifest, Piece
+from ..formats.chrome import manifest
+from ..formats.chrome.events import Event, decode_events, encode, exact_number, to_us
+from ..formats.chrome.manifest import Manifest, Piece
 from .jobs import Chunk, Options
 from .plan import Part, Plan
 from .preamble import Preamble
@@ -35,7 +35,7 @@ def write(stream: BinaryIO, form: str, plan: Plan, chunks: list[Chunk], options:
         own = apply_jq([event for event in events if event.ph != "M"], options.jq)
         events = [event for event in events if event.ph == "M"] + own
     if form == "pftrace":
-        from ..formats.perfetto import PerfettoWriter
+        from ..formats.proto.perfetto import PerfettoWriter
 
         writer = PerfettoWriter()
         stream.write(writer.convert(events))

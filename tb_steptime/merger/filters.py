@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ..errors import StepTimeError
-from ..formats.events import Event, decode_events, encode, to_ns
+from ..formats.chrome.events import Event, decode_events, encode, to_ns
 from ..model.nesting import enclosing
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from ..formats.reading import Limits, Source
+from ..formats.io.reading import Limits, Source
 from ..model.identity import Fingerprint
 from ..model.log import Log
 from ..model.runs import is_cluster_device

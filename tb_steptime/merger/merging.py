@@ -19,9 +19,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import InputError, StepTimeError, os_cause
-from ..formats import checkpoints, registry
-from ..formats.files import shown
-from ..formats.listing import FORMATS_READ, Listing
+from ..formats import registry
+from ..formats.io import checkpoints
+from ..formats.io.files import shown
+from ..formats.io.listing import FORMATS_READ, Listing
 from ..model.log import Checkpoint, Log
 from ..model.records import known_scopes
 from ..model.runs import run_directory, run_of_checkpoint

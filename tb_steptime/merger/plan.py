@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ..formats.events import FORMS
+from ..formats.chrome.events import FORMS
 from ..model import clocks
 from ..model.identity import find_twins
 from ..model.runs import resolve_hosts

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
-from ..formats.events import Event, arguments, decode_events, encode, naming, to_us
-from ..formats.manifest import OWN_PID
+from ..formats.chrome.events import Event, arguments, decode_events, encode, naming, to_us
+from ..formats.chrome.manifest import OWN_PID
 from ..model.nesting import Shelves
 from ..model.runs import short_names
 from .jobs import Chunk, ProcessKey

@@ -6,9 +6,9 @@ import zlib
 from collections import defaultdict
 from typing import Any
 
-from ..formats.batch import Batch, Lane
-from ..formats.events import REFERENCES, Event, encode, to_ns, to_us
-from ..formats.outline import Outline
+from ..formats.chrome.batch import Batch, Lane
+from ..formats.chrome.events import REFERENCES, Event, encode, to_ns, to_us
+from ..formats.chrome.outline import Outline
 from ..model.nesting import Shelves, enclosing
 from .jobs import SHELF, Chunk, Survey
 

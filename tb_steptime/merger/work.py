@@ -11,10 +11,10 @@ import msgspec
 
 from ..errors import StepTimeError, os_cause
 from ..formats import registry
-from ..formats.batch import sort_out
-from ..formats.events import Document, Event, encode, to_ns
-from ..formats.outline import Outline, outline, sound_events
-from ..formats.reading import Reading
+from ..formats.chrome.batch import sort_out
+from ..formats.chrome.events import Document, Event, encode, to_ns
+from ..formats.chrome.outline import Outline, outline, sound_events
+from ..formats.io.reading import Reading
 from ..model.runs import run_directory
 from .jobs import IDS_PER_JOB, Chunk, Job, PidTable, Placement, Result, Survey
 from .rewrite import Ids, Rewriter, frame_prefix

@@ -22,7 +22,7 @@ from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
 from ..analysis.selection import Stretch
 from ..errors import StepTimeError
-from ..formats.reading import Limits
+from ..formats.io.reading import Limits
 from ..merger.assemble import FORMATS
 from ..merger.jobs import Align, Options
 from ..merger.merging import Merge

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import StepTimeError
-from ..formats.output import atomic
+from ..formats.io.output import atomic
 
 _CHECKSUM = 4
 

@@ -7,10 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from ..formats import checkpoints
-from ..formats.files import File, shown
-from ..formats.listing import Listing
-from ..formats.reading import Source
+from ..formats.io import checkpoints
+from ..formats.io.files import File, shown
+from ..formats.io.listing import Listing
+from ..formats.io.reading import Source
 from ..model import records
 from ..model.clocks import SECOND, is_epoch
 from ..model.log import Log

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from ..errors import InputError, os_cause
 from ..formats import registry
-from ..formats.files import File
-from ..formats.reading import Limits, Source
+from ..formats.io.files import File
+from ..formats.io.reading import Limits, Source
 from ..model.trace import Op
 from ..workers import Workers, cores
 from .cache import Cache

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 
 from ..errors import InputError
-from ..formats import files
-from ..formats.listing import Lister, Listing
-from ..formats.reading import Limits
+from ..formats.io import files
+from ..formats.io.listing import Lister, Listing
+from ..formats.io.reading import Limits
 from ..model.clocks import natural
 from ..model.runs import run_directory, run_of_checkpoint, short_names
 from .cache import Cache

@@ -13,9 +13,9 @@ from msgspec import Struct, field
 
 from ..errors import InputError
 from ..formats import registry
-from ..formats.content import GZIP
-from ..formats.files import open_binary
-from ..formats.reading import Limits, Reading, Source
+from ..formats.io.content import GZIP
+from ..formats.io.files import open_binary
+from ..formats.io.reading import Limits, Reading, Source
 from ..model.accounting import Account, Window, account, fingerprint_of
 from ..model.identity import Fingerprint
 from ..model.intervals import depths

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from ..formats.files import File
+from ..formats.io.files import File
 from ..model import records
 from ..model.clocks import SECOND
 from ..model.log import Log

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ..formats.events import FORMS
+from ..formats.chrome.events import FORMS
 from ..model import clocks
 from ..model.identity import find_twins
 from ..model.layers import LayerMap

@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 
 import tb_steptime
-from tb_steptime.formats import chrome, json_scanner
+from tb_steptime.formats.chrome import json_scanner
+from tb_steptime.formats.chrome import reader as chrome
 from tests.builders import (
     US0,
     command,

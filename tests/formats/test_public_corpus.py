@@ -7,8 +7,9 @@ import pytest
 
 import tb_steptime
 from tb_steptime.formats import registry
-from tb_steptime.formats.files import look_up
-from tb_steptime.formats.reading import Reading
+from tb_steptime.formats.io.files import look_up
+from tb_steptime.formats.io.reading import Reading
+from tb_steptime.formats.io.signatures import recognise
 from tests.builders import own_events, read_merged, report
 from tests.support import shared
 
@@ -19,7 +20,7 @@ WITH_SPANS = [name for name, facts in EXPECTED.items() if facts.get("spans")]
 
 def read(name):
     file = look_up(str(PUBLIC / name))
-    (source,) = registry.split(file, registry.recognise(file, expected=False))
+    (source,) = registry.split(file, recognise(file, expected=False))
     reading = Reading(source)
     with registry.captures(reading) as captures:
         return [capture.trace() for capture in captures], reading

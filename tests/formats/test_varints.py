@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tb_steptime.formats.varints import leading_fields
-from tb_steptime.formats.xplane import pb
+from tb_steptime.formats.proto.varints import leading_fields
+from tb_steptime.formats.proto.xplane import pb
 
 VALUE = st.none() | st.integers(-5, 300) | st.integers(0, 2**63 - 1)
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ..model.ops import ALIASING
-from ..model.stages import CALL, EXECUTOR
-from ..model.trace import Counter, Lane, Op, Trace
+from ...model.ops import ALIASING
+from ...model.stages import CALL, EXECUTOR
+from ...model.trace import Counter, Lane, Op, Trace
+from ..io.reading import Reading
+from ..naming import json_op
+from ..torch_links import TorchLinks
 from .events import Document, Event, arguments, to_ns
-from .naming import json_op
 from .outline import Outline, outline, sound_events
-from .reading import Reading
-from .torch_links import TorchLinks
 
 
 def to_trace(document: Document, reading: Reading) -> Trace:

@@ -15,16 +15,16 @@ from typing import Any, BinaryIO
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from ..model import clocks
-from ..model.layers import LayerMap
-from ..model.ops import producer_of
-from ..model.runs import task_of
-from ..model.steps import kind_of, number_in
-from ..model.trace import Counter, Lane, Op, Origin, Trace
-from .content import as_utf8, read_whole
-from .events import Document, Event, encode, naming
-from .naming import session_op
-from .reading import Reading
+from ...model import clocks
+from ...model.layers import LayerMap
+from ...model.ops import producer_of
+from ...model.runs import task_of
+from ...model.steps import kind_of, number_in
+from ...model.trace import Counter, Lane, Op, Origin, Trace
+from ..chrome.events import Document, Event, encode, naming
+from ..io.content import as_utf8, read_whole
+from ..io.reading import Reading
+from ..naming import session_op
 from .schema import messages, parse, text
 
 pb = messages(

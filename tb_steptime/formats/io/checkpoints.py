@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..model.log import Checkpoint
+from ...model.log import Checkpoint
 from .files import File, open_binary
 
 _SHARD = re.compile(r"(.*)\.(index|meta|data-\d+-of-\d+)$")

@@ -13,18 +13,18 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ..model import clocks
-from ..model.intervals import Ints
-from ..model.layers import LayerMap
-from ..model.roles import is_stream
-from ..model.stages import CALL, EXECUTOR
-from ..model.steps import MarkFinder, kind_of
-from ..model.trace import Counter, Lane, Op, Origin, Trace
-from .content import read_whole
-from .events import NO_ARGS, Document, Event, naming, to_us
+from ...model import clocks
+from ...model.intervals import Ints
+from ...model.layers import LayerMap
+from ...model.roles import is_stream
+from ...model.stages import CALL, EXECUTOR
+from ...model.steps import MarkFinder, kind_of
+from ...model.trace import Counter, Lane, Op, Origin, Trace
+from ..chrome.events import NO_ARGS, Document, Event, naming, to_us
+from ..io.content import read_whole
+from ..io.reading import Reading
+from ..naming import profiler_op
 from .hlo import Program
-from .naming import profiler_op
-from .reading import Reading
 from .schema import messages, parse, text
 from .varints import leading_fields
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from ..model.trace import Origin
-from .chrome import JsonCapture
-from .content import read_whole
-from .events import Document, Event, naming, to_us
-from .reading import Reading
+from ...model.trace import Origin
+from ..chrome.events import Document, Event, naming, to_us
+from ..chrome.reader import JsonCapture
+from ..io.content import read_whole
+from ..io.reading import Reading
 from .schema import messages, parse, text
 
 pb = messages(

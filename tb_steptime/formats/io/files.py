@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from ..errors import InputError
+from ...errors import InputError
 
 
 class File(NamedTuple):

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Protocol
 
 from msgspec import Struct, field
 
-from ..errors import InputError, StepTimeError
-from ..model.log import Log
-from ..model.saves import SaveNote
-from ..model.trace import Trace
-from .events import Document
+from ...errors import InputError, StepTimeError
+from ...model.log import Log
+from ...model.saves import SaveNote
 
 
 class Limits(Struct, frozen=True):
@@ -76,17 +73,3 @@ class Reading(Struct):
             raise self.error(
                 f"{what} is larger than {self.limits.record_mb} MB (raise --limit record_mb=N)"
             )
-
-
-class Capture(Protocol):
-    """One trace in a file. Use it before asking the reader for the next."""
-
-    @property
-    def form(self) -> str:
-        """One of `FORMS`."""
-
-    def document(self, scopes: Mapping[str, str]) -> Document:
-        """As trace events, with nothing left out. `scopes` are the model's known layers."""
-
-    def trace(self) -> Trace:
-        """As spans, for analysis."""

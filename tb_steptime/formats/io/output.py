@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from ..errors import InputError, os_cause
+from ...errors import InputError, os_cause
 
 STDOUT = "-"
 

@@ -17,8 +17,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from ..model.identity import Fingerprint
-from ..model.trace import Mark, Origin
+from ...model.identity import Fingerprint
+from ...model.trace import Mark, Origin
 from .strict_json import to_strict
 
 NO_ARGS = Raw()

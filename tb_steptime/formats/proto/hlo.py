@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from ..model.ops import Phase, phase_of
-from ..model.trace import Op
+from ...model.ops import Phase, phase_of
+from ...model.trace import Op
 from .schema import messages, text
 
 pb = messages(

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from ..model.nesting import enclosing, outer_first
-from .events import Event, arguments, encode, to_ns
+from ...model.nesting import enclosing, outer_first
+from ..chrome.events import Event, arguments, encode, to_ns
 from .schema import messages
 
 pb = messages(

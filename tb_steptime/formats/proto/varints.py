@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.intervals import Ints, Mask
+from ...model.intervals import Ints, Mask
 
 _EACH_BYTE = np.uint64(0x0101010101010101)
 _HALVES = np.array(

@@ -11,7 +11,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from .reading import Reading
+from ..io.reading import Reading
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _LENGTH_DELIMITED = 2

@@ -10,9 +10,9 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from .content import as_utf8
+from ..io.content import as_utf8
+from ..io.reading import Reading
 from .events import Event, decode_events, decode_leniently
-from .reading import Reading
 from .strict_json import to_strict
 
 WINDOW = 2 << 20

@@ -15,13 +15,13 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Raw, Struct
 
-from ..model.runs import host_in_name
-from ..model.steps import number_in
-from ..model.trace import Origin, Trace
-from .content import as_utf8
+from ...model.runs import host_in_name
+from ...model.steps import number_in
+from ...model.trace import Origin, Trace
+from ..io.content import as_utf8
+from ..io.reading import Reading
 from .events import Document, Event, arguments, decode_plain_document
 from .manifest import OPENER, Manifest
-from .reading import Reading
 
 IN_MEMORY = 24 << 20
 """A capture with more bytes than this is read again for each pass, so that memory stays flat."""
@@ -39,7 +39,7 @@ class JsonCapture(Struct):
         return self.events
 
     def trace(self) -> Trace:
-        from .chrome_spans import to_trace
+        from .spans import to_trace
 
         return to_trace(self.events, self.reading)
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..model import clocks
-from ..model.identity import Fingerprint, checksum
-from ..model.runs import task_of
-from ..model.steps import MarkFinder, kind_of
-from ..model.trace import Mark, Op, Producer
+from ...model import clocks
+from ...model.identity import Fingerprint, checksum
+from ...model.runs import task_of
+from ...model.steps import MarkFinder, kind_of
+from ...model.trace import Mark, Op, Producer
+from ..naming import json_op
 from .batch import Batch, sort_out
 from .events import Document, Event, arguments, to_ns, to_us
-from .naming import json_op
 
 _SAMPLE = 50_000  # spans that stand for a capture in judging its clocks
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct, field
 
-from ..errors import InputError, os_cause
-from ..model.clocks import natural
+from ...errors import InputError, os_cause
+from ...model.clocks import natural
 from . import checkpoints, files
 from .content import peek
 from .files import File
-from .registry import recognise
+from .signatures import recognise
 
 _TRACE_NAME = re.compile(r"(timeline|trace).*\.json(\.gz)?$|\.xplane\.pb$|tfevents", re.IGNORECASE)
 _NEVER = re.compile(r"\.(png|jpe?g|gif|npy|npz|py|pyc|so|wav|mp4|parquet|pt|pth|safetensors)$")

@@ -13,15 +13,16 @@ from typing import Any, BinaryIO
 import msgspec
 from google.protobuf.message import DecodeError
 
-from ..model.clocks import is_epoch
-from ..model.log import Milestone, Series
-from ..model.pace import is_pace_tag
-from ..model.records import Record
-from ..model.runs import host_in_name
-from ..model.steps import number_in
-from ..model.trace import Origin
-from . import step_stats, tfrecord
-from .reading import Reading
+from ...model.clocks import is_epoch
+from ...model.log import Milestone, Series
+from ...model.pace import is_pace_tag
+from ...model.records import Record
+from ...model.runs import host_in_name
+from ...model.steps import number_in
+from ...model.trace import Origin
+from ..io import tfrecord
+from ..io.reading import Reading
+from . import step_stats
 from .schema import messages, text
 
 pb = messages(

@@ -14,9 +14,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from ..model.identity import Fingerprint
-from ..model.saves import SaveNote
-from ..model.trace import Mark, Origin
+from ...model.identity import Fingerprint
+from ...model.saves import SaveNote
+from ...model.trace import Mark, Origin
 from .events import Document, Event, arguments
 
 KEY = "steptime"

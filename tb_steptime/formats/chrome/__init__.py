@@ -1,0 +1,1 @@
+"""Chrome trace JSON, and its events, which every format can be turned into."""

@@ -1,0 +1,1 @@
+"""Files, whatever they hold: finding, recognising, opening, unpacking and writing them."""

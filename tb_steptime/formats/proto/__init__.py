@@ -1,0 +1,1 @@
+"""The protobuf formats: event files, StepStats, XPlane, HLO and Perfetto."""
