@@ -27,7 +27,7 @@ LABELS = {
 }
 
 
-class Part(Struct, frozen=True):
+class Share(Struct, frozen=True):
     id: str
     label: str
     seconds: float
@@ -36,7 +36,7 @@ class Part(Struct, frozen=True):
 
 class Budget(Struct, frozen=True):
     total_s: float
-    parts: list[Part]
+    parts: list[Share]
 
     def seconds(self, part_id: str) -> float:
         return sum(part.seconds for part in self.parts if part.id == part_id)
@@ -108,7 +108,7 @@ def _budget(run: Run) -> Budget:
     if run.kind == "input":
         spent["input"], spent["compute"] = spent["input"] + spent["compute"], 0
     parts = [
-        Part(part, _label(run, part), float(ns) / 1e9, _basis(run, part, bool(shares["input"])))
+        Share(part, _label(run, part), float(ns) / 1e9, _basis(run, part, bool(shares["input"])))
         for part, ns in spent.items()
         if ns > 0
     ]

@@ -13,7 +13,7 @@ from ..formats.chrome import manifest
 from ..formats.chrome.events import Event, decode_events, encode, exact_number, to_us
 from ..formats.chrome.manifest import Manifest, Piece
 from .jobs import Chunk, Options
-from .plan import Part, Plan
+from .plan import Cut, Plan
 from .preamble import Preamble
 from .rewrite import frame_prefix, numeric_tid
 
@@ -107,7 +107,7 @@ def _header(
     return {"metadata": {manifest.KEY: ours} | theirs} | raw | extra
 
 
-def _piece(part: Part, header: dict[str, Raw]) -> Piece:
+def _piece(part: Cut, header: dict[str, Raw]) -> Piece:
     survey, shift = part.survey, part.placement.shift
     return Piece(
         survey.source,
@@ -124,7 +124,7 @@ def _piece(part: Part, header: dict[str, Raw]) -> Piece:
 
 
 def _take_stacks(
-    part: Part, header: dict[str, bytes], frames: dict[str, Any], samples: list[Any]
+    part: Cut, header: dict[str, bytes], frames: dict[str, Any], samples: list[Any]
 ) -> None:
     """Moves a capture's `stackFrames` and `samples` out of its header, under their new ids."""
     prefix = frame_prefix(part.survey)

@@ -19,7 +19,7 @@ from .jobs import TIER, Options, PidTable, Placement, Survey
 from .rewrite import numeric_tid
 
 
-class Part(Struct):
+class Cut(Struct):
     """A capture, or some of its steps."""
 
     survey: Survey
@@ -42,7 +42,7 @@ class Part(Struct):
 
 
 class Plan(Struct):
-    parts: list[Part]
+    parts: list[Cut]
     """In time order."""
     saves: list[tuple[SaveNote, int]]
     """With the start of each in the output."""
@@ -92,7 +92,7 @@ def make_plan(
     return Plan(parts, placed, pids, origin, notes, len(surveys) - len(kept), only_merged)
 
 
-def _order(part: Part) -> tuple[int, str, str]:
+def _order(part: Cut) -> tuple[int, str, str]:
     return part.extent[0], part.survey.run, part.host
 
 
@@ -112,7 +112,7 @@ def _without_repeats(surveys: Sequence[Survey]) -> list[Survey]:
     return kept
 
 
-def _on_one_clock(surveys: list[Survey], options: Options, notes: list[str]) -> list[Part]:
+def _on_one_clock(surveys: list[Survey], options: Options, notes: list[str]) -> list[Cut]:
     hosts = resolve_hosts([(survey.run, survey.host) for survey in surveys])
     extents = [
         clocks.Extent(s.first + s.clock, s.last + s.clock, s.source, s.run, host)
@@ -127,14 +127,14 @@ def _on_one_clock(surveys: list[Survey], options: Options, notes: list[str]) -> 
         [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)],
     )
     return [
-        Part(s, host, s.clock + shift + fix, fix, [replace(m, kind=m.kind or s.kind) for m in mine])
+        Cut(s, host, s.clock + shift + fix, fix, [replace(m, kind=m.kind or s.kind) for m in mine])
         for s, host, shift, fix, mine in zip(surveys, hosts, shifts, fixes, marks, strict=True)
     ]
 
 
-def _cut(part: Part, options: Options) -> list[Part]:
+def _cut(part: Cut, options: Options) -> list[Cut]:
     """The selected steps of a capture. A step's events are those until the next step starts."""
-    cuts: list[Part] = []
+    cuts: list[Cut] = []
     edges = [None, *(mark.start for mark in part.marks[1:]), None]
     for index, mark in enumerate(part.marks):
         if not _selected(mark.number, mark.start + part.offset, mark.end + part.offset, options):
@@ -157,7 +157,7 @@ def _wanted(save: SaveNote, options: Options) -> bool:
     return _selected(save.step, save.start, save.start + (save.duration or 0), options)
 
 
-def _keep(parts: list[Part], saves: list[SaveNote]) -> tuple[int | None, list[int]]:
+def _keep(parts: list[Cut], saves: list[SaveNote]) -> tuple[int | None, list[int]]:
     """Real time. A viewer reads `ts` as a float, so epoch times with fractions are rebased."""
     first = min([part.extent[0] for part in parts] + [save.start for save in saves], default=0)
     base = min(first // 1000 * 1000, 0)
@@ -170,7 +170,7 @@ def _keep(parts: list[Part], saves: list[SaveNote]) -> tuple[int | None, list[in
     return base if dated else None, [save.start - base for save in saves]
 
 
-def _pack(parts: list[Part], saves: list[SaveNote]) -> tuple[None, list[int]]:
+def _pack(parts: list[Cut], saves: list[SaveNote]) -> tuple[None, list[int]]:
     """Closes every stretch in which no capture and no save is going on."""
     extents = [part.extent for part in parts]
     extents += [(save.start, save.start + (save.duration or 0)) for save in saves]
@@ -188,13 +188,13 @@ def _pack(parts: list[Part], saves: list[SaveNote]) -> tuple[None, list[int]]:
     return None, [save.start - gap for save, gap in zip(saves, removed[len(parts) :], strict=True)]
 
 
-def _overlay(parts: list[Part], saves: list[SaveNote]) -> tuple[None, list[int]]:
+def _overlay(parts: list[Cut], saves: list[SaveNote]) -> tuple[None, list[int]]:
     for part in parts:
         part.placement.shift = part.offset - part.extent[0]
     return None, [0] * len(saves)
 
 
-def _lift_overlaps(parts: list[Part]) -> None:
+def _lift_overlaps(parts: list[Cut]) -> None:
     """Captures that share a device at the same time, as concurrent calls do, get lanes apart."""
     busy: dict[tuple[int, int], tuple[int, Survey]] = {}  # by pid and tier: until when, with what
     for part in parts:

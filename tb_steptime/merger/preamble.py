@@ -12,7 +12,7 @@ from ..formats.chrome.manifest import OWN_PID
 from ..model.nesting import Shelves
 from ..model.runs import short_names
 from .jobs import Chunk, ProcessKey
-from .plan import Part, Plan
+from .plan import Cut, Plan
 from .rewrite import numeric_tid
 
 
@@ -44,7 +44,7 @@ class Preamble:
         parts = [self._runs.get(key.run), host, key.step.partition(":")[2]]
         return f" [{', '.join(filter(None, parts))}]" if any(parts) else ""
 
-    def _gather(self, part: Part, chunk: Chunk, metadata: list[Event]) -> None:
+    def _gather(self, part: Cut, chunk: Chunk, metadata: list[Event]) -> None:
         pids, lift = part.placement.pids, part.placement.lift
         threads: dict[tuple[Any, Any], str] = {}
         for original in metadata:

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from ..analysis import layers, saves
-from ..analysis.budget import Part, budget
+from ..analysis.budget import Share, budget
 from ..analysis.compare import Change, Comparison
 from ..analysis.findings import Finding, findings
 from ..store.run import Run
@@ -21,7 +21,7 @@ _COLUMNS = {
     "steps": ("process", "kind", "number", "count", "start", "duration_s", "traced", "warmup"),
     "saves": tuple(name for name in saves.SaveRow.__struct_fields__ if name != "id"),
     "findings": tuple(name for name in Finding.__struct_fields__ if name != "focus"),
-    "budget": Part.__struct_fields__,
+    "budget": Share.__struct_fields__,
 }
 
 
