@@ -8,9 +8,9 @@ from typing import Literal
 import polars as pl
 from msgspec import Struct
 
-from ..model.layers import IDLE, OPTIMIZER, is_layer, within
 from ..model.ops import Phase
 from ..model.roles import Role
+from ..model.rows import IDLE, OPTIMIZER, is_layer, within
 from ..store.run import Run
 from .selection import LENGTH, WHOLE, Sample, Stretch, main_windows, sample, totals_of
 from .steps import TracedStep, thinned, traced_steps

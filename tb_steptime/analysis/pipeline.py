@@ -12,9 +12,9 @@ from collections import Counter, defaultdict
 import polars as pl
 from msgspec import Struct, field
 
+from ..dialects.tensorflow.stages import UNKNOWN_STAGE, is_asynchronous, parent_of
 from ..model import records
 from ..model.roles import Role
-from ..model.stages import UNKNOWN_STAGE, is_asynchronous, parent_of
 from ..store.run import Run
 from .layers import ROLE, with_ops
 from .selection import LENGTH, WHOLE, Stretch, sample

@@ -8,7 +8,8 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from ..model.ops import Phase, producer_of
+from ..dialects.tensorflow.ops import producer_of
+from ..model.ops import Phase
 from ..model.roles import Role
 from ..store.run import Run
 from .layers import ROLE, with_ops

@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
+from ..dialects.lanes import is_stream
 from ..model import records
 from ..model.clocks import natural
 from ..model.intervals import depths
-from ..model.layers import is_layer
 from ..model.ops import Phase
-from ..model.roles import Role, is_stream
+from ..model.roles import Role
+from ..model.rows import is_layer
 from ..store.blocks import merge_short
 from ..store.run import Run
 from .layers import COUNTED, ROLE, with_ops

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import polars as pl
 
-from ..model.layers import ROW_OF_CATEGORY
+from ..model.rows import ROW_OF_CATEGORY
 from ..store.run import Run
 from .layers import wall_of
 from .selection import LENGTH, main_windows

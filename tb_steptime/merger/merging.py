@@ -18,13 +18,13 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..dialects.tensorflow.layers import known_scopes
 from ..errors import InputError, StepTimeError, os_cause
 from ..formats import registry
 from ..formats.io import checkpoints
 from ..formats.io.files import shown
 from ..formats.io.listing import FORMATS_READ, Listing
 from ..model.log import Checkpoint, Log
-from ..model.records import known_scopes
 from ..model.runs import run_directory, run_of_checkpoint
 from ..model.saves import SaveNote, find_saves
 from ..model.trace import Mark

@@ -79,7 +79,7 @@ class Rewriter:
                 if event.ts is not None:
                     event.ts += shift
         self._ids.renumber(events)
-        if self._shape.producer != "session":
+        if not self._shape.dialect.is_one_step:
             _start_arrows_first(batch)
         if any(hasattr(kind, key) for kind in set(map(type, events)) for key in REFERENCES):
             for event in events:

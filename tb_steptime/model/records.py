@@ -196,20 +196,3 @@ def select(records: Iterable[Record], kind: type[R]) -> list[R]:
 
 def framework_versions(records: Iterable[Record]) -> dict[str, str]:
     return {k: v for record in select(records, Frameworks) for k, v in record.versions.items()}
-
-
-BARE_LOOPS = "(loops)"
-"""Stands in `known_scopes` for the loops that have no scope at all."""
-
-
-def known_scopes(records: Iterable[Record]) -> dict[str, str]:
-    """The real layer behind each name scope."""
-    records = list(records)
-    layers = [layer for record in select(records, Layers) for layer in record.layers]
-    scopes = {scope: layer.path for layer in layers for scope in layer.scopes}
-    # Keras 2 builds an LSTM's or GRU's loop in a function of its own, which drops the scope.
-    recurrent = {layer.path for layer in layers if layer.class_name in ("LSTM", "GRU")}
-    versions = framework_versions(records)
-    if recurrent and ("tf_keras" in versions or versions.get("keras", "2").startswith("2")):
-        scopes[BARE_LOOPS] = min(recurrent) if len(recurrent) == 1 else "(recurrent layers)"
-    return scopes

@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct, field
 
 from .identity import Fingerprint
+from .ops import Category, Phase
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     Ints = NDArray[np.int64]
-
-Producer = Literal["session", "profiler", "torch", "other"]
-"""Whose conventions a trace follows: StepStats, the profiler of TensorFlow 2 and JAX, or Kineto."""
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
@@ -50,7 +48,11 @@ class Op(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     inferred: bool = False
     """The name was taken from a neighbour in the data flow."""
     stage: str = ""
-    """The iterator path of the `tf.data` stage that this is, or that runs this op."""
+    """The path of the input pipeline's stage that this is, or that runs this op."""
+    category: Category = "compute"
+    phase: Phase = Phase.NONE
+    scoped: bool = False
+    """Its name is a path of name scopes, from which its layer can be told."""
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -76,7 +78,8 @@ class Trace(Struct):
     """Spans as columns. `lane` and `op` index `lanes` and `ops`."""
 
     origin: Origin
-    producer: Producer
+    dialect: str
+    """The name of the dialect whose conventions it follows."""
     lanes: list[Lane]
     ops: list[Op]
     lane: Ints
@@ -89,7 +92,7 @@ class Trace(Struct):
     marks: list[Mark] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
     calls: dict[int, int] = field(default_factory=dict)
-    """For spans that start or execute a `tf.data` function: the id of that call, by span."""
+    """For spans that start or execute a stage's function: the id of that call, by span."""
     allocations: list[tuple[int, str, int]] = field(default_factory=list)
     """Time, op name and bytes, where memory comes apart from the spans."""
 

@@ -10,7 +10,7 @@ from ..analysis import layers
 from ..analysis.compare import Change, Comparison
 from ..analysis.overview import Overview, overview
 from ..analysis.pipeline import pipeline
-from ..model.layers import is_layer
+from ..model.rows import is_layer
 from ..model.units import counted, duration, percent, size
 from ..store.run import Run
 

@@ -16,7 +16,6 @@ from ..formats import registry
 from ..formats.io.content import GZIP
 from ..formats.io.files import open_binary
 from ..formats.io.reading import Limits, Reading, Source
-from ..model.accounting import Account, Window, account, fingerprint_of
 from ..model.identity import Fingerprint
 from ..model.intervals import depths
 from ..model.log import Log
@@ -24,6 +23,7 @@ from ..model.records import Steps, select
 from ..model.roles import Role
 from ..model.saves import SaveNote
 from ..model.trace import Counter, Lane, Op, Origin, Trace
+from .accounting import Account, Window, account, fingerprint_of
 from .blocks import coarsen
 
 _COUNTER_POINTS = 400

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ..dialects.layers import LayerMap
+from ..dialects.tensorflow.layers import known_scopes
 from ..formats.chrome.events import FORMS
 from ..model import clocks
 from ..model.identity import find_twins
-from ..model.layers import LayerMap
-from ..model.ops import category_of
-from ..model.records import Layers, Record, known_scopes, select
+from ..model.records import Layers, Record, select
 from ..model.runs import is_cluster_device, resolve_hosts
 from ..model.steps import number_marks
 from ..model.trace import Counter, Lane, Op
@@ -154,7 +154,7 @@ def _describe_ops(ops: list[Op], records: Sequence[Record]) -> pl.DataFrame:
             pl.Series("type", [op.type for op in ops], text),
             pl.Series("layer", [layer for layer, _ in attributed], text),
             pl.Series("phase", [phase.value for _, phase in attributed], pl.UInt8),
-            pl.Series("category", [category_of(op.type) for op in ops], text),
+            pl.Series("category", [op.category for op in ops], text),
             pl.Series("class", [classes.get(layer) for layer, _ in attributed], text),
             pl.Series("inferred", [op.inferred for op in ops], pl.Boolean),
             pl.Series("stage", [op.stage for op in ops], text),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...model import units
-from ...model.layers import ROW_OF_CATEGORY
+from ...model.rows import ROW_OF_CATEGORY
 from ...store.run import Run
 from .. import layers
 from ..selection import LENGTH, sample

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...model import units
-from ...model.layers import within
+from ...model.rows import within
 from ...store.run import Run
 from .. import layers
 from .finding import Finding, Focus

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from ...dialects.tensorflow.stages import is_asynchronous
 from ...model import records, units
-from ...model.stages import is_asynchronous
 from ...store.run import Run
 from ..hints import RECORD
 from ..pipeline import Pipeline, Stage, pipeline

@@ -15,7 +15,7 @@ import polars as pl
 
 from ...model import units
 from ...model.intervals import union
-from ...model.layers import ROW_OF_CATEGORY
+from ...model.rows import ROW_OF_CATEGORY
 from ...store.run import Run
 from ..layers import COUNTED, wall_of, with_ops
 from ..selection import LENGTH, main_windows, sample

@@ -10,12 +10,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from ...dialects import recognise
+from ...dialects.dialect import Clues, Dialect
+from ...dialects.markers import MarkFinder
 from ...model import clocks
 from ...model.identity import Fingerprint, checksum
 from ...model.runs import task_of
-from ...model.steps import MarkFinder, kind_of
-from ...model.trace import Mark, Op, Producer
-from ..naming import json_op
+from ...model.trace import Lane, Mark, Op
 from .batch import Batch, sort_out
 from .events import Document, Event, arguments, to_ns, to_us
 
@@ -31,7 +32,7 @@ class Outline(Struct):
     host: str
     lanes: set[tuple[Any, Any]]
     """The pids and tids that have events."""
-    producer: Producer
+    dialect: Dialect
     first: int
     last: int
     """Nanoseconds on the capture's own clock, without stray events."""
@@ -95,20 +96,21 @@ def outline(document: Document) -> Outline:
         tally = _tally(document, faults)
     first, last = tally.extent()
     processes = _process_names(tally)
-    producer = _producer(document, tally, processes)
+    named = [name for name in processes.values() if name]
+    dialect = recognise(Clues(named, document.header, tally.names, tally.category))
     host = task_of(filter(None, processes.values())) or document.origin.host
     marks = document.marks
-    if marks is None and producer != "session":
+    if marks is None and not dialect.is_one_step:
         marks = _find_marks(document, faults)
     marks = marks or [Mark(first, last, document.origin.number, None, "capture")]
-    kind = document.kind or marks[0].kind or kind_of(_ops(document, producer, processes))
+    kind = document.kind or marks[0].kind or dialect.kind_of(_ops(document, dialect, processes))
     return Outline(
         tally.metadata,
         processes,
         _identities(processes, tally) | (document.identities or {}),
         host,
         tally.lanes,
-        producer,
+        dialect,
         first,
         last,
         _clock(document, tally.metadata, first),
@@ -188,16 +190,6 @@ def _identities(processes: dict[Any, str | None], tally: _Tally) -> dict[Any, st
     }
 
 
-def _producer(document: Document, tally: _Tally, processes: dict[Any, str | None]) -> Producer:
-    names = [name for name in processes.values() if name]
-    if tally.category == "Op" or any(name.endswith(" Compute") for name in names):
-        return "session"
-    if any(name.startswith(("/host:", "/device:")) for name in names):
-        return "profiler"
-    kineto = "schemaVersion" in document.header or any(n.startswith("aten::") for n in tally.names)
-    return "torch" if kineto else "other"
-
-
 def _clock(document: Document, metadata: list[Event], first: int) -> int:
     if document.form == "merged":
         return document.origin.clock
@@ -240,9 +232,10 @@ def _find_marks(document: Document, faults: clocks.Faults | None) -> list[Mark]:
     return finder.marks()
 
 
-def _ops(document: Document, producer: Producer, processes: dict[Any, str | None]) -> Iterator[Op]:
+def _ops(document: Document, dialect: Dialect, processes: dict[Any, str | None]) -> Iterator[Op]:
     """From the back, where a training step has its gradients."""
     for batch in document.batches():
         for event in reversed(batch):
             if event.ph == "X":
-                yield json_op(producer, processes.get(event.pid) or "", "", event, arguments(event))
+                lane = Lane(processes.get(event.pid) or "", "")
+                yield dialect.op(lane, event.name or "", event.cat, arguments(event))

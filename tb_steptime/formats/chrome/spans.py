@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ...model.ops import ALIASING
-from ...model.stages import CALL, EXECUTOR
+from ...dialects.tensorflow.ops import ALIASING
 from ...model.trace import Counter, Lane, Op, Trace
 from ..io.reading import Reading
-from ..naming import json_op
-from ..torch_links import TorchLinks
 from .events import Document, Event, arguments, to_ns
 from .outline import Outline, outline, sound_events
 
@@ -33,12 +30,12 @@ def to_trace(document: Document, reading: Reading) -> Trace:
     columns = np.array(builder.rows, dtype=np.int64).reshape(-1, 5).T.copy()
     trace = Trace(
         replace(document.origin, clock=shape.clock, host=shape.host),
-        shape.producer,
+        shape.dialect.name,
         list(builder.lanes),
         list(builder.ops),
         *columns,
     )
-    trace.fingerprint, trace.marks, trace.calls = shape.fingerprint, shape.marks, builder.calls
+    trace.fingerprint, trace.marks = shape.fingerprint, shape.marks
     trace.counters, trace.allocations = list(builder.counters.values()), builder.allocations()
     builder.links.apply(trace)
     return trace
@@ -59,9 +56,8 @@ class _Builder:
         self.lanes: dict[Lane, int] = {}
         self.ops: dict[Op, int] = {}
         self.rows: list[int] = []  # lane, op, start, duration and bytes of each span, flat
-        self.calls: dict[int, int] = {}
         self.counters: dict[str, Counter] = {}
-        self.links = TorchLinks()
+        self.links = shape.dialect.links()
 
     def add(self, event: Event) -> None:
         if event.ph == "X":
@@ -83,7 +79,7 @@ class _Builder:
 
     def _span(self, event: Event, duration: int) -> None:
         index, lane = self._lane_of.get((event.pid, event.tid)) or self._new_lane(event)
-        if self._shape.producer == "session" and type(event.args) is not dict:
+        if self._shape.dialect.is_one_step and type(event.args) is not dict:
             key = (event.pid, event.name, bytes(event.args))  # the same ops recur
             if key not in self._op_of:
                 self._op_of[key] = self._describe(event, lane)
@@ -94,12 +90,9 @@ class _Builder:
 
     def _describe(self, event: Event, lane: Lane) -> tuple[int, int]:
         args, span = arguments(event), len(self.rows) // 5
-        op = json_op(self._shape.producer, lane.device, lane.thread, event, args)
-        if op.name.startswith((CALL, EXECUTOR)) and "id" in args:
-            self.calls[span] = hash(str(args["id"]))
-        if self._shape.producer == "torch":
-            self.links.note(span, op, args)
-        size = args.get("bytes") if self._shape.producer == "session" else 0
+        op = self._shape.dialect.op(lane, event.name or "", event.cat, args)
+        self.links.note(span, op, args)
+        size = args.get("bytes") if self._shape.dialect.is_one_step else 0
         valid = isinstance(size, int) and 0 <= size < 1 << 62
         return self.ops.setdefault(op, len(self.ops)), size if valid else 0  # type: ignore[return-value]
 

@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from ...model.ops import Phase, phase_of
+from ...dialects.tensorflow.ops import make_op, phase_of
+from ...dialects.xla import CONTAINERS
+from ...model.ops import Phase
 from ...model.trace import Op
 from .schema import messages, text
 
@@ -25,7 +27,6 @@ pb = messages(
     Metadata="op_type:string=1 op_name:string=2",
 )
 _LOCAL_ID = 0xFFFFFFFF  # newer versions keep the computation's id in an instruction's upper half
-_CONTAINERS = ("while", "call", "conditional")
 _FILTER_GRADIENT = "Conv2DBackpropFilter"
 _REACH = 2000  # instructions to visit in search of a name
 
@@ -52,19 +53,19 @@ class Program:
         if instruction is None:
             return None
         shapes, opcode = str(_dimensions(instruction)), text(instruction.opcode)
-        if opcode in _CONTAINERS:
-            return Op(name, opcode)
+        if opcode in CONTAINERS:
+            return make_op(name, opcode)
         if named := self._named(instruction):
             op_type = text(named.metadata.op_type) or opcode
-            return Op(text(named.metadata.op_name), op_type, shapes=shapes)
+            return make_op(text(named.metadata.op_name), op_type, shapes=shapes)
         if gradient := self._filter_gradient(instruction):
-            return Op(gradient, _FILTER_GRADIENT, shapes=shapes, inferred=True)
+            return make_op(gradient, _FILTER_GRADIENT, shapes=shapes, inferred=True)
         donor = self._donor(instruction)
-        return Op(donor or name, opcode, shapes=shapes, inferred=donor is not None)
+        return make_op(donor or name, opcode, shapes=shapes, inferred=donor is not None)
 
     def _convolves(self, instruction: Any) -> bool:
         fused = (inner for call in instruction.calls for inner in self._bodies.get(call, []))
-        return instruction.opcode not in _CONTAINERS and any(
+        return instruction.opcode not in CONTAINERS and any(
             one.opcode == "convolution" or "conv" in text(one.target).lower()
             for one in (instruction, *fused)
         )
@@ -132,7 +133,7 @@ class Program:
             names = (
                 self._name(other) or self._filter_gradient(other)
                 for other in others
-                if other.opcode not in _CONTAINERS
+                if other.opcode not in CONTAINERS
             )
             found += filter(None, [next(filter(None, names), None)])
         # What only feeds the optimizer is the end of a gradient, and no part of the update.

@@ -15,16 +15,18 @@ from typing import Any, BinaryIO
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from ...dialects.layers import LayerMap
+from ...dialects.tensorflow import SESSION
+from ...dialects.tensorflow.kinds import kind_of
+from ...dialects.tensorflow.names import session_op
+from ...dialects.tensorflow.ops import producer_of
 from ...model import clocks
-from ...model.layers import LayerMap
-from ...model.ops import producer_of
 from ...model.runs import task_of
-from ...model.steps import kind_of, number_in
+from ...model.steps import number_in
 from ...model.trace import Counter, Lane, Op, Origin, Trace
 from ..chrome.events import Document, Event, encode, naming
 from ..io.content import as_utf8, read_whole
 from ..io.reading import Reading
-from ..naming import session_op
 from .schema import messages, parse, text
 
 pb = messages(
@@ -90,7 +92,7 @@ def _op(device: str, name: bytes, label: bytes, *shapes: bytes) -> Op:
     found = _LABEL.match(text(label))
     op_type, inputs = found.groups() if found else ("", "")
     op = session_op(device, text(name), op_type, tuple(inputs.split(", ")) if inputs else ())
-    return Op(op.name, op.type, op.inputs, " ".join(map(_shape, shapes)), stage=op.stage)
+    return replace(op, shapes=" ".join(map(_shape, shapes)))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -162,7 +164,7 @@ class StepCapture(Struct):
                 op = ops.setdefault(row.op, len(ops))
                 flat += (threads[row.thread], op, row.start * 1000, row.duration * 1000, row.bytes)
         columns = np.array(flat, dtype=np.int64).reshape(-1, 5).T.copy()
-        trace = Trace(self.origin, "session", list(lanes), list(ops), *columns)
+        trace = Trace(self.origin, SESSION.name, list(lanes), list(ops), *columns)
         trace.counters = self._counters()
         return trace
 

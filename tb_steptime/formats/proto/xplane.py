@@ -13,17 +13,18 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ...dialects.lanes import is_stream
+from ...dialects.layers import LayerMap
+from ...dialects.markers import MarkFinder
+from ...dialects.tensorflow import PROFILER
+from ...dialects.tensorflow.kinds import kind_of
+from ...dialects.tensorflow.names import CALL, EXECUTOR, profiler_op
 from ...model import clocks
 from ...model.intervals import Ints
-from ...model.layers import LayerMap
-from ...model.roles import is_stream
-from ...model.stages import CALL, EXECUTOR
-from ...model.steps import MarkFinder, kind_of
 from ...model.trace import Counter, Lane, Op, Origin, Trace
 from ..chrome.events import NO_ARGS, Document, Event, naming, to_us
 from ..io.content import read_whole
 from ..io.reading import Reading
-from ..naming import profiler_op
 from .hlo import Program
 from .schema import messages, parse, text
 from .varints import leading_fields
@@ -146,7 +147,7 @@ class Profile:
         lines = list(self._lines())
         empty = np.zeros(0, dtype=np.int64)
         lanes = [line.lane for line in lines]
-        trace = Trace(self._origin, "profiler", lanes, [], empty, empty, empty, empty, empty)
+        trace = Trace(self._origin, PROFILER.name, lanes, [], empty, empty, empty, empty, empty)
         ops: dict[Op, int] = {}
         finder, counters = MarkFinder(), dict[str, Counter]()
         calling = any(n.startswith(CALL) for plane in self._planes for n in plane.names.values())

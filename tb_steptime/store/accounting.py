@@ -9,15 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from .identity import Fingerprint
-from .intervals import Ints, covered, share_out
-from .ops import category_of, is_waiting
-from .roles import Role, assign_roles, holders, where_op
-from .stages import tie_to_stages
-from .steps import kind_of
-from .trace import Mark, Op, Trace
-
-_BOOKKEEPING = "ThreadpoolListener::"  # instants that make up half of a profile, and say nothing
+from .. import dialects
+from ..dialects.tensorflow.ops import make_op
+from ..model.identity import Fingerprint
+from ..model.intervals import Ints, covered, share_out
+from ..model.ops import WAITING
+from ..model.roles import Role, where_op
+from ..model.trace import Mark, Trace
 
 
 class Window(Struct, frozen=True, array_like=True):
@@ -29,7 +27,7 @@ class Window(Struct, frozen=True, array_like=True):
     device_busy: int | None
     """How long a compute kernel ran, as a mean over the accelerators; None without one."""
     retraced: str | None
-    """The `tf.function` that was traced in this step, if any."""
+    """The function that was traced or compiled in this step, if any."""
 
 
 class Account(NamedTuple):
@@ -55,10 +53,8 @@ def account(trace: Trace) -> Account:
     """Changes the trace: it may gain ops, and loses the profiler's bookkeeping."""
     whole = Mark(int(trace.start.min()), int(trace.end.max()), trace.origin.number, None, "capture")
     marks = trace.marks or [whole]
-    if (noise := where_op(trace, lambda op: op.name.startswith(_BOOKKEEPING))).any():
-        trace.keep(~noise)
-    tie_to_stages(trace)
-    role = assign_roles(trace)
+    dialect = dialects.named(trace.dialect)
+    role = dialect.roles(trace)
     starts = np.array([mark.start for mark in marks], dtype=np.int64)
     window = _window_of(starts, trace.start)
     end = trace.end
@@ -71,18 +67,19 @@ def account(trace: Trace) -> Account:
 
     counted = np.flatnonzero((role == Role.OP) | kernels | (role == Role.LAUNCH))
     low, high = starts[window[counted]], ends[window[counted]]
-    waiting = where_op(trace, lambda op: op.type and is_waiting(op.type))[counted]
+    waiting = where_op(trace, lambda op: op.category in WAITING)[counted]
     rank = np.where(role[counted] == Role.LAUNCH, 2, waiting)
     first, last = np.clip(trace.start[counted], low, high), np.clip(end[counted], low, high)
     wall = np.zeros(len(role))
     wall[counted] = share_out(first, last, rank)
 
-    fetches = where_op(trace, lambda op: category_of(op.type) == "input") & (role == Role.OP)
+    fetches = where_op(trace, lambda op: op.category == "input") & (role == Role.OP)
     following = np.append(starts[1:], ends[-1])
     after = covered(ends, following, trace.start[fetches], end[fetches])
     busy = _device_busy(trace, kernels, starts, ends)
     kinds = _kinds(trace, marks, window[counted], trace.op[counted])
-    retraced = _retraced(trace, starts)
+    compiles = reversed(dialect.compiles(trace))  # so that a step's first one stands
+    retraced = {int(_window_of(starts, np.array(time))): name for time, name in compiles}
     windows = [
         Window(
             replace(mark, end=int(ends[i]), kind=kinds[i]), int(after[i]), busy[i], retraced.get(i)
@@ -102,7 +99,9 @@ def _kinds(trace: Trace, marks: list[Mark], window: Ints, op: Ints) -> list[str]
     busy = np.bincount(window, minlength=len(marks)) > 0
     return [
         (mark.kind if busy[at] or not busy.any() else None)
-        or kind_of(trace.ops[index] for index in np.unique(op[window == at])[::-1])
+        or dialects.named(trace.dialect).kind_of(
+            trace.ops[index] for index in np.unique(op[window == at])[::-1]
+        )
         for at, mark in enumerate(marks)
     ]
 
@@ -110,7 +109,7 @@ def _kinds(trace: Trace, marks: list[Mark], window: Ints, op: Ints) -> list[str]
 def _device_busy(
     trace: Trace, kernels: NDArray[np.bool_], starts: Ints, ends: Ints
 ) -> list[int | None]:
-    computing = kernels & where_op(trace, lambda op: category_of(op.type) == "compute")
+    computing = kernels & where_op(trace, lambda op: op.category == "compute")
     names = [lane.device.partition("/stream:")[0] for lane in trace.lanes]
     device = np.unique(names, return_inverse=True)[1][trace.lane[computing]]
     start, end = trace.start[computing], trace.end[computing]
@@ -118,24 +117,11 @@ def _device_busy(
     return [int(mean) for mean in np.mean(each, axis=0)] if each else [None] * len(starts)
 
 
-def _retraced(trace: Trace, starts: Ints) -> dict[int, str]:
-    """The profiler marks graph building inside a span that bears the function's name."""
-    building = where_op(trace, lambda op: op.name == "tf.function-graph_building")
-    if not building.any():
-        return {}
-    functions: dict[int, str] = {}
-    callers = holders(trace, ~building & np.isin(trace.lane, trace.lane[building]))
-    for span in np.flatnonzero(building)[np.argsort(trace.start[building])]:
-        name = trace.ops[trace.op[callers[span]]].name if callers[span] >= 0 else "tf.function"
-        functions.setdefault(int(_window_of(starts, trace.start[span])), name)
-    return functions
-
-
 def _allocations(trace: Trace, starts: Ints) -> tuple[Ints, Ints, Ints]:
     by_name = {op.name: i for i, op in reversed(list(enumerate(trace.ops))) if op.type}
     for name in sorted({name for _, name, _ in trace.allocations} - by_name.keys()):
         by_name[name] = len(trace.ops)
-        trace.ops.append(Op(name or "(unnamed allocation)", "unknown"))
+        trace.ops.append(make_op(name or "(unnamed allocation)", "unknown"))
     rows = [(time, by_name[name], size) for time, name, size in trace.allocations]
     time, op, size = np.array(rows, dtype=np.int64).reshape(-1, 3).T
     return _window_of(starts, time), op, size

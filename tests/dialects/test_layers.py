@@ -1,12 +1,13 @@
 import pytest
 
-from tb_steptime.model.layers import LayerMap
-from tb_steptime.model.records import Frameworks, Layer, Layers, known_scopes
-from tb_steptime.model.trace import Op
+from tb_steptime.dialects.layers import LayerMap
+from tb_steptime.dialects.tensorflow.layers import known_scopes
+from tb_steptime.dialects.tensorflow.ops import make_op
+from tb_steptime.model.records import Frameworks, Layer, Layers
 
 
 def attribute(name, kind="MatMul", others=(), known=None):
-    op = Op(name, kind)
+    op = make_op(name, kind)
     row, phase = LayerMap([op, *others], known).attribute(op)
     return row, phase.name.lower()
 
@@ -54,17 +55,17 @@ def test_some_types_are_no_layers_work_whatever_their_scope(kind, row):
 
 
 def test_a_scope_with_variables_is_a_layer_though_it_is_named_like_an_op():
-    weights = [Op("net/Conv2D/weights", "VariableV2")]
+    weights = [make_op("net/Conv2D/weights", "VariableV2")]
     assert attribute("net/Conv2D/Conv2D", others=weights)[0] == "net/Conv2D"
 
 
 def test_a_second_call_counts_for_the_layer_whose_variables_it_reads():
     ops = [
-        Op("dense/kernel", "VarHandleOp"),
-        Op("dense_1/kernel", "VarHandleOp"),
-        Op("dense/MatMul/ReadVariableOp", "ReadVariableOp", ("dense/kernel",)),
-        Op("dense_1/MatMul/ReadVariableOp", "ReadVariableOp", ("dense/kernel",)),
-        Op("dense_1_1/MatMul/ReadVariableOp", "ReadVariableOp", ("dense_1/kernel",)),
+        make_op("dense/kernel", "VarHandleOp"),
+        make_op("dense_1/kernel", "VarHandleOp"),
+        make_op("dense/MatMul/ReadVariableOp", "ReadVariableOp", ("dense/kernel",)),
+        make_op("dense_1/MatMul/ReadVariableOp", "ReadVariableOp", ("dense/kernel",)),
+        make_op("dense_1_1/MatMul/ReadVariableOp", "ReadVariableOp", ("dense_1/kernel",)),
     ]
     layers = LayerMap(ops)
     assert [layers.attribute(op)[0] for op in ops] == [
@@ -91,4 +92,4 @@ def test_the_loops_of_keras_2_have_no_scope(paths, row):
 
 
 def test_a_tape_names_gradients_after_their_forward_op():
-    assert attribute("gradient_tape/fc/dot/MatMul", others=[Op("fc/dot", "MatMul")])[0] == "fc"
+    assert attribute("gradient_tape/fc/dot/MatMul", others=[make_op("fc/dot", "MatMul")])[0] == "fc"

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ..model.intervals import Ints
-from ..model.roles import holders, where_op
-from ..model.trace import Op, Trace
+from ...model.intervals import Ints
+from ...model.ops import Phase
+from ...model.roles import holders, where_op
+from ...model.trace import Op, Trace
+from ..dialect import Links
 
 
-class TorchLinks:
+class TorchLinks(Links):
     def __init__(self) -> None:
         self._launches: dict[str, int] = {}
         self._kernels: dict[int, str] = {}
@@ -29,9 +31,6 @@ class TorchLinks:
             self._sequence[span] = str(args["Sequence number"])
 
     def apply(self, trace: Trace) -> None:
-        """Renames ops as TensorFlow would (`gradients/…`), so that one rule gives the phase."""
-        if trace.producer != "torch":
-            return
         kernels = np.zeros(len(trace.op), dtype=bool)
         kernels[list(self._kernels)] = True
         host_ops = where_op(trace, lambda op: op.type) & ~kernels
@@ -44,10 +43,10 @@ class TorchLinks:
         described: dict[int, Op] = {}
         for span in np.flatnonzero(host_ops).tolist():
             op = trace.ops[trace.op[span]]
-            scope, layer = "Optimizer.step/" if in_optimizer[span] else "", layers[span]
+            phase, layer = Phase.OPTIMIZER if in_optimizer[span] else Phase.FORWARD, layers[span]
             if op.name.startswith("autograd::") or "Backward" in op.name or "Grad" in op.name:
-                scope, layer = "gradients/", forward.get(self._sequence.get(span, ""), "")
-            described[span] = replace(op, name=scope + op.type, layer=layer)
+                phase, layer = Phase.BACKWARD, forward.get(self._sequence.get(span, ""), "")
+            described[span] = replace(op, name=op.type, layer=layer, phase=phase)
         for span, correlation in self._kernels.items():
             launch = self._launches.get(correlation)
             unnamed = trace.ops[trace.op[span]].type == "unknown"

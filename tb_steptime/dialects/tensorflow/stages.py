@@ -7,14 +7,13 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
-from .intervals import Ints, innermost
+from ...model.intervals import Ints, Mask, innermost
+from ...model.roles import where_lane, where_op
+from ...model.trace import Trace
+from .names import CALL
 from .ops import EAGER
-from .roles import where_op
-from .trace import Trace
 
 UNKNOWN_STAGE = "?"
-CALL = "InstantiatedCapturedFunction::"
-EXECUTOR = "ExecutorState::Process"
 _ASYNCHRONOUS = re.compile(r"Prefetch|Parallel|MapAndBatch|Model$|Root$|DataService|Snapshot")
 
 
@@ -27,17 +26,26 @@ def is_asynchronous(path: str) -> bool:
     return _ASYNCHRONOUS.match(path.rpartition("::")[2]) is not None
 
 
-def tie_to_stages(trace: Trace) -> None:
+def tie_in_session(trace: Trace) -> None:
+    _point_at_stages(
+        trace, np.where(_graph_ops(trace) & _only_on_host(trace), 0, -1), [UNKNOWN_STAGE]
+    )
+
+
+def tie_in_profile(trace: Trace) -> None:
+    is_op, paths = _graph_ops(trace), [UNKNOWN_STAGE]
+    threads = where_lane(trace, lambda lane: lane.thread.startswith("tf_data_p"))
+    stage = np.where(is_op & threads, 0, -1)
+    _follow_calls(trace, is_op, stage, paths)
+    _point_at_stages(trace, stage, paths)
+
+
+def _graph_ops(trace: Trace) -> Mask:
+    return where_op(trace, lambda op: op.type and not op.name.startswith(EAGER))
+
+
+def _point_at_stages(trace: Trace, stage: Ints, paths: list[str]) -> None:
     """Points the spans of `tf.data` functions at ops that carry their stage."""
-    is_op = where_op(trace, lambda op: op.type and not op.name.startswith(EAGER))
-    stage = np.full(len(trace.op), -1, dtype=np.int64)
-    paths = [UNKNOWN_STAGE]
-    if trace.producer == "session":
-        stage[is_op & _only_on_host(trace)] = 0
-    else:
-        threads = np.array([lane.thread.startswith("tf_data_p") for lane in trace.lanes], bool)
-        stage[is_op & threads[trace.lane]] = 0
-        _follow_calls(trace, is_op, stage, paths)
     mine = np.flatnonzero(stage >= 0)
     trace.specialise(mine, stage[mine], lambda op, index: replace(op, stage=paths[index]))
 

@@ -1,4 +1,4 @@
-"""Which layer an op belongs to.
+"""Which layer a name scope belongs to.
 
 The recorder knows the scopes of a model's real layers. Without it, an op's layer is its name scope
 up to the first part that TensorFlow, and not the user, made.
@@ -11,27 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from .ops import (
-    EAGER,
-    VARIABLES,
-    Phase,
-    category_of,
-    is_gradient_scope,
-    is_optimizer_scope,
-    phase_of,
-)
-from .records import BARE_LOOPS
-from .trace import Op
-
-OPTIMIZER, LOSS, METRICS = "(optimizer)", "(loss)", "(metrics)"
-RUNTIME, NO_LAYER, IDLE = "(runtime)", "(no layer)", "(idle)"
-ROW_OF_CATEGORY = {
-    "input": "(input)",
-    "communication": "(communication)",
-    "copy": "(copies)",
-    "save": "(saving)",
-    "summary": "(summaries)",
-}
+from ...model.ops import Phase
+from ...model.records import Layers, Record, framework_versions, select
+from ...model.rows import LOSS, METRICS, NO_LAYER, OPTIMIZER, ROW_OF_CATEGORY, RUNTIME, is_layer
+from ...model.trace import Op
+from .ops import VARIABLES, is_gradient_scope, is_optimizer_scope
 
 _RUNTIME = re.compile(r"_SOURCE|_SINK|_arg_|_retval_|ConstantFolding(Ctrl)?/|ArithmeticOptimizer/")
 _WRAPPER = re.compile(
@@ -69,13 +53,21 @@ _INTERNAL = _KERAS_WEIGHTS | frozenset(
 _ECHOES = frozenset(["dropout", "conv1d", "conv2d_transpose"])
 
 
-def is_layer(row: str) -> bool:
-    """Rows that hold what has no layer are in brackets."""
-    return not row.startswith("(")
+_BARE_LOOPS = "(loops)"
+"""Stands in `known_scopes` for the loops that have no scope at all."""
 
 
-def within(row: str, layer: str) -> bool:
-    return row == layer or row.startswith(layer + "/")
+def known_scopes(records: Iterable[Record]) -> dict[str, str]:
+    """The real layer behind each name scope."""
+    records = list(records)
+    layers = [layer for record in select(records, Layers) for layer in record.layers]
+    scopes = {scope: layer.path for layer in layers for scope in layer.scopes}
+    # Keras 2 builds an LSTM's or GRU's loop in a function of its own, which drops the scope.
+    recurrent = {layer.path for layer in layers if layer.class_name in ("LSTM", "GRU")}
+    versions = framework_versions(records)
+    if recurrent and ("tf_keras" in versions or versions.get("keras", "2").startswith("2")):
+        scopes[_BARE_LOOPS] = min(recurrent) if len(recurrent) == 1 else "(recurrent layers)"
+    return scopes
 
 
 @cache
@@ -114,13 +106,12 @@ def _find_reuse(reads: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class LayerMap:
-    """Attributes the ops of one model. `known` maps name scopes to real layers."""
+class Scopes:
+    """The name scopes of one graph. `known` maps some of them to real layers."""
 
-    def __init__(self, ops: Iterable[Op], known: Mapping[str, str] | None = None) -> None:
-        graph = [op for op in ops if op.type and not op.stage]
-        known = dict(known or {})
-        self._loops = known.pop(BARE_LOOPS, None)
+    def __init__(self, graph: list[Op], known: Mapping[str, str]) -> None:
+        known = dict(known)
+        self._loops = known.pop(_BARE_LOOPS, None)
         self._known = {
             "/".join(_forward_scopes(f"{scope}/")): path for scope, path in known.items()
         }
@@ -148,30 +139,23 @@ class LayerMap:
         }
         self._sums = self._find_sums(graph)
 
-    def attribute(self, op: Op) -> tuple[str, Phase]:
-        """The op's row, a layer or a name in brackets, and its phase."""
-        if not op.type:
-            return NO_LAYER, Phase.NONE
-        if row := ROW_OF_CATEGORY.get(category_of(op.type)):
-            return row, Phase.NONE
-        phase = phase_of(op.name, op.type)
-        if op.layer:
-            return op.layer, phase
-        if op.name.startswith(EAGER):
-            return OPTIMIZER if phase is Phase.OPTIMIZER else NO_LAYER, phase
+    def row_of(self, op: Op) -> str:
+        """A layer, or a name in brackets."""
+        if row := ROW_OF_CATEGORY.get(op.category):
+            return row
         if _RUNTIME.match(op.name.removeprefix("StatefulPartitionedCall/")):
-            return RUNTIME, phase
-        if phase is Phase.OPTIMIZER:
-            return self._updated_layer(op) or OPTIMIZER, phase
+            return RUNTIME
+        if op.phase is Phase.OPTIMIZER:
+            return self._updated_layer(op) or OPTIMIZER
         if (variable := op.name.removesuffix("/read")) in self._variables:
-            return self._home(variable), phase
+            return self._home(variable)
         scopes = _forward_scopes(op.name)
         if "gradient_tape/" in op.name and "/".join(scopes) in self._names:
             del scopes[-1]  # a tape puts a gradient's ops below the name of its forward op
         row = self._sums.get(op.name) or self._layer(tuple(scopes))
         if row == NO_LAYER and self._loops and _BARE_LOOP.match(op.name):
             row = self._loops
-        return row, phase
+        return row
 
     def _home(self, variable: str) -> str:
         """The layer of a variable, whose name need not be the scope of the layer's ops."""
@@ -252,8 +236,8 @@ class LayerMap:
             for name in op.inputs:
                 variable = name.removesuffix("/read")
                 if variable in self._variables and op.name != variable + "/read":
-                    layer, phase = self.attribute(op)
-                    if phase is Phase.FORWARD and is_layer(layer):
+                    layer = self.row_of(op)
+                    if op.phase is Phase.FORWARD and is_layer(layer):
                         reads[layer].add(variable.rpartition("/")[0])
         return {layer: min(owners) for layer, owners in sorted(reads.items()) if len(owners) == 1}
 
@@ -266,8 +250,8 @@ class LayerMap:
         found: dict[str, str] = {}
         for op in graph if sums else ():
             for name in sums.keys() & op.inputs:
-                row, phase = self.attribute(op)
-                if phase is Phase.BACKWARD and row != NO_LAYER:
+                row = self.row_of(op)
+                if op.phase is Phase.BACKWARD and op.category == "compute" and row != NO_LAYER:
                     found[name] = row
         for name in sums.keys() - found.keys():
             rows = {self._layer(tuple(_forward_scopes(term))) for term in sums[name].inputs}
@@ -277,7 +261,7 @@ class LayerMap:
     def _find_suffixes(self, graph: list[Op]) -> dict[str, str]:
         """Keras 3.0 to 3.10 put a number after every scope, and a call around them all."""
         called = [op for op in graph if op.name.startswith("StatefulPartitionedCall/")]
-        layers = {row for row, _ in map(self.attribute, called) if is_layer(row)}
+        layers = {row for row in map(self.row_of, called) if is_layer(row)}
         nested = {layer for layer in layers if "/" in layer}
         if not nested or not all(_SUFFIX.search(p) for path in nested for p in path.split("/")[:2]):
             return {}

@@ -1,0 +1,34 @@
+"""How each framework spells its traces: from a span to its op, category, phase, role and layer.
+
+    dialect       what each of those below answers
+    tensorflow/   sessions, and the profiler that TensorFlow 2 and JAX share
+    xla           compiled instructions, inside that profiler's traces
+    torch/        Kineto
+    generic       any other producer
+
+    lanes, roles, markers, layers   the rules that they share
+
+To add one, extend `Dialect` in a folder of its own and list it here. Merging starts without NumPy,
+so a dialect imports what works on a whole `Trace` only when it is given one.
+"""
+
+from __future__ import annotations
+
+from .dialect import Clues, Dialect
+from .generic import GENERIC
+from .tensorflow import PROFILER, SESSION
+from .torch import KINETO
+
+_DIALECTS = {dialect.name: dialect for dialect in (SESSION, PROFILER, KINETO, GENERIC)}
+
+STEP_MARKERS = tuple(name for each in _DIALECTS.values() for name in each.step_markers)
+CALL_MARKERS = tuple(name for each in _DIALECTS.values() for name in each.call_markers)
+
+
+def named(name: str) -> Dialect:
+    return _DIALECTS[name]
+
+
+def recognise(clues: Clues) -> Dialect:
+    """The dialect of a Chrome trace."""
+    return next(dialect for dialect in _DIALECTS.values() if dialect.recognises(clues))

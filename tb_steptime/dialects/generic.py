@@ -1,0 +1,41 @@
+"""A producer that we don't know. Every span is an op, and its name is read as TensorFlow's are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..model.trace import Lane, Op, Trace
+from .dialect import Clues, Dialect
+from .tensorflow.kinds import kind_of
+from .tensorflow.names import merged_op
+from .tensorflow.ops import is_container, make_op
+
+if TYPE_CHECKING:
+    from ..model.intervals import Ints
+
+
+class _Generic(Dialect):
+    name = "generic"
+
+    def recognises(self, clues: Clues) -> bool:
+        return True
+
+    def op(self, lane: Lane, name: str, category: object, args: Mapping[str, Any]) -> Op:
+        return merged_op(name, args) or make_op(name, name or "unknown")
+
+    def roles(self, trace: Trace) -> Ints:
+        from . import roles
+
+        role = roles.by_op_and_lane(trace)
+        roles.drop_derived_lanes(trace, role)
+        roles.drop_containers(trace, role, is_container)
+        roles.keep_outermost(trace, role)
+        roles.find_launches(trace, role)
+        return role
+
+    def kind_of(self, ops: Iterable[Op]) -> str:
+        return kind_of(ops)
+
+
+GENERIC = _Generic()

@@ -1,0 +1,79 @@
+"""How TensorFlow spells an op in the name and the arguments of a span."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...model.trace import Op
+from .. import xla
+from .ops import EAGER, make_op
+
+CALL = "InstantiatedCapturedFunction::"
+EXECUTOR = "ExecutorState::Process"
+"""The spans that start and that execute a `tf.data` function. They share an `id`."""
+
+_NODE_AND_TYPE = re.compile(r"([A-Za-z0-9._][^:\s#]*):([A-Za-z_]\w*)(?:$|[#@ :])")
+_EAGER_OP = re.compile(r"EagerLocalExecute: (?!__)(\w+)$")
+
+
+def stage_path(name: str) -> str:
+    """The stage of an iterator's span, without the numbers of interleaved inputs; else empty."""
+    return re.sub(r"\[\d+\]|#.*", "", name) if name.startswith("Iterator::") else ""
+
+
+def session_op(device: str, node: str, op_type: str, inputs: tuple[str, ...] = ()) -> Op:
+    """A node of StepStats. Its type is in its label on a device, and in its name elsewhere."""
+    if stage := stage_path(node):
+        return Op(stage, stage=stage)
+    op_type = re.split("[#@ ]", op_type)[0]
+    if op_type in ("", "unknown"):
+        if found := _NODE_AND_TYPE.match(node):
+            node, op_type = found.groups()
+        elif "/host:" in device:
+            return Op(node)
+        else:
+            op_type = node if node == "RecvTensor" or node.startswith("MEM") else "unknown"
+    if "/memcpy" in device and not op_type.lower().startswith("mem"):
+        op_type = "Memcpy"
+    return make_op(node, op_type, inputs)
+
+
+def profiler_op(name: str, stats: Mapping[str, Any], on_stream: bool) -> Op:
+    """An event of TensorFlow 2's profiler, from an XPlane or from its JSON."""
+    name = str(stats.get("long_name") or stats.get("long name") or name)
+    if on_stream:
+        return _kernel(name, stats)
+    if stage := stage_path(name):
+        return Op(str(stats.get("name") or stage.rpartition("::")[2]), stage=stage)
+    if found := _NODE_AND_TYPE.match(name):
+        return make_op(found[1], found[2], shapes=str(stats.get("shape") or ""))
+    if found := _EAGER_OP.match(name):
+        return make_op(EAGER + found[1], found[1])
+    if name == "steptime.layer":
+        return Op(str(stats.get("path")), layer=str(stats.get("path")))
+    if "hlo_op" in stats and not name.startswith("end: "):
+        return make_op(*xla.instruction(stats))
+    return Op(name)
+
+
+def _kernel(name: str, stats: Mapping[str, Any]) -> Op:
+    if copy := re.match(r"(?i)mem(cpy|set)\w*", name):
+        return make_op(name, copy[0])
+    if "hlo_op" in stats:
+        return make_op(*xla.instruction(stats))
+    for text in (stats.get("tf_op"), stats.get("annotation"), stats.get("level 0"), name):
+        # Annotations chain from the outermost call to the op itself.
+        for link in reversed(str(text or "").split("::")):
+            if found := _NODE_AND_TYPE.match(link):
+                return make_op(found[1], found[2], shapes=str(stats.get("shape") or ""))
+    return make_op(name, "unknown")
+
+
+def merged_op(name: str, args: Mapping[str, Any]) -> Op | None:
+    """A profile's op as our own merge writes it."""
+    if "layer" not in args or "op" not in args:
+        return None
+    node = str(args.get("node", name))
+    return make_op(node, str(args["op"]), inferred=bool(args.get("inferred")))

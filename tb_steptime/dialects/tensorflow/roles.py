@@ -1,0 +1,104 @@
+"""Which of TensorFlow's spans count. It lists an op up to three times, and nests it in others."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...model.intervals import Ints
+from ...model.roles import Role, holders, where_lane, where_op
+from ...model.trace import Trace
+from .. import roles
+from ..lanes import is_stream
+from .ops import EAGER, is_container, make_op
+from .stages import tie_in_profile, tie_in_session
+
+_BOOKKEEPING = "ThreadpoolListener::"  # instants that make up half of a profile, and say nothing
+_GPU = re.compile(r"(?i)[/:](gpu|tpu):(\d+)")
+
+
+def in_session(trace: Trace) -> Ints:
+    _drop_bookkeeping(trace)
+    tie_in_session(trace)
+    role = roles.by_op_and_lane(trace)
+    _session_repeats(trace, role)
+    roles.drop_containers(trace, role, is_container)
+    return role
+
+
+def in_profile(trace: Trace) -> Ints:
+    _drop_bookkeeping(trace)
+    tie_in_profile(trace)
+    role = roles.by_op_and_lane(trace)
+    roles.drop_derived_lanes(trace, role)
+    _find_eager_wait(trace, role)
+    roles.drop_containers(trace, role, is_container)
+    _choose_eager(trace, role)
+    roles.keep_outermost(trace, role)
+    roles.find_launches(trace, role, also=lambda op: op.name.startswith(EAGER))
+    return role
+
+
+def graph_building(trace: Trace) -> list[tuple[int, str]]:
+    """The profiler marks graph building inside a span that bears the function's name."""
+    building = where_op(trace, lambda op: op.name == "tf.function-graph_building")
+    if not building.any():
+        return []
+    callers = holders(trace, ~building & np.isin(trace.lane, trace.lane[building]))
+    return [
+        (
+            int(trace.start[span]),
+            trace.ops[trace.op[callers[span]]].name if callers[span] >= 0 else "tf.function",
+        )
+        for span in np.flatnonzero(building)[np.argsort(trace.start[building])]
+    ]
+
+
+def _drop_bookkeeping(trace: Trace) -> None:
+    if (noise := where_op(trace, lambda op: op.name.startswith(_BOOKKEEPING))).any():
+        trace.keep(~noise)
+
+
+def _session_repeats(trace: Trace, role: Ints) -> None:
+    """The numbered streams repeat `stream:all` and `memcpy`; `/host:CPU` repeats the devices."""
+    devices = {lane.device for lane in trace.lanes}
+    summed = {name.removesuffix("/stream:all") for name in devices if name.endswith("/stream:all")}
+    numbered = {name.partition("/stream:")[0] for name in devices if "/stream:" in name} - summed
+    repeats = {name for name in devices if re.sub(r"/stream:\d.*", "", name) in summed} - summed
+    repeats |= {gpu + "/memcpy" for gpu in numbered}
+    role[where_lane(trace, lambda lane: lane.device in repeats)] = Role.REPEAT
+    launching = where_lane(trace, lambda lane: _GPU.search(lane.device) and not is_stream(lane))
+    computing = where_op(trace, lambda op: op.category == "compute")
+    role[launching & computing & (role == Role.OP)] = Role.LAUNCH
+    if any("/job:" in name for name in devices):
+        host = where_lane(trace, lambda lane: "/host:" in lane.device)
+        role[host & (role == Role.OP)] = Role.REPEAT
+
+
+def _find_eager_wait(trace: Trace, role: Ints) -> None:
+    """The training loop's wait is an op in a graph, but only the root iterator in eager code."""
+    roots = where_op(trace, lambda op: op.stage.count("::") == 1 and not op.type)
+    fetches = where_op(trace, lambda op: "GetNext" in op.type and not op.name.startswith(EAGER))
+    if roots.any() and not (fetches & (role == Role.OP)).any():
+        role[roots] = Role.OP
+        trace.op[roots] = len(trace.ops)
+        trace.ops = [*trace.ops, make_op("IteratorGetNext", "IteratorGetNext")]
+
+
+def _choose_eager(trace: Trace, role: Ints) -> None:
+    """Eager ops count in eager code; beside a graph they are the loop's bookkeeping."""
+    eager = where_op(trace, lambda op: op.name.startswith(EAGER)) & (role == Role.OP)
+    computing = where_op(trace, lambda op: op.type and op.category == "compute")
+    graph = computing & ~eager & ((role == Role.OP) | (role == Role.KERNEL))
+    calls = where_op(trace, lambda op: op.layer and not op.type)
+    functions = where_op(trace, lambda op: op.name.startswith("EagerLocalExecute: __inference"))
+    in_graphs = max(trace.duration[graph].sum(), trace.duration[functions].sum())
+    if calls.any() or trace.duration[eager & computing].sum() > in_graphs:
+        holder = holders(trace, calls)
+        mine = np.flatnonzero(eager & computing & (holder >= 0))
+        layers = [op.layer for op in trace.ops]
+        trace.specialise(mine, trace.op[holder[mine]], lambda op, i: replace(op, layer=layers[i]))
+        eager &= ~computing
+    role[eager] = Role.OTHER

@@ -1,0 +1,23 @@
+"""XLA's compiled instructions, as the profiles of TensorFlow and JAX show them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+CONTAINERS = ("while", "call", "conditional")
+"""The opcodes whose spans cover those of other instructions."""
+COLLECTIVES = re.compile(r"all-(reduce|gather|to-all)|reduce-scatter|collective-")
+JAX_CALL = "PjitFunction("
+
+
+def is_jax_gradient(name: str) -> bool:
+    return "transpose(jvp" in name
+
+
+def instruction(stats: Mapping[str, Any]) -> tuple[str, str]:
+    """Its name and opcode, as far as its event tells. The module's HLO, if there, knows more."""
+    own = str(stats["hlo_op"])
+    scope = str(stats.get("name") or stats.get("tf_op") or "").partition(":")[0]
+    return scope if "/" in scope else own, re.sub(r"[._]\d+|\.clone", "", own)
