@@ -7,12 +7,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ..formats.chrome.events import FORMS
 from ..model import clocks
-from ..model.identity import find_twins
-from ..model.runs import resolve_hosts
+from ..model.placement import Found, place
 from ..model.saves import SaveNote
-from ..model.steps import number_marks
 from ..model.trace import Mark
 from ..model.units import counted
 from .jobs import TIER, Options, PidTable, Placement, Survey
@@ -63,9 +60,8 @@ def make_plan(
     options: Options,
 ) -> Plan:
     """`pids` holds those that the workers have used, so that most chunks can stay as they are."""
-    notes: list[str] = []
-    kept = _without_repeats(surveys)
-    parts = _on_one_clock(kept, options, notes)
+    parts, notes = _placed(surveys, options)
+    kept = [part.survey for part in parts]
     total = sum(len(part.marks) for part in parts)
     parts = sorted((cut for part in parts for cut in _cut(part, options)), key=_order)
     if left_out := total - sum(len(part.marks) for part in parts):
@@ -96,40 +92,17 @@ def _order(part: Cut) -> tuple[int, str, str]:
     return part.extent[0], part.survey.run, part.host
 
 
-def _without_repeats(surveys: Sequence[Survey]) -> list[Survey]:
-    """Pieces of one capture that a merge has cut up share a fingerprint, and are no repeats."""
-    twins = find_twins([s.fingerprint for s in surveys], [FORMS.index(s.form) for s in surveys])
-    steps: dict[int, set[int | None]] = {}
-    kept = []
-    for index, survey in enumerate(surveys):
-        original = twins.get(index, index)
-        seen = steps.setdefault(original, {mark.number for mark in surveys[original].marks})
-        numbers = {mark.number for mark in survey.marks}
-        cut_up = surveys[original].form == "merged" and survey.marks[0].basis != "capture"
-        if index == original or (cut_up and not numbers & seen):
-            seen |= numbers
-            kept.append(survey)
-    return kept
-
-
-def _on_one_clock(surveys: list[Survey], options: Options, notes: list[str]) -> list[Cut]:
-    hosts = resolve_hosts([(survey.run, survey.host) for survey in surveys])
-    extents = [
-        clocks.Extent(s.first + s.clock, s.last + s.clock, s.source, s.run, host)
-        for s, host in zip(surveys, hosts, strict=True)
+def _placed(surveys: Sequence[Survey], options: Options) -> tuple[list[Cut], list[str]]:
+    found = [
+        Found(s.source, s.run, s.host, s.form, s.fingerprint, s.first, s.last, s.clock, s.marks)
+        for s in surveys
     ]
-    shifts, how = clocks.lay_out(extents)
-    fixes = clocks.corrections(extents, options.offsets)
-    notes += [how] if how else []
-    marks = number_marks(
-        [(survey.run, host) for survey, host in zip(surveys, hosts, strict=True)],
-        [survey.marks for survey in surveys],
-        [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)],
-    )
-    return [
-        Cut(s, host, s.clock + shift + fix, fix, [replace(m, kind=m.kind or s.kind) for m in mine])
-        for s, host, shift, fix, mine in zip(surveys, hosts, shifts, fixes, marks, strict=True)
-    ]
+    places, notes = place(found, options.offsets)
+    parts = []
+    for at, host, offset, correction, marks in places:
+        marks = [replace(mark, kind=mark.kind or surveys[at].kind) for mark in marks]
+        parts.append(Cut(surveys[at], host, offset, correction, marks))
+    return parts, notes
 
 
 def _cut(part: Cut, options: Options) -> list[Cut]:

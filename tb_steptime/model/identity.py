@@ -8,6 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+FORMS = ("xplane", "step_stats", "json", "merged")
+"""Richest first: of one capture in several forms, the first is used."""
+
 
 class Fingerprint(Struct, frozen=True, array_like=True):
     """What survives a conversion between formats. Times are whole microseconds, as in the file."""

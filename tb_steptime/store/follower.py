@@ -14,12 +14,13 @@ from ..formats.io.reading import Source
 from ..model import records
 from ..model.clocks import SECOND, is_epoch
 from ..model.log import Log
+from ..model.placement import Place
 from ..model.saves import Save, find_saves
 from ..model.trace import Mark
 from .indexer import Indexer, StoredPart
 from .processes import SILENCE, find_processes
 from .run import Run
-from .traces import Traces, join_traces
+from .traces import Traces, join_traces, place_captures
 
 _STILL_WRITING = 10 * SECOND
 
@@ -76,7 +77,8 @@ class Follower:
                     log.extend(stored.part.log)
         logs = [(file, log) for file, log in logs if log.times]
         parts = [stored for parts in self._parts.values() for stored in parts]
-        traces = self._join_traces(parts, [r for _, log in logs for r in log.records])
+        places, notes = place_captures(parts)
+        traces = self._join_traces(parts, places, [r for _, log in logs for r in log.records])
         tables = {
             path: [one.steps for one in mine if one.part.steps]
             for path, mine in self._parts.items()
@@ -95,7 +97,7 @@ class Follower:
         times = [time for process in processes for time in (process.start, process.end)]
         times += [time for extent in traces.spans.extents for time in extent]
         times += [t for s in saves if s.start for t in (s.start, s.start + (s.duration or 0))]
-        notices = [*self._notices(now), *([traces.notice] if traces.notice else [])]
+        notices = [*self._notices(now), *notes]
         notices += [
             f"recorder: {notice.text}"
             for process in processes
@@ -118,10 +120,13 @@ class Follower:
             untimed=sum(stored.part.log.untimed for stored in parts),
         )
 
-    def _join_traces(self, parts: list[StoredPart], known: list[records.Record]) -> Traces:
+    def _join_traces(
+        self, parts: list[StoredPart], places: list[Place], known: list[records.Record]
+    ) -> Traces:
         """The costly part of a run, which most additions to a live log leave as it is."""
         key = (
             [one for one in parts if one.part.captures],
+            places,
             [record for record in known if isinstance(record, records.Layers | records.Frameworks)],
         )
         if self._traces is None or self._traces[0] != key:

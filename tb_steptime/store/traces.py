@@ -9,14 +9,12 @@ import polars as pl
 
 from ..dialects.layers import LayerMap
 from ..dialects.tensorflow.layers import known_scopes
-from ..formats.chrome.events import FORMS
-from ..model import clocks
-from ..model.identity import find_twins
+from ..model.placement import Found, Place, place
 from ..model.records import Layers, Record, select
-from ..model.runs import is_cluster_device, resolve_hosts
-from ..model.steps import number_marks
+from ..model.runs import is_cluster_device
 from ..model.trace import Counter, Lane, Op
 from .indexer import StoredPart
+from .parts import CaptureInfo
 from .run import WINDOW_SCHEMA
 from .spans import Placed, Spans
 
@@ -41,43 +39,46 @@ class Traces(NamedTuple):
     totals: pl.DataFrame
     spans: Spans
     counters: list[Counter]
-    notice: str | None
 
 
-def join_traces(parts: Sequence[StoredPart], records: Sequence[Record]) -> Traces:
-    """`parts` are those that hold captures; `records` tell the model's real layers."""
-    found = [capture for stored in parts for capture in stored.part.captures]
-    twins = find_twins([c.fingerprint for c in found], [FORMS.index(c.form) for c in found])
-    # The pieces that `--align overlay` cut from one capture are no repeats of each other.
-    used = [
-        index
-        for index, capture in enumerate(found)
-        if index not in twins
-        or (
-            found[twins[index]].form == "merged"
-            and capture.windows[0].mark.number != found[twins[index]].windows[0].mark.number
-        )
-    ]
-    kept = [found[index] for index in used]
-    hosts = resolve_hosts([("", capture.origin.host) for capture in kept])
-    extents = [
-        clocks.Extent(c.first + c.origin.clock, c.last + c.origin.clock, c.origin.source, "", host)
-        for c, host in zip(kept, hosts, strict=True)
-    ]
-    shifts, notice = clocks.lay_out(extents)
-    starts = [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)]
-    marks = number_marks(hosts, [[window.mark for window in c.windows] for c in kept], starts)
+def captures_of(parts: Sequence[StoredPart]) -> list[CaptureInfo]:
+    return [capture for stored in parts for capture in stored.part.captures]
 
+
+def place_captures(parts: Sequence[StoredPart]) -> tuple[list[Place], list[str]]:
+    return place(
+        [
+            Found(
+                c.origin.source,
+                "",
+                c.origin.host,
+                c.form,
+                c.fingerprint,
+                c.first,
+                c.last,
+                c.origin.clock,
+                [window.mark for window in c.windows],
+            )
+            for c in captures_of(parts)
+        ]
+    )
+
+
+def join_traces(
+    parts: Sequence[StoredPart], places: Sequence[Place], records: Sequence[Record]
+) -> Traces:
+    """`places` are for the captures in `parts`; `records` tell the model's real layers."""
+    found = captures_of(parts)
     rows: list[tuple[object, ...]] = []
     counters: dict[str, Counter] = {}
     place_of: dict[int, tuple[int, int]] = {}  # its first window and its offset
-    for at in sorted(range(len(kept)), key=starts.__getitem__):
-        capture, offset = kept[at], kept[at].origin.clock + shifts[at]
+    for at, host, offset, _, marks in sorted(places, key=lambda p: found[p.at].first + p.offset):
+        capture = found[at]
         place_of[id(capture)] = len(rows), offset
-        for window, mark in zip(capture.windows, marks[at], strict=True):
+        for window, mark in zip(capture.windows, marks, strict=True):
             times = mark.start + offset, mark.end + offset
             facts = mark.basis, window.input_after, window.device_busy, window.retraced
-            origin = hosts[at], capture.origin.source
+            origin = host, capture.origin.source
             rows.append((len(rows), mark.kind, mark.number, *times, *facts, *origin))
         for counter in capture.counters:
             joined = counters.setdefault(counter.name, Counter(counter.name, [], []))
@@ -88,7 +89,7 @@ def join_traces(parts: Sequence[StoredPart], records: Sequence[Record]) -> Trace
 
     ops: dict[Op, int] = {}
     lanes: dict[Lane, int] = {}
-    placed = _place(parts, place_of, ops, lanes, several_hosts=len(set(hosts)) > 1)
+    placed = _place(parts, place_of, ops, lanes, several_hosts=len({p.host for p in places}) > 1)
     totals = [part.translate(part.stored.totals()) for part in placed]
     return Traces(
         pl.DataFrame(rows, schema, orient="row").sort("start"),
@@ -96,7 +97,6 @@ def join_traces(parts: Sequence[StoredPart], records: Sequence[Record]) -> Trace
         pl.concat([_TOTALS.to_frame(), *totals], rechunk=len(totals) > _CHUNKS),
         Spans(placed, list(lanes)),
         list(counters.values()),
-        notice,
     )
 
 

@@ -340,3 +340,16 @@ def test_an_interrupt_leaves_the_old_output(tmp_path, monkeypatch):
     assert command("merge", tmp_path / "in", "-o", tmp_path / "out.json")[0] == 130
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.json"]
     assert (tmp_path / "out.json").read_text() == "old"
+
+
+def test_a_merge_and_a_report_drop_the_same_repeats(tmp_path):
+    events = [process("/host:CPU", 1)]
+    for step in (7, 8, 9):
+        events.append(span("train", 100 * step, 50, args={"step_num": str(step)}))
+        events.append(span("a/b:Mul", 100 * step + 1, 5, tid=2))
+    copies = tmp_path / "copies"
+    copies.mkdir()
+    for name in ("one.json", "two.json"):
+        tb_steptime.merge(write_trace(tmp_path / "t.json", events), copies / name, align="overlay")
+    assert tb_steptime.merge(copies, tmp_path / "all.json").steps == 3
+    assert report(copies)["steps"]["traced"] == 3

@@ -22,8 +22,6 @@ from ...model.trace import Mark, Origin
 from .strict_json import to_strict
 
 NO_ARGS = Raw()
-FORMS = ("xplane", "step_stats", "json", "merged")
-"""Richest first: of one capture in several forms, the first is used."""
 
 
 class Event(Struct, gc=False, omit_defaults=True):

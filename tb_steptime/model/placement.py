@@ -1,0 +1,83 @@
+"""Which captures to use, at what time, and with which step numbers.
+
+The merger and the store both call `place`, so a merged trace and a report always agree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from . import clocks
+from .identity import FORMS, Fingerprint, find_twins
+from .runs import resolve_hosts
+from .steps import number_marks
+from .trace import Mark
+
+
+class Found(NamedTuple):
+    """A capture as it was read. Times are on its own clock."""
+
+    source: str
+    run: str
+    host: str
+    form: str
+    fingerprint: Fingerprint
+    first: int
+    last: int
+    clock: int
+    """What to add to its times to put them on its producer's clock."""
+    marks: list[Mark]
+
+
+class Place(NamedTuple):
+    at: int
+    """Which of the captures this is about."""
+    host: str
+    offset: int
+    """From the capture's own clock to the shared one."""
+    correction: int
+    """The part of that which the user asked for."""
+    marks: list[Mark]
+    """Its steps with their numbers, still on its own clock."""
+
+
+def place(
+    captures: Sequence[Found], offsets: Iterable[tuple[str, int]] = ()
+) -> tuple[list[Place], list[str]]:
+    """A place for each capture that is no repeat, and sentences on what was estimated."""
+    used = _without_repeats(captures)
+    kept = [captures[at] for at in used]
+    hosts = resolve_hosts([(capture.run, capture.host) for capture in kept])
+    extents = [
+        clocks.Extent(c.first + c.clock, c.last + c.clock, c.source, c.run, host)
+        for c, host in zip(kept, hosts, strict=True)
+    ]
+    shifts, how = clocks.lay_out(extents)
+    fixes = clocks.corrections(extents, offsets)
+    marks = number_marks(
+        [(extent.run, extent.host) for extent in extents],
+        [capture.marks for capture in kept],
+        [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)],
+    )
+    places = [
+        Place(at, host, captures[at].clock + shift + fix, fix, numbered)
+        for at, host, shift, fix, numbered in zip(used, hosts, shifts, fixes, marks, strict=True)
+    ]
+    return places, [how] if how else []
+
+
+def _without_repeats(captures: Sequence[Found]) -> list[int]:
+    """Pieces of one capture that a merge has cut up share a fingerprint, and are no repeats."""
+    twins = find_twins([c.fingerprint for c in captures], [FORMS.index(c.form) for c in captures])
+    steps: dict[int, set[int | None]] = {}
+    kept = []
+    for at, capture in enumerate(captures):
+        original = twins.get(at, at)
+        seen = steps.setdefault(original, {mark.number for mark in captures[original].marks})
+        numbers = {mark.number for mark in capture.marks}
+        cut_up = captures[original].form == "merged" and capture.marks[0].basis != "capture"
+        if at == original or (cut_up and not numbers & seen):
+            seen |= numbers
+            kept.append(at)
+    return kept
