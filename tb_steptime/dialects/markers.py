@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from ..model.clocks import is_epoch
 from ..model.trace import Mark
 from . import CALL_MARKERS, STEP_MARKERS
 
@@ -26,6 +27,8 @@ class MarkFinder:
 
     def __init__(self) -> None:
         self._markers: dict[tuple[str | None, int], tuple[int, int]] = {}
+        self.clock = 0
+        """What to add to the profile's times, if the recorder has stamped its markers."""
         self._calls: dict[str, list[tuple[int, int]]] = defaultdict(list)
 
     @staticmethod
@@ -41,6 +44,10 @@ class MarkFinder:
             # Kineto repeats the marker on the GPU's lane.
             first, last = self._markers.get(key, (start, end))
             self._markers[key] = min(first, start), max(last, end)
+            stamp = str(args.get("steptime_ns"))
+            if re.fullmatch("[0-9]{19}", stamp) and is_epoch(int(stamp)):
+                # A stamp is taken just before its marker starts, so the largest is the closest.
+                self.clock = max(self.clock, (int(stamp) - start) // 1000 * 1000)
         elif "tf_function_call" in args or self.is_named_marker(name):
             self._calls[name].append((start, end))
 

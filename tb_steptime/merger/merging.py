@@ -24,6 +24,7 @@ from ..formats import registry
 from ..formats.io import checkpoints
 from ..formats.io.files import shown
 from ..formats.io.listing import FORMATS_READ, Listing
+from ..model.dating import Evidence
 from ..model.log import Checkpoint, Log
 from ..model.runs import run_directory, run_of_checkpoint
 from ..model.saves import SaveNote, find_saves
@@ -59,6 +60,7 @@ class Merge:
     ) -> None:
         self._listing, self._options, self._progress = listing, options, progress
         self._scratch = scratch
+        self._modified = {file.path: file.modified for file in listing.readable}
         self._stack = ExitStack()
         self._warnings: dict[str, None] = {}
         self._done = self._total = 0
@@ -173,11 +175,11 @@ class Merge:
             run: known_scopes(record for log in files.values() for record in log.records)
             for run, files in logs.items()
         }
+        evidence = {run: Evidence.of(files.values(), self._modified) for run, files in logs.items()}
         distinct = {(save.kind, save.start): save for save in reversed(saves)}
-        return make_plan(surveys, list(distinct.values()), scopes, pids, self._options)
+        return make_plan(surveys, list(distinct.values()), scopes, evidence, pids, self._options)
 
     def _saves(self, logs: dict[str, dict[str, Log]], surveys: list[Survey]) -> list[SaveNote]:
-        modified = {file.path: file.modified for file in self._listing.readable}
         on_disk: dict[str, list[Checkpoint]] = defaultdict(list)
         traced: dict[str, list[Mark]] = defaultdict(list)
         for checkpoint in checkpoints.group(self._listing.checkpoint_files):
@@ -189,7 +191,9 @@ class Merge:
             SaveNote(run, save.kind, save.step, save.start, save.duration, save.basis, save.path)
             for run, files in logs.items()
             for save in find_saves(
-                [(log, modified[path]) for path, log in files.items()], on_disk[run], traced[run]
+                [(log, self._modified[path]) for path, log in files.items()],
+                on_disk[run],
+                traced[run],
             )
             if save.start is not None
         ]

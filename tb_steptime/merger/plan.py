@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..model import clocks
+from ..model.dating import Evidence
 from ..model.placement import Found, place
 from ..model.saves import SaveNote
 from ..model.trace import Mark
@@ -56,11 +57,12 @@ def make_plan(
     surveys: Sequence[Survey],
     saves: Sequence[SaveNote],
     scopes: Mapping[str, dict[str, str]],
+    evidence: Mapping[str, Evidence],
     pids: PidTable,
     options: Options,
 ) -> Plan:
     """`pids` holds those that the workers have used, so that most chunks can stay as they are."""
-    parts, notes = _placed(surveys, options)
+    parts, notes = _placed(surveys, evidence, options)
     kept = [part.survey for part in parts]
     total = sum(len(part.marks) for part in parts)
     parts = sorted((cut for part in parts for cut in _cut(part, options)), key=_order)
@@ -92,12 +94,14 @@ def _order(part: Cut) -> tuple[int, str, str]:
     return part.extent[0], part.survey.run, part.host
 
 
-def _placed(surveys: Sequence[Survey], options: Options) -> tuple[list[Cut], list[str]]:
+def _placed(
+    surveys: Sequence[Survey], evidence: Mapping[str, Evidence], options: Options
+) -> tuple[list[Cut], list[str]]:
     found = [
         Found(s.source, s.run, s.host, s.form, s.fingerprint, s.first, s.last, s.clock, s.marks)
         for s in surveys
     ]
-    places, notes = place(found, options.offsets)
+    places, notes = place(found, evidence, options.offsets)
     parts = []
     for at, host, offset, correction, marks in places:
         marks = [replace(mark, kind=mark.kind or surveys[at].kind) for mark in marks]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import NamedTuple
@@ -89,21 +89,25 @@ class Extent(NamedTuple):
     host: str
 
 
-def lay_out(extents: Sequence[Extent]) -> tuple[list[int], str | None]:
+def lay_out(
+    extents: Sequence[Extent], logged: Mapping[str, Sequence[tuple[int, int]]]
+) -> tuple[list[int], str | None]:
     """A shift for each capture, and a sentence on how those without a date were placed.
 
     Dated captures stay where they are. Undated ones that don't collide are taken to share a
-    clock; the rest follow each other in the order of their names, host by host.
+    clock; the rest follow each other in the order of their names, host by host. All of them
+    go after what has a date: other captures, or the stretches that their run has `logged`.
     """
     shifts = [0] * len(extents)
     tracks: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, extent in enumerate(extents):
         if not is_epoch(extent.start):
             tracks[extent.run, extent.host].append(index)
-    dated_end = max((e.end for e in extents if is_epoch(e.start)), default=None)
+    dated = [e.end for e in extents if is_epoch(e.start)]
     earliest = min((e.start for e in extents), default=0)
     how = []
-    for track in tracks.values():
+    for (run, _), track in tracks.items():
+        dated_end = max(dated or [end for _, end in logged.get(run, ())], default=None)
         track.sort(key=lambda index: extents[index].start)
         first = extents[track[0]].start
         if any(extents[b].start < extents[a].end for a, b in pairwise(track)):
@@ -116,7 +120,7 @@ def lay_out(extents: Sequence[Extent]) -> tuple[list[int], str | None]:
         move = 0
         if dated_end is not None:
             move = dated_end + 1000 - first
-            how.append("placed after those that have one")
+            how.append("placed after what has one")
         elif first - earliest > _HOST_SLACK or first < 0:
             move = max(earliest, 0) - first
             how.append("moved to start together")

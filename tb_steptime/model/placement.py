@@ -5,14 +5,16 @@ The merger and the store both call `place`, so a merged trace and a report alway
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from . import clocks
+from .dating import Evidence
 from .identity import FORMS, Fingerprint, find_twins
 from .runs import resolve_hosts
 from .steps import number_marks
 from .trace import Mark
+from .units import counted
 
 
 class Found(NamedTuple):
@@ -43,17 +45,17 @@ class Place(NamedTuple):
 
 
 def place(
-    captures: Sequence[Found], offsets: Iterable[tuple[str, int]] = ()
+    captures: Sequence[Found], runs: Mapping[str, Evidence], offsets: Iterable[tuple[str, int]] = ()
 ) -> tuple[list[Place], list[str]]:
     """A place for each capture that is no repeat, and sentences on what was estimated."""
     used = _without_repeats(captures)
-    kept = [captures[at] for at in used]
+    kept, notes = _dated([captures[at] for at in used], runs)
     hosts = resolve_hosts([(capture.run, capture.host) for capture in kept])
     extents = [
         clocks.Extent(c.first + c.clock, c.last + c.clock, c.source, c.run, host)
         for c, host in zip(kept, hosts, strict=True)
     ]
-    shifts, how = clocks.lay_out(extents)
+    shifts, how = clocks.lay_out(extents, {run: each.logged for run, each in runs.items()})
     fixes = clocks.corrections(extents, offsets)
     marks = number_marks(
         [(extent.run, extent.host) for extent in extents],
@@ -61,10 +63,26 @@ def place(
         [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)],
     )
     places = [
-        Place(at, host, captures[at].clock + shift + fix, fix, numbered)
-        for at, host, shift, fix, numbered in zip(used, hosts, shifts, fixes, marks, strict=True)
+        Place(at, host, capture.clock + shift + fix, fix, numbered)
+        for at, capture, host, shift, fix, numbered in zip(
+            used, kept, hosts, shifts, fixes, marks, strict=True
+        )
     ]
-    return places, [how] if how else []
+    return places, notes + ([how] if how else [])
+
+
+def _dated(captures: list[Found], runs: Mapping[str, Evidence]) -> tuple[list[Found], list[str]]:
+    dated, estimated = [], 0
+    for capture in captures:
+        undated = capture.run in runs and not clocks.is_epoch(capture.first + capture.clock)
+        date = runs[capture.run].date(capture.source, capture.last) if undated else None
+        dated.append(capture._replace(clock=date.clock) if date else capture)
+        estimated += date is not None and not date.exact
+    note = (
+        f"{counted(estimated, 'profile')} without a wall clock placed by the time of saving, so "
+        "the position in the run is an estimate"
+    )
+    return dated, [note] if estimated else []
 
 
 def _without_repeats(captures: Sequence[Found]) -> list[int]:

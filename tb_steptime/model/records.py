@@ -29,6 +29,7 @@ class Task(_Record, tag="task"):
 
 class Profiled(_Record, tag="capture"):
     path: str
+    start: int | None = None
 
 
 class Frameworks(_Record, tag="frameworks"):

@@ -13,6 +13,7 @@ from ..formats.io.listing import Listing
 from ..formats.io.reading import Source
 from ..model import records
 from ..model.clocks import SECOND, is_epoch
+from ..model.dating import Evidence
 from ..model.log import Log
 from ..model.placement import Place
 from ..model.saves import Save, find_saves
@@ -21,6 +22,7 @@ from .indexer import Indexer, StoredPart
 from .processes import SILENCE, find_processes
 from .run import Run
 from .traces import Traces, join_traces, place_captures
+from .unrelated import find_unrelated
 
 _STILL_WRITING = 10 * SECOND
 
@@ -69,20 +71,20 @@ class Follower:
 
     def _assemble(self) -> Run:
         now = time.time_ns()
-        logs = []
-        for file, form in self.listing.readable.items():
-            if form == "event_file":
-                logs.append((file, log := Log()))
-                for stored in self._parts[file.path]:
-                    log.extend(stored.part.log)
-        logs = [(file, log) for file, log in logs if log.times]
+        logs = self._logs()
         parts = [stored for parts in self._parts.values() for stored in parts]
-        places, notes = place_captures(parts)
-        traces = self._join_traces(parts, places, [r for _, log in logs for r in log.records])
         tables = {
             path: [one.steps for one in mine if one.part.steps]
             for path, mine in self._parts.items()
         }
+        places, notes = self._place(parts, logs)
+        by_path = {file.path: log for file, log in logs}
+        if unrelated := find_unrelated(by_path, tables, parts, places):
+            logs = [(file, log) for file, log in logs if file.path not in unrelated]
+            parts = [stored for stored in parts if stored.part.source.path not in unrelated]
+            places, notes = self._place(parts, logs)
+            notes += [f"{self._name(path)}: {text}" for path, text in unrelated.items()]
+        traces = self._join_traces(parts, places, [r for _, log in logs for r in log.records])
         processes, steps, windows = find_processes(logs, tables, traces.windows, now)
         traced = windows.filter(windows["kind"].is_in(["save", "load"]))
         saves = find_saves(
@@ -120,6 +122,21 @@ class Follower:
             untimed=sum(stored.part.log.untimed for stored in parts),
         )
 
+    def _logs(self) -> list[tuple[File, Log]]:
+        logs = []
+        for file, form in self.listing.readable.items():
+            if form == "event_file":
+                logs.append((file, log := Log()))
+                for stored in self._parts[file.path]:
+                    log.extend(stored.part.log)
+        return [(file, log) for file, log in logs if log.times]
+
+    def _place(
+        self, parts: list[StoredPart], logs: list[tuple[File, Log]]
+    ) -> tuple[list[Place], list[str]]:
+        modified = {file.path: file.modified for file in self.listing.readable}
+        return place_captures(parts, Evidence.of((log for _, log in logs), modified))
+
     def _join_traces(
         self, parts: list[StoredPart], places: list[Place], known: list[records.Record]
     ) -> Traces:
@@ -139,17 +156,19 @@ class Follower:
         listed = [(error.path, error.cause) for error in self.listing.errors]
         return listed + [(part.source.path, part.error or "") for part in failed]
 
-    def _notices(self, now: int) -> Iterable[str]:
-        def name(path: str) -> str:
-            return shown(path.removeprefix(self.directory + "/"))
+    def _name(self, path: str) -> str:
+        return shown(path.removeprefix(self.directory + "/"))
 
-        yield from (f"{name(path)}: skipped: {cause}" for path, cause in self.problems())
+    def _notices(self, now: int) -> Iterable[str]:
+        yield from (f"{self._name(path)}: skipped: {cause}" for path, cause in self.problems())
         for path, parts in self._parts.items():
-            yield from (f"{name(path)}: {text}" for one in parts for text in one.part.warnings)
+            yield from (
+                f"{self._name(path)}: {text}" for one in parts for text in one.part.warnings
+            )
             last = parts[-1].part if parts else None
             writing = last and len(parts) > 1 and now - last.file_modified < _STILL_WRITING
             if last and last.ending and not (writing and last.source.start):
-                yield f"{name(path)}: {last.ending}"
+                yield f"{self._name(path)}: {last.ending}"
 
 
 def update(

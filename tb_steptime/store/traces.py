@@ -9,6 +9,7 @@ import polars as pl
 
 from ..dialects.layers import LayerMap
 from ..dialects.tensorflow.layers import known_scopes
+from ..model.dating import Evidence
 from ..model.placement import Found, Place, place
 from ..model.records import Layers, Record, select
 from ..model.runs import is_cluster_device
@@ -45,7 +46,9 @@ def captures_of(parts: Sequence[StoredPart]) -> list[CaptureInfo]:
     return [capture for stored in parts for capture in stored.part.captures]
 
 
-def place_captures(parts: Sequence[StoredPart]) -> tuple[list[Place], list[str]]:
+def place_captures(
+    parts: Sequence[StoredPart], evidence: Evidence
+) -> tuple[list[Place], list[str]]:
     return place(
         [
             Found(
@@ -60,7 +63,8 @@ def place_captures(parts: Sequence[StoredPart]) -> tuple[list[Place], list[str]]
                 [window.mark for window in c.windows],
             )
             for c in captures_of(parts)
-        ]
+        ],
+        {"": evidence},
     )
 
 

@@ -99,9 +99,10 @@ def outline(document: Document) -> Outline:
     named = [name for name in processes.values() if name]
     dialect = recognise(Clues(named, document.header, tally.names, tally.category))
     host = task_of(filter(None, processes.values())) or document.origin.host
-    marks = document.marks
+    marks, clock = document.marks, _clock(document, tally.metadata, first)
     if marks is None and not dialect.is_one_step:
-        marks = _find_marks(document, faults)
+        finder = _find_marks(document, faults)
+        marks, clock = finder.marks(), finder.clock or clock
     marks = marks or [Mark(first, last, document.origin.number, None, "capture")]
     kind = document.kind or marks[0].kind or dialect.kind_of(_ops(document, dialect, processes))
     return Outline(
@@ -113,7 +114,7 @@ def outline(document: Document) -> Outline:
         dialect,
         first,
         last,
-        _clock(document, tally.metadata, first),
+        clock,
         tally.fractional,
         faults,
         document.fingerprint or _fingerprint(document, tally, processes, host),
@@ -219,7 +220,7 @@ def _fingerprint(
     )
 
 
-def _find_marks(document: Document, faults: clocks.Faults | None) -> list[Mark]:
+def _find_marks(document: Document, faults: clocks.Faults | None) -> MarkFinder:
     finder = MarkFinder()
     for batch in document.batches():
         for event in sound_events(batch, faults, []):
@@ -229,7 +230,7 @@ def _find_marks(document: Document, faults: clocks.Faults | None) -> list[Mark]:
             if b"step_num" in text or b"tf_function_" in text or finder.is_named_marker(event.name):
                 start = to_ns(event.ts)
                 finder.add(event.name, arguments(event), start, start + to_ns(event.dur or 0))
-    return finder.marks()
+    return finder
 
 
 def _ops(document: Document, dialect: Dialect, processes: dict[Any, str | None]) -> Iterator[Op]:

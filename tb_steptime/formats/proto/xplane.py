@@ -184,6 +184,7 @@ class Profile:
         trace.duration = np.concatenate([empty, *(line.duration for line in lines)])
         trace.bytes = np.zeros_like(trace.op)
         trace.marks, trace.counters = finder.marks(), list(counters.values())
+        trace.origin = replace(trace.origin, clock=finder.clock or trace.origin.clock)
         return trace
 
     def document(self, scopes: Mapping[str, str]) -> Document:
@@ -209,7 +210,7 @@ class Profile:
                 yield batch
 
         kind = kind_of(trace.ops)
-        return Document(self._origin, batches, form=self.form, kind=kind, marks=trace.marks)
+        return Document(trace.origin, batches, form=self.form, kind=kind, marks=trace.marks)
 
 
 def _distinct(ids: Ints) -> tuple[Ints, Ints, Ints]:
