@@ -34,7 +34,8 @@ def session_op(device: str, node: str, op_type: str, inputs: tuple[str, ...] = (
         elif "/host:" in device:
             return Op(node)
         else:
-            op_type = node if node == "RecvTensor" or node.startswith("MEM") else "unknown"
+            own = node == "RecvTensor" or node.startswith(("MEM", "__inference"))
+            op_type = node if own else "unknown"
     if "/memcpy" in device and not op_type.lower().startswith("mem"):
         op_type = "Memcpy"
     return make_op(node, op_type, inputs)

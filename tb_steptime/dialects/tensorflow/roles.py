@@ -13,7 +13,7 @@ from ...model.trace import Trace
 from .. import roles
 from ..lanes import is_stream
 from .ops import EAGER, is_container, make_op
-from .stages import tie_in_profile, tie_in_session
+from .stages import on_fetch_threads, root_iterators, tie_in_profile, tie_in_session
 
 _BOOKKEEPING = "ThreadpoolListener::"  # instants that make up half of a profile, and say nothing
 _GPU = re.compile(r"(?i)[/:](gpu|tpu):(\d+)")
@@ -33,7 +33,7 @@ def in_profile(trace: Trace) -> Ints:
     tie_in_profile(trace)
     role = roles.by_op_and_lane(trace)
     roles.drop_derived_lanes(trace, role)
-    _find_eager_wait(trace, role)
+    _find_input_wait(trace, role)
     roles.drop_containers(trace, role, is_container)
     _choose_eager(trace, role)
     roles.keep_outermost(trace, role)
@@ -77,11 +77,18 @@ def _session_repeats(trace: Trace, role: Ints) -> None:
         role[host & (role == Role.OP)] = Role.REPEAT
 
 
-def _find_eager_wait(trace: Trace, role: Ints) -> None:
-    """The training loop's wait is an op in a graph, but only the root iterator in eager code."""
-    roots = where_op(trace, lambda op: op.stage.count("::") == 1 and not op.type)
+def _find_input_wait(trace: Trace, role: Ints) -> None:
+    """The training loop's wait is the span of its fetch op, or else that of the root iterator.
+
+    Eager code has no such op. And where the op hands its work to a thread, its own span is over
+    at once.
+    """
+    roots = root_iterators(trace)
     fetches = where_op(trace, lambda op: "GetNext" in op.type and not op.name.startswith(EAGER))
-    if roots.any() and not (fetches & (role == Role.OP)).any():
+    fetches &= role == Role.OP
+    if fetches.any():
+        roots &= on_fetch_threads(trace) & (holders(trace, fetches) < 0)
+    if roots.any():
         role[roots] = Role.OP
         trace.op[roots] = len(trace.ops)
         trace.ops = [*trace.ops, make_op("IteratorGetNext", "IteratorGetNext")]

@@ -7,7 +7,7 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
-from ...model.intervals import Ints, Mask, innermost
+from ...model.intervals import Ints, Mask, covered, innermost
 from ...model.roles import where_lane, where_op
 from ...model.trace import Trace
 from .names import CALL
@@ -37,7 +37,28 @@ def tie_in_profile(trace: Trace) -> None:
     threads = where_lane(trace, lambda lane: lane.thread.startswith("tf_data_p"))
     stage = np.where(is_op & threads, 0, -1)
     _follow_calls(trace, is_op, stage, paths)
+    if not trace.calls:
+        stage[is_op & _while_fetching(trace)] = 0
     _point_at_stages(trace, stage, paths)
+
+
+def root_iterators(trace: Trace) -> Mask:
+    return where_op(trace, lambda op: op.stage.count("::") == 1 and not op.type)
+
+
+def on_fetch_threads(trace: Trace) -> Mask:
+    return where_lane(trace, lambda lane: lane.thread.startswith("tf_data_iterator_get_next"))
+
+
+def _while_fetching(trace: Trace) -> Mask:
+    """The oldest profiles link no op to its stage, but the model can't run without its batch."""
+    waits = root_iterators(trace) & on_fetch_threads(trace)
+    if not waits.any():
+        return waits
+    inside = covered(trace.start, trace.end, trace.start[waits], trace.end[waits])
+    computing = where_op(trace, lambda op: op.category == "compute" and "/" not in op.name)
+    found: Mask = computing & (trace.duration > 0) & (inside == trace.duration)
+    return found
 
 
 def _graph_ops(trace: Trace) -> Mask:
