@@ -1,6 +1,7 @@
-"""What tests need from outside: interpreters, programs and the optional corpus of real traces."""
+"""What tests need from outside: interpreters, programs and other people's traces."""
 
 import os
+import subprocess
 import warnings
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("STEPTIME_SHARED", ROOT.parent / "shared"))
+CORPUS = ROOT / "tests/corpus"
 
 os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow would look for a cloud host
 
@@ -25,15 +27,29 @@ def _skip(what):
 
 
 def interpreter(stack):
-    """The Python of a training stack, "tf1" or "tf2". tb-steptime is not installed in it."""
+    """The Python of a stack in tests/requirements/. tb-steptime is not installed in it."""
     python = ROOT / ".venvs" / stack / "bin" / "python"
     if not (python.parent.parent / "ready").exists():
         missing(f"the {stack} environment (make .venvs/{stack}/ready)")
     return str(python)
 
 
+def run(*command, cwd, **options):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    return done.stdout
+
+
+def every(results):
+    """`all`, but an empty list proves nothing."""
+    results = list(results)
+    return bool(results) and False not in map(bool, results)
+
+
 def shared(path):
-    """A file or folder of the corpus that lies beside the checkout."""
+    """A path in the public corpus, which lies beside the checkout and is not ours to ship."""
     if not SHARED.exists():  # it cannot be installed, so its absence fails nothing
         _skip(f"the corpus at {SHARED}")
     return SHARED / path

@@ -8,9 +8,9 @@ import pytest
 
 import tb_steptime
 from tests.builders import faults, op_us, report, rows
-from tests.support import shared
+from tests.support import CORPUS, every, shared
 
-TF1, TF2 = (sorted(shared("corpus").glob(f"{stack}/*")) for stack in ("tf1", "tf2"))
+TF1, TF2 = (sorted(CORPUS.glob(f"{stack}/*")) for stack in ("tf1", "tf2"))
 PLANTED = {"graph_growth": ["slowdown"], "input_bound": ["input-bound"], "retracing": ["retracing"]}
 
 
@@ -48,7 +48,7 @@ def test_bounds_hold_the_stopwatch_times(directory):
 
 
 def test_gpflow_steps_have_kinds():
-    directory = shared("corpus/tf1/gpflow")
+    directory = CORPUS / "tf1/gpflow"
     run = report(directory)
     roles = [trace["step"] for trace in run["traces"] if trace["kind"] == "train"]
     assert roles == truth(directory)["stopwatch"][0]["step_files"]
@@ -82,7 +82,7 @@ def test_nine_tenths_have_an_owner_also_under_xla(directory):
 
 
 def test_filter_gradients_land_on_the_layer_whose_kernel_has_their_shape():
-    (run,) = tb_steptime.load(shared("corpus/tf2/healthy_cnn_jit"))
+    (run,) = tb_steptime.load(CORPUS / "tf2/healthy_cnn_jit")
     ops = run._tables.ops.filter(type="Conv2DBackpropFilter", inferred=True)
     assert dict(ops.select("shapes", "layer").rows()) == {
         "[3, 3, 3, 32]": "cnn/conv_stem",
@@ -92,12 +92,17 @@ def test_filter_gradients_land_on_the_layer_whose_kernel_has_their_shape():
 
 
 def test_the_slow_stage_is_found_through_parallel_maps_and_prefetch():
-    directory = shared("corpus/tf2/input_bound")
+    directory = CORPUS / "tf2/input_bound"
     expected = truth(directory)["profile"]["stage_us_per_step"]["MapDataset:2"]["function_ops_us"]
     (stage,) = [stage for stage in report(directory)["pipeline"]["stages"] if stage["bottleneck"]]
     assert (stage["name"], stage["own_us"]) == ("MapDataset:2", pytest.approx(expected, rel=0.02))
 
 
-@each(TF1 + TF2 + sorted(shared("corpus/public/tfevents").iterdir()))
+@each(TF1 + TF2)
 def test_plain_logs_give_the_findings_that_they_support_and_no_other(directory):
     assert faults(report(directory)) == PLANTED.get(directory.name, [])
+
+
+def test_other_peoples_logs_give_no_fault():
+    directories = sorted(shared("corpus/public/tfevents").iterdir())
+    assert every(faults(report(directory)) == [] for directory in directories)

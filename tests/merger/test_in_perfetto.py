@@ -5,7 +5,7 @@ import pytest
 import tb_steptime
 from tests.builders import own_events, read_merged
 from tests.perfetto_engine import summary
-from tests.support import ROOT, shared
+from tests.support import CORPUS, ROOT, shared
 
 
 def check(inputs, directory, paired=True, **options):
@@ -45,7 +45,11 @@ def test_the_demo(tmp_path):
     ],
 )
 def test_the_corpus(tmp_path, path, align):
-    check(shared("corpus") / path, tmp_path, align=align)
+    check(
+        shared("corpus") / path if path.startswith("public") else CORPUS / path,
+        tmp_path,
+        align=align,
+    )
 
 
 @pytest.mark.long
