@@ -5,7 +5,8 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from tests.analysis.faults import FAULTY, faults, record, training_seconds
+from tests.analysis.faults import FAULTY, faults, training_seconds
+from tests.workloads.recordings import load, record
 
 from .measure import header, row
 
@@ -16,8 +17,8 @@ def claimed_and_saved() -> None:
         if case.finding == "memory-growth":  # it claims no time
             continue
         with tempfile.TemporaryDirectory() as home:
-            faulty = record(Path(home, "faulty"), case.stack, case.command)
-            fixed = record(Path(home, "fixed"), case.stack, [*case.command, "--fixed"])
+            faulty = load(record(Path(home, "faulty"), case.stack, case.command))
+            fixed = load(record(Path(home, "fixed"), case.stack, [*case.command, "--fixed"]))
             first, saved = faults(faulty)[0], training_seconds(faulty) - training_seconds(fixed)
         row(
             name,

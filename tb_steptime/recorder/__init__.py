@@ -3,14 +3,10 @@
 It needs the standard library and the user's framework only, and runs on Python 3.7. The names in
 `__all__` are its API; every submodule is private. `docs/log-format.md` says what it writes.
 
-    launch, bootstrap/   the `record` command, and how it gets into another interpreter
-    api, session_hook    the same from code
-    lifecycle            starting, stopping, forking and exiting
-    hooks/               what is observed in each framework, by way of `patching`
-    core                 the one `Recorder` that all hooks report to
-    schedule, capture    when to trace a step, and doing so with TensorFlow 2's profiler
-    sampler, frames      where Python is between steps
-    journal, event_file  the queue of records, and the bytes on disk
+    launch, bootstrap/                   the `record` command, and how it gets into another Python
+    api, keras_callback, session_hook    the same from code
+    adapters/                            what is observed in each framework
+    core/                                steps, saves, tracing and the log, for any framework
 """
 
 from __future__ import annotations
@@ -18,7 +14,7 @@ from __future__ import annotations
 from importlib import import_module
 
 _HOMES = {
-    "StepTimeCallback": "api",
+    "StepTimeCallback": "keras_callback",
     "StepTimeHook": "session_hook",
     "record": "api",
     "span": "api",

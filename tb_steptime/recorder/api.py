@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-import time
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
-from . import lifecycle, runtime, settings
-from .core import Recorder
-from .hooks import keras_loops
-from .settings import DEFAULT_BUDGET
+from .adapters import ADAPTERS
+from .core import active, clock, lifecycle, settings
+from .core.settings import DEFAULT_BUDGET
 
 _KINDS = ("train", "eval", "predict", "init", "input", "summary", "other")
 
@@ -31,19 +29,19 @@ def record(
         trace_every: Trace every Nth step instead, whatever it costs.
         memory: Record each layer's memory on a CPU. Works only before TensorFlow's first op.
     """
-    recorder = lifecycle.start(settings.checked(logdir, budget, trace_every, memory))
+    wanted = settings.checked(logdir, budget, trace_every, memory)
+    close = lifecycle.start(ADAPTERS, wanted, whole=True)
     try:
         yield
     finally:
-        if recorder is not None:
-            recorder.close()
+        close()
 
 
 def _safely(function: Callable[..., Any], *args: object) -> Any:
     try:
         return function(*args)
     except Exception as error:
-        runtime.warn(f"a step was not recorded ({runtime.describe(error)})")
+        active.cannot_record("steps", f"a step was not recorded ({active.describe(error)})")
         return None
 
 
@@ -57,82 +55,27 @@ def step(number: int | None = None, *, kind: str = "train") -> Iterator[None]:
     """
     if kind not in _KINDS:
         raise ValueError(f"a step's kind is one of {', '.join(_KINDS)}, not {kind!r}")
-    recorder = runtime.recorder
+    recorder = active.current()
     number = None if number is None else int(number)
-    opened = recorder and _safely(recorder.begin, kind, "step", number)
-    if recorder is None or opened is None:
+    opened = _safely(recorder.begin, kind, "step", number) if recorder else None
+    if opened is None:
         yield
         return
     try:
         yield
     except BaseException:
-        _safely(recorder.discard, opened)
+        _safely(opened.discard)
         raise
-    _safely(recorder.end, opened)
+    _safely(opened.end)
 
 
 @contextmanager
 def span(name: str) -> Iterator[None]:
     """Names a stretch of time, in or between steps. Does nothing when nothing is being recorded."""
-    recorder, start = runtime.recorder, time.time_ns()
+    recorder, start = active.current(), clock.now()
     try:
         yield
     finally:
         if recorder is not None:
+            recorder.note("span", name=str(name), start=start, duration_ns=clock.now() - start)
             recorder.wake()
-            duration = max(0, time.time_ns() - start)
-            recorder.journal.write("span", name=str(name), start=start, duration_ns=duration)
-
-
-class StepTimeCallback:
-    """A Keras callback that records each `fit`, `evaluate` or `predict` that it is passed to.
-
-    It takes the arguments of `record`. It has no base class, so that it suits every Keras, even
-    where several are loaded; it only turns the recorder on and off, which then sees the batches.
-    """
-
-    # Keras 2 asks, to learn whether it must wait for each batch's result on a callback's behalf.
-    _supports_tf_logs = True
-
-    def __init__(
-        self,
-        logdir: str | os.PathLike[str],
-        *,
-        budget: float | str = DEFAULT_BUDGET,
-        trace_every: int | None = None,
-        memory: bool = False,
-    ) -> None:
-        self._settings = settings.checked(logdir, budget, trace_every, memory)
-        self._recorder: Recorder | None = None
-        self._loops = 0  # validation runs inside `fit`
-        lifecycle.install()
-
-    def _begin(self, logs: object = None) -> None:
-        self._loops += 1
-        if self._loops == 1:
-            self._recorder = lifecycle.start(self._settings)
-            keras_loops.if_the_loop_fails(self._close)
-
-    def _end(self, logs: object = None) -> None:
-        self._loops -= 1
-        if self._loops <= 0:
-            self._close()
-
-    def _close(self) -> None:
-        recorder, self._recorder, self._loops = self._recorder, None, 0
-        if recorder is not None:
-            recorder.close()
-
-    def _ignore(self, *args: object, **kwargs: object) -> None:
-        pass
-
-    def _no(self) -> bool:
-        return False
-
-    on_train_begin = on_test_begin = on_predict_begin = _begin
-    on_train_end = on_test_end = on_predict_end = _end
-    set_model = set_params = on_epoch_begin = on_epoch_end = on_batch_begin = on_batch_end = _ignore
-    on_train_batch_begin = on_test_batch_begin = on_predict_batch_begin = _ignore
-    on_train_batch_end = on_test_batch_end = on_predict_batch_end = _ignore
-    _implements_train_batch_hooks = _implements_test_batch_hooks = _no
-    _implements_predict_batch_hooks = _no

@@ -10,7 +10,8 @@ import subprocess
 import sys
 from typing import NoReturn
 
-from . import settings
+from .adapters import ADAPTERS
+from .core import lifecycle, settings
 
 _PROGRAM = "tb-steptime record"
 _BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap")
@@ -65,9 +66,10 @@ def _environment(wanted: settings.Settings) -> dict[str, str]:
     path = [_BOOTSTRAP, os.environ.get("PYTHONPATH", "")]
     return {
         **os.environ,
-        **wanted.environment,
+        **lifecycle.environment(ADAPTERS, wanted),
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
         settings.VARIABLE: json.dumps(wanted._asdict()),
+        settings.COMMAND_VARIABLE: str(os.getpid()),
     }
 
 

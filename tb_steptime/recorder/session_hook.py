@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, Callable
 
-import tensorflow as tf
+from .adapters import ADAPTERS
+from .core import lifecycle, settings
 
-from . import lifecycle, settings
-from .core import Recorder
+try:
+    import tensorflow as tf
+
+    _Base: Any = tf.compat.v1.train.SessionRunHook
+except ImportError:  # `from tb_steptime import *` needs the name all the same
+    _Base = object
 
 
-class StepTimeHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
+class StepTimeHook(_Base):  # type: ignore[misc]
     """Records an Estimator's or a MonitoredSession's work. It takes the arguments of `record`."""
 
     def __init__(
@@ -22,12 +27,18 @@ class StepTimeHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         trace_every: int | None = None,
         memory: bool = False,
     ) -> None:
+        if _Base is object:
+            raise ImportError("StepTimeHook needs TensorFlow")
         self._settings = settings.checked(logdir, budget, trace_every, memory)
-        self._recorder: Recorder | None = None
-        lifecycle.install()
+        self._stop: Callable[[], None] | None = None
+        lifecycle.install(ADAPTERS)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no part in the recording that is under way."""
+        return {**vars(self), "_stop": None}
 
     def begin(self) -> None:
-        self._recorder = lifecycle.start(self._settings) or self._recorder
+        self._stop = self._stop or lifecycle.start(ADAPTERS, self._settings)
 
     def after_create_session(self, session: Any, coord: object) -> None:
         self.begin()  # again, if a lost session has been replaced
@@ -35,9 +46,9 @@ class StepTimeHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         # `end` would be too early for the last checkpoint, and is not called after an error.
         def close() -> None:
             del session.close
-            recorder, self._recorder = self._recorder, None
-            if recorder is not None:
-                recorder.close()
+            stop, self._stop = self._stop, None
+            if stop is not None:
+                stop()
             session.close()
 
         if "close" not in vars(session):

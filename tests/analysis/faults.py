@@ -1,15 +1,13 @@
 """Scripts with a planted fault, and what their fix is worth. Also used by the benchmarks."""
 
-import subprocess
-import sys
 from typing import NamedTuple
 
 import polars as pl
 
-import tb_steptime
-from tests.support import ROOT, interpreter
+from tests.support import ROOT
+from tests.workloads.recordings import WORKLOADS
 
-WORKLOADS, OWN = ROOT / "tests/workloads/scripts", ROOT / "tests/analysis/scripts"
+OWN = ROOT / "tests/analysis/scripts"
 
 
 class Case(NamedTuple):
@@ -41,18 +39,6 @@ FAULTY = {
     "kept arrays": Case("tf2", [OWN / "planted.py", "memory"], "memory-growth", "process memory"),
     "slow worker": Case("tf2", [OWN / "cluster.py"], "straggler", "worker:1"),
 }
-
-
-def record(directory, stack, command):
-    directory.mkdir(parents=True)
-    train = [interpreter(stack), *map(str, command), "--logdir", "logs"]
-    recorder = [sys.executable, "-m", "tb_steptime", "record", "--logdir", "logs", "--"]
-    done = subprocess.run(
-        [*recorder, *train], cwd=directory, capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    (run,) = tb_steptime.load(directory / "logs")
-    return run
 
 
 def faults(run):

@@ -5,38 +5,27 @@ import subprocess
 import pytest
 
 import tb_steptime
-from tests.analysis.faults import FAULTY, OWN, WORKLOADS, faults, record
+from tests.analysis.faults import FAULTY, OWN, faults
 from tests.builders import command
 from tests.support import ROOT, interpreter
-
-HEALTHY = {
-    "tf1/healthy.py": [],
-    "tf1/estimator.py": [],
-    "tf1/monitored.py": [],
-    "tf1/gpflow_timelines.py": [],
-    "tf2/healthy_cnn.py": ["--steps", "20"],
-    "tf2/healthy_cnn.py --jit": ["--steps", "10"],
-    "tf2/transformer.py": ["--steps", "15"],
-    "tf2/transformer.py --jit": ["--steps", "15"],
-}
+from tests.workloads.recordings import HEALTHY, WORKLOADS, load
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", FAULTY)
-def test_the_planted_cause_ranks_first_and_its_fix_removes_it(tmp_path, name):
+def test_the_planted_cause_ranks_first_and_its_fix_removes_it(recordings, name):
     case = FAULTY[name]
-    first = faults(record(tmp_path / "faulty", case.stack, case.command))[0]
+    first = faults(load(recordings.of(case.stack, *case.command)))[0]
     assert first.id == case.finding
     assert case.subject in first.subject
-    fixed = record(tmp_path / "fixed", case.stack, [*case.command, "--fixed"])
+    fixed = load(recordings.of(case.stack, *case.command, "--fixed"))
     assert case.finding not in [finding.id for finding in faults(fixed)]
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", HEALTHY)
-def test_healthy_runs_have_no_fault(tmp_path, name):
-    script, *flags = name.split()
-    run = record(tmp_path / "run", script[:3], [WORKLOADS / script, *flags, *HEALTHY[name]])
+def test_healthy_runs_have_no_fault(recordings, name):
+    run = load(recordings.workload(name))
     assert faults(run) == []
     compute = run.layers.filter(run.layers["kind"].is_in(["layer", "compute"]))
     time = compute["forward_us"] + compute["backward_us"] + compute["optimizer_us"]
@@ -46,8 +35,8 @@ def test_healthy_runs_have_no_fault(tmp_path, name):
 
 @pytest.mark.long
 @pytest.mark.parametrize("mode", ["graph", "eager"])
-def test_shared_nested_and_recurrent_layers_get_their_real_names(tmp_path, mode):
-    layers = record(tmp_path / "run", "tf2", [OWN / "named_layers.py", mode]).layers
+def test_shared_nested_and_recurrent_layers_get_their_real_names(recordings, mode):
+    layers = load(recordings.of("tf2", OWN / "named_layers.py", mode)).layers
     timed = set(layers.filter(layers["forward_us"] > 0, kind="layer")["name"])
     assert timed >= {"net/shared", "net/shared_1", "net/inner/fc", "net/rnn/lstm_cell"}
     assert timed <= {
@@ -99,4 +88,4 @@ def test_the_slow_save_fix_as_printed_writes_the_same_weights(tmp_path):
 def test_the_demo_logs(name, expected):
     found = faults(tb_steptime.load(ROOT / "demo_logs" / name)[0])
     assert [finding.id for finding in found] == expected
-    assert all(finding.where for finding in found)
+    assert [finding.id for finding in found if finding.where] == expected

@@ -46,6 +46,7 @@ class Log:
 
     def __init__(self, path):
         self.folder = path.parent
+        self.path = path
         self.window = range(2**63)
         self.events = list(events_in(path))
         self.records = [
@@ -133,11 +134,11 @@ class Run:
 
     @property
     def warnings(self):
-        return [line for line in self.process.stderr.splitlines() if "tb-steptime" in line]
+        return [line for line in self.process.stderr.splitlines() if "tb-steptime: " in line]
 
 
 def command(stack, script, *args):
-    """`stack` is "tf1", "tf2", or None for a Python without TensorFlow."""
+    """`stack` is one in tests/requirements/, or None for a Python without TensorFlow."""
     return [interpreter(stack) if stack else sys.executable, str(SCRIPTS / script), *map(str, args)]
 
 
@@ -151,10 +152,10 @@ def _run(argv, logdir, cwd, env, status, warnings):
     return run
 
 
-def recorded(logdir, stack, script, *args, options=(), env=(), status=0, warnings=0):
-    """Runs a script, from its own folder, under the `record` command."""
+def recorded(logdir, stack, script, *args, options=(), env=(), status=0, warnings=0, cwd=None):
+    """Runs a script, by default from its own folder, under the `record` command."""
     argv = [*RECORD, "--logdir", str(logdir), *options, "--", *command(stack, script, *args)]
-    return _run(argv, logdir, (SCRIPTS / script).parent, dict(env), status, warnings)
+    return _run(argv, logdir, cwd or (SCRIPTS / script).parent, dict(env), status, warnings)
 
 
 def unwrapped(logdir, stack, script, *args, warnings=0):

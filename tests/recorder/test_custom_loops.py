@@ -3,6 +3,7 @@
 import pytest
 
 from tests.recorder.harness import line_of, recorded, unwrapped
+from tests.support import every
 
 pytestmark = pytest.mark.long
 
@@ -60,7 +61,7 @@ def test_a_function_made_in_a_loop_is_fresh(log):
 
 def test_only_the_line_that_lengthens_a_pipeline_is_growth(log):
     growth = log.all("growth")
-    assert all(each["where"] == line("growing.map") for each in growth)
+    assert every(each["where"] == line("growing.map") for each in growth)
     assert sum(each["types"]["map"] for each in growth) == 5
     assert (growth[-1]["what"], growth[-1]["total"]) == ("datasets", 7)
 
@@ -89,7 +90,7 @@ def test_checkpoints(log):
         ("Checkpoint.restore", "plain/model-2"),
         ("saved_model.save", "saved"),
     ]
-    assert all(save["bytes"] > 0 for save in saves)
+    assert every(save["bytes"] > 0 for save in saves)
 
 
 def test_nothing_is_captured_while_the_users_profiler_runs(log):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.recorder.harness import line_of, recorded
+from tests.support import every
 
 pytestmark = pytest.mark.long
 
@@ -36,7 +37,7 @@ def test_batches_are_steps(log):
 def test_a_slow_callback_is_a_gap(log):
     steps = log.part("fit").steps("train")
     ends = [step.start + step.duration_ns for step in steps]
-    assert all(step.start - end >= 50e6 for end, step in zip(ends, steps[1:], strict=False))
+    assert every(step.start - end >= 50e6 for end, step in zip(ends, steps[1:], strict=False))
     assert log.seconds_in("on_batch_end", "gaps") > 0
 
 
@@ -111,7 +112,7 @@ def test_an_export_is_one_save_without_compiles(log):
     save, load = export.saves()
     assert (save["api"], load["api"]) == ("model.export", "saved_model.load")
     assert save["bytes"] == load["bytes"] > 0
-    assert all(each["start"] > load["start"] for each in export.all("compile"))
+    assert every(each["start"] > load["start"] for each in export.all("compile"))
     assert len(export.steps("predict")) == 1
 
 

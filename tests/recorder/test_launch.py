@@ -119,6 +119,7 @@ def test_an_unknown_framework_gives_one_warning(tmp_path):
     run = recorded(tmp_path, None, "plain.py", "framework", env=env, warnings=1)
     assert run.printed == ["9.0", "SourceFileLoader"]
     assert len(run.log.steps()) == 3
+    assert run.log.all("notice", topic="saves", text="Keras' saves are not recorded on keras 9.0")
     assert any("keras 9.0 is unknown" in notice["text"] for notice in run.log.all("notice"))
 
 

@@ -1,9 +1,19 @@
-"""A fault in a hook never reaches the function's caller."""
+"""A hook is invisible to its function's caller, and so is a fault in it."""
+
+import inspect
+import warnings
+from types import SimpleNamespace
 
 import pytest
 
-from tb_steptime.recorder import runtime
-from tb_steptime.recorder.patching import observed
+from tb_steptime import record, step
+from tb_steptime.recorder import core
+from tb_steptime.recorder.core import Hooks, active
+from tests.recorder.harness import logs_in
+
+
+def passes(call):
+    yield
 
 
 def fails_before(call):
@@ -13,25 +23,79 @@ def fails_before(call):
 
 
 def fails_after(call):
-    yield
-    raise RuntimeError("a bug")
+    try:
+        yield
+    finally:
+        raise RuntimeError("a bug")
 
 
 @pytest.fixture(autouse=True)
 def no_warning_yet(monkeypatch):
-    monkeypatch.setattr(runtime, "_warned", False)
+    monkeypatch.setattr(active, "_warned", False)
+    monkeypatch.setattr(active, "gaps", [])
+
+
+def hooked(function, hook):
+    return Hooks("batches", "steps").wrap(function, hook)
 
 
 @pytest.mark.parametrize("hook", [fails_before, fails_after])
 def test_each_call_runs_once_and_there_is_one_warning(hook, capsys):
     calls = []
-    function = observed(lambda value: calls.append(value) or value, hook, "train")
+    function = hooked(lambda value: calls.append(value) or value, hook)
     assert [function(1), function(2)] == calls == [1, 2]
     assert capsys.readouterr().err == (
-        "tb-steptime: train is no longer recorded (RuntimeError: a bug). Training goes on.\n"
+        "tb-steptime: batches are no longer recorded (RuntimeError: a bug). Training goes on.\n"
     )
 
 
 def test_the_functions_own_error_wins_over_the_hooks():
     with pytest.raises(ZeroDivisionError):
-        observed(lambda: 1 / 0, fails_after, "train")()
+        hooked(lambda: 1 / 0, fails_after)()
+
+
+def test_a_hooked_function_keeps_its_arguments():
+    def fit(x, epochs=1, *, verbose=0):
+        pass
+
+    assert inspect.getfullargspec(hooked(fit, passes)) == inspect.getfullargspec(fit)
+
+
+def test_a_warning_still_points_at_the_caller():
+    with pytest.warns(UserWarning) as caught:
+        hooked(lambda: warnings.warn("old", stacklevel=2), passes)()
+    assert caught[0].filename == __file__
+
+
+def test_a_missing_function_is_reported_only_if_no_version_of_it_is_there():
+    hooks, module = Hooks("saves", "saves"), SimpleNamespace(new=len)
+    hooks.add(passes, "library:old", "library:new")
+    for _, install in hooks.installers:
+        install(module)
+    hooks.check("library 2")
+    assert (module.new.__wrapped__, active.gaps) == (len, [])
+    hooks.add(passes, "library:gone")
+    hooks.check("library 2")
+    assert active.gaps == [("saves", "saves are not recorded on library 2")]
+
+
+@pytest.mark.parametrize("in_two_calls", [False, True])
+def test_a_hook_that_fails_in_a_step_leaves_it_closed(tmp_path, in_two_calls):
+    opened = []
+
+    def whole(call):
+        with core.current().step("eval", "hooked"):
+            yield from fails_before(call)
+
+    def begin(call):
+        opened.append(core.current().begin("eval", "hooked"))
+
+    hooks = Hooks("batches", "steps", on_failure=lambda: opened and opened[0].discard())
+    with record(tmp_path):
+        for hook in [begin, fails_before] * 2 if in_two_calls else [whole]:
+            hooks.wrap(int, hook)()
+        with step():
+            pass
+    (log,) = logs_in(tmp_path)
+    assert [each.kind for each in log.steps()] == ["train"]
+    assert log.all("notice", topic="steps")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tb_steptime.recorder.schedule import Schedule
+from tb_steptime.recorder.core.schedule import Schedule
+from tests.support import every
 
 MS = 1_000_000
 
@@ -58,8 +59,17 @@ def test_no_budget_no_traces():
 
 
 def test_training_is_traced_rather_than_its_input():
-    assert all(number % 2 for number in traced_steps([100] * 1000, kinds=("input", "train")))
+    assert every(number % 2 for number in traced_steps([100] * 1000, kinds=("input", "train")))
 
 
 def test_a_run_that_only_predicts_is_traced():
     assert traced_steps([100] * 20, kinds=("predict",)) == [5]
+
+
+def test_a_loop_that_begins_a_pass_in_every_step_is_still_traced():
+    schedule, due = Schedule(0.01, None, 0), []
+    for number in range(1, 10):
+        schedule.skip_next()
+        due.append(schedule.due("train"))
+        schedule.stepped("train", number * MS, MS, False)
+    assert any(due)

@@ -2,18 +2,22 @@
 
 import pytest
 
-from tests.recorder.harness import line_of, recorded
+from tests.recorder.harness import line_of
+from tests.support import every
+from tests.workloads.recordings import WORKLOADS, record
 
 pytestmark = pytest.mark.long
 
-WORKLOADS = "../../workloads/scripts"
-
 
 @pytest.fixture
-def workload(tmp_path):
+def workload(recordings, tmp_path):
+    """With arguments, it is a recording of its own."""
+
     def run(name, *args, **options):
-        stack, script = name.split("/")[0], f"{WORKLOADS}/{name}.py"
-        result = recorded(tmp_path, stack, script, "--logdir", tmp_path, *args, **options)
+        if args:
+            result = record(tmp_path, name[:3], [WORKLOADS / name, *args], **options)
+        else:
+            result = recordings.workload(name)
         assert any(step.traced for step in result.log.steps("train"))
         assert not result.log.all("notice")
         return result.log, result.printed
@@ -33,34 +37,34 @@ def assert_steps_agree(log, printed):
 
 
 def test_tf1_healthy_with_its_own_traces(workload):
-    log, printed = workload("tf1/healthy", "--epochs", 1, "--trace-every", 10)
+    log, printed = workload("tf1/healthy.py", "--epochs", 1, "--trace-every", 10)
     assert_steps_agree(log, printed)
-    assert all(step.traced for step in log.steps("train"))
+    assert every(step.traced for step in log.steps("train"))
     assert [save["step"] for save in log.saves()] == printed["saved_after_steps"]
     assert not log.all("growth")
 
 
 def test_tf1_slow_save(workload):
-    log, printed = workload("tf1/slow_save", "--branches", 4, "--epochs", 2)
+    log, printed = workload("tf1/slow_save.py")
     assert_steps_agree(log, printed)
-    first, second = log.saves()
-    assert_within([first["duration_ns"], second["duration_ns"]], printed["save_s"])
+    first, second, _ = log.saves()
+    assert_within([save["duration_ns"] for save in log.saves()], printed["save_s"])
     assert first["first_calls"] == first["call_count"] > printed["layers_with_weights"]
     assert (first["caller"], second["first_calls"]) == ("batch_get_value", 0)
     assert "keras/engine/saving.py" in {frame[1] for frame in first["caller_stack"]}
 
 
 def test_tf1_graph_growth(workload):
-    log, printed = workload("tf1/graph_growth", "--steps", 20)
+    log, printed = workload("tf1/graph_growth.py")
     assert_steps_agree(log, printed)
-    where = line_of(f"{WORKLOADS}/tf1/graph_growth.py", "K.get_value(")
+    where = line_of(WORKLOADS / "tf1/graph_growth.py", "K.get_value(")
     growth = log.all("growth", where=where, function="ctc_decode")
     first, second = printed["graph_ops"][:2]
-    assert sum(each["added"] for each in growth) == 20 * (second - first)
+    assert sum(each["added"] for each in growth) == len(printed["step_s"]) * (second - first)
 
 
 def test_tf1_input_bound(workload):
-    log, printed = workload("tf1/input_bound", "--steps", 8)
+    log, printed = workload("tf1/input_bound.py")
     assert_steps_agree(log, printed)
     (stage,) = (stage for stage in log.stages() if stage["function"] == "denoise")
     assert "DepthwiseConv2dNative" in stage["op_types"]
@@ -68,7 +72,7 @@ def test_tf1_input_bound(workload):
 
 
 def test_tf1_monitored_with_a_crash(workload):
-    log, printed = workload("tf1/monitored", "--steps", 35, "--crash", status=1)
+    log, printed = workload("tf1/monitored.py", "--steps", 35, "--crash", status=1)
     assert_steps_agree(log, printed)
     assert [step.number for step in log.steps("train")] == list(range(1, 36))
     assert set(printed["traced_steps"]) <= {step.number for step in log.steps() if step.traced}
@@ -76,7 +80,7 @@ def test_tf1_monitored_with_a_crash(workload):
 
 
 def test_tf1_estimator(workload):
-    log, printed = workload("tf1/estimator", "--steps", 30)
+    log, printed = workload("estimator")
     assert_steps_agree(log, printed)
     seconds = [save["seconds"] for save in printed["saves"]]
     assert_within([save["duration_ns"] for save in log.saves()], seconds)
@@ -85,28 +89,28 @@ def test_tf1_estimator(workload):
 
 
 def test_tf1_gpflow(workload):
-    log, printed = workload("tf1/gpflow_timelines")
+    log, printed = workload("gpflow")
     assert_steps_agree(log, printed)
     assert len(log.steps()) == printed["files_written"]
 
 
 def test_tf2_healthy_cnn_with_memory_and_its_own_profile(workload, tmp_path):
     arguments = ["--epochs", 1, "--steps", 16, "--profile"]
-    log, printed = workload("tf2/healthy_cnn", *arguments, options=["--memory"])
+    log, printed = workload("tf2/healthy_cnn.py", *arguments, options=["--memory"])
     assert len(log.steps("train")) == printed["steps"]
     assert b"MemoryAllocation" in log.profiles()[0]
-    assert list(tmp_path.glob("train/plugins/profile/*/*.xplane.pb"))
+    assert list(tmp_path.glob("logs/train/plugins/profile/*/*.xplane.pb"))
 
 
 def test_tf2_transformer_under_xla(workload):
-    log, _ = workload("tf2/transformer", "--epochs", 1, "--steps", 8, "--jit")
+    log, _ = workload("transformer under XLA")
     assert b"Hlo Proto" in log.profiles()[0]
     (scope,) = log.layers()["encoder/block_1/mlp/expand"]["scopes"]
     assert scope.encode() in log.profiles()[0]
 
 
 def test_tf2_input_bound(workload):
-    log, _ = workload("tf2/input_bound", "--epochs", 1, "--steps", 10)
+    log, _ = workload("tf2/input_bound.py")
     maps = [stage for stage in log.stages() if stage["type"] == "map"]
     assert [(stage["function"], stage["parallel"]) for stage in maps] == [
         ("decode", True),
@@ -114,17 +118,17 @@ def test_tf2_input_bound(workload):
         ("augment", False),
         ("normalize", False),
     ]
-    assert all(stage["name"].encode() in log.profiles()[0] for stage in maps)
+    assert every(stage["name"].encode() in log.profiles()[0] for stage in maps)
 
 
 def test_tf2_retracing(workload):
-    log, printed = workload("tf2/retracing", "--steps", 8)
+    log, printed = workload("tf2/retracing.py")
     compiles = log.all("compile", function="train_step")
     assert len(compiles) == printed["traces"]
     assert {change["argument"] for each in compiles for change in each["changed"]} == {"noise"}
 
 
 def test_tf2_frequent_saves(workload):
-    log, printed = workload("tf2/frequent_saves", "--epochs", 1, "--steps", 15)
-    assert [save["step"] for save in log.saves()] == [4, 9, 14]
+    log, printed = workload("tf2/frequent_saves.py")
+    assert [save["step"] for save in log.saves()] == list(range(4, 200, 5))
     assert log.saves()[-1]["bytes"] == printed["checkpoint_bytes"]

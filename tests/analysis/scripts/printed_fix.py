@@ -31,5 +31,5 @@ def save(callback):
 usual, usual_calls = save(keras.callbacks.ModelCheckpoint("usual.h5"))
 fixed, fixed_calls = save(globals()["FastCheckpoint"]("fixed.h5"))
 assert len(usual) > 24 and usual.keys() == fixed.keys()
-assert all(np.array_equal(usual[name], fixed[name]) for name in usual)
+assert usual and all(np.array_equal(usual[name], fixed[name]) for name in usual)
 print(usual_calls, fixed_calls)

@@ -10,7 +10,7 @@ import sys
 import time
 
 from tb_steptime import record, span, step
-from tb_steptime.recorder import process
+from tb_steptime.recorder.core import process
 
 
 def steps(count=3):

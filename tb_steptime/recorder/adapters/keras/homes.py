@@ -1,0 +1,16 @@
+"""Where each Keras keeps its modules."""
+
+from __future__ import annotations
+
+KERAS_3 = "keras.src"
+_KERAS_2 = (
+    "tensorflow.python.keras",  # until TensorFlow 2.5
+    "keras",  # 2.2, 2.3, and 2.6 to 2.12
+    "keras.src",  # 2.13 to 2.15
+    "tf_keras.src",
+)
+
+
+def keras_2(*targets: str) -> list[str]:
+    """A target such as "engine.training:Model.fit", in each of Keras 2's homes."""
+    return [f"{home}.{target}" for home in _KERAS_2 for target in targets]

@@ -1,0 +1,195 @@
+"""Which name scope belongs to which layer, and which to an optimizer.
+
+Names alone are ambiguous: `dense_1` may be a layer, or the second call of `dense`. So the scope is
+noted while the layer is being called. A graph outlives a recording, and so do these notes.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, Iterator
+
+from ... import core
+from .homes import KERAS_3, keras_2
+
+HOOKS = core.Hooks("Keras' layers", "layers")
+
+
+_MOST_LAYERS = 10_000
+_MOST_SCOPES = 256  # of one layer
+_NS_FOR_EACH_ROW = 100_000_000  # between two lists that differ little
+_OWN_VARIABLES = (
+    "_trainable_variables",
+    "_non_trainable_variables",
+    "_trainable_weights",
+    "_non_trainable_weights",
+)
+
+
+class _Layer:
+    def __init__(self, layer: Any) -> None:
+        self.name, self.class_name = str(layer.name), type(layer).__name__
+        self.parent: _Layer | None = None  # the first layer to call it
+        self.is_listed = len(_layers) < _MOST_LAYERS
+        self.scopes: list[str] = []
+        self.variables: dict[str, list[int | None]] | None = None
+
+    def lineage(self) -> list[_Layer]:
+        return [*(self.parent.lineage() if self.parent else []), self]
+
+    @property
+    def path(self) -> str:
+        return "/".join(layer.name for layer in self.lineage())
+
+
+class _Calls(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[_Layer] = []
+
+
+_calls = _Calls()
+_by_layer: weakref.WeakKeyDictionary[Any, _Layer] = weakref.WeakKeyDictionary()
+_layers: list[_Layer] = []
+_optimizer_scopes: list[str] = []
+_edits = 0
+
+
+class Reporter(core.Notes):
+    """Writes the whole list, but a long one rarely: a script may make a layer in every step."""
+
+    _written = _time = 0
+
+    def report(self, recorder: core.Recorder, final: bool) -> None:
+        edits, now = _edits - self._written, core.clock.now()
+        is_due = edits > len(_layers) / 2 or now - self._time > len(_layers) * _NS_FOR_EACH_ROW
+        if not edits or not (final or is_due):
+            return
+        self._written, self._time = self._written + edits, now
+        by_path: dict[str, dict[str, Any]] = {}
+        for layer in _layers.copy():
+            path = layer.path
+            row = by_path.setdefault(
+                path, {"path": path, "class": layer.class_name, "scopes": [], "variables": {}}
+            )
+            row["scopes"] += [scope for scope in layer.scopes if scope not in row["scopes"]]
+            row["variables"].update(layer.variables or {})
+        recorder.note(
+            "layers", layers=list(by_path.values()), optimizer_scopes=_optimizer_scopes.copy()
+        )
+
+
+def _edited(layer: _Layer | None = None) -> None:
+    global _edits
+    _edits += layer is None or layer.is_listed
+
+
+def note_optimizer(scope: str) -> None:
+    if scope and scope not in _optimizer_scopes and len(_optimizer_scopes) < _MOST_SCOPES:
+        _optimizer_scopes.append(scope)
+        _edited()
+
+
+def _variables(layer: Any) -> dict[str, list[int | None]]:
+    own = (v for name in _OWN_VARIABLES for v in vars(layer).get(name, ()) if hasattr(v, "shape"))
+    return {
+        str(getattr(v, "path", None) or v.name).split(":")[0]: [
+            getattr(size, "value", size) for size in v.shape
+        ]
+        for v in own
+    }
+
+
+@contextmanager
+def _inside(layer: Any, scope: str | None) -> Iterator[_Layer]:
+    noted, stack = _by_layer.get(layer), _calls.stack
+    if noted is None:
+        noted = _by_layer[layer] = _Layer(layer)
+        if noted.is_listed:
+            _layers.append(noted)
+        else:
+            text = f"layers after the first {_MOST_LAYERS:,} are named by their scopes"
+            core.cannot_record("layers", text, aloud=False)
+    if noted.parent is None and stack and noted not in stack[-1].lineage():
+        noted.parent = stack[-1]
+        _edited(noted)
+    if scope and scope not in noted.scopes and len(noted.scopes) < _MOST_SCOPES:
+        noted.scopes.append(scope)
+        _edited(noted)
+    stack.append(noted)
+    try:
+        yield noted
+    finally:
+        stack.pop()
+    if noted.variables is None and getattr(layer, "built", True):
+        noted.variables = _variables(layer)
+        _edited(noted)
+
+
+def _is_symbolic(value: object) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        return any(map(_is_symbolic, value))
+    return type(value).__name__.endswith("KerasTensor")
+
+
+def _on_layer(call: core.Call) -> core.Running:
+    layer, recorder, backend = call.args[0], core.current(), core.backend()
+    # Keras 3's plain operations aren't layers; `tf.layers` are well named by their scopes.
+    if not hasattr(layer, "add_weight") or hasattr(layer, "_keras_style"):
+        return
+    if not backend.is_eager():
+        saving = recorder is not None and recorder.open_save()
+        finds_shapes = "scratch_graph" in (backend.graph_name() or "")
+        # Keras 3 has opened the layer's scope by now, and `tf.keras` is about to.
+        entering = "" if hasattr(layer, "symbolic_call") else _scope_name(layer)
+        if not saving and not finds_shapes and entering is not None:
+            with _inside(layer, backend.name_scope(entering)):
+                yield
+        return
+    if recorder is None or (not _calls.stack and _is_symbolic((call.args[1:], call.kwargs))):
+        return
+    is_model = not _calls.stack and hasattr(layer, "fit")
+    step = recorder.step("predict", str(layer.name)) if is_model else nullcontext()
+    with step, _inside(layer, None) as noted:
+        if backend.profiler.is_in_use():
+            with backend.profiler.span("steptime.layer", path=noted.path):
+                yield
+        else:
+            yield
+
+
+def _scope_name(layer: Any) -> str | None:
+    return str(layer._name_scope()) if hasattr(layer, "_name_scope") else None
+
+
+@contextmanager
+def _entering(scope: Any, layer: Any) -> Iterator[str]:
+    with scope as name, _inside(layer, name.rstrip("/")):
+        yield name
+
+
+def _on_keras2_name_scope(call: core.Call) -> core.Running:
+    """A nested model of Keras 2.2 bypasses its layers' `__call__`, but opens their scopes."""
+    yield
+    caller = next(f for f in core.frames.outwards() if not core.frames.is_ours(f.f_code))
+    variable = {"__call__": "self", "run_internal_graph": "layer"}.get(caller.f_code.co_name)
+    layer = caller.f_locals.get(variable) if variable else None
+    if hasattr(layer, "add_weight") and getattr(layer, "name", None) == call.argument(0, "name"):
+        call.result = _entering(call.result, layer)
+
+
+def _install_keras2_scopes(module: Any) -> None:
+    if hasattr(module, "K") and not hasattr(module.Layer, "_name_scope"):
+        module.K.name_scope = HOOKS.wrap(partial(module.K.name_scope), _on_keras2_name_scope)
+
+
+HOOKS.on_import("keras.engine.base_layer", _install_keras2_scopes)
+HOOKS.add(
+    _on_layer,
+    f"{KERAS_3}.ops.operation:Operation.__call__",
+    *keras_2("engine.base_layer:Layer.__call__", "engine.base_layer_v1:Layer.__call__"),
+)

@@ -1,0 +1,173 @@
+"""Steps and epochs of `fit`, `evaluate` and `predict`.
+
+A batch is a step from after its last begin callback until before its first end callback, so a slow
+callback shows as a gap. In graph mode it is one call of the model's backend function.
+"""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+from functools import partial
+from typing import Any, Callable
+
+from ... import core
+from .homes import KERAS_3, keras_2
+
+_KINDS = {"train": "train", "test": "eval", "predict": "predict"}
+_FUNCTION_KINDS = {f"{mode}_function": kind for mode, kind in _KINDS.items()}
+
+
+class _Progress(threading.local):
+    step: core.Step | None = None
+    batch = 0
+    epoch_start: int | None = None
+    fit_has_stepped = False
+
+    def __init__(self) -> None:
+        self.cleanups: list[list[Callable[[], None]]] = []  # for each loop that this thread is in
+
+
+_progress = _Progress()
+
+
+def _drop_unfinished_batch(call: core.Call | None = None) -> None:
+    """A batch that finds the data exhausted, or fails, gets no end callback."""
+    step, _progress.step = _progress.step, None
+    if step is not None:
+        step.discard()
+
+
+HOOKS = core.Hooks("Keras' batches", "steps", on_failure=_drop_unfinished_batch)
+
+
+def if_the_loop_fails(cleanup: Callable[[], None]) -> None:
+    """Keras tells no callback when an exception ends its loop."""
+    if _progress.cleanups:
+        _progress.cleanups[-1].append(cleanup)
+
+
+def _on_loop(call: core.Call) -> core.Running:
+    outer = _progress.step
+    _progress.cleanups.append([])
+    try:
+        yield
+    finally:
+        cleanups = _progress.cleanups.pop()
+        if outer is None:
+            _drop_unfinished_batch()
+        if call.error is not None:
+            for cleanup in cleanups:
+                cleanup()
+
+
+def _on_fit(call: core.Call) -> core.Running:
+    _progress.fit_has_stepped = False
+    try:
+        yield from _on_loop(call)
+    finally:
+        recorder = core.current()
+        if recorder is not None and recorder.is_training_thread():
+            recorder.stop_tracing()
+
+
+def _steps_before(callbacks: Any) -> int:
+    """A restored optimizer knows how many steps came before."""
+    with suppress(Exception):  # it has no count, or Keras is about to report the same error
+        return int(callbacks.model.optimizer.iterations.numpy())
+    return 0
+
+
+def _on_batch_begin(kind: str, name: str, call: core.Call) -> core.Running:
+    recorder = core.current()
+    if recorder is None:
+        return
+    if _progress.step is not None and _progress.step.kind == kind:
+        _drop_unfinished_batch()
+    yield
+    if not recorder.is_free():
+        return
+    before = 0
+    if not _progress.fit_has_stepped and kind == "train" and core.backend().is_eager():
+        _progress.fit_has_stepped, before = True, _steps_before(call.args[0])
+    _progress.batch = call.argument(1, "batch")
+    _progress.step = recorder.begin(kind, name)
+    if before and _progress.step is not None:
+        recorder.resume_at(before)
+
+
+def _on_batch_end(kind: str, call: core.Call) -> None:
+    step = _progress.step
+    if step is not None and step.kind == kind:
+        first, last = _progress.batch, call.argument(1, "batch")
+        counted = isinstance(first, int) and isinstance(last, int)
+        _progress.step = None
+        step.end(count=max(1, last - first + 1) if counted else 1)
+
+
+def _on_epoch_begin(call: core.Call) -> None:
+    _progress.epoch_start = core.clock.now()
+
+
+def _on_epoch_end(call: core.Call) -> core.Running:
+    _drop_unfinished_batch()
+    yield
+    recorder, number = core.current(), call.argument(1, "epoch")
+    start, _progress.epoch_start = _progress.epoch_start, None
+    if recorder is not None and recorder.is_training_thread() and start is not None:
+        duration = core.clock.now() - start
+        recorder.note("epoch", number=int(number), start=start, duration_ns=duration)
+
+
+def _on_backend_function(call: core.Call) -> core.Running:
+    recorder, name = core.current(), str(getattr(call.args[0], "name", ""))
+    if recorder is not None and name in _FUNCTION_KINDS:
+        with recorder.step(_FUNCTION_KINDS[name], name):
+            yield
+
+
+def _on_new_backend_function(call: core.Call) -> core.Running:
+    """TensorFlow 1's Keras forgets the name that it is given."""
+    yield
+    if getattr(call.result, "name", "") is None:
+        call.result.name = call.argument(3, "name")
+
+
+def _check_backend(module: Any) -> None:
+    if hasattr(module, "ops") and module.backend.backend() != "tensorflow":
+        text = f"the ops of Keras on {module.backend.backend()} are not traced"
+        core.cannot_record("layers", text, aloud=False)
+
+
+def _callbacks(method: str) -> list[str]:
+    modules = [
+        *keras_2("callbacks"),
+        "keras.callbacks.callbacks",  # Keras 2.3
+        f"{KERAS_3}.callbacks.callback_list",
+    ]
+    return [f"{module}:CallbackList.{method}" for module in modules]
+
+
+def _models(method: str) -> list[str]:
+    newest = f"{KERAS_3}.backend.tensorflow.trainer:TensorFlowTrainer.{method}"
+    return [*keras_2(f"engine.training:Model.{method}"), newest]
+
+
+HOOKS.on_import("keras", _check_backend)
+HOOKS.add(_on_epoch_begin, *_callbacks("on_epoch_begin"))
+HOOKS.add(_on_epoch_end, *_callbacks("on_epoch_end"))
+# Validation comes before the epoch's end, and right after the batch that found no data.
+HOOKS.add(_drop_unfinished_batch, *_callbacks("on_test_begin"), needed=False)
+for _mode, _kind in _KINDS.items():  # Keras 2.2 has only its backend functions
+    _begin = partial(_on_batch_begin, _kind, f"{_mode}_function")
+    HOOKS.add(_begin, *_callbacks(f"on_{_mode}_batch_begin"), needed=False)
+    HOOKS.add(partial(_on_batch_end, _kind), *_callbacks(f"on_{_mode}_batch_end"), needed=False)
+HOOKS.add(_on_fit, *_models("fit"), *_models("fit_generator"), needed=False)
+HOOKS.add(_on_loop, *_models("evaluate"), *_models("predict"), needed=False)
+HOOKS.add(
+    _on_backend_function,
+    *keras_2("backend:GraphExecutionFunction.__call__"),
+    "keras.backend.tensorflow_backend:Function.__call__",
+    needed=False,
+)
+HOOKS.add(_on_new_backend_function, "tensorflow.python.keras.backend:function", needed=False)

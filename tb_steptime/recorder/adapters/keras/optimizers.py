@@ -1,0 +1,52 @@
+"""An optimizer's name scope, and its update as the end of an eager step."""
+
+from __future__ import annotations
+
+from ... import core
+from . import layers
+from .homes import KERAS_3, keras_2
+
+HOOKS = core.Hooks("Keras' optimizers", "layers")
+
+_NEWEST = f"{KERAS_3}.optimizers.base_optimizer:BaseOptimizer"
+
+
+def _legacy(method: str) -> list[str]:
+    folders = ("optimizer_v2", "optimizers.optimizer_v2", "optimizers.legacy")
+    return keras_2(*(f"{folder}.optimizer_v2:OptimizerV2.{method}" for folder in folders))
+
+
+def _newer(method: str) -> list[str]:
+    folders = ("optimizers", "optimizers.optimizer_experimental")
+    return keras_2(*(f"{folder}.optimizer:Optimizer.{method}" for folder in folders))
+
+
+def _on_apply(call: core.Call) -> core.Running:
+    step = core.step_in_parts()
+    if step is not None:
+        with step.part(last=True):
+            yield
+
+
+def _on_scope(call: core.Call) -> None:
+    """Hooks a method that runs inside the optimizer's scope."""
+    backend = core.backend()
+    if not backend.is_eager():
+        layers.note_optimizer(backend.name_scope())
+
+
+# The optimizers of Keras 2.2 and 2.3 have none of these.
+HOOKS.add(
+    _on_apply,
+    f"{_NEWEST}.apply",
+    *_newer("apply_gradients"),
+    *_legacy("apply_gradients"),
+    needed=False,
+)
+HOOKS.add(
+    _on_scope,
+    f"{_NEWEST}._backend_apply_gradients",
+    *_newer("_internal_apply_gradients"),
+    *_legacy("_prepare"),
+    needed=False,
+)

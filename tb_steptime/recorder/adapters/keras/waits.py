@@ -1,0 +1,16 @@
+"""Keras 3 reads its logs through NumPy, which takes a tensor's buffer out of Python's sight."""
+
+from __future__ import annotations
+
+from ... import core
+from .homes import KERAS_3
+
+HOOKS = core.Hooks("Keras' waits for the device", "steps")
+
+HOOKS.add(
+    core.on_wait,
+    f"{KERAS_3}.backend.tensorflow.core:convert_to_numpy",
+    f"{KERAS_3}.backend.tensorflow.ops.core:convert_to_numpy",
+    only_if=core.is_ahead,
+    needed=False,
+)

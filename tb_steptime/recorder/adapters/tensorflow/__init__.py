@@ -1,0 +1,59 @@
+"""TensorFlow, from 1.15 on. Where versions keep a function in different modules, all are listed."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+
+from ...core import Adapter, Settings
+from . import (
+    backend,
+    compiles,
+    datasets,
+    functions,
+    growth,
+    iterators,
+    profilers,
+    saves,
+    sessions,
+    tapes,
+    waits,
+)
+
+
+def _rank() -> str | None:
+    with suppress(KeyError, TypeError, ValueError):
+        place = json.loads(os.environ["TF_CONFIG"])["task"]
+        return f"{place['type']}:{place['index']}"
+    return None
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    """The default CPU allocator reports nothing to a profile."""
+    return {"TF_CPU_ALLOCATOR_USE_BFC": "true"} if settings.memory else {}
+
+
+ADAPTER = Adapter(
+    packages={"tensorflow": r"1\.15\.|2\."},
+    hooks=[
+        backend.HOOKS,
+        profilers.HOOKS,
+        sessions.HOOKS,
+        functions.HOOKS,
+        iterators.HOOKS,
+        tapes.HOOKS,
+        waits.HOOKS,
+        saves.HOOKS,
+        compiles.HOOKS,
+        growth.HOOKS,
+        datasets.HOOKS,
+    ],
+    notes=[datasets.Reporter],
+    rank=_rank,
+    environment=_environment,
+    input_callers=("script_ops.py",),
+    plumbing=("traceback_utils.py", "dispatch.py", "deprecation.py"),
+    generated=((r"(__autograph_generated_file|tmp)\w{8}\.py", "<autograph>"),),
+    savers=("CheckpointSaverHook",),
+)

@@ -1,0 +1,224 @@
+"""The stages of `tf.data` pipelines, with the user's function behind each.
+
+A profile knows a stage only by its name, and TensorFlow 2 numbers unnamed stages out of Python's
+sight. So a new stage without a name is given one, as `name=` would. A pipeline that is built again
+gets the same names. Pipelines outlive a recording, and so do these notes.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ... import core
+from . import kinds
+from .backend import BACKEND
+from .growth import Growth
+
+HOOKS = core.Hooks("the functions of tf.data stages", "pipeline")
+
+_DATA = "tensorflow.python.data.ops"
+_MOST_STAGES = 2000
+_FIRST_NUMBER = 1_000_000  # clear of those that TensorFlow gives
+_DEEPEST_OLD_PIPELINE = 100
+_MOST_BYTES_TO_SERIALIZE = 64 << 20
+_NOTE = "_steptime_stage"
+_TYPES = {"tensor_slice": "from_tensor_slices", "tensor": "from_tensors", "t_f_record": "tf_record"}
+
+
+class _Note(NamedTuple):
+    """Kept on a dataset."""
+
+    name: str | None  # None beyond the cap
+    depth: int
+    made_by: dict[object, int]  # each line behind this pipeline: how many steps were done by then
+
+
+_stages: list[core.Record] = []
+_names: dict[object, str] = {}
+_last_function = (0, 0)  # the latest function to be traced for a stage: its id, and when that began
+
+
+class Reporter(core.Notes):
+    _written = 0
+
+    def report(self, recorder: core.Recorder, final: bool) -> None:
+        new = _stages[self._written :]
+        if new:
+            self._written += len(new)
+            recorder.note("dataset", stages=new)
+
+
+def _unwrapped(dataset: Any) -> Any:
+    while type(dataset).__name__ == "DatasetV1Adapter":
+        dataset = dataset._dataset
+    return dataset
+
+
+def _inputs(dataset: Any) -> list[Any]:
+    with suppress(AttributeError):  # it may be only half made
+        return [_unwrapped(each) for each in dataset._inputs()]
+    return []
+
+
+def _function(dataset: Any) -> Any:
+    wrappers = (
+        v for v in vars(dataset).values() if type(v).__name__ == "StructuredFunctionWrapper"
+    )
+    return next(wrappers, None)
+
+
+def _type(class_name: str) -> str:
+    bare = re.sub(r"^Parallel|Dataset|V\d$", "", class_name)
+    snake = re.sub(r"(?<!^)(?=[A-Z])", "_", bare).lower()
+    return _TYPES.get(snake, snake)
+
+
+def _op_types(wrapper: Any) -> list[str] | None:
+    graph = getattr(wrapper.function, "graph", None)
+    if graph is None:
+        return None
+    return sorted({op_type for op_type, _ in kinds.ops_of_function(graph)} - {"Placeholder"})
+
+
+def _generator() -> Any:
+    """The user's generator, if `from_generator` is what is making this stage."""
+    for frame in core.frames.outwards():
+        if frame.f_code.co_name.lstrip("_") == "from_generator":
+            return frame.f_locals.get("generator")
+    return None
+
+
+def _describe(dataset: Any, where: str | None, known_name: str | None) -> str | None:
+    """Adds a stage to the list unless it is there, and returns its name."""
+    class_name, wrapper = type(dataset).__name__.lstrip("_"), _function(dataset)
+    generator = _generator() if class_name == "FlatMapDataset" else None
+    code = core.frames.code_of(generator or wrapper._func) if wrapper else None
+    inputs = [vars(each)[_NOTE].name for each in _inputs(dataset) if _NOTE in vars(each)]
+    given = known_name or vars(dataset).get("_name")
+    key = (class_name, where, code, given, *inputs)
+    if key not in _names and len(_stages) < _MOST_STAGES:
+        _names[key] = name = str(given or f"{class_name}:{_FIRST_NUMBER + len(_stages)}")
+        stage = {
+            "name": name,
+            "type": "from_generator" if generator else _type(class_name),
+            "input": inputs[0] if inputs else None,
+            "inputs": inputs,
+            "function": code and code.co_name,
+            "defined": core.frames.definition(code),
+            "where": where,
+            "parallel": vars(dataset).get("_num_parallel_calls") is not None,
+        }
+        _stages.append({**stage, "op_types": _op_types(wrapper)} if wrapper else stage)
+    return _names.get(key)
+
+
+def _note_new(dataset: Any) -> _Note:
+    notes = vars(dataset)
+    if _NOTE in notes:
+        return notes[_NOTE]  # type: ignore[no-any-return]
+    start, recorder, where = core.clock.now(), core.current(), core.frames.where()
+    inputs = [_note_old(each) for each in _inputs(dataset)]
+    depth = 1 + max((note.depth for note in inputs), default=0)
+    made_by = {line: done for note in inputs for line, done in note.made_by.items()}
+    stage_type = _type(type(dataset).__name__.lstrip("_"))
+    # A new pipeline for each epoch is no growth. A line that builds on its own work is.
+    done = recorder.steps_done if recorder else 0
+    if made_by.setdefault((where, stage_type), done) < done and recorder:
+        if id(_function(dataset)) == _last_function[0]:
+            start = _last_function[1]
+        recorder.notes(Growth).add(recorder, "datasets", stage_type, depth, start)
+    note = notes[_NOTE] = _Note(_describe(dataset, where, None), depth, made_by)
+    return note
+
+
+def _note_old(dataset: Any) -> _Note:
+    """Catches up on a pipeline that was built before the hooks were in place."""
+    if _NOTE not in vars(dataset):
+        chain = [dataset]
+        for stage in chain:
+            if len(chain) < _DEEPEST_OLD_PIPELINE:
+                chain += [each for each in _inputs(stage) if _NOTE not in vars(each)]
+        names = _names_by_function(chain)
+        for depth, stage in enumerate(reversed(chain), start=1):
+            wrapper = _function(stage)
+            name = names.get(wrapper.function.name) if names and wrapper else None
+            vars(stage).setdefault(_NOTE, _Note(_describe(stage, None, name), depth, {}))
+    return vars(dataset)[_NOTE]  # type: ignore[no-any-return]
+
+
+def _names_by_function(chain: list[Any]) -> dict[bytes, str]:
+    """TensorFlow's own names. They show only in the pipeline's graph, which holds all its data."""
+    if not BACKEND.is_eager() or not hasattr(type(chain[0]), "_metadata"):
+        return {}
+    with suppress(Exception):  # not every pipeline can be serialized
+        tensors = [tensor for stage in chain for tensor in vars(stage).get("_tensors", ())]
+        for wrapper in filter(None, map(_function, chain)):
+            tensors += wrapper.function.captured_inputs
+        if sum(t.shape.num_elements() * t.dtype.size for t in tensors) > _MOST_BYTES_TO_SERIALIZE:
+            return {}
+        ignore = sys.modules["tensorflow.python.data.ops.options"].ExternalStatePolicy.IGNORE
+        graph_def = sys.modules["tensorflow.core.framework.graph_pb2"].GraphDef.FromString(
+            chain[0]._as_serialized_graph(external_state_policy=ignore).numpy()
+        )
+        metadata = sys.modules["tensorflow.core.framework.dataset_metadata_pb2"].Metadata
+        return {
+            value.func.name.encode(): metadata.FromString(node.attr["metadata"].s).name.decode()
+            for node in graph_def.node
+            if "metadata" in node.attr
+            for value in node.attr.values()
+            if value.func.name
+        }
+    return {}
+
+
+def _is_a_stage(dataset: Any) -> bool:
+    """Not a mere handle, nor a dataset that another stage's function makes for each element."""
+    if type(dataset).__name__ in ("DatasetV1Adapter", "_VariantDataset"):
+        return False
+    return not any(
+        frame.f_code.co_name in ("wrapper_helper", "_wrapper_helper")
+        for frame in core.frames.outwards()
+    )
+
+
+def _on_metadata(call: core.Call) -> core.Running:
+    """TensorFlow 2 reads this property just before it makes a stage's op."""
+    if "_variant_tensor_attr" in vars(call.args[0]):  # made already
+        return
+    yield
+    if _is_a_stage(call.args[0]):
+        name = _note_new(call.args[0]).name
+        if name and not call.result.name:
+            call.result.name = name.encode()
+
+
+def _on_new_dataset(call: core.Call) -> core.Running:
+    yield
+    if _is_a_stage(call.args[0]):
+        _note_new(call.args[0])
+
+
+def _on_new_function(call: core.Call) -> core.Running:
+    global _last_function
+    start = core.clock.now()
+    yield
+    _last_function = id(call.args[0]), start
+
+
+def _on_new_iterator(call: core.Call) -> None:
+    dataset = call.argument(1, "dataset")
+    if hasattr(dataset, "_inputs") and _is_a_stage(_unwrapped(dataset)):
+        _note_old(_unwrapped(dataset))
+
+
+HOOKS.add(_on_new_dataset, f"{_DATA}.dataset_ops:DatasetV2.__init__")
+HOOKS.add(_on_metadata, f"{_DATA}.dataset_ops:DatasetV2._metadata", needed=False)
+HOOKS.add(_on_new_iterator, f"{_DATA}.iterator_ops:OwnedIterator.__init__", needed=False)
+HOOKS.add(
+    _on_new_function,
+    f"{_DATA}.structured_function:StructuredFunctionWrapper.__init__",
+    f"{_DATA}.dataset_ops:StructuredFunctionWrapper.__init__",
+)

@@ -1,0 +1,87 @@
+"""Steps of a custom loop: outermost calls of a `tf.function`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ... import core
+from . import kinds
+from .backend import BACKEND
+
+HOOKS = core.Hooks("calls of a tf.function", "steps")
+
+POLYMORPHIC = "tensorflow.python.eager.polymorphic_function"
+_KIND = "_steptime_kind"  # noted on a function, and on each of its traces
+
+# One function can train or evaluate, by an argument. The trace that gets to run decides.
+_undecided: set[core.Step] = set()
+
+
+def _may_matter() -> bool:
+    """False for the calls inside a step whose kind is known, which are most of them."""
+    recorder = core.current()
+    return recorder is not None and (bool(_undecided) or recorder.is_free())
+
+
+def free_recorder() -> core.Recorder | None:
+    """The recording in which a call here would be a step, if any."""
+    recorder = core.current()
+    return recorder if recorder is not None and recorder.is_free() and BACKEND.is_eager() else None
+
+
+def _on_function(call: core.Call) -> core.Running:
+    recorder = free_recorder()
+    if recorder is None or _runs_eagerly(call.args[0]):
+        return
+    notes = vars(call.args[0])
+    with recorder.step(notes.get(_KIND, "other"), str(notes.get("_name", "function"))) as step:
+        if step is None:
+            return
+        _undecided.add(step)
+        try:
+            yield
+        finally:
+            _undecided.discard(step)
+        notes[_KIND] = step.kind
+
+
+def _runs_eagerly(function: Any) -> bool:
+    """Under `run_functions_eagerly`, which the oldest versions keep in a global."""
+    flag = getattr(function, "_run_functions_eagerly", None)
+    if flag is None:
+        flag = getattr(sys.modules[type(function).__module__], "RUN_FUNCTIONS_EAGERLY", False)
+    return bool(flag)
+
+
+def _kind(concrete: Any) -> str:
+    notes: dict[str, str] = vars(concrete)
+    return notes.get(_KIND) or notes.setdefault(_KIND, kinds.of_function(concrete.graph))
+
+
+def _on_concrete_function(call: core.Call) -> core.Running:
+    recorder, concrete = core.current(), call.args[0]
+    if recorder is None:
+        return
+    step = recorder.open_step()
+    if step is not None and step in _undecided:
+        if BACKEND.is_eager():
+            step.set_kind(_kind(concrete))
+    elif free_recorder():  # called directly, as a SavedModel's signature is
+        with recorder.step(_kind(concrete), str(concrete.graph.name)):
+            yield
+
+
+HOOKS.add(
+    _on_function,
+    f"{POLYMORPHIC}.polymorphic_function:Function.__call__",
+    "tensorflow.python.eager.def_function:Function.__call__",
+    only_if=_may_matter,
+)
+HOOKS.add(
+    _on_concrete_function,
+    f"{POLYMORPHIC}.concrete_function:ConcreteFunction._call_flat",
+    f"{POLYMORPHIC}.monomorphic_function:ConcreteFunction._call_flat",
+    "tensorflow.python.eager.function:ConcreteFunction._call_flat",
+    only_if=_may_matter,
+)

@@ -1,0 +1,74 @@
+"""Ops and dataset stages that are added once training is under way, by the line that adds them."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import Counter
+from typing import Any
+
+from ... import core
+
+HOOKS = core.Hooks("the lines that add ops to a graph", "steps")
+
+_SAME_CALL_NS = 20_000_000  # ops this close together come from one call, which is busy in between
+
+
+class _Line:
+    def __init__(self, function: str | None) -> None:
+        self.function = function
+        self.types: Counter[str] = Counter()
+        self.total = self.steps = self.build_ns = self.time = 0
+
+
+class Growth(core.Notes):
+    def __init__(self) -> None:
+        # Those that have run a step. Building another, to export or to evaluate, is no growth.
+        self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._lock = threading.RLock()
+        self._lines: dict[tuple[str, str | None], _Line] = {}  # since the last flush
+        self._grew_at: dict[tuple[str, str | None], int] = {}  # the number of steps done by then
+        self._last: tuple[object, int] = (None, 0)
+
+    def add(self, recorder: core.Recorder, what: str, type: str, total: int, start: int) -> None:
+        where, function = core.frames.call_site()
+        key, now = (what, where), core.clock.now()
+        with self._lock:
+            line = self._lines.get(key) or self._lines.setdefault(key, _Line(function))
+            if self._grew_at.get(key) != recorder.steps_done:
+                self._grew_at[key] = recorder.steps_done
+                line.steps += 1
+            elif self._last[0] == key and 0 < start - self._last[1] < _SAME_CALL_NS:
+                start = self._last[1]
+            line.types[type] += 1
+            line.build_ns += now - start
+            line.total, line.time, self._last = total, now, (key, now)
+
+    def report(self, recorder: core.Recorder, final: bool) -> None:
+        with self._lock:
+            lines, self._lines = self._lines, {}
+        for (what, where), line in lines.items():
+            recorder.note(
+                "growth",
+                time=line.time,
+                what=what,
+                added=sum(line.types.values()),
+                total=line.total,
+                types=dict(line.types.most_common()),
+                where=where,
+                function=line.function,
+                steps=line.steps,
+                build_ns=line.build_ns,
+            )
+
+
+def _on_new_op(call: core.Call) -> core.Running:
+    recorder, graph = core.current(), call.args[0]
+    if recorder is None or graph not in recorder.notes(Growth).graphs:
+        return
+    start = core.clock.now()
+    yield
+    recorder.notes(Growth).add(recorder, "ops", call.result.type, graph.version, start)
+
+
+HOOKS.add(_on_new_op, "tensorflow.python.framework.ops:Graph._create_op_internal")

@@ -1,0 +1,169 @@
+"""TensorFlow's profilers, which give way to the user as soon as they start one."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from typing import Any, ContextManager
+
+from ... import core
+from . import session_traces
+from .backend import BACKEND
+
+HOOKS = core.Hooks("traces of TensorFlow's ops", "layers")
+
+_NEW = "tensorflow.python.profiler.profiler_v2"
+_OLD = "tensorflow.python.eager.profiler"
+_SPANS = "tensorflow.python.profiler.trace"
+_SPANS_OF_2_2 = "tensorflow.python.profiler.traceme"
+
+_has_server = False  # a remote capture may start at any moment
+
+
+class _Profiler(core.Profiler):
+    def __init__(self, module: Any) -> None:
+        self._module, self._folder = module, ""
+
+    def is_in_use(self) -> bool:
+        return self._module._profiler is not None
+
+    def is_reserved(self) -> bool:
+        return _has_server
+
+    def can_start(self) -> bool:
+        return BACKEND.is_eager()
+
+
+class _OldProfiler(_Profiler):
+    """Until TensorFlow 2.1. Its traces mark no steps, so each holds just one."""
+
+    steps = 1
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self._start = module.start  # as it is before it is hooked
+
+    def start(self, folder: str) -> None:
+        self._folder = folder
+        self._start()
+        _warn_of_nameless_ops()
+
+    def stop(self, keep: bool) -> None:
+        trace = self._module.stop()
+        if keep:
+            with open(os.path.join(self._folder, "local.trace"), "wb") as file:
+                file.write(trace)
+
+
+class _StepStats(_Profiler):
+    """TensorFlow 2.0's profiler names no ops, but its eager context still collects StepStats."""
+
+    steps = 1
+    _running = False
+
+    def is_in_use(self) -> bool:
+        summaries = sys.modules["tensorflow.python.ops.summary_ops_v2"]
+        return self._running or super().is_in_use() or bool(summaries._current_trace_context)
+
+    def start(self, folder: str) -> None:
+        api, context = BACKEND.context.pywrap_tensorflow, BACKEND.context.context()
+        context.ensure_initialized()
+        api.TFE_ContextEnableRunMetadata(context._handle)  # past the hook on the user's way there
+        self._folder, self._running = folder, True
+        _warn_of_nameless_ops()
+
+    def stop(self, keep: bool) -> None:
+        self._running = False
+        metadata = BACKEND.context.export_run_metadata()
+        BACKEND.context.disable_run_metadata()
+        if keep:
+            with open(os.path.join(self._folder, "step_stats.pb"), "wb") as file:
+                file.write(metadata.step_stats.SerializeToString())
+
+
+def _warn_of_nameless_ops() -> None:
+    text = (
+        "before TensorFlow 2.2, a GradientTape's backward ops and eager ops carry no layer's "
+        "name, so they are in (no layer)"
+    )
+    core.cannot_record("layers", text, aloud=False)
+
+
+class _NewProfiler(_Profiler):
+    """A session of our own, so that the user's `stop` and `start` meet the state they expect."""
+
+    _session: Any = None
+
+    def is_in_use(self) -> bool:
+        if self._session is not None or self._module._profiler is not None:
+            return True
+        enabled = getattr(sys.modules.get(_SPANS), "enabled", False)
+        return bool(enabled() if callable(enabled) else enabled)
+
+    def start(self, folder: str) -> None:
+        session = self._module._pywrap_profiler.ProfilerSession()
+        takes_options = hasattr(self._module, "ProfilerOptions")
+        session.start(folder, *([{}] if takes_options else []))
+        self._session, self._folder = session, folder
+
+    def stop(self, keep: bool) -> None:
+        session, self._session = self._session, None
+        if not keep:
+            return  # dropping a session stops it
+        session.export_to_tb()
+        # Old versions write the profile in many forms, and an event file that is no run's.
+        files = glob.glob(os.path.join(glob.escape(self._folder), "**", "*.*"), recursive=True)
+        has_xplane = any(file.endswith(".xplane.pb") for file in files)
+        for file in files:
+            if not file.endswith(".xplane.pb" if has_xplane else ".trace.json.gz"):
+                os.remove(file)
+
+    def span(self, name: str, **facts: object) -> ContextManager[object]:
+        spans = sys.modules.get(_SPANS)
+        span = spans.Trace if spans else sys.modules[_SPANS_OF_2_2].TraceMe
+        return span(name, **facts)  # type: ignore[no-any-return]
+
+
+def _on_start(call: core.Call) -> core.Running:
+    core.stop_all_tracing()
+    with session_traces.users_turn():
+        yield
+
+
+def _on_server(call: core.Call) -> core.Running:
+    global _has_server
+    _has_server = True
+    yield from _on_start(call)
+
+
+def _install_old(module: Any) -> None:
+    if not isinstance(BACKEND.profiler, _NewProfiler):
+        BACKEND.profiler = _OldProfiler(module)
+
+
+def _install_step_stats(tensorflow: Any) -> None:
+    if tensorflow.__version__.startswith("2.0."):
+        BACKEND.profiler = _StepStats(sys.modules[_OLD])
+
+
+def _on_collecting(call: core.Call) -> None:
+    if isinstance(BACKEND.profiler, _StepStats):
+        core.stop_all_tracing()
+
+
+def _install_new(module: Any) -> None:
+    BACKEND.profiler = _NewProfiler(module)
+
+
+HOOKS.on_import(_OLD, _install_old)
+HOOKS.on_import(_NEW, _install_new)
+HOOKS.on_import("tensorflow", _install_step_stats)
+HOOKS.add(
+    _on_collecting,
+    "tensorflow.python.eager.context:Context.enable_run_metadata",
+    "tensorflow.python.eager.context:Context.enable_graph_collection",
+    needed=False,
+)
+HOOKS.add(_on_start, f"{_NEW}:start", f"{_OLD}:start", needed=False)
+HOOKS.add(_on_server, f"{_NEW}:start_server", f"{_OLD}:start_profiler_server", needed=False)

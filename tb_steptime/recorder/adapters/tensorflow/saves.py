@@ -1,0 +1,81 @@
+"""Savers, checkpoints and SavedModels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ... import core
+from ...core import SaveHook
+
+HOOKS = core.Hooks("TensorFlow's saves", "saves")
+
+_SAVER = "tensorflow.python.training.saver:Saver"
+_SAVED_MODEL = "tensorflow.python.saved_model"
+_ASYNC = "tensorflow.python.checkpoint.async_checkpoint_helper:AsyncCheckpointHelper"
+
+
+def _checkpoint(method: str) -> list[str]:
+    modules = ("checkpoint.checkpoint", "training.tracking.util")
+    return [f"tensorflow.python.{module}:{method}" for module in modules]
+
+
+def _on_saver(call: core.Call) -> core.Running:
+    given: Any = call.argument(3, "global_step")
+    step = int(given) if hasattr(given, "__index__") and not hasattr(given, "graph") else None
+    hook = SaveHook("save", "Saver.save", 2, "save_path", "_var_list")
+    return hook.record(call, call.argument(2, "save_path"), step)
+
+
+def _on_restore(call: core.Call) -> core.Running | None:
+    hook = SaveHook("load", "Checkpoint.restore", 1, "save_path")
+    return None if call.argument(1, "save_path") is None else hook(call)  # no checkpoint yet
+
+
+def _on_manager(call: core.Call) -> core.Running:
+    """With a `checkpoint_interval`, most calls write nothing."""
+    manager = vars(call.args[0])
+    sure = manager.get("_checkpoint_interval") is None
+    hook = SaveHook("save", "CheckpointManager.save")
+    return hook.record(call, manager.get("_checkpoint_prefix"), sure=sure)
+
+
+def _on_builder(call: core.Call) -> core.Running:
+    return SaveHook("save", "SavedModelBuilder").record(call, vars(call.args[0]).get("_export_dir"))
+
+
+def _on_sync(call: core.Call) -> core.Running:
+    recorder = core.current()
+    if recorder is not None:
+        with recorder.awaiting_saves():
+            yield
+
+
+HOOKS.add(_on_saver, f"{_SAVER}.save")
+HOOKS.add(SaveHook("load", "Saver.restore", 2, "save_path", "_var_list"), f"{_SAVER}.restore")
+HOOKS.add(
+    SaveHook("save", "Checkpoint.save", 1, "file_prefix"),
+    *_checkpoint("Checkpoint.save"),
+    *_checkpoint("TrackableSaver.save"),
+)
+HOOKS.add(SaveHook("save", "Checkpoint.write", 1, "file_prefix"), *_checkpoint("Checkpoint.write"))
+HOOKS.add(_on_restore, *_checkpoint("Checkpoint.restore"), *_checkpoint("TrackableSaver.restore"))
+HOOKS.add(
+    _on_manager,
+    "tensorflow.python.checkpoint.checkpoint_management:CheckpointManager.save",
+    "tensorflow.python.training.checkpoint_management:CheckpointManager.save",
+)
+HOOKS.add(
+    _on_sync,
+    f"{_ASYNC}.sync",
+    f"{_ASYNC}._join_async_save_thread",
+    needed=False,
+)
+HOOKS.add(SaveHook("save", "saved_model.save", 1, "export_dir"), f"{_SAVED_MODEL}.save:save")
+HOOKS.add(
+    SaveHook("load", "saved_model.load", 0, "export_dir", "weights"), f"{_SAVED_MODEL}.load:load"
+)
+HOOKS.add(
+    _on_builder,
+    f"{_SAVED_MODEL}.builder_impl:SavedModelBuilder.add_meta_graph_and_variables",
+    needed=False,
+)

@@ -1,0 +1,209 @@
+"""Traces session calls with RunOptions, and keeps out of the way of the user's own traces.
+
+A full trace needs the process's only profiler. A call that doesn't get it fails after it has
+updated the variables, so it can't be repeated: the two sides must never meet.
+"""
+
+from __future__ import annotations
+
+import copy
+import sys
+import threading
+import weakref
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Iterator
+
+from ... import core
+
+_SOFTWARE_TRACE, _FULL_TRACE = 1, 3
+_MOST_TRACES_IN_A_STEP = 8
+_MOST_GRAPHS = 8
+_LARGEST_CONSTANT = 1024  # bytes; a larger one may be the user's whole data set
+_CLOCK_JUMP_US = 1000
+_PATIENCE_S = 10  # our traced call might itself be waiting for the user's thread
+
+_our_trace = threading.RLock()
+_users: list[int] = []  # the threads that are tracing on their own account
+_others_trace = False  # a thread that doesn't train has done so, and may again at any time
+
+
+class _Traces(core.Notes):
+    def __init__(self) -> None:
+        self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.graphs_written = 0
+        self.last_step: core.Step | None = None
+        self.in_last_step = 0
+
+
+def _protos() -> Any:
+    return sys.modules["tensorflow.core.protobuf.config_pb2"]
+
+
+@contextmanager
+def users_turn() -> Iterator[None]:
+    """Waits for our trace to end, and starts none meanwhile."""
+    global _others_trace
+    thread = threading.get_ident()
+    recorder = core.current()
+    _others_trace |= recorder is not None and not recorder.is_training_thread()
+    _users.append(thread)
+    try:
+        if _our_trace.acquire(timeout=_PATIENCE_S):
+            _our_trace.release()
+        yield
+    finally:
+        _users.remove(thread)
+
+
+def _level() -> int:
+    """A software trace needs no profiler, but lacks tf.data's stages and a GPU's kernels."""
+    return _SOFTWARE_TRACE if _others_trace else _FULL_TRACE
+
+
+def _wanted(step: core.Step | None) -> bool:
+    if step is None or not step.wants_trace or len(step.afterwards) >= _MOST_TRACES_IN_A_STEP:
+        return False
+    return not _users and not core.backend().profiler.is_in_use()
+
+
+def run(call: core.Call, recorder: core.Recorder, step: core.Step | None) -> core.Running:
+    """Runs a call that has the signature of `Session.run`, with a trace if the step wants one."""
+    if len(call.args) < 4 and "options" not in call.kwargs and not (step and step.wants_trace):
+        yield
+        return
+    options, theirs = call.argument(3, "options"), call.argument(4, "run_metadata")
+    if getattr(options, "trace_level", 0):
+        yield from _users_trace(call, recorder, step, theirs, call.args[0])
+    elif step is not None and _wanted(step):
+        ours, metadata = _protos().RunOptions(), _protos().RunMetadata()
+        if options is not None:
+            ours.CopyFrom(options)
+        ours.trace_level = _level()
+        call.args = call.args[:3]
+        call.kwargs = {**call.kwargs, "options": ours, "run_metadata": metadata}
+        yield from _own_trace(call, recorder, step, metadata, theirs, call.args[0])
+    else:
+        yield
+
+
+class Twins:
+    """A callable's trace level is fixed, so a traced step goes through a second one."""
+
+    def __init__(self, options: Any) -> None:
+        self._options = type(options)()
+        self._options.CopyFrom(options)
+        self.names = (*options.target, *options.fetch)
+        self._is_traced = bool(options.run_options.trace_level)
+        self.recording = 0  # the last one to have taken note of its session
+        self._twin: Any = None
+        self._twins_level = 0
+
+    def is_idle(self, recorder: core.Recorder, step: core.Step) -> bool:
+        """Whether `run` would have nothing to do."""
+        return not (self._is_traced or step.wants_trace or recorder.awaits_first_trace())
+
+    def run(self, call: core.Call, recorder: core.Recorder, step: core.Step | None) -> core.Running:
+        original, theirs = call.args[0], call.kwargs.get("run_metadata")
+        if self._is_traced:
+            yield from _users_trace(call, recorder, step, theirs, original._session)
+        elif self._twins_level != _level():
+            if step is not None and not self.is_idle(recorder, step):
+                step.then(partial(self._prepare, recorder, step, original._session))
+            yield
+        elif step is not None and _wanted(step):
+            metadata = _protos().RunMetadata()
+            call.args = (self._twin, *call.args[1:])
+            call.kwargs = {**call.kwargs, "run_metadata": metadata}
+            yield from _own_trace(call, recorder, step, metadata, theirs, original._session)
+        else:
+            yield
+
+    def _prepare(self, recorder: core.Recorder, step: core.Step, session: Any) -> None:
+        if recorder.is_trace_due(step.kind):
+            with recorder.own_work("setup"):
+                self._options.run_options.trace_level = level = _level()
+                self._twin = session._make_callable_from_options(self._options)
+                self._twins_level = level
+
+
+def _users_trace(
+    call: core.Call, recorder: core.Recorder, step: core.Step | None, metadata: Any, session: Any
+) -> core.Running:
+    core.stop_all_tracing()
+    with users_turn():
+        yield
+    if step is not None:
+        step.mark_traced()
+        if step.wants_trace and metadata is not None:
+            step.then(partial(_keep, recorder, step, metadata, session))
+
+
+def _own_trace(
+    call: core.Call,
+    recorder: core.Recorder,
+    step: core.Step,
+    metadata: Any,
+    theirs: Any,
+    session: Any,
+) -> core.Running:
+    step.mark_traced()
+    with _our_trace:
+        yield
+    step.then(partial(_keep, recorder, step, metadata, session))
+    if theirs is not None:  # gets what it would have got without us
+        theirs.CopyFrom(metadata)
+        theirs.ClearField("step_stats")
+
+
+def _keep(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any) -> None:
+    traces = recorder.notes(_Traces)
+    if session.graph not in traces.graphs and traces.graphs_written < _MOST_GRAPHS:
+        traces.graphs.add(session.graph)
+        traces.graphs_written += 1
+        with recorder.own_work("setup"):
+            _write_graph(recorder, session.graph)
+    start = core.clock.now()
+    traces.in_last_step = traces.in_last_step + 1 if step is traces.last_step else 1
+    traces.last_step = step
+    with recorder.own_work("trace"):
+        call = "" if traces.in_last_step == 1 else f"call{traces.in_last_step}_"
+        tag = f"{call}{step.kind}_{step.number}"
+        trace = {"tag": tag, "run_metadata": _on_our_clock(metadata).SerializeToString()}
+        _add_event(recorder, step=step.number or 0, tagged_run_metadata=trace)
+    # Writing it out costs about as much again as encoding it.
+    recorder.traced(step, 2 * (core.clock.now() - start))
+
+
+def _on_our_clock(metadata: Any) -> Any:
+    """TensorFlow times ops by the wall clock, which may have been set since the run began."""
+    lead = core.clock.lead() // 1000
+    if abs(lead) < _CLOCK_JUMP_US:
+        return metadata
+    moved = copy.deepcopy(metadata)  # it may be the user's
+    for node in (node for device in moved.step_stats.dev_stats for node in device.node_stats):
+        node.all_start_micros += lead
+        for change in (change for memory in node.memory for change in memory.allocation_records):
+            change.alloc_micros += lead
+    return moved
+
+
+def _add_event(recorder: core.Recorder, **fields: object) -> None:
+    event = sys.modules["tensorflow.core.util.event_pb2"].Event
+    recorder.add_event(event(wall_time=core.clock.now() / 1e9, **fields).SerializeToString())
+
+
+def _write_graph(recorder: core.Recorder, graph: Any) -> None:
+    try:
+        graph_def = graph.as_graph_def()
+    except ValueError:  # beyond protobuf's 2 GB
+        return
+    functions = graph_def.library.function
+    for nodes in (graph_def.node, *(function.node_def for function in functions)):
+        for node in nodes:
+            if node.op == "Const" and node.attr["value"].ByteSize() > _LARGEST_CONSTANT:
+                tensor = node.attr["value"].tensor
+                for field, _ in tensor.ListFields():
+                    if field.name not in ("dtype", "tensor_shape"):
+                        tensor.ClearField(field.name)
+    _add_event(recorder, graph_def=graph_def.SerializeToString())

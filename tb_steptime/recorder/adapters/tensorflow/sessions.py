@@ -1,0 +1,204 @@
+"""Steps of graph mode: `Session.run` and both sorts of session callable."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Callable, Optional, Tuple
+
+from ... import core
+from . import kinds, session_traces
+from .growth import Growth
+
+HOOKS = core.Hooks("session calls", "steps")
+
+_MODULE = "tensorflow.python.client.session"
+_MOST_FETCH_SETS = 4096  # remembered for each session
+
+_Names = Tuple[str, ...]
+_Runner = Callable[[core.Recorder, Optional[core.Step]], core.Running]  # yields where the call runs
+
+_plain_run: Any = None  # `Session.run` as it was
+
+
+class _Fetches:
+    """One set of fetches, for which a session prepares once."""
+
+    kind: str | None = None
+    advances: bool | None = None  # the global step
+
+    def __init__(self, names: _Names) -> None:
+        shown = [name[:-2] if name.endswith(":0") else name for name in names[:2]]
+        self.label = ", ".join(shown) + (f" +{len(names) - 2}" if len(names) > 2 else "")
+
+
+class _SessionNotes:
+    """Kept on a session, for one recording."""
+
+    def __init__(self, recording: int) -> None:
+        self.recording = recording
+        self.fetches: dict[_Names, _Fetches] = {}
+        self.global_step: int | None = None  # None if it must be read again
+        self.has_advanced = self.has_stepped = False
+
+
+def _names(fetches: Any, names: list[str]) -> list[str]:
+    if isinstance(fetches, (list, tuple)):
+        for fetch in fetches:
+            _names(fetch, names)
+    elif isinstance(fetches, str):
+        names.append(fetches)
+    else:
+        try:
+            names.append(str(fetches.name))
+        except AttributeError:
+            if isinstance(fetches, Mapping):
+                _names(list(fetches.values()), names)
+            elif hasattr(fetches, "dense_shape"):  # a sparse tensor
+                _names(fetches.values, names)
+    return names
+
+
+def _graph_ops(graph: weakref.ref[Any]) -> int | None:
+    return getattr(graph(), "version", None)
+
+
+def _read_global_step(recorder: core.Recorder, session: Any) -> int | None:
+    for variable in session.graph.get_collection("global_step")[:1]:
+        with recorder.own_work("setup"), suppress(Exception):  # not initialized, for one
+            return int(_plain_run(session, variable))
+    return None
+
+
+def _account(session: Any, names: _Names, runner: _Runner) -> core.Running | None:
+    """Books a session call as a step, as part of one, or as part of a save."""
+    recorder = core.current()
+    if recorder is None or not names:
+        return None
+    notes = session.__dict__.get("_steptime")
+    if notes is None or notes.recording != recorder.start:
+        notes = session._steptime = _SessionNotes(recorder.start)
+        recorder.watch_graph(partial(_graph_ops, weakref.ref(session.graph)))
+    fetches = notes.fetches.get(names)
+    is_new = fetches is None
+    if fetches is None:
+        if len(notes.fetches) >= _MOST_FETCH_SETS:
+            notes.fetches.clear()
+        fetches = notes.fetches[names] = _Fetches(names)
+
+    save = recorder.open_save()
+    if save is not None:
+        if save.kind == "load":
+            notes.global_step = None
+        return _in_save(recorder, save, fetches.label, is_new, runner)
+    is_free = recorder.is_free()
+    if is_free and fetches.kind is None:
+        with recorder.own_work("setup"):
+            fetches.kind = kinds.of_fetches(session.graph, names)
+    # Keras initializes its variables, which adds ops, inside its first step.
+    if not notes.has_stepped and (fetches.kind != "init" if is_free else recorder.steps_done):
+        notes.has_stepped = True
+        recorder.notes(Growth).graphs.add(session.graph)
+    if is_free:
+        return _as_step(recorder, session, notes, fetches, runner)
+    return runner(recorder, recorder.open_step())
+
+
+def _in_save(
+    recorder: core.Recorder, save: core.Save, label: str, is_new: bool, runner: _Runner
+) -> core.Running:
+    start = core.clock.now()
+    try:
+        yield from runner(recorder, None)
+    finally:
+        save.called(start, label, is_new)
+
+
+def _as_step(
+    recorder: core.Recorder,
+    session: Any,
+    notes: _SessionNotes,
+    fetches: _Fetches,
+    runner: _Runner,
+) -> core.Running:
+    counts = fetches.kind == "train" and (fetches.advances is not False or notes.has_advanced)
+    if fetches.kind == "init":
+        notes.global_step = None
+    elif counts and notes.global_step is None:
+        notes.global_step = _read_global_step(recorder, session)
+    with recorder.step(fetches.kind or "other", fetches.label) as step:
+        yield from runner(recorder, step)
+        if step is not None and counts:
+            end = core.clock.now()
+            step.end(end, _number(recorder, session, notes, fetches))
+
+
+def _number(
+    recorder: core.Recorder, session: Any, notes: _SessionNotes, fetches: _Fetches
+) -> int | None:
+    """The global step after a call. Reading it costs a call too, so it is mostly counted."""
+    before = notes.global_step
+    if before is None:
+        fetches.advances = False
+    elif fetches.advances is None:
+        notes.global_step = _read_global_step(recorder, session)
+        fetches.advances = notes.global_step not in (None, before)
+        notes.has_advanced |= fetches.advances
+    else:
+        notes.global_step = before + fetches.advances
+    return notes.global_step if notes.has_advanced else None
+
+
+def _on_run(call: core.Call) -> core.Running | None:
+    names = tuple(_names(call.argument(1, "fetches"), [])) if core.current() else ()
+    return _account(call.args[0], names, partial(session_traces.run, call))
+
+
+def _on_make_callable(call: core.Call) -> core.Running:
+    """Without a feed list, the function that comes back bypasses `run`."""
+    if call.argument(2, "feed_list") is not None:
+        return
+    yield
+    session, fetches = call.args[0], call.argument(1, "fetches")
+    names = tuple(_names(fetches, []))
+
+    def on_call(inner: core.Call) -> core.Running | None:
+        def runner(recorder: core.Recorder, step: core.Step | None) -> core.Running:
+            if inner.args or inner.kwargs or (step is not None and step.wants_trace):
+                inner.function, inner.args = _plain_run, (session, fetches, None, *inner.args)
+            return session_traces.run(inner, recorder, step)
+
+        return _account(session, names, runner)
+
+    call.result = HOOKS.wrap(call.result, on_call)
+
+
+def _on_new_callable(call: core.Call) -> core.Running:
+    yield
+    vars(call.args[0])["_steptime"] = session_traces.Twins(call.argument(2, "callable_options"))
+
+
+def _on_callable(call: core.Call) -> core.Running | None:
+    recorder, twins = core.current(), call.args[0].__dict__.get("_steptime")
+    if recorder is None or twins is None:
+        return None
+    step = recorder.open_step()
+    if step and twins.recording == recorder.start and twins.is_idle(recorder, step):
+        return None  # most batches of Keras, which has opened the step already
+    if recorder.steps_done:
+        twins.recording = recorder.start
+    return _account(call.args[0]._session, twins.names, partial(twins.run, call))
+
+
+def _keep_plain_run(module: Any) -> None:
+    global _plain_run
+    _plain_run = module.BaseSession.run
+
+
+HOOKS.on_import(_MODULE, _keep_plain_run)
+HOOKS.add(_on_run, f"{_MODULE}:BaseSession.run")
+HOOKS.add(_on_make_callable, f"{_MODULE}:BaseSession.make_callable")
+HOOKS.add(_on_new_callable, f"{_MODULE}:BaseSession._Callable.__init__")
+HOOKS.add(_on_callable, f"{_MODULE}:BaseSession._Callable.__call__")

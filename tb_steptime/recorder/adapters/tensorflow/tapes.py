@@ -1,0 +1,51 @@
+"""Steps of an eager loop: from entering a GradientTape until the optimizer has been applied.
+
+No one call holds such a step. It is paused between its parts, so that it ends with the last part
+if the next never comes, as in a loop that updates its variables by hand. The optimizer's part is
+hooked by the library that has it.
+"""
+
+from __future__ import annotations
+
+from ... import core
+from .functions import free_recorder
+
+_TAPE = "tensorflow.python.eager.backprop:GradientTape"
+
+
+def _drop_step() -> None:
+    step = core.step_in_parts()
+    if step is not None:
+        step.discard()
+
+
+HOOKS = core.Hooks("the steps of eager loops", "steps", on_failure=_drop_step)
+
+
+def _on_enter(call: core.Call) -> core.Running:
+    yield
+    recorder = free_recorder()
+    step = (recorder and recorder.begin("train", "GradientTape")) or core.step_in_parts()
+    if step is not None:
+        step.enter_part()
+
+
+def _on_exit(call: core.Call) -> core.Running:
+    step = core.step_in_parts()
+    if step is not None:
+        try:
+            yield
+        finally:
+            step.leave_part()
+
+
+def _on_gradient(call: core.Call) -> core.Running:
+    step = core.step_in_parts()
+    if step is not None:
+        with step.part():
+            yield
+
+
+HOOKS.add(_on_enter, f"{_TAPE}.__enter__")
+HOOKS.add(_on_exit, f"{_TAPE}.__exit__")
+HOOKS.add(_on_gradient, f"{_TAPE}.gradient")

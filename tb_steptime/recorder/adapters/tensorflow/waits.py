@@ -1,0 +1,29 @@
+"""Where Python waits for work that was launched earlier: on a GPU, or in asynchronous mode."""
+
+from __future__ import annotations
+
+import sys
+
+from ... import core
+
+HOOKS = core.Hooks("waits for the device", "steps")
+
+_OPS = "tensorflow.python.framework.ops"
+
+
+def watch_shapes() -> None:
+    """In asynchronous mode even a result's shape waits. Reading it is too common to hook always."""
+    tensor = sys.modules[_OPS]._EagerTensorBase
+    tensor.shape = tensor.shape.getter(HOOKS.wrap(tensor.shape.fget, core.on_wait, core.is_ahead))
+
+
+# `float`, `bool`, `numpy`, `print` and the like all go through `_numpy`.
+HOOKS.add(core.on_wait, f"{_OPS}:_EagerTensorBase._numpy", only_if=core.is_ahead)
+HOOKS.add(
+    core.on_wait,
+    "tensorflow.python.eager.executor:Executor.wait",  # as an iterator does before each batch
+    "tensorflow.python.eager.context:Context.sync_executors",
+    "tensorflow.python.framework.test_util:sync_devices",
+    only_if=core.is_ahead,
+    needed=False,
+)

@@ -1,0 +1,104 @@
+"""What an adapter gives the core. The defaults are those of a framework that offers nothing."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Callable, ContextManager, NamedTuple, Sequence
+
+if TYPE_CHECKING:
+    from .patching import Hooks
+    from .recorder import Recorder
+    from .settings import Settings
+
+
+class Profiler:
+    """A framework's profiler, of which a process has one."""
+
+    steps = 3
+    """In one capture. A span on an input thread is lost if it crosses the edge, so 1 is too few."""
+
+    def is_in_use(self) -> bool:
+        """By anyone."""
+        return False
+
+    def is_reserved(self) -> bool:
+        """Whether the user may start it at any moment, and unseen."""
+        return False
+
+    def can_start(self) -> bool:
+        return False
+
+    def start(self, folder: str) -> None:
+        raise NotImplementedError
+
+    def stop(self, keep: bool) -> None:
+        """With `keep`, leaves the profile's files anywhere below the folder given to `start`."""
+        raise NotImplementedError
+
+    def span(self, name: str, **facts: object) -> ContextManager[object]:
+        """A span in the running profile."""
+        return nullcontext()
+
+
+class Backend:
+    """What runs the ops. A library of layers asks the core for it, whichever it is."""
+
+    profiler = Profiler()
+
+    def is_eager(self) -> bool:
+        """Whether an op that is called here runs, instead of being added to a graph."""
+        return True
+
+    def is_asynchronous(self) -> bool:
+        """Whether a call on this thread may return before its work is done."""
+        return False
+
+    def synchronize(self) -> None:
+        """Returns when all work is done. An error in that work is left for the user to meet."""
+
+    def graph_name(self) -> str | None:
+        """The name of the function that is being traced into a graph, if any."""
+        return None
+
+    def name_scope(self, entering: str = "") -> str:
+        """The scope of the ops that are made now, or after `entering` one with this name."""
+        return ""
+
+    def checkpoint_files(self, prefix: str) -> list[str]:
+        """The files of a checkpoint that is named by what they begin with."""
+        return []
+
+
+class Notes:
+    """What hooks keep for the length of one recording; see `Recorder.notes`."""
+
+    def report(self, recorder: Recorder, final: bool) -> None:
+        """Writes what is new. Called before each flush, usually on the background thread."""
+
+
+def _no_rank() -> str | None:
+    return None
+
+
+def _no_variables(settings: Settings) -> dict[str, str]:
+    return {}
+
+
+class Adapter(NamedTuple):
+    packages: dict[str, str]
+    """The framework's top-level packages, each with a pattern for the versions that are known."""
+    hooks: Sequence[Hooks]
+    notes: Sequence[type[Notes]] = ()
+    """Those that report what the process has learnt, even before the recording began."""
+    rank: Callable[[], str | None] = _no_rank
+    """This process's place in a cluster, as "worker:1"."""
+    environment: Callable[[Settings], dict[str, str]] = _no_variables
+    """Variables that must be set before the framework starts."""
+    input_callers: tuple[str, ...] = ()
+    """The files through which it calls the Python code that makes a model's input."""
+    plumbing: tuple[str, ...] = ()
+    """The files whose frames only pass a call on."""
+    generated: tuple[tuple[str, str], ...] = ()
+    """Patterns for the names of the source files that it generates, each with a name to show."""
+    savers: tuple[str, ...] = ()
+    """The classes that save on the user's behalf, by which a save is better known."""

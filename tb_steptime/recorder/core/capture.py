@@ -1,0 +1,110 @@
+"""Runs the backend's profiler over a few consecutive steps."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import time
+from typing import Callable, ContextManager
+
+from . import active, clock
+from .adapter import Profiler
+from .journal import Journal
+from .schedule import Schedule
+
+_MOST_STEPS_OF_ANY_KIND = 24
+_LONGEST_NS = 3 * clock.SECOND
+
+_numbers = itertools.count(1)
+
+
+class Capture:
+    def __init__(
+        self, journal: Journal, schedule: Schedule, own_work: Callable[[str], ContextManager[None]]
+    ) -> None:
+        self._journal, self._schedule, self._own_work = journal, schedule, own_work
+        self._lock = threading.RLock()
+        self._broken = False
+        self._profiler: Profiler | None = None
+        self._kind = self._staging = ""
+        self._start = self._cost = self._steps_left = self._all_steps = 0
+
+    @property
+    def running(self) -> bool:
+        return self._profiler is not None
+
+    def can_start(self) -> bool:
+        profiler = active.backend.profiler
+        return not self._broken and profiler.can_start() and not profiler.is_in_use()
+
+    def start(self, kind: str) -> None:
+        import tempfile
+
+        profiler = active.backend.profiler
+        with self._lock, self._own_work("trace"):
+            try:
+                # Outside the log directory, which a profiler would make if it is not there.
+                name = f"tb-steptime-{os.urandom(8).hex()}"
+                self._staging = os.path.join(tempfile.gettempdir(), name)
+                self._start = clock.now()
+                profiler.start(self._staging)
+            except Exception as error:
+                self._give_up(error)
+                return
+            self._profiler, self._kind, self._all_steps = profiler, kind, 0
+            self._steps_left = 1 if self._schedule.is_fixed else profiler.steps
+            self._cost = clock.now() - self._start
+
+    def stepped(self, kind: str, duration: int) -> None:
+        self._all_steps += 1
+        if kind == self._kind:
+            self._steps_left -= 1
+            self._cost += self._schedule.excess(duration)
+        if self._steps_left <= 0 or self._all_steps >= _MOST_STEPS_OF_ANY_KIND:
+            self.stop()
+        else:
+            self.expire()
+
+    def expire(self) -> None:
+        """Ends a capture whose steps are slow, or have stopped coming."""
+        if self.running and clock.now() - self._start > _LONGEST_NS:
+            self.stop()
+
+    def stop(self, keep: bool = True) -> None:
+        with self._lock:
+            profiler, self._profiler = self._profiler, None
+            if profiler is None:
+                return
+            end, keep = clock.now(), keep and self._all_steps > 0
+            with self._own_work("trace"):
+                try:
+                    self._finish(profiler, keep, end)
+                except Exception as error:
+                    self._give_up(error)
+            now = clock.now()
+            if keep:
+                self._schedule.traced(now, self._cost + now - end)
+
+    def _finish(self, profiler: Profiler, keep: bool, end: int) -> None:
+        import shutil
+
+        try:
+            os.mkdir(self._staging, 0o700)
+            profiler.stop(keep)
+            if not keep:
+                return
+            stamp = time.strftime("%Y_%m_%d_%H_%M_%S")
+            path = f"plugins/profile/{stamp}_{os.getpid()}_{next(_numbers)}"
+            for folder, _, names in os.walk(self._staging):
+                for name in names:
+                    with open(os.path.join(folder, name), "rb") as file:
+                        self._journal.files.append((f"{path}/{name}", file.read()))
+        finally:
+            shutil.rmtree(self._staging, ignore_errors=True)
+        self._journal.write("capture", path=path, start=self._start, duration_ns=end - self._start)
+        self._journal.flush()  # now, and not while the script may be deleting the directory
+
+    def _give_up(self, error: Exception) -> None:
+        self._broken = True
+        active.cannot_record("layers", f"no more steps are traced ({active.describe(error)})")

@@ -1,0 +1,25 @@
+"""The recorder's clock: monotonic and fine, but set so that it reads as time since the epoch."""
+
+from __future__ import annotations
+
+import time
+from time import perf_counter_ns
+
+SECOND = 1_000_000_000
+
+_origin = time.time_ns() - perf_counter_ns()
+
+
+def now() -> int:
+    return _origin + perf_counter_ns()
+
+
+def lead() -> int:
+    """How far it is ahead of the wall clock, which may have been set since."""
+    return now() - time.time_ns()
+
+
+def reset() -> None:
+    """Only while nothing is being recorded."""
+    global _origin
+    _origin = time.time_ns() - perf_counter_ns()

@@ -1,0 +1,129 @@
+"""Python stacks: whose code a frame is, and how it is written down."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import lru_cache
+from types import CodeType, FrameType
+from typing import Iterator, NamedTuple, Tuple
+
+from . import active
+
+Frame = Tuple[str, str, int, bool]  # function, file, line, is_user_code
+Stack = Tuple[Frame, ...]  # from the outermost inwards
+
+_MOST_FRAMES = 48
+_OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
+_INSTALLED = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
+
+
+def _working_directory() -> str:
+    try:
+        return os.path.join(os.getcwd(), "")
+    except OSError:  # it has been removed
+        return ""
+
+
+_FIRST_DIRECTORY = _working_directory()  # a script's own name must not change if it moves on
+
+
+class _Source(NamedTuple):
+    file: str
+    is_user_code: bool = False
+    is_plumbing: bool = False  # says nothing about where the time goes
+
+
+@lru_cache(maxsize=8192)
+def _source(filename: str) -> _Source:
+    installed, name = _INSTALLED.match(filename), os.path.basename(filename)
+    if filename.startswith(_OURS):
+        return _Source("", is_plumbing=True)
+    if installed or filename.startswith("<"):
+        typed_in = filename.startswith(("<stdin", "<ipython", "<python-input"))
+        file = installed.group(1) if installed else filename
+        is_plumbing = any(name in adapter.plumbing for adapter in active.adapters)
+        return _Source(file, typed_in, is_plumbing or filename.startswith("<frozen importlib"))
+    if filename.startswith(_STANDARD_LIBRARY):
+        return _Source(filename[len(_STANDARD_LIBRARY) :])
+    for pattern, shown in (pair for adapter in active.adapters for pair in adapter.generated):
+        if re.fullmatch(pattern, name):
+            return _Source(shown)
+    return _Source(short_path(filename, _FIRST_DIRECTORY), is_user_code=True)
+
+
+def short_path(path: str, here: str | None = None) -> str:
+    """Relative to `here`, by default the working directory, if it lies below that."""
+    if "://" in path:
+        return path
+    here = here or _working_directory()
+    path = os.path.normpath(os.path.join(here, path))
+    return path[len(here) :] if path.startswith(here) else path
+
+
+def outwards(frame: FrameType | None = None) -> Iterator[FrameType]:
+    """From a frame, by default the current one, to the outermost."""
+    frame = frame or sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def is_user_code(code: CodeType) -> bool:
+    return _source(code.co_filename).is_user_code
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_OURS)
+
+
+def stack(innermost: FrameType | None = None) -> Stack:
+    frames = []
+    for frame in outwards(innermost):
+        code = frame.f_code
+        file, user, plumbing = _source(code.co_filename)
+        if not plumbing:
+            # Python 3.11 knows a method's class, which is how people know their callbacks.
+            name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+            frames.append((name, file, frame.f_lineno or 0, user))
+    frames.reverse()
+    if len(frames) > _MOST_FRAMES:
+        half = _MOST_FRAMES // 2
+        users = [frame for frame in frames[half:-half] if frame[3]]
+        frames[half:-half] = users[-half:]
+    return tuple(frames)
+
+
+def call_site() -> tuple[str | None, str | None]:
+    """The innermost line of the user's code, and the library function that it called."""
+    called = None
+    for frame in outwards():
+        file, user, plumbing = _source(frame.f_code.co_filename)
+        if user:
+            return f"{file}:{frame.f_lineno}", called
+        if not plumbing and frame.f_code.co_name not in ("wrapper", "wrapped"):
+            called = frame.f_code.co_name
+    return None, None
+
+
+def where() -> str | None:
+    return call_site()[0]
+
+
+def code_of(function: object) -> CodeType | None:
+    """The code behind decorators, partials, methods and callable objects."""
+    for _ in range(32):
+        inner = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+        if inner is None:
+            break
+        function = inner
+    code = getattr(function, "__code__", None)
+    if code is None and callable(function):
+        code = getattr(type(function).__call__, "__code__", None)
+    return code if isinstance(code, CodeType) else None
+
+
+def definition(code: CodeType | None) -> str | None:
+    return code and f"{_source(code.co_filename).file}:{code.co_firstlineno}"

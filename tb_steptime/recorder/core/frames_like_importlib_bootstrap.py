@@ -1,0 +1,96 @@
+"""The only code of ours that lies on the stack between the user's and a framework's.
+
+A warning names its caller's line, and Python passes over frames from a file with "importlib" and
+"_bootstrap" in its name when it looks for that. Hence this file's name: warnings point where they
+would without the recorder.
+"""
+
+from __future__ import annotations
+
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Callable, Generator, Optional, Union
+
+Running = Generator[None, None, None]
+
+
+class Call:
+    """Before it yields, a hook may change what is called. Afterwards it may read the outcome."""
+
+    __slots__ = ("args", "error", "function", "kwargs", "result")
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+        self.result: Any = None
+        self.error: BaseException | None = None
+
+    def argument(self, position: int, name: str) -> Any:
+        return self.args[position] if position < len(self.args) else self.kwargs.get(name)
+
+
+Hook = Callable[[Call], Union[Running, None]]
+Condition = Optional[Callable[[], bool]]
+
+
+class Fuse:
+    """Turns some hooks off for good when one of them fails."""
+
+    blown = False
+
+    def blow(self, error: Exception) -> None:
+        self.blown = True
+
+
+def make_wrapper(original: Any, hook: Hook, fuse: Fuse, only_if: Condition) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if fuse.blown or (only_if is not None and not only_if()):
+            return original(*args, **kwargs)
+        call = Call(original, args, kwargs)
+        try:
+            running = hook(call)
+            if running is not None and next(running, True):
+                running = None
+        except Exception as fault:
+            fuse.blow(fault)
+            running = None
+        if running is None:
+            return original(*args, **kwargs)
+        try:
+            call.result = call.function(*call.args, **call.kwargs)
+        except BaseException as error:
+            call.error = error
+            raise
+        finally:
+            try:
+                if call.error is None:
+                    next(running, None)
+                else:
+                    running.close()
+            except Exception as fault:
+                fuse.blow(fault)
+            call.error = None  # a cycle through the traceback would keep tensors alive
+        return call.result
+
+    return wrapper
+
+
+class Loader:
+    """Stands in for a module's loader until the module runs, and leaves no trace on it."""
+
+    def __init__(
+        self,
+        spec: ModuleSpec,
+        before: Callable[[str], None],
+        after: Callable[[str, ModuleType], None],
+    ) -> None:
+        self._spec, self._before, self._after = spec, before, after
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        self._before(self._spec.name)
+        self._loader.exec_module(module)
+        self._after(self._spec.name, module)

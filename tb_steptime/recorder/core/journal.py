@@ -1,0 +1,166 @@
+"""Queues what the recorder learns, and writes it out in batches.
+
+Scripts make, clear and delete their log directory while they set up, and fail if someone else has
+made it first. So the log is *provisional* until training begins: all of it is kept in memory, and
+it is written again, without a word, if its file goes away.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import threading
+from collections import deque
+from typing import Callable, Iterator, NamedTuple, Optional, Tuple, TypeVar
+
+from . import clock, event_file
+from .event_file import Record
+from .log_file import LogFile
+from .settings import Settings
+
+_STEP_COLUMNS = ("kind", "name", "number", "start", "duration_ns", "count", "traced")
+_WAIT_COLUMNS = ("wait_ns", "wait_end")
+StepRow = Tuple[str, str, int, int, int, int, int, Optional[int], Optional[int]]
+_MOST_PROVISIONAL_BYTES = 64 << 20
+_REPLACED = ("task", "frameworks", "layers")  # the latest of each says it all
+
+_Item = TypeVar("_Item")
+
+
+def _drain(queue: deque[_Item]) -> Iterator[_Item]:
+    """Safe against appends from other threads."""
+    for _ in range(len(queue)):
+        yield queue.popleft()
+
+
+def median(values: list[int]) -> int:
+    return sorted(values)[len(values) // 2]
+
+
+class _Batch(NamedTuple):
+    events: list[bytes]
+    files: list[tuple[str, bytes]]
+    start: int
+    """When the batch before it was made."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.events)) + sum(len(data) for _, data in self.files)
+
+
+class Journal:
+    """Any thread may add to it at any time; only `flush` touches the disk."""
+
+    def __init__(self, settings: Settings, on_loss: Callable[[], None]) -> None:
+        self.steps: deque[StepRow] = deque()
+        self.events: deque[bytes] = deque()  # already encoded
+        self.files: deque[tuple[str, bytes]] = deque()  # by their path below the log's folder
+        self.is_provisional = True
+        self.has_news = False
+        """Whether a step or a save is waiting for a file."""
+        self.writer: int | None = None
+        """The thread that is in `flush`."""
+        self._settings, self._on_loss = settings, on_loss
+        self._records: deque[Record] = deque()
+        self._process: Record | None = None
+        self._lasting: dict[object, Record] = {}  # what a new file must be told again
+        self._opening: list[Record] = []  # of the next file
+        self._batches: list[_Batch] = []  # unwritten, or while provisional all
+        self._written = self._size = 0  # of those
+        self._file: LogFile | None = None
+        self._step, self._flushed = 0, clock.now()
+        self._lock = threading.RLock()
+
+    def write(self, type: str, **keys: object) -> None:
+        self._records.append({"type": type, **keys})
+
+    def open(self, process: Record) -> None:
+        self._process = {"type": "process", **process}
+        self._opening = [self._process]
+
+    def close(self) -> None:
+        with self._lock:
+            self._process, self._batches = None, []
+
+    def flush(self, rss: int | None = None, early: bool = False, settle: bool = False) -> None:
+        """A provisional log goes to disk only if it is there already, unless told otherwise.
+
+        Args:
+            early: Write it if the log directory exists.
+            settle: Write it, making the directory if need be, and let it be provisional no longer.
+        """
+        with self._lock:
+            if self._process is None or self.writer is not None:  # a signal handler is saving
+                return
+            self.writer = threading.get_ident()
+            try:
+                self._batches.append(self._batch(rss))
+                self._size += self._batches[-1].size
+                self._store(self._process, early, settle or self._size > _MOST_PROVISIONAL_BYTES)
+            finally:
+                self.writer = None
+
+    def _store(self, process: Record, early: bool, settle: bool) -> None:
+        if self._file is not None and not self._file.is_intact():
+            self._start_over(process)
+        if self._file is None and not (settle or (early and os.path.isdir(self._settings.logdir))):
+            return
+        try:
+            if self._file is None:
+                file = LogFile(self._settings.folder, process["host"])
+                file.append(
+                    [event_file.version_event(), event_file.records_event(0, self._opening)]
+                )
+                self._file = file
+            for batch in self._batches[self._written :]:
+                for path, data in batch.files:
+                    self._file.add_beside(path, data)
+                self._file.append(batch.events)
+                self._written += 1
+        except OSError as error:
+            # Deleted just now, or the process has no descriptor to spare: the next flush will do.
+            if self._file is None or error.errno not in (errno.ENOENT, errno.EMFILE):
+                raise
+            return
+        self.has_news = False
+        if settle or not self.is_provisional:
+            self.is_provisional, self._batches, self._written, self._size = False, [], 0, 0
+
+    def _start_over(self, process: Record) -> None:
+        if not self.is_provisional:
+            del self._batches[: self._written]
+            self._opening = [{**process, "start": self._batches[0].start}, *self._lasting.values()]
+            self._on_loss()
+        self._file, self._written, self.is_provisional = None, 0, True
+
+    def _batch(self, rss: int | None) -> _Batch:
+        records, rows = list(_drain(self._records)), list(_drain(self.steps))
+        for record in records:
+            if record["type"] in _REPLACED:
+                self._lasting[record["type"]] = record
+            elif record["type"] == "dataset" or "topic" in record:
+                self._lasting[len(self._lasting)] = record
+        self.has_news |= bool(rows) or any(record["type"] == "save_begin" for record in records)
+        events = list(self._scalars(rows, rss))
+        if rows:
+            waits = any(row[7] is not None for row in rows)
+            columns = _STEP_COLUMNS + _WAIT_COLUMNS if waits else _STEP_COLUMNS
+            ended = bool(records) and records[-1]["type"] == "end"
+            records.insert(
+                len(records) - ended, {"type": "steps", **dict(zip(columns, zip(*rows)))}
+            )
+        if records:
+            events.insert(0, event_file.records_event(self._step, records))
+        start, self._flushed = self._flushed, clock.now()
+        return _Batch(events + list(_drain(self.events)), list(_drain(self.files)), start)
+
+    def _scalars(self, rows: list[StepRow], rss: int | None) -> Iterator[bytes]:
+        for kind in ("predict", "eval", "train"):
+            untraced = [row for row in rows if row[0] == kind and not row[6]]
+            if untraced:
+                number, waited = untraced[-1][2], sum(row[7] or 0 for row in untraced)
+                usual = median([row[4] for row in untraced]) + waited / len(untraced)
+                self._step = max(self._step, number) if kind == "train" else self._step
+                yield event_file.scalar_event(number, f"steptime/{kind}_step_ms", usual / 1e6)
+        if rows and rss is not None:
+            yield event_file.scalar_event(self._step, "steptime/memory_mib", rss / 2**20)

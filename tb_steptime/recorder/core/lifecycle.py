@@ -1,0 +1,146 @@
+"""Starts and stops the recordings of a process, and follows them through forks and exits."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import sys
+import threading
+from functools import partial
+from typing import Callable, Sequence
+
+from . import active, clock, process, settings, termination
+from .adapter import Adapter
+from .frames_like_importlib_bootstrap import Call
+from .importing import ImportWatcher
+from .patching import Hooks
+from .recorder import Recorder
+from .settings import Settings
+
+_EXITS = Hooks("the last steps before an abrupt exit", "steps")
+
+_guests: list[int] = []  # the threads that have joined the whole process's recording from code
+_inherited: list[Recorder] = []
+
+
+def install(adapters: Sequence[Adapter]) -> None:
+    """Hooks the frameworks, once and for good. Without a recording, calls pass through."""
+    with active.lock:
+        if active.adapters:
+            return
+        active.adapters = adapters
+        ImportWatcher(adapters, _before_framework).start()
+        atexit.register(_close_all)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=_after_fork)
+        for name, hook in _LEAVING.items():
+            # With the built-in module's name too, by which it is pickled.
+            original = getattr(os, name)
+            wrapper = _EXITS.wrap(original, hook)
+            for module in (os, sys.modules[os.name]):
+                if getattr(module, name) is original:
+                    setattr(module, name, wrapper)
+
+
+def start(
+    adapters: Sequence[Adapter], wanted: Settings, whole: bool = False, exclusive: bool = False
+) -> Callable[[], None]:
+    """Starts a recording for the calling thread or joins one, and returns what ends that.
+
+    Args:
+        whole: Other threads that ask for a recording join this one, if this is the main thread.
+        exclusive: Other threads' steps are not recorded.
+    """
+    thread = threading.get_ident()
+    install(adapters)
+    with active.lock:
+        shared = active.recorders.get(None)
+        if thread in active.recorders:
+            return _nothing
+        if shared is not None and set(_guests) <= {thread}:
+            _guests.append(thread)
+            return partial(_leave, thread)
+        # Two threads that train at once can't share a log, so the second gets a file of its own.
+        wanted = wanted if shared is None else shared.settings
+        for name, value in environment(adapters, wanted).items():
+            os.environ.setdefault(name, value)
+        active.stop_all_tracing()  # another thread's profile would hold this thread's ops too
+        whole = whole and not active.recorders and thread == threading.main_thread().ident
+        recorder = _activate(wanted, None if whole else thread, exclusive)
+    recorder.wake()
+    return partial(recorder.writer.close, clean=True, wanted=True)
+
+
+def start_from_environment(adapters: Sequence[Adapter]) -> None:
+    """Under the `record` command. A Python that never trains gets no file and no thread."""
+    if settings.VARIABLE in os.environ and not active.recorders:
+        install(adapters)
+        _activate(Settings(**json.loads(os.environ[settings.VARIABLE])), None)
+
+
+def environment(adapters: Sequence[Adapter], wanted: Settings) -> dict[str, str]:
+    return {k: v for adapter in adapters for k, v in adapter.environment(wanted).items()}
+
+
+def _activate(wanted: Settings, thread: int | None, exclusive: bool = False) -> Recorder:
+    if not active.recorders:
+        clock.reset()
+    recorder = Recorder(wanted, process.recorded_parent(), exclusive)
+    active.set_recorders({**active.recorders, thread: recorder})
+    return recorder
+
+
+def _nothing() -> None:
+    pass
+
+
+def _leave(thread: int) -> None:
+    if thread in _guests:  # not after a fork
+        _guests.remove(thread)
+
+
+def _before_framework() -> None:
+    recorder = active.current()
+    if recorder is not None and recorder.parent is None:
+        recorder.wake()
+    elif recorder is not None:  # a child may only load data: it waits for its first step
+        termination.prepare()
+
+
+def _close_all(clean: bool = True) -> None:
+    is_command = os.environ.get(settings.COMMAND_VARIABLE) == str(os.getpid())
+    for recorder in active.recorders.values():
+        recorder.writer.close(clean, wanted=is_command)
+
+
+def _on_exit(call: Call) -> None:
+    _close_all(clean=call.argument(0, "status") == 0)
+
+
+def _on_exec(call: Call) -> None:
+    for recorder in active.recorders.values():
+        recorder.writer.flush_all()
+
+
+def _on_kill(call: Call) -> None:
+    """A handler that has tidied up often sends its signal again, to die of it."""
+    if call.args[:1] == (os.getpid(),) and call.args[1:] != (0,):
+        _on_exec(call)
+
+
+# Forked workers end with `_exit`, and the other `exec` functions call these two.
+_LEAVING = {"_exit": _on_exit, "execv": _on_exec, "execve": _on_exec, "kill": _on_kill}
+
+
+def _after_fork() -> None:
+    recorder = active.current()
+    _inherited.extend(active.recorders.values())  # freeing a profiler could wait on a lost thread
+    active.lock = threading.RLock()
+    active.set_recorders({})
+    _guests.clear()
+    termination.stop_watching()
+    for inherited in _inherited:
+        inherited.writer.disown()
+    if recorder is not None:
+        _activate(recorder.settings, None)

@@ -1,0 +1,61 @@
+"""One process's event file, and the profiles beside it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from . import clock, event_file
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+class LogFile:
+    """It is opened anew for each write, so it notices when it has been deleted, and holds no
+    descriptor that a script could close and get back for a file of its own. It has no buffer, so a
+    fork or a kill can neither repeat nor lose a write."""
+
+    def __init__(self, folder: str, host: str) -> None:
+        os.makedirs(folder, exist_ok=True)
+        self._folder, self._size = folder, 0
+        second = clock.now() // clock.SECOND
+        while True:
+            name = f"events.out.tfevents.{second}.{host}.{os.getpid()}.steptime"
+            self._path = os.path.join(folder, name)
+            with suppress(FileExistsError):  # another recording by this process
+                os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+                break
+            second += 1
+
+    def is_intact(self) -> bool:
+        try:
+            return os.stat(self._path).st_size == self._size
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def append(self, events: list[bytes]) -> None:
+        rest = memoryview(event_file.framed(events))
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | _BINARY)
+        try:
+            while rest:
+                written = os.write(descriptor, rest)
+                self._size, rest = self._size + written, rest[written:]
+        finally:
+            os.close(descriptor)
+
+    def add_beside(self, path: str, data: bytes) -> None:
+        """`path` is below the log's folder. Readers never see half of the file."""
+        *folders, name = path.split("/")
+        folder = self._folder
+        for each in folders:  # not `makedirs`, which would bring a deleted log directory back
+            folder = os.path.join(folder, each)
+            with suppress(FileExistsError):
+                os.mkdir(folder)
+        hidden = os.path.join(folder, f".{name}")
+        try:
+            with open(hidden, "wb") as file:
+                file.write(data)
+            os.replace(hidden, os.path.join(folder, name))
+        finally:
+            with suppress(OSError):
+                os.remove(hidden)

@@ -1,0 +1,114 @@
+"""Observes a framework's functions, so that no fault in a hook can reach the training run.
+
+A hook is a generator that takes a `Call`. The original function runs, exactly once, where the hook
+yields; a hook that returns before that has no interest in this call. If the function raises, the
+hook is closed there: its `with` and `finally` blocks run, and nothing else. A hook may also be a
+plain function that returns such a generator or None, which is faster.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from contextlib import suppress
+from types import ModuleType
+from typing import Any, Callable
+
+from . import active
+from .frames_like_importlib_bootstrap import Condition, Fuse, Hook, make_wrapper
+
+Installer = Callable[[Any], None]  # takes a module
+
+
+class Hooks(Fuse):
+    """The hooks that record one thing. They depend on each other, so they fail together.
+
+    Args:
+        what: In the plural, for the user: "waits for a dataset".
+        topic: Where the report says that they are missing.
+        on_failure: Closes what one of them leaves open for another.
+    """
+
+    def __init__(self, what: str, topic: str, on_failure: Callable[[], None] | None = None) -> None:
+        self._what, self._topic, self._on_failure = what, topic, on_failure
+        self.installers: list[tuple[str, Installer]] = []
+        self._unmet: set[tuple[str, ...]] = set()
+        self._wrappers: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def add(
+        self, hook: Hook, *targets: str, only_if: Condition = None, needed: bool = True
+    ) -> None:
+        """Hooks each "module:function" or "module:Class.method" that this version has.
+
+        Args:
+            only_if: Spares a hot function the cost of starting its hook. It must not raise.
+            needed: Warn if the framework has been imported and has none of the targets.
+        """
+        if needed:
+            self._unmet.add(targets)
+        for target in targets:
+            module, _, path = target.partition(":")
+            self.on_import(module, functools.partial(self._observe, targets, path, hook, only_if))
+
+    def on_import(self, module: str, installer: Installer) -> None:
+        self.installers.append((module, installer))
+
+    def wrap(self, original: Any, hook: Hook, only_if: Condition = None) -> Callable[..., Any]:
+        # With the original's __module__, a tracing compiler leaves the wrapper alone as well.
+        wrapper = functools.wraps(original)(make_wrapper(original, hook, self, only_if))
+        _copy_signature(original, wrapper)
+        self._wrappers.add(wrapper)
+        return wrapper
+
+    def check(self, framework: str) -> None:
+        if self._unmet:
+            active.cannot_record(self._topic, f"{self._what} are not recorded on {framework}")
+
+    def blow(self, error: Exception) -> None:
+        super().blow(error)
+        text = f"{self._what} are no longer recorded ({active.describe(error)})"
+        active.cannot_record(self._topic, text)
+        if self._on_failure is not None:
+            with suppress(Exception):
+                self._on_failure()
+
+    def _observe(
+        self, targets: tuple[str, ...], path: str, hook: Hook, only_if: Condition, module: Any
+    ) -> None:
+        *classes, name = path.split(".")
+        owner = module
+        for each in classes:
+            owner = getattr(owner, "__dict__", {}).get(each)
+        original = getattr(owner, "__dict__", {}).get(name)
+        function = original.fget if isinstance(original, property) else original
+        if not callable(function):
+            return
+        self._unmet.discard(targets)
+        if function in self._wrappers:  # a module that only passes on another's names
+            return
+        wrapper = self.wrap(function, hook, only_if)
+        hooked = original.getter(wrapper) if isinstance(original, property) else wrapper
+        for holder in [owner] if classes else [owner, *_importers(name, original)]:
+            setattr(holder, name, hooked)
+
+
+def _copy_signature(original: Any, wrapper: Any) -> None:
+    """`inspect.getfullargspec` does not follow `__wrapped__`."""
+    import inspect
+
+    with suppress(TypeError, ValueError):  # a built-in may have none
+        own = inspect.signature(original, follow_wrapped=False).parameters.values()
+        if not own or any(each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in own):
+            wrapper.__signature__ = inspect.signature(original)
+
+
+def _importers(name: str, function: object) -> list[ModuleType]:
+    """The frameworks' modules that hold a function, such as its public aliases."""
+    packages = tuple(package for adapter in active.adapters for package in adapter.packages)
+    return [
+        module
+        for module_name, module in sys.modules.copy().items()
+        if module_name.startswith(packages)
+        and getattr(module, "__dict__", {}).get(name) is function
+    ]

@@ -1,0 +1,49 @@
+"""Facts about this process."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+from contextlib import suppress
+
+from . import active
+from .event_file import Record
+
+PARENT_VARIABLE = "TB_STEPTIME_PARENT"  # the pid of the nearest recorded ancestor
+_RANK_VARIABLES = ("HOROVOD_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+
+
+def describe() -> Record:
+    return {
+        "pid": os.getpid(),
+        "host": socket.gethostname(),
+        "argv": list(getattr(sys, "argv", [])),
+        "python": "{}.{}.{}".format(*sys.version_info),
+        "task": task(),
+    }
+
+
+def recorded_parent() -> int | None:
+    pid = os.environ.get(PARENT_VARIABLE, "")
+    return int(pid) if pid.isdigit() and int(pid) != os.getpid() else None
+
+
+def task() -> str | None:
+    """This process's place in a cluster, as "worker:1"."""
+    for rank in filter(None, (adapter.rank() for adapter in active.adapters)):
+        return rank
+    for variable in _RANK_VARIABLES:
+        if os.environ.get(variable, "").isdigit():
+            return f"worker:{os.environ[variable]}"
+    return None
+
+
+def rss_bytes() -> int | None:
+    """Resident memory, where the system has /proc or the user has loaded psutil."""
+    with suppress(OSError), open("/proc/self/statm", "rb") as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    psutil = sys.modules.get("psutil")
+    return (
+        int(psutil.Process().memory_info().rss) if hasattr(psutil, "Process") and psutil else None
+    )

@@ -1,0 +1,295 @@
+"""One recording, and the verbs with which adapters report to it."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import contextmanager, nullcontext
+from threading import get_ident
+from typing import Any, Callable, ContextManager, Iterator, TypeVar
+
+from . import active, clock, frames
+from .adapter import Notes
+from .capture import Capture
+from .event_file import Record
+from .journal import Journal
+from .sampler import Activity
+from .saves import Save
+from .schedule import Schedule
+from .settings import Settings
+from .steps import Step, Steps
+from .writer import Writer
+
+_NOTICEABLE_NS = 500_000
+_NO_STEP: ContextManager[None] = nullcontext()
+
+_Notes = TypeVar("_Notes", bound=Notes)
+
+
+class Recorder:
+    """Dormant, with no thread, until `wake` or its first step.
+
+    Args:
+        parent: The pid of the nearest recorded ancestor.
+        exclusive: Only the thread that makes it can step.
+    """
+
+    def __init__(self, settings: Settings, parent: int | None, exclusive: bool = False) -> None:
+        self.settings, self.parent, self.start = settings, parent, clock.now()
+        self._exclusive = exclusive
+        self._journal = journal = Journal(settings, self._on_loss)
+        self._schedule = Schedule(settings.budget, settings.trace_every, self.start)
+        self._capture = Capture(journal, self._schedule, self.own_work)
+        self._steps = Steps(journal, self._schedule, self._capture)
+        self._thread = self._first_thread = get_ident()  # the one that trains
+        self._saves: dict[int, Save] = {}  # under way, by thread
+        self._compiling: set[int] = set()
+        self._notes: dict[type, Any] = {
+            kind: kind() for adapter in active.adapters for kind in adapter.notes
+        }
+        self._told: set[str] = set()
+        self._at_own_work = False
+        self._beginning = threading.RLock()
+        self.writer = Writer(journal, self._steps, self._capture, self._activities, self._report)
+
+    def wake(self) -> None:
+        if self.writer.is_dormant:
+            with self.own_work("setup"):
+                self.writer.start({"start": self.start, "parent": self.parent})
+
+    # Steps
+
+    def step(self, kind: str, name: str, number: int | None = None) -> ContextManager[Step | None]:
+        """Makes the block a step, unless this is no place for one."""
+        return self.begin(kind, name, number) or _NO_STEP
+
+    def begin(self, kind: str, name: str, number: int | None = None) -> Step | None:
+        """For a step that begins in one call and ends in another. Its hooks need `on_failure`."""
+        thread, steps = get_ident(), self._steps
+        if thread in self._saves or (thread != self._thread and not self._may_lead(thread, kind)):
+            return None
+        with self._beginning:
+            other = steps.open
+            if other is not None and (other.thread != thread or other.paused_at is None):
+                if other.thread != thread and other.kind == kind == "train":
+                    self._tell("steps", "steps that ran beside another thread's were not recorded")
+                return None
+            steps.end_paused()
+            self._thread = thread
+            if self._journal.is_provisional:
+                self._prepare_for(kind)
+            if kind == "init":
+                self.new_pass()
+            alone = len(active.recorders) < 2
+            if not alone and self._schedule.due(kind):
+                self._tell("layers", "nothing is traced while several threads train at once")
+            return steps.begin(kind, name, number, may_trace=alone)
+
+    def open_step(self) -> Step | None:
+        """The step that the calling thread is in."""
+        step = self._steps.open
+        return step if step is not None and step.thread == get_ident() else None
+
+    def is_free(self) -> bool:
+        """Whether the calling thread is in no step and no save. A paused step gives way."""
+        step, thread = self._steps.open, get_ident()
+        if step is not None and step.thread == thread and step.paused_at is None:
+            return False
+        return thread not in self._saves
+
+    def is_training_thread(self) -> bool:
+        return get_ident() == self._thread
+
+    @property
+    def steps_done(self) -> int:
+        """Without initializers."""
+        return self._steps.done
+
+    def resume_at(self, number: int) -> None:
+        """Training's steps count on from this number, unless they are past it."""
+        numbers = self._steps.next_number
+        numbers["train"] = max(number, numbers.get("train", 0))
+
+    def _may_lead(self, thread: int, kind: str) -> bool:
+        """Keeps queue runners and data loaders from passing for the training thread."""
+        if self._exclusive:
+            return False
+        if kind == "train" or thread == self._first_thread:
+            return True
+        return kind in ("eval", "predict") and "train" not in self._steps.next_number
+
+    def _prepare_for(self, kind: str) -> None:
+        self.wake()
+        # On this thread, so that the script is not in the middle of making the directory itself.
+        if kind == "train":
+            with self.own_work("setup"):
+                self.writer.flush(settle=True)
+
+    # Asynchronous execution
+
+    def is_ahead(self) -> bool:
+        """Whether reading a result on this thread may have to wait for a step's work."""
+        return self._steps.awaited() is not None
+
+    def waiting(self) -> ContextManager[None]:
+        """Books the block, which waits for the device, to the step that it waits for."""
+        step = self._steps.awaited()
+        return _NO_STEP if step is None else self._steps.waiting(step)
+
+    # Traces
+
+    def stop_tracing(self) -> None:
+        self._capture.stop()
+
+    def new_pass(self) -> None:
+        """A pass over the data begins. Its first step may fill buffers, and is costly to trace."""
+        if self._steps.open is None and not self._schedule.is_fixed:
+            self._capture.stop()
+            self._schedule.skip_next()
+
+    def is_trace_due(self, kind: str) -> bool:
+        return self._schedule.due(kind) and not active.backend.profiler.is_reserved()
+
+    def awaits_first_trace(self) -> bool:
+        return self._schedule.awaits_first
+
+    def traced(self, step: Step, cost: int) -> None:
+        """A step has traced itself, which took `cost` beyond its own duration."""
+        self._schedule.traced(clock.now(), cost + self._schedule.excess(step.duration))
+
+    # Saves
+
+    @contextmanager
+    def saving(
+        self, kind: str, api: str, path: str | None, step: int | None = None, sure: bool = True
+    ) -> Iterator[Save | None]:
+        """Makes the block a save or a load. Of those that nest, the outermost is the one recorded.
+
+        Unless it is `sure`, it counts only once another begins inside it, or with `confirm`.
+        """
+        thread = get_ident()
+        if thread in self._saves:
+            self.confirm(self._saves[thread])
+            yield None
+            return
+        if thread == self._thread:
+            self._steps.end_paused()
+            if sure:
+                self._make_way_for_save()
+        save = Save(kind, api, path, self._steps.last_train_number if step is None else step)
+        self._saves[thread] = save
+        try:
+            if sure:
+                self.confirm(save)
+            yield save
+        finally:
+            end, background = clock.now(), thread != self._thread
+            del self._saves[thread]
+            if save.is_certain:
+                if not background:
+                    self._steps.idle_since = end
+                with self.own_work("flush"):
+                    self.note("save_end", **save.ending(end), background=background)
+
+    def confirm(self, save: Save) -> None:
+        if not save.is_certain:
+            save.is_certain = True
+            if self.is_training_thread():
+                self._make_way_for_save()
+            self.wake()
+            self.note("save_begin", **save.beginning())
+            self.writer.flush()
+
+    def open_save(self) -> Save | None:
+        """The save that the calling thread is in."""
+        return self._saves.get(get_ident())
+
+    @contextmanager
+    def awaiting_saves(self) -> Iterator[None]:
+        """The block waits for saves that are going on in the background."""
+        start = clock.now()
+        yield
+        duration = clock.now() - start
+        if self.is_training_thread() and not self.open_save() and duration >= _NOTICEABLE_NS:
+            self.note("save_wait", start=start, duration_ns=duration, where=frames.where())
+
+    def _make_way_for_save(self) -> None:
+        if self._steps.open is None:
+            self._steps.finish_launched()
+            self._capture.stop()
+
+    # Everything else
+
+    @contextmanager
+    def compiling(self) -> Iterator[Record | None]:
+        """Times the block, and records it with the keys put into the dict, if there are any.
+
+        Gives None inside another such block, or a save.
+        """
+        thread = get_ident()
+        if thread in self._compiling or thread in self._saves:
+            yield None
+            return
+        facts: Record = {}
+        start = clock.now()
+        self._compiling.add(thread)
+        try:
+            yield facts
+        finally:
+            self._compiling.discard(thread)
+        if facts:
+            self.note("compile", start=start, duration_ns=clock.now() - start, **facts)
+
+    def note(self, type: str, **keys: object) -> None:
+        """Adds a record to the log."""
+        self._journal.write(type, **keys)
+
+    def add_event(self, event: bytes) -> None:
+        """Adds an encoded `Event` to the log, for TensorBoard's own tabs to read too."""
+        self._journal.events.append(event)
+
+    def watch_graph(self, count_ops: Callable[[], int | None]) -> None:
+        self.writer.count_ops = count_ops
+
+    def notes(self, kind: type[_Notes]) -> _Notes:
+        """This recording's one instance of a class."""
+        found: _Notes = self._notes.get(kind) or self._notes.setdefault(kind, kind())
+        return found
+
+    @contextmanager
+    def own_work(self, what: str) -> Iterator[None]:
+        """Books the time to the recorder, if it holds up the training thread between steps."""
+        if self._at_own_work or self._steps.open is not None or get_ident() != self._thread:
+            yield
+            return
+        self._at_own_work, start = True, clock.now()
+        try:
+            yield
+        finally:
+            self._at_own_work, duration = False, clock.now() - start
+            if duration >= _NOTICEABLE_NS:
+                self.note("overhead", what=what, start=start, duration_ns=duration)
+
+    def _tell(self, topic: str, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.note("notice", time=clock.now(), topic=topic, text=text)
+
+    def _on_loss(self) -> None:
+        text = f"the log in {self.settings.folder} was deleted or moved, so a new one begins here"
+        self.note("notice", time=clock.now(), text=text)
+        active.say(text)
+        self._schedule.start_over()
+
+    def _report(self, final: bool) -> None:
+        for topic, text in active.gaps.copy():
+            self._tell(topic, text)
+        for notes in list(self._notes.values()):
+            notes.report(self, final)
+
+    def _activities(self) -> dict[int, Activity]:
+        activities = {thread: save.activity for thread, save in self._saves.copy().items()}
+        steps, step = self._steps, self._steps.open
+        if (step is None or step.paused_at) and not (self._at_own_work or steps.is_waiting):
+            idle = Activity("gap" if steps.done else "startup", steps.idle_since)
+            activities.setdefault(self._thread, idle)
+        return activities

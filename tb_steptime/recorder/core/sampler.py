@@ -1,0 +1,131 @@
+"""Samples Python stacks, so that time outside of steps has a name.
+
+A sample stands for the time since the one before. It needs the interpreter lock, so pure Python
+that runs for less than the switch interval (5 ms) before the next step is rarely seen.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import threading
+from collections import Counter
+from types import FrameType
+from typing import NamedTuple
+
+from . import active, frames
+from .clock import SECOND
+from .frames import Stack
+from .journal import Journal
+
+_LONG = SECOND  # a save or a gap of this length gets records of its own
+_MOST_STACKS = 16
+# Waking up takes time from the training, so it is rare while samples keep finding nothing.
+_SHORT_NAP_S, _LONG_NAP_S = 0.015, 0.08
+_WORTH_A_CLOSER_LOOK = 0.15  # the share of recent samples that found something
+_JITTER = (0.71, 1.33, 0.97, 1.19, 0.83, 1.07, 0.9)  # so as not to keep time with a loop
+
+
+class Activity(NamedTuple):
+    """One stretch of what a thread is doing."""
+
+    during: str
+    start: int
+    save: int | None = None
+
+
+class _Tally:
+    """Samples that have not been written yet."""
+
+    def __init__(self, activity: Activity) -> None:
+        self.activity = activity
+        self.start = self.end = activity.start
+        self.stacks: Counter[Stack] = Counter()
+
+    @property
+    def is_long(self) -> bool:
+        return self.activity.during == "startup" or self.end - self.activity.start >= _LONG
+
+
+def _heaviest(stacks: Counter[Stack]) -> list[tuple[Stack, int]]:
+    """The top stacks. The others keep their time, but end at the user's innermost frame."""
+    ranked = stacks.most_common()
+    kept = Counter(dict(ranked[:_MOST_STACKS]))
+    for stack, time in ranked[_MOST_STACKS:]:
+        depth = max((i for i, frame in enumerate(stack) if frame[3]), default=0)
+        kept[stack[: depth + 1]] += time
+    return kept.most_common(4 * _MOST_STACKS)
+
+
+def _makes_input(innermost: FrameType) -> bool:
+    """Whether this is the user's code making a model's input."""
+    codes = [frame.f_code for frame in frames.outwards(innermost)]
+    files = tuple(file for adapter in active.adapters for file in adapter.input_callers)
+    callers = [i for i, code in enumerate(codes) if code.co_filename.endswith(files)]
+    return bool(callers) and any(map(frames.is_user_code, codes[: callers[-1]]))
+
+
+class Sampler:
+    def __init__(self, journal: Journal, now: int) -> None:
+        self._journal = journal
+        self._start = self._last = now
+        self._open: dict[int, _Tally] = {}  # by thread
+        self._gaps = _Tally(Activity("gaps", now))
+        self._input = _Tally(Activity("input", now))
+        self._hit_rate = 0.0
+        self._jitter = itertools.cycle(_JITTER)
+
+    def nap(self) -> float:
+        """The seconds until the next sample."""
+        usual = _SHORT_NAP_S if self._hit_rate > _WORTH_A_CLOSER_LOOK else _LONG_NAP_S
+        return usual * next(self._jitter)
+
+    def sample(self, now: int, activities: dict[int, Activity]) -> None:
+        elapsed, self._last = now - self._last, now
+        for thread, tally in list(self._open.items()):
+            if activities.get(thread) != tally.activity:
+                self._close(self._open.pop(thread))
+        innermost = sys._current_frames()
+        innermost.pop(threading.get_ident(), None)
+        hit = any(activity.during != "startup" for activity in activities.values())
+        for thread, frame in innermost.items():
+            activity = activities.get(thread)
+            if activity is not None:
+                tally = self._open.get(thread) or self._open.setdefault(thread, _Tally(activity))
+                tally.stacks[frames.stack(frame)] += elapsed
+                tally.end = now
+            elif _makes_input(frame):
+                self._input.stacks[frames.stack(frame)] += elapsed
+                hit = True
+        self._hit_rate += (hit - self._hit_rate) / 12
+
+    def flush(self, now: int, final: bool) -> None:
+        for tally in self._open.values():
+            if final:
+                self._close(tally)
+            elif tally.is_long:
+                self._write(tally)
+        # These never end, so they are summed over longer stretches as the run gets older.
+        stretch = min((now - self._start) // 20, 60 * SECOND)
+        if final or now - self._gaps.start >= stretch:
+            for tally in (self._gaps, self._input):
+                tally.end = now
+                self._write(tally)
+
+    def _close(self, tally: _Tally) -> None:
+        if tally.is_long:
+            self._write(tally)
+        elif tally.activity.during == "gap":
+            self._gaps.stacks.update(tally.stacks)
+
+    def _write(self, tally: _Tally) -> None:
+        if tally.stacks:
+            self._journal.write(
+                "stacks",
+                during=tally.activity.during,
+                save=tally.activity.save,
+                start=tally.start,
+                duration_ns=tally.end - tally.start,
+                stacks=_heaviest(tally.stacks),
+            )
+        tally.start, tally.stacks = tally.end, Counter()

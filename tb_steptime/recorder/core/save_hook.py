@@ -1,0 +1,58 @@
+"""The hook for any function that saves or loads, given where its path is."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from . import active
+from .frames_like_importlib_bootstrap import Call, Running
+
+
+class SaveHook:
+    """Records a call as a save or a load.
+
+    Args:
+        position, keyword: Where the path is among the arguments.
+        variables: The attribute that lists them, of the first argument or else of the result.
+    """
+
+    def __init__(
+        self, kind: str, api: str, position: int = 0, keyword: str = "", variables: str = ""
+    ) -> None:
+        self.kind, self.api, self.variables = kind, api, variables
+        self.position, self.keyword = position, keyword
+
+    def __call__(self, call: Call) -> Running:
+        return self.record(call, call.argument(self.position, self.keyword))
+
+    def record(self, call: Call, path: Any, step: int | None = None, sure: bool = True) -> Running:
+        """Unless `sure`, a call that returns None and makes no other save has skipped its own."""
+        recorder, backend = active.current(), active.backend
+        # While a function is being traced, saving only adds ops.
+        if recorder is None or backend.graph_name() is not None:
+            return
+        with recorder.saving(self.kind, self.api, _as_text(path), step, sure) as save:
+            if save is None:
+                yield
+                return
+            try:
+                yield
+            finally:
+                prefix = call.result if isinstance(call.result, str) else None  # with its number
+                save.came_to(prefix, self._count(call), call.error)
+                if call.result is not None or call.error is not None:
+                    recorder.confirm(save)
+
+    def _count(self, call: Call) -> int | None:
+        with suppress(Exception):  # absent, or a model that is not built
+            saved = call.argument(0, "model") if self.position else call.result
+            return len(getattr(saved, self.variables))
+        return None
+
+
+def _as_text(path: Any) -> str | None:
+    if isinstance(path, (str, bytes, os.PathLike)):
+        return os.fsdecode(path)
+    return getattr(path, "filename", None)  # an open HDF5 file

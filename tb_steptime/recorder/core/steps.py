@@ -1,0 +1,229 @@
+"""Which step is under way, what number it gets, and how long its result is waited for."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager, suppress
+from threading import get_ident
+from typing import Callable, ContextManager, Iterator
+
+from . import active
+from .capture import Capture
+from .clock import now
+from .journal import Journal
+from .schedule import Schedule
+
+_SHORTEST_WAIT_NS = 100_000  # reading a result that is ready takes less
+
+
+class Step:
+    """A step that is under way. As a context manager it ends with its block, unless that raises."""
+
+    # Adapters read these, and change them only through the methods.
+    number: int | None = None  # None: the next of its kind
+    count = 1
+    traced = False
+    wants_trace = False  # asks the calls inside it to trace themselves
+    in_parts = False
+    paused_at: int | None = None  # it ends there, if another step begins before it resumes
+    start = duration = 0
+    wait: int | None = None  # None unless its work may go on after it has ended
+    wait_end: int | None = None
+    marker: ContextManager[object] | None = None
+    _depth = 0
+
+    def __init__(self, steps: Steps, kind: str, name: str, thread: int) -> None:
+        self._steps, self.kind, self.name, self.thread = steps, kind, name, thread
+        self.afterwards: list[Callable[[], None]] = []
+
+    def __enter__(self) -> Step:
+        return self
+
+    def __exit__(self, error_type: object, *error: object) -> None:
+        if error_type is None:
+            self._steps.end(self)
+        else:  # a call that raised, as one does at the end of its input, was no step
+            self._steps.discard(self)
+
+    def end(self, at: int | None = None, number: int | None = None, count: int = 1) -> None:
+        self.number, self.count = self.number if number is None else number, count
+        self._steps.end(self, at)
+
+    def discard(self) -> None:
+        self._steps.discard(self)
+
+    def set_kind(self, kind: str) -> None:
+        self.kind = kind
+
+    def mark_traced(self) -> None:
+        self.traced = True
+
+    def then(self, work: Callable[[], None]) -> None:
+        """Runs `work` once the step has ended, so that it doesn't count as the step's."""
+        self.afterwards.append(work)
+
+    def enter_part(self) -> None:
+        """For a step that no one call holds. It is paused between its parts, which may nest."""
+        self.in_parts, self.paused_at = True, None
+        self._depth += 1
+
+    def leave_part(self) -> None:
+        self._depth -= 1
+        if self._depth <= 0:
+            self.paused_at = now()
+
+    @contextmanager
+    def part(self, last: bool = False) -> Iterator[None]:
+        self.enter_part()
+        try:
+            yield
+        finally:
+            self.leave_part()
+        if last and self.paused_at is not None:
+            self.end()
+
+
+class Steps:
+    """The steps of one recording. They never nest, and one thread makes them at a time."""
+
+    def __init__(self, journal: Journal, schedule: Schedule, capture: Capture) -> None:
+        self._journal, self._schedule, self._capture = journal, schedule, capture
+        self.open: Step | None = None
+        self.launched: Step | None = None
+        """The latest step whose work may still be going on. Its row is held back for its wait."""
+        self.is_waiting = False
+        self.done = 0  # but for initializers, which may run while the model is being built
+        self.first_start: int | None = None  # of those
+        self.idle_since = now()
+        self.next_number: dict[str, int] = {}
+        self.last_train_number: int | None = None
+        self._waited = 0  # since the last step that launched work
+
+    def begin(self, kind: str, name: str, number: int | None, may_trace: bool) -> Step:
+        step, capture = Step(self, kind, name, get_ident()), self._capture
+        step.number = number
+        profiler = active.backend.profiler
+        if capture.running:
+            if kind not in self.next_number:  # the first of a kind is slow, and of no interest
+                capture.stop()
+        elif may_trace and self._schedule.due(kind) and not profiler.is_reserved():
+            if capture.can_start():
+                self.finish_launched()  # so that the profile holds no earlier step's ops
+                self._waited = 0
+                capture.start(kind)
+            step.wants_trace = not profiler.is_in_use()
+        step.traced = profiler.is_in_use()
+        if step.traced and capture.running:
+            number = self.next_number.get(kind, 0) if number is None else number
+            step.marker = profiler.span(kind, step_num=number, _r=1, steptime_ns=now())
+            step.marker.__enter__()
+        self.open = step
+        step.start = now()
+        return step
+
+    def end(self, step: Step, at: int | None = None) -> None:
+        end = at or now()
+        if self.open is not step:
+            return
+        self.open = None
+        kind, number = step.kind, step.number
+        step.duration = pace = end - step.start
+        if number is None:
+            number = step.number = self.next_number.get(kind, 0)
+        self.next_number[kind] = number + step.count
+        if kind == "train":
+            self.last_train_number = number + step.count - 1
+        if kind != "init":
+            self.done += 1
+            self.first_start = self.first_start or step.start
+        self.idle_since = end
+        if kind == "input":
+            self._write(step)
+        else:
+            pace += self._hand_over(step)
+        if step.marker is not None:
+            step.marker.__exit__(None, None, None)
+        if step.traced and self._capture.running:
+            self._capture.stepped(kind, pace)
+        elif step.traced and self._schedule.due(kind) and active.backend.profiler.is_in_use():
+            self._schedule.traced(end, 0)  # the user's profile will do
+        self._schedule.stepped(kind, end, pace, step.traced)
+        while step.afterwards:
+            step.afterwards.pop(0)()
+
+    def end_paused(self) -> None:
+        step = self.open
+        if step is not None and step.paused_at is not None:
+            self.end(step, step.paused_at)
+
+    def discard(self, step: Step) -> None:
+        if self.open is step:
+            self.open = None
+            if step.marker is not None:
+                step.marker.__exit__(None, None, None)
+
+    def drop_costly_trace(self) -> None:
+        """A step that runs far longer than usual may be filling the profile with events."""
+        step = self.open
+        if step is None or step.marker is None or step.paused_at or not self._capture.running:
+            return
+        if self._schedule.is_too_long(step.kind, step.start, now()):
+            self._capture.stop(keep=False)
+            step.traced = False
+            self._schedule.dropped(now(), now() - step.start)
+
+    def _write(self, step: Step) -> None:
+        timing = step.number or 0, step.start, step.duration, step.count, 1 if step.traced else 0
+        self._journal.steps.append((step.kind, step.name, *timing, step.wait, step.wait_end))
+
+    # Asynchronous execution
+
+    def _hand_over(self, step: Step) -> int:
+        """Writes a step that has ended, or holds it back. Returns the latest waiting."""
+        if self.launched is not None:
+            self.write_launched()
+        if not active.backend.is_asynchronous():
+            self._write(step)
+            return 0
+        step.wait, self.launched = step.wait or 0, step
+        if step.marker is not None:  # so that its ops lie inside its marker
+            self.finish_launched()
+        waited, self._waited = self._waited, 0
+        return waited
+
+    def awaited(self) -> Step | None:
+        """The step that the calling thread would be waiting for, if it read a result now."""
+        step = self.open
+        if step is None or step.kind == "input":
+            step = self.launched
+        elif step.paused_at is None or not active.backend.is_asynchronous():
+            return None  # the wait is part of its duration
+        return step if step and step.thread == get_ident() and not self.is_waiting else None
+
+    @contextmanager
+    def waiting(self, step: Step, for_all: bool = False) -> Iterator[None]:
+        """A read that is over at once may be of any value, so only `for_all` then tells a thing."""
+        self.is_waiting, start = True, now()
+        try:
+            yield
+        finally:
+            self.is_waiting, end = False, now()
+        if step.wait_end is not None:  # a short read after much Python is no longer this step's
+            shortest = start - step.wait_end
+        else:
+            shortest = 0 if for_all else _SHORTEST_WAIT_NS
+        if end - start >= shortest:
+            step.wait, step.wait_end = (step.wait or 0) + end - start, end
+            self._waited += end - start
+
+    def finish_launched(self) -> None:
+        """Waits for the device. Only before a save, which is about to, and around traced steps."""
+        step = self.launched
+        if step is not None and step.thread == get_ident():
+            with suppress(Exception), self.waiting(step, for_all=True):
+                active.backend.synchronize()
+            self.write_launched()
+
+    def write_launched(self) -> None:
+        step, self.launched = self.launched, None
+        if step is not None:
+            self._write(step)

@@ -1,0 +1,132 @@
+"""Writes the log when SIGTERM arrives, and then lets the process die of it as it would have.
+
+A handler in Python would change the run in two ways, and both are undone here. Libraries look
+whether SIGTERM has a handler, so ours passes for SIG_DFL. And it runs only once the main thread is
+back in Python, which may be never, so the system is told to drop it as it delivers the signal: the
+background thread sees that, and a second signal kills at once. That takes `sigaction`, whose
+layout is known here only for Linux; elsewhere SIGTERM is left alone.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _thread
+import os
+import sys
+import time
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from . import active
+
+_MACHINES = ("x86_64", "aarch64", "ppc64le")
+_SA_RESETHAND = 0x80000000
+_PATIENCE_S = 2  # with a disk that doesn't answer
+
+_ours: Any = None  # the action that leads to our handler
+_is_watching = False
+
+
+class _Handler(int):
+    """Equal to SIG_DFL, which is what `signal.getsignal` then gives."""
+
+    def __call__(self, number: int, frame: object) -> None:
+        # If this thread was interrupted in a flush, the background thread takes over after it.
+        if not any(recorder.writer.is_flushing_here for recorder in active.recorders.values()):
+            _die()
+
+
+_HANDLER = _Handler(0)
+
+
+@lru_cache(maxsize=None)
+def _system() -> tuple[Any, Any]:
+    import ctypes
+
+    class Action(ctypes.Structure):
+        _fields_ = (
+            ("handler", ctypes.c_size_t),
+            ("mask", ctypes.c_byte * 128),
+            ("flags", ctypes.c_uint),
+            ("restorer", ctypes.c_size_t),
+        )
+
+    sigaction = ctypes.PyDLL(None).sigaction
+    sigaction.argtypes = ctypes.c_int, ctypes.POINTER(Action), ctypes.POINTER(Action)
+    return sigaction, Action
+
+
+def _action(new: Any = None) -> Any:
+    """Sets the action for SIGTERM if one is given, and returns the one before."""
+    sigaction, blank = _system()
+    old = blank()
+    sigaction(_signal.SIGTERM, new, old)
+    return old
+
+
+def _set_default() -> None:
+    _action(_system()[1]())
+
+
+def prepare() -> None:
+    """Tells Python of the handler, which only the main thread can do, but not yet the system."""
+    global _ours
+    # A container's first process doesn't die of SIGTERM.
+    if sys.platform != "linux" or os.uname().machine not in _MACHINES or os.getpid() == 1:
+        return
+    with suppress(ImportError, OSError, AttributeError, ValueError):  # no ctypes; another thread
+        untouched = _signal.getsignal(_signal.SIGTERM) == 0 and not _action().handler
+        if untouched and sys.maxsize > 1 << 32:
+            _signal.signal(_signal.SIGTERM, _HANDLER)
+            _ours = _action()
+            _ours.flags |= _SA_RESETHAND
+            _set_default()
+
+
+def _is_ours_in_python() -> bool:
+    return _ours is not None and _signal.getsignal(_signal.SIGTERM) is _HANDLER
+
+
+def watch() -> None:
+    global _is_watching
+    prepare()
+    if _is_ours_in_python() and not _action().handler:
+        _action(_ours)
+        _is_watching = True
+
+
+def stop_watching() -> None:
+    global _is_watching
+    poll()
+    if _is_watching and _is_ours_in_python() and _action().handler == _ours.handler:
+        _set_default()
+    _is_watching = False
+
+
+def poll() -> None:
+    """A signal that has been delivered leaves the default handler with our flag."""
+    if _is_watching:
+        action = _action()
+        if not action.handler and action.flags & _SA_RESETHAND and _is_ours_in_python():
+            _die()
+
+
+def _die() -> None:
+    global _is_watching
+    _is_watching = False
+    try:
+        _thread.start_new_thread(_kill, (_PATIENCE_S,))
+        for recorder in active.recorders.values():
+            recorder.writer.flush_all()
+    finally:
+        _kill(0)
+
+
+def _kill(delay_s: float) -> None:
+    time.sleep(delay_s)
+    _set_default()
+    _send(os.getpid(), _signal.SIGTERM)
+
+
+_send = os.kill  # as it is before it is hooked

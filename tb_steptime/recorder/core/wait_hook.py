@@ -1,0 +1,19 @@
+"""The hook for any function that waits for work that was launched earlier."""
+
+from __future__ import annotations
+
+from . import active
+from .frames_like_importlib_bootstrap import Call, Running
+
+
+def is_ahead() -> bool:
+    """The condition for `on_wait`: false at once wherever execution is synchronous."""
+    recorder = active.current()
+    return recorder is not None and recorder.is_ahead()
+
+
+def on_wait(call: Call) -> Running:
+    recorder = active.current()
+    if recorder is not None:
+        with recorder.waiting():
+            yield

@@ -1,0 +1,166 @@
+"""The background thread, which samples and flushes, and when a recording goes to disk."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import threading
+import time
+from contextlib import contextmanager, suppress
+from typing import Callable, Iterator
+
+from . import active, clock, process, termination
+from .capture import Capture
+from .clock import SECOND
+from .event_file import Record
+from .journal import Journal
+from .sampler import Activity, Sampler
+from .steps import Steps
+
+_FLUSH_NS = SECOND
+# Without training, this much work gets the log written if its directory exists, and then anyway.
+_EARLY_NS, _SETTLED_NS = 2 * SECOND, 60 * SECOND
+
+
+class Writer:
+    def __init__(
+        self,
+        journal: Journal,
+        steps: Steps,
+        capture: Capture,
+        activities: Callable[[], dict[int, Activity]],
+        report: Callable[[bool], None],
+    ) -> None:
+        self._journal, self._steps, self._capture = journal, steps, capture
+        self._activities, self._report = activities, report
+        self.count_ops: Callable[[], int | None] = lambda: None
+        self.is_dormant, self.is_closed = True, False
+        self.thread: int | None = None
+        self._sampler = Sampler(journal, clock.now())
+        self._task: str | None = None
+        self._versions = 0
+        self._stop, self._stopped = threading.Event(), threading.Event()
+
+    def start(self, facts: Record) -> None:
+        self.is_dormant = False
+        with self._or_give_up():
+            facts = {**facts, **process.describe()}
+            self._task = facts["task"]
+            self._journal.open(facts)
+            os.environ[process.PARENT_VARIABLE] = str(os.getpid())
+            self._sampler = Sampler(self._journal, clock.now())
+            # Unknown to `threading`, so a script that joins all of its threads doesn't wait for it.
+            self.thread = _thread.start_new_thread(self._watch, ())
+            termination.watch()
+
+    @property
+    def is_flushing_here(self) -> bool:
+        return self._journal.writer == threading.get_ident()
+
+    def flush(self, settle: bool = False) -> None:
+        if self.is_closed:
+            return
+        with self._or_give_up():
+            self._journal.flush(settle=settle)
+
+    def flush_all(self) -> None:
+        """For a process that may be gone in a moment, but may also go on."""
+        if self.is_dormant:
+            return
+        with self._or_give_up():
+            self._steps.write_launched()
+            self._last_flush(wanted=False)
+
+    def close(self, clean: bool, wanted: bool) -> None:
+        """A log without a step or a save makes its directory only if it is `wanted`."""
+        if self.is_closed:
+            return
+        with self._or_give_up():
+            self._steps.end_paused()
+            self._steps.write_launched()
+            self._capture.stop()
+            self._stop.set()
+            if self.thread is not None:
+                self._stopped.wait(5)
+                self._sampler.flush(clock.now(), final=True)
+                self._last_flush(wanted, clean)
+        self._release()
+
+    def disown(self) -> None:
+        """In a forked child, which must leave its parent's log alone."""
+        self.is_closed = True
+
+    def _last_flush(self, wanted: bool, clean: bool = False) -> None:
+        journal = self._journal
+        journal.flush(self._sum_up(final=True))  # which tells whether there is news
+        if clean:
+            journal.write("end", time=clock.now())
+        # A script that tidies up its log directory in the end doesn't get it back for nothing.
+        settle = journal.has_news or (wanted and not self._steps.done)
+        journal.flush(early=True, settle=settle)
+
+    def _watch(self) -> None:
+        flushed = 0
+        with self._or_give_up():
+            while not self._stop.wait(self._sampler.nap()):
+                termination.poll()
+                self._steps.drop_costly_trace()
+                now, activities = clock.now(), self._activities()
+                self._sampler.sample(now, activities)
+                if now - flushed >= _FLUSH_NS:
+                    flushed = now
+                    self._flush_regularly(now, activities)
+        self._stopped.set()
+
+    def _flush_regularly(self, now: int, activities: dict[int, Activity]) -> None:
+        steps, step = self._steps, self._steps.open
+        if step is None or step.paused_at is not None:
+            self._capture.expire()
+        self._sampler.flush(now, final=False)
+        rss = self._sum_up(final=False)
+        saving = max((now - a.start for a in activities.values() if a.save is not None), default=0)
+        stepping = steps.idle_since - (steps.first_start or steps.idle_since)
+        is_at_work = self._journal.has_news and now - steps.idle_since < _EARLY_NS
+        self._journal.flush(
+            rss,
+            early=max(saving, stepping) >= _EARLY_NS,
+            settle=is_at_work and steps.last_train_number is None and stepping >= _SETTLED_NS,
+        )
+
+    def _sum_up(self, final: bool) -> int | None:
+        """Queues what is known only by asking. Returns the process's memory."""
+        journal, versions = self._journal, active.versions.copy()
+        if len(versions) > self._versions:
+            self._versions = len(versions)
+            journal.write("frameworks", versions=versions)
+        self._report(final)
+        task = process.task()
+        if task not in (None, self._task):  # a script may set its rank itself
+            self._task = task
+            journal.write("task", task=task)
+        rss, cpu, ops = process.rss_bytes(), time.process_time_ns(), self.count_ops()
+        journal.write("sample", time=clock.now(), rss_bytes=rss, cpu_ns=cpu, graph_ops=ops)
+        return rss
+
+    @contextmanager
+    def _or_give_up(self) -> Iterator[None]:
+        """Without a file or the thread that fills it, nothing more may be collected."""
+        try:
+            yield
+        except Exception as error:
+            text = f"recording has stopped ({active.describe(error)})"
+            active.say(text)
+            with suppress(Exception):
+                self._capture.stop(keep=False)
+            with suppress(Exception):
+                self._journal.write("notice", time=clock.now(), text=text)
+                self._journal.flush()
+            self._release()
+
+    def _release(self) -> None:
+        self.is_closed = True
+        self._stop.set()
+        self._journal.close()
+        active.forget(lambda recorder: recorder.writer is self)
+        if all(recorder.writer.is_dormant for recorder in active.recorders.values()):
+            termination.stop_watching()
