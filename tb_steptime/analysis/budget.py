@@ -102,7 +102,7 @@ def _budget(run: Run) -> Budget:
     for part, kinds in (("input", ["input"]), ("startup", ["init"])):
         spent[part] += clock.claim(*_spans(others.filter(pl.col("kind").is_in(kinds))))
     spent["evaluation"] = clock.claim(*_spans(others))
-    timed = [p for p in run.main_processes if p.basis == "recorded"]
+    timed = [p for p in run.main_processes if p.basis == "recorded" and run.kind]
     spent["python"] = clock.claim(*intervals([(p.start, p.end - p.start) for p in timed]))
     spent["unknown"] = clock.claim(*intervals([(run.start, run.end - run.start)]))
     if run.kind == "input":
@@ -130,7 +130,8 @@ def _before_first_steps(run: Run) -> tuple[Ints, Ints]:
         [
             (process.start, firsts.get(process.index, process.end) - process.start)
             for process in run.main_processes
-            if process.basis == "recorded" and (process.index in firsts or not firsts)
+            if process.basis == "recorded"
+            and (process.index in firsts or (process.live and not firsts))
         ]
     )
 
@@ -147,6 +148,9 @@ def _basis(run: Run, part: str, waits_extrapolated: bool) -> Basis:
     if part == "saves":
         return "bounded" if any(save.basis == "bounded" for save in run.saves) else "measured"
     if part == "compute" and any(process.basis == "estimated" for process in run.main_processes):
+        return "estimated"
+    waited = {process.waited.get(run.kind or "") for process in run.main_processes}
+    if part in ("compute", "python") and waited & {"rarely", "never"}:
         return "estimated"
     if part in ("input", "compute") and waits_extrapolated and not run.main_steps["traced"].all():
         return "extrapolated"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from ..model import records
 from ..store.run import Run
 from . import layers
 from .pipeline import pipeline
@@ -19,10 +20,23 @@ class Hint(Struct, frozen=True):
 
 def hints(run: Run) -> list[Hint]:
     found = [_about_steps(run), _about_layers(run), _about_memory(run), _about_saves(run)]
-    return [hint for hint in (*found, _about_pipeline(run)) if hint]
+    return [*_not_recorded(run), *(hint for hint in (*found, _about_pipeline(run)) if hint)]
+
+
+def _not_recorded(run: Run) -> list[Hint]:
+    """What the recorder says that it could not do."""
+    said = dict.fromkeys((n.topic, n.text) for n in run.records(records.Notice))
+    return [Hint(topic, f"The recorder reports: {text}.") for topic, text in said if topic]
 
 
 def _about_steps(run: Run) -> Hint | None:
+    if run.recorded and run.kind is None and not any(p.live for p in run.processes):
+        return Hint(
+            "steps",
+            "The recorder saw no step, so it cannot say where the time went. If the script does "
+            "train, mark its steps:",
+            "with tb_steptime.step():\n    train_one_batch()",
+        )
     if run.recorded:
         return None
     if len(run.windows) == 1 and run.steps["traced"].all() and run.windows["basis"][0] == "capture":
@@ -59,6 +73,8 @@ def _about_layers(run: Run) -> Hint | None:
             "the run."
         )
         return Hint("layers", text, RECORD)
+    if run.recorded and run.kind is None:
+        return None
     if run.recorded:
         text = "No step has been traced so far. To trace at a fixed interval:"
         return Hint("layers", text, RECORD.replace(" -- ", " --trace-every 100 -- "))

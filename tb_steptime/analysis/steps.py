@@ -16,6 +16,20 @@ from .selection import WHOLE, Stretch, main_windows
 EACH = pl.col("duration") / pl.col("count")
 END = pl.col("start") + pl.col("duration")
 _TRACED_SHOWN = 2000
+_RECORDED: dict[str | None, tuple[Literal["measured", "estimated"], str]] = {
+    None: ("measured", "Measured by the recorder."),
+    "often": ("measured", "Measured by the recorder, with the wait for each step's result."),
+    "rarely": (
+        "estimated",
+        "Calls returned before their work was done, and most were not waited for. Their times are "
+        "estimated from the waits that were recorded.",
+    ),
+    "never": (
+        "estimated",
+        "These are the times of the calls alone. They may have returned before their work was "
+        "done, and no wait for a result was recorded. A traced step would tell.",
+    ),
+}
 
 
 class StepStats(Struct, frozen=True):
@@ -57,7 +71,8 @@ def save_intervals(run: Run) -> tuple[Ints, Ints]:
     saves = [
         s for s in run.saves if s.start and s.duration and not (s.detail and s.detail.background)
     ]
-    return intervals([(save.start or 0, save.duration or 0) for save in saves])
+    waits = [(wait.start, wait.duration_ns) for wait in run.records(records.SaveWait)]
+    return intervals([(save.start or 0, save.duration or 0) for save in saves] + waits)
 
 
 def overhead_intervals(run: Run) -> tuple[Ints, Ints]:
@@ -141,7 +156,7 @@ def stats(run: Run) -> StepStats:
     elif process.basis == "measured":
         source = f"From the summary “{process.tag}”."
     else:
-        source = "Measured by the recorder."
+        basis, source = _RECORDED[process.waited.get(run.kind)]
     if process.whole and basis != "traced":
         source += " Includes all that happens between steps."
     kinds = dict(run.steps.group_by("kind").agg(pl.col("count").sum()).sort("kind").iter_rows())

@@ -44,8 +44,12 @@ class Steps(_Record, tag="steps"):
     duration_ns: list[int]
     count: list[int]
     traced: list[int | bool]
+    wait_ns: list[int | None] = field(default_factory=list)
+    wait_end: list[int | None] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.wait_ns = self.wait_ns or [None] * len(self.start)
+        self.wait_end = self.wait_end or [None] * len(self.start)
         if len({len(getattr(self, column)) for column in self.__struct_fields__}) > 1:
             raise ValueError("its lists differ in length")
 
@@ -93,6 +97,12 @@ class SaveEnd(_Record, tag="save_end"):
     calls: list[tuple[int, int, str]] = field(default_factory=list)
     caller: str | None = None
     caller_stack: list[Frame] | None = None
+
+
+class SaveWait(_Record, tag="save_wait"):
+    start: int
+    duration_ns: int
+    where: str | None = None
 
 
 class Stacks(_Record, tag="stacks"):
@@ -168,6 +178,7 @@ class Overhead(_Record, tag="overhead"):
 class Notice(_Record, tag="notice"):
     time: int
     text: str
+    topic: str | None = None
 
 
 class End(_Record, tag="end"):
@@ -185,6 +196,7 @@ Record = (
     | Sample
     | SaveBegin
     | SaveEnd
+    | SaveWait
     | Stacks
 ) | (Growth | Compile | Layers | Dataset | Overhead | Notice | End)
 

@@ -62,7 +62,7 @@ def _us(microseconds: float | None) -> str:
 def _findings(whole: Overview) -> Iterator[Block]:
     yield Heading("Findings")
     if not any(finding.severity == "fault" for finding in whole.findings):
-        yield "No fault found."
+        yield "No fault found." if whole.steps.kind else "The logs hold no steps to judge."
     for finding in whole.findings:
         place = f" at {finding.where}" if finding.where else ""
         yield Heading(f"{finding.severity.capitalize()}: {finding.id}{place}", 3)

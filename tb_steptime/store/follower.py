@@ -19,7 +19,8 @@ from ..model.placement import Place
 from ..model.saves import Save, find_saves
 from ..model.trace import Mark
 from .indexer import Indexer, StoredPart
-from .processes import SILENCE, find_processes
+from .processes import find_processes
+from .recorded import SILENCE
 from .run import Run
 from .traces import Traces, join_traces, place_captures
 from .unrelated import find_unrelated

@@ -102,7 +102,8 @@ def _step_table(batches: list[Steps]) -> pl.DataFrame:
             name, values, pl.String if name in ("kind", "name") else pl.Int64, strict=False
         )
 
-    return pl.DataFrame(list(map(column, Steps.__struct_fields__))).drop_nulls()
+    table = pl.DataFrame(list(map(column, Steps.__struct_fields__)))
+    return table.drop_nulls(pl.selectors.exclude("wait_ns", "wait_end"))
 
 
 def tail_of(path: str, offset: int) -> bytes:

@@ -12,11 +12,11 @@ from ..model.clocks import SECOND
 from ..model.log import Log
 from ..model.pace import find_pace, step_numbers
 from ..model.runs import host_in_name, is_evaluation
+from .recorded import read_recorded
 from .run import STEP_SCHEMA, WINDOW_SCHEMA, Process
 
 _SLACK = SECOND  # a trace is written after its step, and the first may precede every summary
 _FIRST_NUMBER = {"capture": 1, "marker": 0, "call": -1}
-SILENCE = 30 * SECOND  # the recorder writes every few seconds for as long as it lives
 
 
 def find_processes(
@@ -27,7 +27,7 @@ def find_processes(
 ) -> tuple[list[Process], pl.DataFrame, pl.DataFrame]:
     """The processes (indexed like `logs`, with more after), their steps, and the traced steps."""
     found = [
-        _recorded(index, log, _recorded_steps(index, step_tables[file.path]), now)
+        read_recorded(index, log, step_tables[file.path], now)
         if log.records or step_tables[file.path]
         else _plain(index, file, log)
         for index, (file, log) in enumerate(logs)
@@ -65,45 +65,6 @@ def find_processes(
 
 def _overlap(a: Process, b: Process) -> bool:
     return a.start < b.end and b.start < a.end
-
-
-def _recorded_steps(index: int, tables: list[pl.DataFrame]) -> pl.DataFrame:
-    if not tables:
-        return STEP_SCHEMA.to_frame()
-    return (
-        pl.concat(tables, rechunk=True)
-        .sort("start")
-        .select(
-            pl.lit(index, pl.UInt32).alias("process"),
-            "kind",
-            "name",
-            "number",
-            pl.col("count").clip(lower_bound=1),
-            "start",
-            duration="duration_ns",
-            traced=pl.col("traced") > 0,
-            warmup=pl.col("kind").is_first_distinct(),
-        )
-    )
-
-
-def _recorded(index: int, log: Log, steps: pl.DataFrame, now: int) -> tuple[Process, pl.DataFrame]:
-    born = next(iter(records.select(log.records, records.Process)), None)
-    names = [task.task for task in reversed(records.select(log.records, records.Task))]
-    names += [born.task, born.host] if born else []
-    ended = records.select(log.records, records.End)
-    times = [*log.times[:1], *log.times[-1:], *([born.start] if born else [])]
-    times += [steps["start"][0], steps["start"][-1] + steps["duration"][-1]] if len(steps) else []
-    process = Process(
-        index=index,
-        host=next(filter(None, names), ""),
-        start=min(times, default=0),
-        end=max(times, default=0),
-        basis="recorded",
-        records=log.records,
-    )
-    process.live = not ended and now - process.end < SILENCE
-    return process, steps
 
 
 def _plain(index: int, file: File, log: Log) -> tuple[Process, pl.DataFrame]:

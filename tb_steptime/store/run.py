@@ -65,6 +65,8 @@ class Process(Struct, kw_only=True):
     main: bool = True
     """False for a process that ran beside a busier one, as other workers do."""
     live: bool = False
+    waited: dict[str, Literal["often", "rarely", "never"]] = field(default_factory=dict)
+    """For each kind of step that ran asynchronously: how often it was seen to be waited for."""
     records: list[Record] = field(default_factory=list)
 
 

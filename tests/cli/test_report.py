@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import tb_steptime
-from tests.builders import US0, command, report, timeline, write_series, write_trace
-from tests.support import ROOT
+from tests.builders import US0, command, recorded, report, timeline, write_series, write_trace
+from tests.support import ROOT, every
 
 DEMO = ROOT / "demo_logs"
 HOSTILE = "=cmd|<img src=x>\x1b[2J[a](b)@me<|script>"
@@ -62,7 +62,7 @@ def test_csv_tables(table):
         csv.DictReader(io.StringIO(command("report", DEMO, "--format", "csv", "--table", table)[1]))
     )
     assert "slow_first_save" in {row["run"] for row in found}
-    assert all(None not in row for row in found)
+    assert every(None not in row for row in found)
 
 
 def test_steps_narrow_the_report():
@@ -161,3 +161,10 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, stderr=terminal, env=environment, check=True
     )
     assert b"Merging" in os.read(screen, 1 << 16)
+
+
+def test_a_recording_without_steps_is_not_called_healthy(tmp_path):
+    recorded(tmp_path, [])
+    text = command("report", tmp_path)[1]
+    assert "The recorder saw no step" in text and "Not in the logs" in text
+    assert "No fault" not in text and "Start-up" not in text

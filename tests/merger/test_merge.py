@@ -25,7 +25,7 @@ from tests.builders import (
     write_series,
     write_trace,
 )
-from tests.support import missing
+from tests.support import every, missing
 
 GPU = CPU.replace("CPU", "GPU")
 
@@ -127,7 +127,7 @@ def test_the_whole_format_survives(tmp_path, merge):
     rewritten = ("pid", "tid", "id", "id2", "bind_id", "sf")
     for before, after in zip(events(US0) + events(US0 + 100), out, strict=True):
         assert before.keys() == after.keys()
-        assert all(after[key] == value for key, value in before.items() if key not in rewritten)
+        assert every(after[key] == value for key, value in before.items() if key not in rewritten)
     for key in ("id", "id2", "bind_id", "sf"):
         assert len({str(event[key]) for event in out if key in event}) == 2
     frames = [merged["stackFrames"][one["sf"]] for one in [*out, *merged["samples"]] if "sf" in one]

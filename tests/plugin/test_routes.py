@@ -8,7 +8,7 @@ from tb_steptime.plugin.plugin import parse_logdir_spec
 from tb_steptime.plugin.routes import Routes
 from tb_steptime.store import spans
 from tests.builders import US0, EventFile, own_events, run_metadata, write_series
-from tests.support import ROOT
+from tests.support import ROOT, every
 
 VIEWS = ["overview", "steps", "layer_series", "layers", "pipeline", "timeline"]
 
@@ -88,7 +88,7 @@ def test_bad_requests(get, route, status, arguments):
 def test_every_view_of_a_run_without_data(tmp_path):
     EventFile(tmp_path / "empty")
     get = serve(tmp_path)
-    assert all(get(route, run="empty") for route in VIEWS)
+    assert every(get(route, run="empty") for route in VIEWS)
     assert get("compare", run="empty", base="empty")["step"]["verdict"] == "unknown"
     assert b"nothing to write" in get("trace", 400, run="empty")
 

@@ -12,6 +12,7 @@ import pytest
 import tb_steptime
 from tb_steptime.store.cache import Cache
 from tests.builders import US0, EventFile, command, report, run_metadata, write_series
+from tests.support import every
 
 
 @pytest.fixture
@@ -93,6 +94,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_tables(tmp_path, monkeypat
     tables = clustered.spans, clustered.layers, clustered.steps
     shutil.rmtree(cache)
     (local,) = tb_steptime.load(tmp_path / "logs")
-    assert all(
+    assert every(
         a.equals(b) for a, b in zip(tables, (local.spans, local.layers, local.steps), strict=True)
     )

@@ -11,7 +11,7 @@ from tb_steptime.store import indexer
 from tb_steptime.store.cache import Cache
 from tb_steptime.store.library import Library
 from tests.builders import EventFile, command, report, write_series
-from tests.support import ROOT
+from tests.support import ROOT, every
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_logs_of_every_format_version_open_whole(log):
     assert (run["notices"], run["recorded"], run["steps"]["basis"]) == ([], True, "measured")
     assert {save["basis"] for save in run["saves"]} == {"measured"}
     assert run["steps"]["traced"] > 0
-    assert all(trace["op_us"] > 0 for trace in run["traces"])
+    assert every(trace["op_us"] > 0 for trace in run["traces"])
 
 
 def test_a_reading_that_failed_midway_leaves_no_hole(tmp_path, cache, monkeypatch):

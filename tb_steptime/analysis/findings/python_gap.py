@@ -20,6 +20,8 @@ _SHARE = 0.2
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     if not run.recorded or len(run.main_steps) < 2:
         return
+    if any(process.waited.get(run.kind or "") == "never" for process in run.main_processes):
+        return  # the gaps may be waits for the device
     loops = run.main_steps.group_by("process").agg(first=END.min(), last=END.max())
     first, last = loops["first"].to_numpy(), loops["last"].to_numpy()
     compiles = intervals(

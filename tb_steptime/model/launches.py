@@ -1,0 +1,108 @@
+"""When steps really ran, where their calls returned before their work was done.
+
+The recorder knows when each call began and ended, and when Python next waited for the device. A
+device runs steps one after another, so each such wait closes a *batch* of steps: those launched
+since the wait before. A step's time on the device is the longest that lets the whole batch end by
+then. For a batch of one that is simply the time until its wait ended.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .intervals import Ints, Mask
+
+Floats = NDArray[np.float64]
+
+_BLOCKED = 0.05  # a wait that is less of the time since the call found the work done already
+_NOTICEABLE = 0.1  # of a step's time
+
+
+class Launches(NamedTuple):
+    """A process's asynchronous steps, in time order."""
+
+    start: Ints
+    end: Ints
+    """These two are the call's."""
+    wait: Ints
+    wait_end: Ints
+    """0 where none was seen."""
+    function: Ints
+    """The same number for steps that run the same code."""
+    weight: Floats
+    """The step's share of a batch, against the others, where it was never timed alone."""
+    warmup: Mask
+
+
+class Ran(NamedTuple):
+    start: Ints
+    end: Ints
+    estimated: Mask
+    """Much of its time is its share of a batch, or is taken from other steps."""
+
+
+def settle(steps: Launches, process_end: int) -> Ran:
+    origin = int(steps.start[0])  # floats can't hold epoch nanoseconds
+    start, end = (steps.start - origin).astype(float), (steps.end - origin).astype(float)
+    waited = steps.wait_end > 0
+    last = np.flatnonzero(np.append(waited[:-1], True))  # the steps after the last wait are one too
+    first = np.append(0, last[:-1] + 1)
+    batch = np.repeat(np.arange(len(last)), last - first + 1)
+    deadline = np.where(waited[last], steps.wait_end[last], process_end) - origin
+    blocked = waited[last] & (steps.wait[last] >= _BLOCKED * (deadline - end[last]))
+
+    # A call that took longer than usual, as one that compiles does, launched its work late.
+    ready = np.maximum(start, end - _by_function(steps.function, end - start, ~steps.warmup, 0))
+    ready[first[1:]] = np.maximum(ready[first[1:]], np.minimum(deadline[:-1], deadline[1:]))
+    alone = (blocked & (first == last))[batch]
+    timed = _by_function(steps.function, deadline[batch] - ready, alone & ~steps.warmup, np.nan)
+    all_timed = np.logical_and.reduceat(~np.isnan(timed), first)[batch]
+    weight = np.maximum(np.where(all_timed, timed, steps.weight), 1e-6)
+
+    total = np.cumsum(weight / np.add.reduceat(weight, first)[batch])
+    share = np.diff(total, prepend=0)
+    left = np.maximum(total[last][batch] - total + share, 1e-12)
+    work = (
+        np.maximum(np.minimum.reduceat((deadline[batch] - ready) / left, first), 0)[batch] * share
+    )
+
+    # Elsewhere the wait gives only an upper bound, and steps that were waited for say more.
+    known = blocked[batch] & ~steps.warmup
+    usual = _nearest(steps.function, work, known)
+    unfinished = ~waited[last][batch] & (work < usual / 2)  # the recording ended before the work
+    work = np.where(blocked[batch], work, np.where(unfinished, usual, np.minimum(work, usual)))
+
+    queued = np.cumsum(work)
+    done = np.maximum(queued + np.maximum.accumulate(ready - queued + work), end)
+    done[last[blocked]] = deadline[blocked]
+    done = np.maximum.accumulate(done)
+    begun = np.maximum(start, np.append(0, done[:-1]))
+    differs = np.abs(done - begun - (end - start)) > _NOTICEABLE * (done - begun)
+    return Ran(
+        origin + np.round(begun).astype(np.int64),
+        origin + np.round(done).astype(np.int64),
+        differs & ~alone,
+    )
+
+
+def _by_function(function: Ints, values: Floats, usable: Mask, otherwise: float) -> Floats:
+    """For each step, the median of the usable values of its function."""
+    medians = np.full(function.max() + 1, otherwise, dtype=float)
+    for each in np.unique(function[usable]):
+        medians[each] = np.median(values[usable & (function == each)])
+    return medians[function]
+
+
+def _nearest(function: Ints, values: Floats, usable: Mask) -> Floats:
+    """For each step, the usable value of its function from the latest step before, or the first."""
+    found = np.zeros(len(values))
+    for each in np.unique(function[usable]):
+        mine, sources = (
+            np.flatnonzero(function == each),
+            np.flatnonzero(usable & (function == each)),
+        )
+        found[mine] = values[sources[np.maximum(np.searchsorted(sources, mine) - 1, 0)]]
+    return found

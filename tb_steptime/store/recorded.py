@@ -1,0 +1,83 @@
+"""A process and its steps, from the recorder's log."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from ..model import records
+from ..model.clocks import SECOND
+from ..model.intervals import covered
+from ..model.launches import Launches, settle
+from ..model.log import Log
+from .run import STEP_SCHEMA, Process
+
+SILENCE = 30 * SECOND  # the recorder writes every few seconds for as long as it lives
+_END = pl.col("start") + pl.col("duration")
+# A backward pass takes about twice as long as a forward pass. Other calls do next to nothing.
+_WEIGHTS = {"train": 3.0, "eval": 1.0, "predict": 1.0}
+_LEAST_WEIGHT = 1e-3
+
+
+def read_recorded(
+    index: int, log: Log, tables: list[pl.DataFrame], now: int
+) -> tuple[Process, pl.DataFrame]:
+    born = next(iter(records.select(log.records, records.Process)), None)
+    names = [task.task for task in reversed(records.select(log.records, records.Task))]
+    names += [born.task, born.host] if born else []
+    times = [*log.times[:1], *log.times[-1:], *([born.start] if born else [])]
+    process = Process(
+        index=index,
+        host=next(filter(None, names), ""),
+        start=min(times, default=0),
+        end=max(times, default=0),
+        basis="recorded",
+        records=log.records,
+    )
+    steps = _steps(process, pl.concat(tables, rechunk=True)) if tables else STEP_SCHEMA.to_frame()
+    if len(steps):
+        process.start = min(process.start, steps["start"][0])
+        process.end = max(process.end, steps.select(_END.max()).item())
+    process.live = not records.select(log.records, records.End) and now - process.end < SILENCE
+    return process, steps
+
+
+def _steps(process: Process, rows: pl.DataFrame) -> pl.DataFrame:
+    steps = rows.sort("start").with_columns(
+        pl.lit(process.index, pl.UInt32).alias("process"),
+        pl.col("count").clip(lower_bound=1),
+        duration="duration_ns",
+        traced=pl.col("traced") > 0,
+        warmup=pl.col("kind").is_first_distinct(),
+    )
+    if steps["wait_ns"].null_count() < len(steps):
+        steps = _as_they_ran(process, steps)
+    return steps.select(STEP_SCHEMA.names())
+
+
+def _as_they_ran(process: Process, steps: pl.DataFrame) -> pl.DataFrame:
+    """Asynchronous steps last until their work was done. Others keep what they added to that."""
+    asynchronous = pl.col("wait_ns").is_not_null()
+    launched, others = steps.filter(asynchronous), steps.filter(~asynchronous)
+    weight = pl.col("kind").replace_strict(_WEIGHTS, default=_LEAST_WEIGHT) * pl.col("count")
+    columns = launched.select(
+        "start",
+        end=_END,
+        wait="wait_ns",
+        wait_end=pl.col("wait_end").clip(lower_bound=_END).fill_null(0),
+        function=pl.struct("kind", "name", "count").rank("dense").cast(pl.Int64),
+        weight=weight,
+        warmup=pl.struct("kind", "name").is_first_distinct(),
+    )
+    ran = settle(Launches(*(column.to_numpy() for column in columns)), process.end)
+    launched = launched.with_columns(start=pl.Series(ran.start), duration=ran.end - ran.start)
+    seen = launched["wait_end"].count() > 0
+    guesses = launched.with_columns(guess=ran.estimated).group_by("kind").agg(pl.mean("guess"))
+    process.waited = {
+        kind: "never" if not seen else "rarely" if guess > 0.5 else "often"
+        for kind, guess in guesses.iter_rows()
+    }
+    start, end = others["start"].to_numpy(), others.select(_END).to_series().to_numpy()
+    hidden = covered(start, end, ran.start, ran.end).astype(np.int64)
+    others = others.with_columns(start=start + hidden, duration=end - start - hidden)
+    return pl.concat([launched, others]).sort("start", maintain_order=True)

@@ -1,0 +1,79 @@
+"""Calls that return before their work is done, for real: a CPU in asynchronous mode."""
+
+from pathlib import Path
+from statistics import median
+
+import pytest
+
+from tests.builders import faults, report
+from tests.recorder.harness import recorded
+
+pytestmark = pytest.mark.long
+
+SCRIPT = Path(__file__).parent / "scripts/asynchronous.py"
+
+
+def record(tmp_path, loop, stack="tf2", **options):
+    run = recorded(tmp_path, stack, SCRIPT, *loop.split(), **options)
+    return run, report(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stack", "loop"),
+    [
+        ("tf2", "read_each"),
+        ("tf2", "read_shape"),
+        ("tf2", "dataset"),
+        ("tf2", "fit tf_keras 1"),
+        ("tf2", "fit keras 0 other"),
+        ("tf2.4", "read_each"),
+        ("tf2.10", "read_each"),
+    ],
+)
+def test_a_step_lasts_until_its_result_is_there(tmp_path, stack, loop):
+    run, found = record(tmp_path, loop, stack)
+    assert found["steps"]["median_s"] == pytest.approx(run.printed["step_s"], rel=0.1)
+    assert (found["steps"]["basis"], faults(found)) == ("measured", [])
+
+
+@pytest.mark.parametrize("loop", ["read_every_tenth", "read_in_the_end"])
+def test_steps_that_are_waited_for_together_share_that_time(tmp_path, loop):
+    run, found = record(tmp_path, loop, options=["--budget", "0"])
+    assert found["steps"]["median_s"] == pytest.approx(run.printed["step_s"], rel=0.1)
+    assert (found["steps"]["basis"], faults(found)) == ("estimated", [])
+
+
+def test_a_wait_that_cannot_be_seen_is_estimated_from_the_traced_steps(tmp_path):
+    run, found = record(tmp_path, "read_unseen")
+    traced = [trace["duration_us"] / 1e6 for trace in found["traces"]]
+    assert min(*traced, run.printed["step_s"]) / 2 < found["steps"]["median_s"] < 1.1 * max(traced)
+    assert found["steps"]["basis"] == "estimated"
+
+
+def test_slow_python_is_still_found(tmp_path):
+    run, found = record(tmp_path, "slow_python")
+    assert found["steps"]["median_s"] == pytest.approx(run.printed["step_s"], rel=0.1)
+    assert (faults(found), found["findings"][0]["subject"]) == (["python-gap"], "chore")
+
+
+def test_only_traced_steps_are_made_to_wait(tmp_path):
+    run, found = record(tmp_path, "read_in_the_end")
+    # The script's calls return at once, and `duration_ns` is still the call's alone.
+    assert run.printed["call_s"] < run.printed["step_s"] / 4
+    assert median(step.duration_ns for step in run.log.steps()) / 1e9 <= run.printed["call_s"]
+    waits = [wait for steps in run.log.all("steps") for wait in steps["wait_ns"]]
+    traced = {step.number for step in run.log.steps() if step.traced}
+    allowed = traced | {number - 1 for number in traced} | {0, len(waits) - 1}
+    assert traced <= {number for number, wait in enumerate(waits) if wait} <= allowed
+    assert min(trace["op_us"] for trace in found["traces"]) > run.printed["step_s"] * 1e6 / 4
+
+
+def test_a_save_does_not_take_the_time_of_the_steps_before_it(tmp_path):
+    run, found = record(tmp_path, f"save {tmp_path}/model", options=["--budget", "0"])
+    assert found["saves"][0]["duration_s"] < 10 * run.printed["step_s"]
+    assert found["steps"]["median_s"] == pytest.approx(run.printed["step_s"], rel=0.1)
+
+
+def test_an_error_on_the_device_still_reaches_the_script(tmp_path):
+    run = recorded(tmp_path, "tf2", SCRIPT, "fail", options=["--trace-every", "1"])
+    assert run.printed["step_s"] == "raised"
