@@ -7,7 +7,10 @@ first use, so that this module is cheap and loads on Python 3.7, where only the 
 from __future__ import annotations
 
 import sys
+from importlib import import_module, util
 from typing import TYPE_CHECKING
+
+from . import old_python
 
 if TYPE_CHECKING:
     from .analysis.findings import Finding as Finding
@@ -38,14 +41,22 @@ _HOMES = {
     "step": "recorder",
 }
 
-__all__ = list(_HOMES)
+_EVERYWHERE = ("recorder", "errors")
+
+
+def _can_read() -> bool:
+    """`record` brings this package into Pythons that have none of its dependencies."""
+    needed = ("msgspec", "polars")
+    return not old_python.IS_OLD and all(n in sys.modules or util.find_spec(n) for n in needed)
+
+
+# Where only the recorder runs, `import *` gives the names that work.
+__all__ = [*_HOMES] if _can_read() else [name for name in _HOMES if _HOMES[name] in _EVERYWHERE]
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _HOMES[name] not in ("recorder", "errors") and sys.version_info < (3, 10):
-        raise ImportError(f"tb_steptime.{name} needs Python 3.10; only the recorder runs here")
-    from importlib import import_module
-
+    if _HOMES[name] not in _EVERYWHERE and old_python.IS_OLD:
+        raise ImportError(old_python.advice(f"tb_steptime.{name}", "the code that uses it"))
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

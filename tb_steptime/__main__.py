@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from . import old_python
+
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
@@ -11,12 +13,12 @@ def main(argv: list[str] | None = None) -> int:
         from .recorder.launch import main as record
 
         return record(argv[1:])
-    if sys.version_info < (3, 10):
-        print(
-            "tb-steptime: on this Python only `tb-steptime record` works. To read, merge and show "
-            "logs, install tb-steptime on Python 3.10 or later too.",
-            file=sys.stderr,
-        )
+    if old_python.IS_OLD:
+        import shlex
+
+        command = " ".join(["tb-steptime", *map(shlex.quote, argv)]).replace("\n", " ")
+        advice = old_python.advice("every command but `record`", command)
+        print(f"tb-steptime: {advice}", file=sys.stderr)
         return 2
     from .cli.app import run
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import sys
+import logging
+import shlex
 from argparse import ArgumentParser
 
 from tensorboard.plugins import base_plugin
+
+from .. import old_python
 
 
 class StepTimeLoader(base_plugin.TBLoader):  # type: ignore[misc]
@@ -20,7 +23,10 @@ class StepTimeLoader(base_plugin.TBLoader):  # type: ignore[misc]
         )
 
     def load(self, context: base_plugin.TBContext) -> base_plugin.TBPlugin | None:
-        if sys.version_info < (3, 10):  # only the recorder runs there
+        if old_python.IS_OLD:
+            logdir = shlex.quote(getattr(context, "logdir", None) or "LOGDIR")
+            advice = old_python.advice("the Step Time tab", f"tensorboard --logdir {logdir}")
+            logging.getLogger("tensorboard").warning("tb-steptime: %s", advice)
             return None
         from .plugin import StepTimePlugin
 

@@ -36,9 +36,10 @@ def messages(**definitions: str) -> SimpleNamespace:
                 field.type = getattr(_Field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return SimpleNamespace(
-        **{n: message_factory.GetMessageClass(pool.FindMessageTypeByName(n)) for n in definitions}
-    )
+    factory: Any = message_factory
+    # Before protobuf 4.22, as beside TensorFlow 2.10, only a factory makes classes.
+    make = getattr(factory, "GetMessageClass", None) or factory.MessageFactory(pool).GetPrototype
+    return SimpleNamespace(**{name: make(pool.FindMessageTypeByName(name)) for name in definitions})
 
 
 def text(value: str | bytes) -> str:
