@@ -4,6 +4,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 BUNDLE := tb_steptime/static/index.js
 NODE_MODULES := frontend/node_modules/.package-lock.json
+STACKS := tf1 tf2
+python_of = $(shell sed -n '1s/.* //p' $(1))
 export NO_GCE_CHECK := true
 
 .PHONY: demo test test-long lint bench stacks
@@ -15,6 +17,7 @@ test: .venv/dev $(BUNDLE) stacks
 	npm --prefix frontend test
 	$(BIN)/pytest
 
+test-long: STACKS += tf2.4 tf2.10 tf2.15 tf2.18
 test-long: .venv/dev $(BUNDLE) stacks
 	$(BIN)/pytest -m long
 
@@ -28,9 +31,9 @@ lint: .venv/dev $(NODE_MODULES)
 bench: .venv/dev $(BUNDLE) stacks
 	$(BIN)/python -m benchmarks $(ONLY)
 
-stacks: .venvs/tf2/ready
-	@$(MAKE) --no-print-directory .venvs/tf1/ready || { test -z "$$CI" && \
-	  echo "*** No TensorFlow 1.15, so its tests will be SKIPPED. Set PYTHON37 to a Python 3.7. ***"; }
+stacks:
+	@$(MAKE) --no-print-directory -k -j2 $(STACKS:%=.venvs/%/ready) || { test -z "$$CI" && \
+	  echo "*** A stack could not be installed, so its tests will be SKIPPED. ***"; }
 
 .venv/ready: pyproject.toml | $(NODE_MODULES)
 	$(PYTHON) -m venv .venv
@@ -38,19 +41,17 @@ stacks: .venvs/tf2/ready
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/dev: .venv/ready
-	$(BIN)/pip install -q -e '.[dev]'
+# The pins hold for the Python that they were made on.
+.venv/dev: tests/requirements/dev.txt .venv/ready
+	$(BIN)/pip install -q -e '.[dev]' \
+	  $$($(BIN)/python -V | grep -qF " $(call python_of,$<)." && echo -c $<)
 	touch $@
 
-.venvs/tf2/ready: tests/requirements-tf2.txt
-	$(PYTHON) -m venv .venvs/tf2
-	.venvs/tf2/bin/pip install -q -r $<
-	touch $@
-
-.venvs/tf1/ready: tests/requirements-tf1.txt
-	python=$$(bash scripts/python37.sh) && "$$python" -m venv .venvs/tf1
-	.venvs/tf1/bin/pip install -q --upgrade pip
-	.venvs/tf1/bin/pip install -q -r $<
+# The first line of a stack's requirements names its Python.
+.venvs/%/ready: tests/requirements/%.txt
+	python=$$(bash scripts/find_python.sh $(call python_of,$<)) && "$$python" -m venv --clear $(@D)
+	$(@D)/bin/pip install -q --upgrade pip
+	$(@D)/bin/pip install -q --no-deps --no-compile -r $<
 	touch $@
 
 $(NODE_MODULES): frontend/package-lock.json

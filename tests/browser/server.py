@@ -13,15 +13,22 @@ START_TIMEOUT_S = 120
 
 
 @contextmanager
-def tensorboard(*args, cache=None):
-    """Serves on a free loopback port, by default with an empty cache, and yields the URL."""
-    command = [sys.executable, "-m", "tensorboard.main", "--host", "127.0.0.1", "--port", "0"]
+def tensorboard(*args, cache=None, python=sys.executable, lines=None):
+    """Serves on a free loopback port, by default with an empty cache, and yields the URL.
+
+    In the end, what it printed is added to `lines`.
+    """
+    command = [python, "-m", "tensorboard.main", "--host", "127.0.0.1", "--port", "0"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "tensorboard.log")
         environment = {**os.environ, "STEPTIME_CACHE": str(cache or Path(scratch, "cache"))}
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*command, *map(str, args)], stdout=output, stderr=output, env=environment
+                [*command, *map(str, args)],
+                stdout=output,
+                stderr=output,
+                env=environment,
+                cwd=scratch,
             )
         try:
             yield _wait_for_url(process, log)
@@ -33,6 +40,8 @@ def tensorboard(*args, cache=None):
                 process.kill()
                 process.wait()
         assert "Traceback" not in log.read_text(), log.read_text()
+        if lines is not None:
+            lines += log.read_text().splitlines()
 
 
 def _wait_for_url(process, log):

@@ -1,0 +1,61 @@
+"""Installing changes nothing that is there, and the viewer works with what is."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.browser.server import tensorboard
+from tests.builders import command
+from tests.stacks.installing import NEW_PYTHON, OLD_PYTHON, STACKS
+from tests.support import CORPUS, ROOT, run
+
+pytestmark = pytest.mark.long
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_it_only_adds_packages(installed, stack, tmp_path):
+    installation = installed(stack)
+    assert installation.before < installation.after
+    assert len(installation.after - installation.before) == 1 or stack in NEW_PYTHON
+    run(installation.python, "-m", "pip", "check", cwd=tmp_path)
+
+
+def rounded(text):
+    return json.loads(text, parse_float=lambda number: f"{float(number):.6g}")
+
+
+@pytest.mark.parametrize("stack", NEW_PYTHON)
+@pytest.mark.parametrize(
+    "logs",
+    [ROOT / "demo_logs/healthy", CORPUS / "tf2/healthy_cnn_jit", CORPUS / "tf1/monitored"],
+    ids=lambda path: path.name,
+)
+def test_each_protobuf_and_numpy_gives_the_same_answers(
+    installed, stack, logs, tmp_path, monkeypatch
+):
+    ours = installed(stack).command
+    expected = rounded(command("report", logs, "--format", "json")[1])
+    command("merge", logs, "-o", tmp_path / "expected.pftrace")
+    monkeypatch.setenv("STEPTIME_CACHE", str(tmp_path / "cache"))
+    assert rounded(run(ours, "report", logs, "--format", "json", cwd=tmp_path)) == expected
+    run(ours, "merge", logs, "-o", "found.pftrace", cwd=tmp_path)
+    assert (tmp_path / "found.pftrace").read_bytes() == (tmp_path / "expected.pftrace").read_bytes()
+
+
+@pytest.mark.parametrize("stack", OLD_PYTHON)
+def test_on_an_old_python_the_command_says_how_to_view(installed, stack):
+    argv = [installed(stack).command, "report", "my logs"]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "Python 3.10" in line and line.endswith("tb-steptime report 'my logs'")
+
+
+@pytest.mark.parametrize("stack", OLD_PYTHON)
+def test_on_an_old_python_tensorboard_starts_and_says_how_to_view(installed, stack, tmp_path):
+    said = []
+    with tensorboard("--logdir", tmp_path, python=installed(stack).python, lines=said):
+        pass
+    (line,) = (line for line in said if "tb-steptime" in line)
+    assert "Python 3.10" in line and line.endswith(f"tensorboard --logdir {tmp_path}")
