@@ -13,7 +13,8 @@ from ..model.log import Log
 from ..model.pace import find_pace, step_numbers
 from ..model.runs import host_in_name, is_evaluation
 from .recorded import read_recorded
-from .run import STEP_SCHEMA, WINDOW_SCHEMA, Process
+from .run import Process
+from .schemas import STEP_SCHEMA, WINDOW_SCHEMA
 
 _SLACK = SECOND  # a trace is written after its step, and the first may precede every summary
 _FIRST_NUMBER = {"capture": 1, "marker": 0, "call": -1}

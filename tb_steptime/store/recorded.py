@@ -10,7 +10,8 @@ from ..model.clocks import SECOND
 from ..model.intervals import covered
 from ..model.launches import Launches, settle
 from ..model.log import Log
-from .run import STEP_SCHEMA, Process
+from .run import Process
+from .schemas import STEP_SCHEMA
 
 SILENCE = 30 * SECOND  # the recorder writes every few seconds for as long as it lives
 _END = pl.col("start") + pl.col("duration")

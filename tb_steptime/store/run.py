@@ -18,35 +18,6 @@ from .spans import Spans
 
 T = TypeVar("T")
 
-STEP_SCHEMA = pl.Schema(
-    {
-        "process": pl.UInt32(),
-        "kind": pl.String(),
-        "name": pl.String(),
-        "number": pl.Int64(),  # of the first step in the row
-        "count": pl.Int64(),  # a row stands for several where the log is not finer
-        "start": pl.Int64(),
-        "duration": pl.Int64(),  # of all the steps in the row
-        "traced": pl.Boolean(),
-        "warmup": pl.Boolean(),
-    }
-)
-WINDOW_SCHEMA = pl.Schema(
-    {
-        "window": pl.UInt32(),
-        "process": pl.UInt32(),
-        "kind": pl.String(),
-        "number": pl.Int64(),
-        "start": pl.Int64(),
-        "end": pl.Int64(),
-        "basis": pl.String(),
-        "input_after": pl.Int64(),
-        "device_busy": pl.Int64(),
-        "retraced": pl.String(),
-        "warmup": pl.Boolean(),
-    }
-)
-
 
 class Process(Struct, kw_only=True):
     """One life of the job on one machine: an event file, or the traces that have none."""
@@ -81,9 +52,9 @@ class Run(Struct, kw_only=True):
     windows: pl.DataFrame
     """`WINDOW_SCHEMA`: the traced steps, in time order."""
     ops: pl.DataFrame
-    """By row number: name, type, layer, phase, category, class, inferred, stage, inputs, shapes."""
+    """`OP_SCHEMA`. Other tables name an op by its row number."""
     totals: pl.DataFrame
-    """By window, op and role: duration, wall, bytes and count."""
+    """`TOTAL_SCHEMA`: a row for each window, op and role."""
     spans: Spans
     counters: list[Counter]
     saves: list[Save]

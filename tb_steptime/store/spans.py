@@ -11,24 +11,12 @@ import polars as pl
 from ..model.roles import Role
 from ..model.trace import Lane
 from .indexer import StoredPart
+from .schemas import SPAN_SCHEMA
 
 EXACT_UP_TO = 300_000
 """A stretch with more spans than this is answered from blocks."""
 _HELD = 2_500_000  # spans to keep in memory
 _ROW_BITS = 28
-_SCHEMA = pl.Schema(
-    {
-        "id": pl.Int64(),
-        "window": pl.UInt32(),
-        "lane": pl.UInt32(),
-        "op": pl.UInt32(),
-        "role": pl.UInt8(),
-        "depth": pl.UInt16(),
-        "start": pl.Int64(),
-        "duration": pl.Int64(),
-        "count": pl.UInt32(),
-    }
-)
 
 
 class Placed(NamedTuple):
@@ -79,13 +67,13 @@ class Spans:
 
     def _place(self, index: int, table: pl.DataFrame, *more: str) -> pl.DataFrame:
         table = table.with_columns(id=table["row"].cast(pl.Int64) + (index << _ROW_BITS))
-        return self._parts[index].translate(table).select(*_SCHEMA, *more)
+        return self._parts[index].translate(table).select(*SPAN_SCHEMA, *more)
 
     @cached_property
     def blocks(self) -> pl.DataFrame:
         """The whole run, coarsely."""
         tables = [self._place(i, part.stored.blocks) for i, part in enumerate(self._parts)]
-        return pl.concat([_SCHEMA.to_frame(), *tables], rechunk=True)
+        return pl.concat([SPAN_SCHEMA.to_frame(), *tables], rechunk=True)
 
     def exactly(self, start: int, end: int) -> Iterator[pl.DataFrame]:
         """Every span that touches a stretch, repeats included, a part at a time."""
@@ -101,7 +89,7 @@ class Spans:
                 yield self._load(index).filter(pl.col("window").is_in(wanted))
 
     def everything(self) -> pl.DataFrame:
-        empty = _SCHEMA.to_frame().with_columns(bytes=pl.lit(0, pl.Int64))
+        empty = SPAN_SCHEMA.to_frame().with_columns(bytes=pl.lit(0, pl.Int64))
         return pl.concat([empty, *map(self._read, range(len(self._parts)))])
 
     def visible(self, start: int, end: int) -> tuple[pl.DataFrame, bool]:
@@ -109,8 +97,8 @@ class Spans:
         blocks = _touching(self.blocks, start, end)
         if blocks["count"].sum() > EXACT_UP_TO:
             return blocks, False
-        tables = [table.select(*_SCHEMA) for table in self.exactly(start, end)]
-        spans = pl.concat([_SCHEMA.to_frame(), *tables])
+        tables = [table.select(*SPAN_SCHEMA) for table in self.exactly(start, end)]
+        spans = pl.concat([SPAN_SCHEMA.to_frame(), *tables])
         return spans.filter(pl.col("role") != Role.REPEAT), True
 
     def around(self, span_id: int) -> pl.DataFrame | None:

@@ -16,21 +16,10 @@ from ..model.runs import is_cluster_device
 from ..model.trace import Counter, Lane, Op
 from .indexer import StoredPart
 from .parts import CaptureInfo
-from .run import WINDOW_SCHEMA
+from .schemas import OP_SCHEMA, TOTAL_SCHEMA, WINDOW_SCHEMA
 from .spans import Placed, Spans
 
 _CHUNKS = 2000  # more than this slow every query; copying fewer would only double the memory
-_TOTALS = pl.Schema(
-    {
-        "window": pl.UInt32(),
-        "op": pl.UInt32(),
-        "role": pl.UInt8(),
-        "duration": pl.Int64(),
-        "wall": pl.Float64(),
-        "bytes": pl.Int64(),
-        "count": pl.UInt32(),
-    }
-)
 
 
 class Traces(NamedTuple):
@@ -98,7 +87,7 @@ def join_traces(
     return Traces(
         pl.DataFrame(rows, schema, orient="row").sort("start"),
         _describe_ops(list(ops), records),
-        pl.concat([_TOTALS.to_frame(), *totals], rechunk=len(totals) > _CHUNKS),
+        pl.concat([TOTAL_SCHEMA.to_frame(), *totals], rechunk=len(totals) > _CHUNKS),
         Spans(placed, list(lanes)),
         list(counters.values()),
     )
@@ -150,19 +139,9 @@ def _place(
 def _describe_ops(ops: list[Op], records: Sequence[Record]) -> pl.DataFrame:
     layers = LayerMap(ops, known_scopes(records))
     classes = {one.path: one.class_name for r in select(records, Layers) for one in r.layers}
-    attributed = [layers.attribute(op) for op in ops]
-    text = pl.String()
-    return pl.DataFrame(
-        [
-            pl.Series("name", [op.name for op in ops], text),
-            pl.Series("type", [op.type for op in ops], text),
-            pl.Series("layer", [layer for layer, _ in attributed], text),
-            pl.Series("phase", [phase.value for _, phase in attributed], pl.UInt8),
-            pl.Series("category", [op.category for op in ops], text),
-            pl.Series("class", [classes.get(layer) for layer, _ in attributed], text),
-            pl.Series("inferred", [op.inferred for op in ops], pl.Boolean),
-            pl.Series("stage", [op.stage for op in ops], text),
-            pl.Series("inputs", ["\n".join(op.inputs) for op in ops], text),
-            pl.Series("shapes", [op.shapes for op in ops], text),
-        ]
-    )
+    rows = []
+    for op in ops:
+        layer, phase = layers.attribute(op)
+        owner = layer, phase.value, op.category, classes.get(layer), op.inferred
+        rows.append((op.name, op.type, *owner, op.stage, "\n".join(op.inputs), op.shapes))
+    return pl.DataFrame(rows, OP_SCHEMA, orient="row")
