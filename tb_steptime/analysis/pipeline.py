@@ -39,6 +39,10 @@ class Stage(Struct):
     ops: list[OpTime] = field(default_factory=list)
     bottleneck: bool = False
 
+    @property
+    def runs_python(self) -> bool:
+        return self.id.endswith("Generator") or any("PyFunc" in op.type for op in self.ops)
+
 
 class Pipeline(Struct, frozen=True):
     wait_us: float | None

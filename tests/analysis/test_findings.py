@@ -200,3 +200,13 @@ def test_a_layer_is_hot_only_if_it_dominates(tmp_path, layers, subject):
     ops = [(f"l{n}/x", "Mul", 20 * n, 10) for n in range(layers)]
     (tmp_path / "t.pb").write_bytes(run_metadata(US0, ops).SerializeToString())
     assert finding(report(tmp_path), "hot-layer")["subject"] == subject
+
+
+def test_waiting_for_background_saves_is_save_overhead_and_no_python_gap(tmp_path):
+    more = []
+    for number in range(20):
+        start = 1 + 0.6 * number + 0.1
+        more += save_records(number, start, 0.01)
+        more += [{"type": "save_wait", "start": ns(start + 0.01), "duration_ns": 490_000_000}]
+    recorded(tmp_path, [0.1] * 20, [0.5] * 20, more)
+    assert faults(report(tmp_path)) == ["save-overhead"]

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from ...model import units
 from ...model.rows import ROW_OF_CATEGORY
 from ...store.run import Run
-from .. import layers
+from .. import fixes, layers
 from ..selection import LENGTH, sample
 from ..steps import coverage, known_steps, typical_step
-from .finding import Finding, Focus, explained, severity, version
+from .finding import Finding, Focus, explained, severity
 
 ID = "accelerator-idle"
 _SHARE = 0.3
@@ -44,7 +44,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
             "Keep data on the device: prefetch batches to it, copy smaller types, and fetch "
             "fewer results."
         )
-        code = 'dataset = dataset.apply(tf.data.experimental.prefetch_to_device("/gpu:0"))'
+        code = fixes.for_copies()
     elif max(sending, waiting) >= (length - busy) / 2:
         subject = "communication" if sending > waiting else "input"
         fix = f"Overlap {subject} with compute, or give each step more work with a larger batch."
@@ -54,11 +54,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
             "Give the device more work for each launch: larger batches, fused kernels, several "
             "steps in a call."
         )
-        code = (
-            "model.compile(..., jit_compile=True, steps_per_execution=16)"
-            if version(run, "tensorflow") >= (2, 8)
-            else None
-        )
+        code = fixes.for_launches(run)
     share = (step - busy) / step
     unit = "a step" if sample(run).has_steps else "a capture that marks no steps"
     warmup = windows["warmup"].all()

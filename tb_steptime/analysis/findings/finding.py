@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ...model import records
 from ...store.run import Run
 from ..steps import END
 
@@ -68,11 +67,3 @@ def severity(run: Run, cost_s: float, share: float, seconds: float = SECONDS) ->
 def explained(earlier: Sequence[Finding], *ids: str) -> float:
     """The seconds that earlier findings of some kinds account for."""
     return sum(finding.cost_s for finding in earlier if finding.id in ids)
-
-
-def version(run: Run, framework: str) -> tuple[int, ...]:
-    """Major and minor; empty if unknown."""
-    versions = records.framework_versions(run.records(records.Frameworks))
-    return tuple(
-        int(part) for part in versions.get(framework, "").split(".")[:2] if part.isdecimal()
-    )

@@ -10,6 +10,7 @@ import polars as pl
 
 from ...model import records, units
 from ...store.run import Run
+from .. import fixes
 from ..layers import wall_of
 from ..selection import sample
 from .finding import Finding, Focus, severity
@@ -18,23 +19,6 @@ from .trend import trend
 
 ID = "graph-growth"
 _REPEATS = 3  # a line that adds ops once or twice is setting something up
-_FIX = {
-    "ops": (
-        "Build these ops once, before the loop, and feed them inside it. Finalising the graph "
-        "makes any line that still adds one raise an error.",
-        "# Before the loop: build the op once, on a placeholder or a tensor of the model.\n"
-        "result = {function}(...)\n"
-        "session.graph.finalize()\n\n"
-        "# In the loop: only run it.\n"
-        "value = session.run(result, feed_dict)",
-    ),
-    "datasets": (
-        "Each pass wraps the dataset in more stages, and every element goes through all of them. "
-        "Build the pipeline once, or derive each pass's from the original.",
-        "base = dataset\nfor epoch in range(epochs):\n"
-        "    dataset = base.map(...)  # not dataset.map(...)",
-    ),
-}
 
 
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
@@ -70,7 +54,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         )
     if (grown := growth_after_warmup(run)) > 10e6:
         evidence.append(f"Memory grew by {units.size(grown)}.")
-    fix, code = _FIX.get(what, _FIX["ops"])
+    fix, code = fixes.for_growth(what, function)
     yield Finding(
         id=ID,
         subject=function or where or "the loop",
@@ -81,7 +65,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         where=where,
         evidence=" ".join(evidence),
         fix=fix,
-        fix_code=code.format(function=function or "build_op"),
+        fix_code=code,
         focus=Focus("steps"),
     )
 

@@ -11,11 +11,12 @@ import polars as pl
 from ...model import records, units
 from ...model.intervals import covered
 from ...store.run import Run
+from .. import fixes
 from ..hints import RECORD
 from ..layers import wall_of
 from ..selection import LENGTH, sample
 from ..steps import END, coverage, intervals, known_steps
-from .finding import WORTH_TELLING, Finding, Focus, severity, version
+from .finding import WORTH_TELLING, Finding, Focus, severity
 from .memory_growth import growth_after_warmup
 
 ID = "retracing"
@@ -82,35 +83,13 @@ def _excess(run: Run, repeats: list[records.Compile]) -> float:
 
 def _cause(run: Run, function: str, repeats: list[records.Compile]) -> tuple[str, str, str | None]:
     if sum(trace.fresh for trace in repeats) > len(repeats) / 2:
-        return (
-            "a new tf.function is made for each call",
-            "Make the tf.function, or the model that holds it, once, outside the loop.",
-            "compiled = tf.function(fn)  # before the loop\n"
-            "for batch in data:\n    compiled(batch)",
-        )
+        return "a new tf.function is made for each call", *fixes.for_new_functions()
     changes = [change for trace in repeats for change in trace.changed]
     if not changes:
         return "its arguments change", "Pass tensors of one shape and type in every call.", None
     name, how = Counter((change.argument, change.how) for change in changes).most_common(1)[0][0]
     cause = f"the {how} of its argument `{name}` changes"
-    if how == "value":
-        fix = f"Pass `{name}` as a tensor: a Python value is built into the graph."
-        return cause, fix, f"{name} = tf.constant({name})  # before calling {function}"
-    if how == "shape":
-        option = (
-            "reduce_retracing"
-            if version(run, "tensorflow") >= (2, 9)
-            else "experimental_relax_shapes"
-        )
-        fix = "Let one graph take every shape, or pad the batches to a few sizes."
-        return cause, fix, f"@tf.function({option}=True)"
-    if how == "dtype":
-        return (
-            cause,
-            f"Cast {name} to one type before the call.",
-            f"{name} = tf.cast({name}, tf.float32)",
-        )
-    return cause, f"Pass the same object as {name} each time, or pass its tensors instead.", None
+    return cause, *fixes.for_changing_argument(run, function, name, how)
 
 
 def _from_profile(run: Run) -> Iterator[Finding]:

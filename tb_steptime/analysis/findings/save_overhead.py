@@ -9,11 +9,12 @@ from statistics import median
 
 import polars as pl
 
-from ...model import units
+from ...model import records, units
 from ...model.saves import Save
 from ...store.run import Run
+from .. import fixes
 from ..steps import END, known_steps, typical_step
-from .finding import WORTH_TELLING, Finding, Focus, explained, training_seconds, version
+from .finding import WORTH_TELLING, Finding, Focus, explained, training_seconds
 
 ID = "save-overhead"
 _AIM = 0.05
@@ -48,12 +49,15 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     durations = [seconds for _, seconds in timed if seconds is not None]
     if len(saves) < 2:
         return
+    # Waiting for the part that runs in the background holds up training too.
+    waited = sum(wait.duration_ns for wait in run.records(records.SaveWait)) / 1e9
+    durations = [seconds + waited / len(saves) for seconds in durations]
     each, own = median(durations[1:]), durations
     if explained(earlier, "graph-growth"):  # it accounts for saves that get slower
         each = min(each, *durations[:2])
         durations = [each] * len(durations)
     total = sum(durations[1:]) + min(durations[0], each)
-    training = training_seconds(run) - sum(seconds or 0 for _, seconds in timed)
+    training = training_seconds(run) - sum(seconds or 0 for _, seconds in timed) - waited
     share = total / max(total + training, total)
     cost = total - _AIM / (1 - _AIM) * max(training, 0)
     if share < _TELLS or cost < WORTH_TELLING:
@@ -82,7 +86,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         f"{bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}. The "
         f"cost is what exceeds {_AIM:.0%}.",
         fix=f"Save every {wanted:,} steps or less often, to stay under {_AIM:.0%}.",
-        fix_code=_code(run, api or "", wanted, every),
+        fix_code=fixes.for_frequent_saves(run, api or "", wanted, every),
         focus=Focus("saves"),
     )
 
@@ -91,15 +95,3 @@ def _round_up(steps: float) -> int:
     """To two digits."""
     unit: int = 10 ** max(len(str(math.ceil(steps))) - 2, 0)
     return math.ceil(steps / unit) * unit
-
-
-def _code(run: Run, api: str, wanted: int, every: float) -> str:
-    if "ModelCheckpoint" in api:
-        if version(run, "tensorflow") < (2,):
-            return f"ModelCheckpoint(path, period={math.ceil(wanted / every)})  # epochs"
-        return f"keras.callbacks.ModelCheckpoint(path, save_freq={wanted})"
-    if "BackupAndRestore" in api:
-        return f"keras.callbacks.BackupAndRestore(backup_dir, save_freq={wanted})"
-    if "Hook" in api or not api:
-        return f"tf.compat.v1.train.CheckpointSaverHook(logdir, save_steps={wanted})"
-    return f"if step % {wanted} == 0:\n    ...  # the call to {api}"

@@ -8,6 +8,7 @@ from statistics import median
 from ...model import units
 from ...model.saves import Save
 from ...store.run import Run
+from .. import fixes
 from ..hints import RECORD
 from ..saves import samples_of
 from ..stacks import culprit
@@ -18,36 +19,6 @@ ID = "slow-first-save"
 _DWARFS = 4
 _MANY_CALLS = 10
 _WITHOUT_CAUSE = 10.0  # seconds; any first save pays something once
-
-PREFETCH = """\
-import contextlib
-{imports}
-
-@contextlib.contextmanager
-def weights_fetched_at_once(model):
-    weights = model.weights + getattr(getattr(model, "optimizer", None), "weights", [])
-    fetch = K.batch_get_value
-    values = dict(zip(map(id, weights), fetch(weights)))
-    K.batch_get_value = lambda wanted: [values[id(w)] for w in wanted]
-    try:
-        yield
-    finally:
-        K.batch_get_value = fetch
-
-class FastCheckpoint(ModelCheckpoint):  # use it in place of ModelCheckpoint
-    def on_epoch_end(self, epoch, logs=None):
-        with weights_fetched_at_once(self.model):  # or put this around model.save(...)
-            super().on_epoch_end(epoch, logs)"""
-_KERAS = "from keras import backend as K\nfrom keras.callbacks import ModelCheckpoint"
-_TF_KERAS = (
-    "from tensorflow.python.keras import backend as K\n"
-    "from tensorflow.python.keras.callbacks import ModelCheckpoint"
-)
-_NO_GRAPPLER = (
-    "config = tf.compat.v1.ConfigProto()\n"
-    "config.graph_options.rewrite_options.disable_meta_optimizer = True\n"
-    "session = tf.compat.v1.Session(config=config)"
-)
 
 
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
@@ -104,17 +75,7 @@ def _finding(run: Run, save: Save, cost: float, usual: float | None) -> Finding:
         summary += (
             f": {end.call_count:,} session.run calls, each of which optimises the whole graph"
         )
-        files = {frame[1] for frame in end.caller_stack or ()}
-        own_keras = any(file.startswith("keras/") for file in files)
-        if save.kind == "save" and any("keras/" in file for file in files):
-            fix = "Fetch all the weights with one call before saving. The file is the same."
-            code = PREFETCH.format(imports=_KERAS if own_keras else _TF_KERAS)
-        else:
-            fix = (
-                "Handle all variables in one call, or turn off graph optimisation, which can "
-                "slow steps."
-            )
-            code = _NO_GRAPPLER
+        fix, code = fixes.for_many_calls(save.kind, end)
     elif save.basis == "measured":
         found = culprit(samples)
         evidence += (

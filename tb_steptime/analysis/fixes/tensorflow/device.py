@@ -1,0 +1,15 @@
+"""Code for an accelerator that is kept waiting."""
+
+from __future__ import annotations
+
+from ....store.run import Run
+from .version import version
+
+
+def for_copies() -> str:
+    return 'dataset = dataset.apply(tf.data.experimental.prefetch_to_device("/gpu:0"))'
+
+
+def for_launches(run: Run) -> str | None:
+    code = "model.compile(..., jit_compile=True, steps_per_execution=16)"
+    return code if version(run) >= (2, 8) else None
