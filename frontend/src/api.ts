@@ -203,6 +203,8 @@ export interface LayerTable {
   step_us: number;
   /** Share of compute op time that has a layer. */
   attributed: number | null;
+  /** The same, with the optimizer's row counted as one. */
+  attributed_or_optimizer: number | null;
   has_memory: boolean;
   /** An accelerator ran ops, so `host_us` means something. */
   has_device: boolean;
