@@ -25,7 +25,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -117,7 +116,7 @@ def hooked_methods():
         for owner in gc.get_objects()
         if issubclass(type(owner), type)
         for name, value in vars(owner).items()
-        if type(value) is type(main) and value.__code__.co_filename.endswith("patching.py")
+        if type(value) is type(main) and value.__code__.co_filename.endswith("_bootstrap.py")
         if hasattr(value, "__wrapped__")
     ]
 
@@ -149,6 +148,7 @@ def compare(run):
 def measure(case, logdir, seconds):
     """Runs in the training environment."""
     from tb_steptime import record
+    from tb_steptime.recorder import core
 
     loop = CASES[case][1]
     with record(os.path.join(logdir, "blocks"), budget=1e-9):  # one trace, while warming up
@@ -158,8 +158,7 @@ def measure(case, logdir, seconds):
     with record(logdir):
         start = time.perf_counter()
         run(int(seconds / step))
-        (ours,) = (thread for thread in threading.enumerate() if thread.name == "tb-steptime")
-        busy = time.clock_gettime(time.pthread_getcpuclockid(ours.ident))
+        busy = time.clock_gettime(time.pthread_getcpuclockid(core.current().writer.thread))
         thread = busy / (time.perf_counter() - start)
     print(json.dumps([empty, step, hooks / step, thread]))
 

@@ -16,7 +16,7 @@ def test_it_shows_layers_and_saves_and_keeps_its_link(page, installed, stack):
         page.goto(link(url, run="slow_first_save"))
         expect(page.get_by_role("tab", name="Step Time")).to_be_visible()
         tab = Tab(page).ready()
-        expect(tab.findings).to_contain_text("ModelCheckpoint")
+        expect(tab.findings).to_contain_text("The first save took")
         expect(tab.region("Saves")).to_contain_text("measured")
         expect(tab.row_labels().first).to_be_visible()
 

@@ -21,7 +21,12 @@ def trained(log):
 
 @pytest.mark.parametrize(
     ("name", "exists"),
-    [("make_logdir", False), ("need_empty_logdir", True), ("clear_logdir_after_evaluating", True)],
+    [
+        ("make_logdir", False),
+        ("run_a_helper_first", False),
+        ("need_empty_logdir", True),
+        ("clear_logdir_after_evaluating", True),
+    ],
 )
 def test_until_it_trains_the_log_directory_is_the_scripts_own(tmp_path, name, exists):
     logdir = tmp_path / "logs"

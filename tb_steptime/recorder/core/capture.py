@@ -90,7 +90,11 @@ class Capture:
         import shutil
 
         try:
-            os.mkdir(self._staging, 0o700)
+            try:
+                os.mkdir(self._staging, 0o700)
+            except OSError:
+                profiler.stop(keep=False)
+                raise
             profiler.stop(keep)
             if not keep:
                 return

@@ -79,8 +79,7 @@ class Journal:
         self._opening = [self._process]
 
     def close(self) -> None:
-        with self._lock:
-            self._process, self._batches = None, []
+        self._process = None
 
     def flush(self, rss: int | None = None, early: bool = False, settle: bool = False) -> None:
         """A provisional log goes to disk only if it is there already, unless told otherwise.
@@ -89,6 +88,8 @@ class Journal:
             early: Write it if the log directory exists.
             settle: Write it, making the directory if need be, and let it be provisional no longer.
         """
+        if self._process is None:  # and after a fork, the lock may be held for good
+            return
         with self._lock:
             if self._process is None or self.writer is not None:  # a signal handler is saving
                 return

@@ -109,9 +109,8 @@ def _before_framework() -> None:
 
 
 def _close_all(clean: bool = True) -> None:
-    is_command = os.environ.get(settings.COMMAND_VARIABLE) == str(os.getpid())
     for recorder in active.recorders.values():
-        recorder.writer.close(clean, wanted=is_command)
+        recorder.writer.close(clean, wanted=process.is_command())
 
 
 def _on_exit(call: Call) -> None:
@@ -120,7 +119,7 @@ def _on_exit(call: Call) -> None:
 
 def _on_exec(call: Call) -> None:
     for recorder in active.recorders.values():
-        recorder.writer.flush_all()
+        recorder.writer.flush_all(wanted=False)  # the next program may yet make the log directory
 
 
 def _on_kill(call: Call) -> None:

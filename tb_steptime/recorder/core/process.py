@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from . import active
 from .event_file import Record
+from .settings import COMMAND_VARIABLE
 
 PARENT_VARIABLE = "TB_STEPTIME_PARENT"  # the pid of the nearest recorded ancestor
 _RANK_VARIABLES = ("HOROVOD_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
@@ -27,6 +28,11 @@ def describe() -> Record:
 def recorded_parent() -> int | None:
     pid = os.environ.get(PARENT_VARIABLE, "")
     return int(pid) if pid.isdigit() and int(pid) != os.getpid() else None
+
+
+def is_command() -> bool:
+    """Whether this is the process that `record` became, and not one that it started."""
+    return os.environ.get(COMMAND_VARIABLE) == str(os.getpid())
 
 
 def task() -> str | None:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from . import active
+from . import active, process
 
 _MACHINES = ("x86_64", "aarch64", "ppc64le")
 _SA_RESETHAND = 0x80000000
@@ -118,7 +118,7 @@ def _die() -> None:
     try:
         _thread.start_new_thread(_kill, (_PATIENCE_S,))
         for recorder in active.recorders.values():
-            recorder.writer.flush_all()
+            recorder.writer.flush_all(wanted=process.is_command())
     finally:
         _kill(0)
 

@@ -63,16 +63,16 @@ class Writer:
         with self._or_give_up():
             self._journal.flush(settle=settle)
 
-    def flush_all(self) -> None:
+    def flush_all(self, wanted: bool) -> None:
         """For a process that may be gone in a moment, but may also go on."""
         if self.is_dormant:
             return
         with self._or_give_up():
             self._steps.write_launched()
-            self._last_flush(wanted=False)
+            self._last_flush(wanted)
 
     def close(self, clean: bool, wanted: bool) -> None:
-        """A log without a step or a save makes its directory only if it is `wanted`."""
+        """A log without a step or a save is written only if it is `wanted`."""
         if self.is_closed:
             return
         with self._or_give_up():
@@ -89,6 +89,7 @@ class Writer:
     def disown(self) -> None:
         """In a forked child, which must leave its parent's log alone."""
         self.is_closed = True
+        self._journal.close()
 
     def _last_flush(self, wanted: bool, clean: bool = False) -> None:
         journal = self._journal
@@ -97,7 +98,7 @@ class Writer:
             journal.write("end", time=clock.now())
         # A script that tidies up its log directory in the end doesn't get it back for nothing.
         settle = journal.has_news or (wanted and not self._steps.done)
-        journal.flush(early=True, settle=settle)
+        journal.flush(early=wanted or self._steps.done > 0, settle=settle)
 
     def _watch(self) -> None:
         flushed = 0

@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -63,6 +64,16 @@ def tidy_up(logdir):
     steps()
     time.sleep(1.3)
     shutil.rmtree(logdir)
+
+
+def run_a_helper_first(logdir):
+    subprocess.run([sys.executable, __file__, "import_only"], check=True)
+    make_logdir(logdir)
+
+
+def import_only():
+    with span("import"):
+        pass
 
 
 def pool(method):

@@ -130,7 +130,9 @@ def fit(flavour, verbose, logs="loss"):
 
     model = Model()
     model.compile("sgd")
-    marks = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: ends.append(time.perf_counter()))
+    marks = keras.callbacks.LambdaCallback(
+        on_batch_end=lambda batch, logs: ends.append(time.perf_counter())
+    )
     data = tf.data.Dataset.from_tensors(x).repeat()
     model.fit(data, steps_per_epoch=STEPS, verbose=int(verbose), callbacks=[marks])
     return pace()
