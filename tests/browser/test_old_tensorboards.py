@@ -12,16 +12,19 @@ from tests.support import ROOT
 @pytest.mark.long
 @pytest.mark.parametrize("stack", NEW_PYTHON)
 def test_it_shows_layers_and_saves_and_keeps_its_link(page, installed, stack):
-    with tensorboard("--logdir", ROOT / "demo_logs", python=installed(stack).python) as url:
-        page.goto(link(url, run="slow_first_save"))
+    found = installed(stack)
+    spec = f"demo:{ROOT / 'demo_logs/slow_first_save'},own:{found.record('fit.py')[0]}"
+    with tensorboard("--logdir_spec", spec, python=found.python) as url:
+        page.goto(link(url, run="demo"))
         expect(page.get_by_role("tab", name="Step Time")).to_be_visible()
         tab = Tab(page).ready()
         expect(tab.findings).to_contain_text("The first save took")
-        expect(tab.region("Saves")).to_contain_text("measured")
-        expect(tab.row_labels().first).to_be_visible()
 
-        tab.root.get_by_label("Run", exact=True).select_option("starved_input")
+        tab.root.get_by_label("Run", exact=True).select_option("own")
         expect(tab.findings).to_contain_text("waits for input")
+        expect(tab.layer_chart).to_contain_text("wide")
+        tab.side.get_by_role("tab", name="Saves").click()
+        expect(tab.side.get_by_role("row", name="Save at step 39")).to_contain_text("measured")
         page.reload()
         expect(Tab(page).ready().findings).to_contain_text("waits for input")
         tab.button("Download trace").click()

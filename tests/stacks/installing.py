@@ -1,25 +1,36 @@
 """Installs tb-steptime beside a TensorFlow, as a user would."""
 
 import functools
+import json
 import os
 import shutil
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from tests.support import ROOT, interpreter, run
 
+SCRIPTS = Path(__file__).parent / "scripts"
 OLD_PYTHON = ["tf1", "tf2.4"]
 NEW_PYTHON = ["tf2.10", "tf2.15", "tf2.18", "tf2"]
 STACKS = OLD_PYTHON + NEW_PYTHON
 
 
-class Installation(NamedTuple):
+@dataclass(frozen=True)
+class Installation:
     python: Path
     command: Path
-    before: set
-    after: set
+    before: frozenset
+    after: frozenset
     """The lines of `pip freeze`."""
+
+    @functools.cache  # noqa: B019 (it lives as long as the tests do)
+    def record(self, script):
+        """A script's log directory, and the times that it printed. Each is recorded once."""
+        home = self.python.parent.parent / script
+        home.mkdir()
+        argv = [self.command, "record", "--logdir", "logs", "--", self.python, SCRIPTS / script]
+        return home / "logs", json.loads(run(*argv, cwd=home).splitlines()[-1])
 
 
 class Installations:
@@ -40,7 +51,7 @@ class Installations:
         original = Path(interpreter(stack)).parent.parent
         shutil.copytree(original, home, symlinks=True, copy_function=os.link)
         pip = functools.partial(run, home / "bin/python", "-m", "pip", cwd=home)
-        before = set(pip("freeze", "--all").splitlines())
+        before = frozenset(pip("freeze", "--all").splitlines())
         pip("install", "-q", self._wheel)
-        after = set(pip("freeze", "--all").splitlines())
+        after = frozenset(pip("freeze", "--all").splitlines())
         return Installation(home / "bin/python", home / "bin/tb-steptime", before, after)

@@ -77,3 +77,10 @@ def test_a_save_does_not_take_the_time_of_the_steps_before_it(tmp_path):
 def test_an_error_on_the_device_still_reaches_the_script(tmp_path):
     run = recorded(tmp_path, "tf2", SCRIPT, "fail", options=["--trace-every", "1"])
     assert run.printed["step_s"] == "raised"
+
+
+def test_a_device_that_keeps_up_changes_no_step(tmp_path):
+    run, found = record(tmp_path, "on_a_stand_in_gpu")
+    assert any(wait for steps in run.log.all("steps") for wait in steps["wait_ns"])
+    assert found["steps"]["median_s"] == pytest.approx(run.printed["step_s"], rel=0.1)
+    assert (found["steps"]["basis"], found["notices"]) == ("measured", [])

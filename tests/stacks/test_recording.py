@@ -1,10 +1,8 @@
 """On each TensorFlow, the report agrees with the script's own stopwatch."""
 
-import functools
 import json
 import os
 import shutil
-from pathlib import Path
 from statistics import median
 
 import pytest
@@ -12,25 +10,20 @@ import pytest
 import tb_steptime
 from tests.builders import faults, op_us, report
 from tests.recorder.harness import logs_in
-from tests.stacks.installing import STACKS
+from tests.stacks.installing import SCRIPTS, STACKS
 from tests.support import every, run
-
-SCRIPTS = Path(__file__).parent / "scripts"
 
 pytestmark = [pytest.mark.long, pytest.mark.parametrize("stack", STACKS)]
 loops = pytest.mark.parametrize("script", ["fit.py", "loop.py"])
 
 
-@pytest.fixture(scope="module")
-def recording(installed, tmp_path_factory):
-    @functools.cache
-    def record(stack, script):
-        home, found = tmp_path_factory.mktemp(stack), installed(stack)
-        argv = [found.command, "record", "--logdir", "logs", "--", found.python, SCRIPTS / script]
-        watch = json.loads(run(*argv, cwd=home).splitlines()[-1])
-        return report(home / "logs"), watch, home / "logs"
+@pytest.fixture
+def recording(installed):
+    def read(stack, script):
+        logdir, watch = installed(stack).record(script)
+        return report(logdir), watch, logdir
 
-    return record
+    return read
 
 
 def budget(found):

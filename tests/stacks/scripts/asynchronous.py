@@ -14,6 +14,9 @@ import tensorflow as tf
 
 STEPS, WIDTH = 60, 640
 
+if sys.argv[1] == "on_a_stand_in_gpu":
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 tf.config.experimental.set_synchronous_execution(False)
 x = tf.ones((WIDTH, WIDTH))
 weights = [tf.Variable(tf.random.normal(x.shape) / WIDTH) for _ in range(2)]
@@ -98,6 +101,16 @@ def fail():
     except tf.errors.InvalidArgumentError:
         return "raised"
     return "lost"
+
+
+def on_a_stand_in_gpu():
+    """Runs the recorder's code for a GPU, though this second CPU is never behind."""
+    from tb_steptime.recorder.adapters.tensorflow import backend
+
+    tf.config.experimental.set_synchronous_execution(True)
+    backend.local_gpus = lambda context: context.devices()[1:]
+    backend.BACKEND.synchronize()
+    return read_each()
 
 
 def chore():
