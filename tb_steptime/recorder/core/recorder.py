@@ -73,7 +73,8 @@ class Recorder:
                 if other.thread != thread and other.kind == kind == "train":
                     self._tell("steps", "steps that ran beside another thread's were not recorded")
                 return None
-            steps.end_paused()
+            if other is not None:
+                steps.end_paused()
             self._thread = thread
             if self._journal.is_provisional:
                 self._prepare_for(kind)
@@ -128,7 +129,8 @@ class Recorder:
 
     def is_ahead(self) -> bool:
         """Whether reading a result on this thread may have to wait for a step's work."""
-        return self._steps.awaited() is not None
+        steps = self._steps
+        return (steps.launched or steps.open) is not None and steps.awaited() is not None
 
     def waiting(self) -> ContextManager[None]:
         """Books the block, which waits for the device, to the step that it waits for."""

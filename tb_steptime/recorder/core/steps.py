@@ -138,6 +138,8 @@ class Steps:
         self.idle_since = end
         if kind == "input":
             self._write(step)
+            if self.launched is not None:  # an iterator may first wait for the device
+                pace = end - max(step.start, self.launched.wait_end or 0)
         else:
             pace += self._hand_over(step)
         if step.marker is not None:

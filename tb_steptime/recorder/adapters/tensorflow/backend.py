@@ -37,21 +37,23 @@ class TensorFlow(core.Backend):
         context = self.context.context_safe()
         if context is None or context._context_handle is None or not context.executing_eagerly():
             return False
-        queues = bool(self._ask_executor(context, "IsAsync"))
+        # Not `context.is_async()`: it makes an `Executor`, which waits for all work when freed.
+        executor = context._thread_local_data.executor
+        queues = bool(context._default_is_async if executor is None else executor.is_async())
         if queues and not self._has_queued:
             self._has_queued = True
             waits.watch_shapes()
         return queues or bool(self.gpus(context))
 
-    def _ask_executor(self, context: Any, what: str) -> Any:
-        """Through the C API, since `context.executor` waits for all work when it is freed."""
+    def _drain(self, context: Any) -> None:
+        """Through the C API, which leaves a failed op's error in place for the user."""
         api = getattr(self.context, "pywrap_tfe", None) or self.context.pywrap_tensorflow
         if not hasattr(api, "TFE_ContextGetExecutorForThread"):  # TensorFlow 2.0
-            is_async = context.execution_mode == self.context.ASYNC
-            return is_async if what == "IsAsync" else context.async_wait()
+            context.async_wait()
+            return
         handle = api.TFE_ContextGetExecutorForThread(context._context_handle)
         try:
-            return getattr(api, f"TFE_Executor{what}")(handle)
+            api.TFE_ExecutorWaitForAllPendingNodes(handle)
         finally:
             api.TFE_DeleteExecutor(handle)  # the handle, and not the executor
 
@@ -65,8 +67,7 @@ class TensorFlow(core.Backend):
         context = self.context.context_safe()
         if not context.executing_eagerly():
             return
-        # Unlike `async_wait`, this leaves a failed op's error in place for the user.
-        self._ask_executor(context, "WaitForAllPendingNodes")
+        self._drain(context)
         for device in self.gpus(context):
             # A copy to the host waits for all that is on the device's stream. The tensor must be
             # a new one, since a tensor keeps its copy.

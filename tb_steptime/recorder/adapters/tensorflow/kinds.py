@@ -9,6 +9,7 @@ _MOST_OPS = 3000  # to look at; an optimizer's ops lie next to what is fetched
 
 _UPDATE = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]")
 _GRADIENT = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
+_BACKWARD = re.compile(r"Grad(V\d)?$|Backprop|BroadcastGradientArgs")
 _INPUT = re.compile(r"IteratorGetNext|MultiDeviceIteratorGetNext|Queue(De|En)queue")
 _INITIALIZER = re.compile(
     r"Assign$|AssignVariableOp|IsVariableInitialized|VarIsInitializedOp|MakeIterator"
@@ -85,7 +86,8 @@ def of_function(graph: Any) -> str:
     """The kind of a traced tf.function."""
     types = set()
     for op_type, name in ops_of_function(graph):
-        if _trains(op_type, name):
+        # Before TensorFlow 2.2 a tape's ops have no scope of their own.
+        if _trains(op_type, name) or _BACKWARD.search(op_type):
             return "train"
         types.add(op_type)
     for kind, hint in _NAME_HINTS:
