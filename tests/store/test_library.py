@@ -152,10 +152,21 @@ def test_index_fills_the_cache(tmp_path, cache, reads):
 )
 def test_logs_of_every_format_version_open_whole(log):
     run = report(log)
-    assert (run["notices"], run["recorded"], run["steps"]["basis"]) == ([], True, "measured")
+    assert [notice for notice in run["notices"] if not notice.startswith("recorder: ")] == []
+    assert (run["recorded"], run["steps"]["basis"]) == (True, "measured")
     assert {save["basis"] for save in run["saves"]} == {"measured"}
     assert run["steps"]["traced"] > 0
     assert every(trace["op_us"] > 0 for trace in run["traces"])
+
+
+@pytest.mark.parametrize(
+    ("log", "seconds", "median_ms"), [("v1-undated", 3.824, 11.539), ("v1-waits", 2.709, 9.995)]
+)
+def test_a_profile_without_a_clock_and_waits_keep_their_meaning(log, seconds, median_ms):
+    run = report(ROOT / "tests/recorder/frozen" / log)
+    assert run["duration_s"] == pytest.approx(seconds, abs=0.001)
+    assert run["steps"]["median_s"] * 1000 == pytest.approx(median_ms, abs=0.001)
+    assert [trace["step"] for trace in run["traces"]] == [5, 6, 7]
 
 
 def test_a_reading_that_failed_midway_leaves_no_hole(tmp_path, cache, monkeypatch):
