@@ -50,6 +50,6 @@ def every(results):
 
 def shared(path):
     """A path in the public corpus, which lies beside the checkout and is not ours to ship."""
-    if not SHARED.exists():  # it cannot be installed, so its absence fails nothing
-        _skip(f"the corpus at {SHARED}")
+    if not SHARED.exists():  # it cannot be installed, so CI needs it only if it names one
+        (missing if "STEPTIME_SHARED" in os.environ else _skip)(f"the corpus at {SHARED}")
     return SHARED / path

@@ -92,7 +92,7 @@ class Steps:
         """The latest step whose work may still be going on. Its row is held back for its wait."""
         self.is_waiting = False
         self.done = 0  # but for initializers, which may run while the model is being built
-        self.first_start: int | None = None  # of those
+        self.busy = 0  # the time that those took
         self.idle_since = now()
         self.next_number: dict[str, int] = {}
         self.last_train_number: int | None = None
@@ -132,9 +132,6 @@ class Steps:
         self.next_number[kind] = number + step.count
         if kind == "train":
             self.last_train_number = number + step.count - 1
-        if kind != "init":
-            self.done += 1
-            self.first_start = self.first_start or step.start
         self.idle_since = end
         if kind == "input":
             self._write(step)
@@ -142,6 +139,9 @@ class Steps:
                 pace = end - max(step.start, self.launched.wait_end or 0)
         else:
             pace += self._hand_over(step)
+        if kind != "init":
+            self.done += 1
+            self.busy += pace
         if step.marker is not None:
             step.marker.__exit__(None, None, None)
         if step.traced and self._capture.running:

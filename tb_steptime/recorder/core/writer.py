@@ -120,12 +120,11 @@ class Writer:
         self._sampler.flush(now, final=False)
         rss = self._sum_up(final=False)
         saving = max((now - a.start for a in activities.values() if a.save is not None), default=0)
-        stepping = steps.idle_since - (steps.first_start or steps.idle_since)
         is_at_work = self._journal.has_news and now - steps.idle_since < _EARLY_NS
         self._journal.flush(
             rss,
-            early=max(saving, stepping) >= _EARLY_NS,
-            settle=is_at_work and steps.last_train_number is None and stepping >= _SETTLED_NS,
+            early=max(saving, steps.busy) >= _EARLY_NS,
+            settle=is_at_work and steps.last_train_number is None and steps.busy >= _SETTLED_NS,
         )
 
     def _sum_up(self, final: bool) -> int | None:

@@ -26,7 +26,7 @@ def set_up():
     with span("set-up"):
         for kind in ("init", "input", "predict"):
             steps(1, kind)
-        time.sleep(1.3)
+            time.sleep(1.1)
 
 
 def make_logdir(logdir):
