@@ -41,7 +41,8 @@ def page(context):
     problems = []
 
     def on_console(message):
-        if message.type == "error":
+        # TensorBoard's own page asks for its fonts at the root, even under a path prefix.
+        if message.type == "error" and "/font-roboto/" not in message.location["url"]:
             problems.append(f"{message.text} ({message.location['url']})")
 
     def on_request(request):
