@@ -51,7 +51,7 @@ stacks:
 .venvs/%/ready: tests/requirements/%.txt
 	python=$$(bash scripts/find_python.sh $(call python_of,$<)) && "$$python" -m venv --clear $(@D)
 	$(@D)/bin/pip install -q --upgrade pip
-	$(@D)/bin/pip install -q --no-deps --no-compile -r $<
+	$(@D)/bin/pip install -q --no-deps -r $<
 	touch $@
 
 $(NODE_MODULES): frontend/package-lock.json
