@@ -11,7 +11,8 @@ from msgspec import Struct
 from ..model import records
 from ..model.intervals import Ints, covered, union
 from ..store.run import Run
-from .steps import END, intervals, overhead_intervals, save_intervals, typical_step
+from ..store.schemas import END
+from .steps import intervals, overhead_intervals, save_intervals, typical_step
 from .waiting import step_waits
 
 Basis = Literal["measured", "extrapolated", "bounded", "estimated"]

@@ -11,10 +11,10 @@ from msgspec import Struct
 from ..model import records
 from ..model.intervals import Ints, covered
 from ..store.run import Run
+from ..store.schemas import END
 from .selection import WHOLE, Stretch, main_windows
 
 EACH = pl.col("duration") / pl.col("count")
-END = pl.col("start") + pl.col("duration")
 _TRACED_SHOWN = 2000
 _RECORDED: dict[str | None, tuple[Literal["measured", "estimated"], str]] = {
     None: ("measured", "Measured by the recorder."),

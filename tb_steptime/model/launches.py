@@ -100,9 +100,7 @@ def _nearest(function: Ints, values: Floats, usable: Mask) -> Floats:
     """For each step, the usable value of its function from the latest step before, or the first."""
     found = np.zeros(len(values))
     for each in np.unique(function[usable]):
-        mine, sources = (
-            np.flatnonzero(function == each),
-            np.flatnonzero(usable & (function == each)),
-        )
+        mine = np.flatnonzero(function == each)
+        sources = mine[usable[mine]]
         found[mine] = values[sources[np.maximum(np.searchsorted(sources, mine) - 1, 0)]]
     return found

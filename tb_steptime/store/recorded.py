@@ -11,10 +11,9 @@ from ..model.intervals import covered
 from ..model.launches import Launches, settle
 from ..model.log import Log
 from .run import Process
-from .schemas import STEP_SCHEMA
+from .schemas import END, STEP_SCHEMA
 
 SILENCE = 30 * SECOND  # the recorder writes every few seconds for as long as it lives
-_END = pl.col("start") + pl.col("duration")
 # A backward pass takes about twice as long as a forward pass. Other calls do next to nothing.
 _WEIGHTS = {"train": 3.0, "eval": 1.0, "predict": 1.0}
 _LEAST_WEIGHT = 1e-3
@@ -38,7 +37,7 @@ def read_recorded(
     steps = _steps(process, pl.concat(tables, rechunk=True)) if tables else STEP_SCHEMA.to_frame()
     if len(steps):
         process.start = min(process.start, steps["start"][0])
-        process.end = max(process.end, steps.select(_END.max()).item())
+        process.end = max(process.end, steps.select(END.max()).item())
     process.live = not records.select(log.records, records.End) and now - process.end < SILENCE
     return process, steps
 
@@ -63,9 +62,9 @@ def _as_they_ran(process: Process, steps: pl.DataFrame) -> pl.DataFrame:
     weight = pl.col("kind").replace_strict(_WEIGHTS, default=_LEAST_WEIGHT) * pl.col("count")
     columns = launched.select(
         "start",
-        end=_END,
+        end=END,
         wait="wait_ns",
-        wait_end=pl.col("wait_end").clip(lower_bound=_END).fill_null(0),
+        wait_end=pl.col("wait_end").clip(lower_bound=END).fill_null(0),
         function=pl.struct("kind", "name", "count").rank("dense").cast(pl.Int64),
         weight=weight,
         warmup=pl.struct("kind", "name").is_first_distinct(),
@@ -78,7 +77,7 @@ def _as_they_ran(process: Process, steps: pl.DataFrame) -> pl.DataFrame:
         kind: "never" if not seen else "rarely" if guess > 0.5 else "often"
         for kind, guess in guesses.iter_rows()
     }
-    start, end = others["start"].to_numpy(), others.select(_END).to_series().to_numpy()
+    start, end = others["start"].to_numpy(), others.select(END).to_series().to_numpy()
     hidden = covered(start, end, ran.start, ran.end).astype(np.int64)
     others = others.with_columns(start=start + hidden, duration=end - start - hidden)
     return pl.concat([launched, others]).sort("start", maintain_order=True)

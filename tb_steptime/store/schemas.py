@@ -17,6 +17,8 @@ STEP_SCHEMA = pl.Schema(
         "warmup": pl.Boolean(),
     }
 )
+END = pl.col("start") + pl.col("duration")
+"""Of a step."""
 WINDOW_SCHEMA = pl.Schema(
     {
         "window": pl.UInt32(),

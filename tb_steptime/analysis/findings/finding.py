@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ...store.run import Run
-from ..steps import END
+from ...store.schemas import END
 
 Severity = Literal["fault", "info"]
 SECONDS = 1.0

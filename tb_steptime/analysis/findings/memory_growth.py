@@ -10,7 +10,7 @@ import polars as pl
 from ...model import records, units
 from ...model.intervals import Ints
 from ...store.run import Run
-from ..steps import END
+from ...store.schemas import END
 from .finding import Finding, Focus
 
 ID = "memory-growth"

@@ -9,8 +9,9 @@ import numpy as np
 from ...model import records, units
 from ...model.intervals import covered
 from ...store.run import Run
+from ...store.schemas import END
 from ..stacks import culprit
-from ..steps import END, intervals, known_steps, overhead_intervals, paced, save_intervals
+from ..steps import intervals, known_steps, overhead_intervals, paced, save_intervals
 from .finding import WORTH_TELLING, Finding, Focus, severity, training_seconds
 
 ID = "python-gap"

@@ -11,11 +11,12 @@ import polars as pl
 from ...model import records, units
 from ...model.intervals import covered
 from ...store.run import Run
+from ...store.schemas import END
 from .. import fixes
 from ..hints import RECORD
 from ..layers import wall_of
 from ..selection import LENGTH, sample
-from ..steps import END, coverage, intervals, known_steps
+from ..steps import coverage, intervals, known_steps
 from .finding import WORTH_TELLING, Finding, Focus, severity
 from .memory_growth import growth_after_warmup
 

@@ -12,8 +12,9 @@ import polars as pl
 from ...model import records, units
 from ...model.saves import Save
 from ...store.run import Run
+from ...store.schemas import END
 from .. import fixes
-from ..steps import END, known_steps, typical_step
+from ..steps import known_steps, typical_step
 from .finding import WORTH_TELLING, Finding, Focus, explained, training_seconds
 
 ID = "save-overhead"

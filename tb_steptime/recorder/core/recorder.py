@@ -129,8 +129,7 @@ class Recorder:
 
     def is_ahead(self) -> bool:
         """Whether reading a result on this thread may have to wait for a step's work."""
-        steps = self._steps
-        return (steps.launched or steps.open) is not None and steps.awaited() is not None
+        return self._steps.awaited() is not None
 
     def waiting(self) -> ContextManager[None]:
         """Books the block, which waits for the device, to the step that it waits for."""
