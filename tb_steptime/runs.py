@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import polars as pl
 from msgspec import Struct
 
-from .analysis import layers, saves
+from .analysis import fits, layers, saves
 from .analysis.budget import budget
 from .analysis.findings import Finding, findings
 from .analysis.pipeline import Stage, pipeline
@@ -19,7 +19,9 @@ from .formats.io.reading import Limits
 from .model.ops import Phase
 from .model.roles import Role
 from .model.steps import StepRange
+from .model.units import counted
 from .store.library import Library
+from .store.narrowing import to_fit, to_steps
 from .store.run import Run as Tables
 
 _PHASES = {phase.value: phase.name.lower() if phase else None for phase in Phase}
@@ -41,12 +43,21 @@ class Run:
     @property
     def steps(self) -> pl.DataFrame:
         """Every step of every process, in time order."""
-        return self._tables.all_steps.rename({"start": "start_ns", "duration": "duration_ns"})
+        steps = self._tables.all_steps.drop("program", "model", "lost")
+        return steps.rename({"start": "start_ns", "duration": "duration_ns"})
 
     @property
     def layers(self) -> pl.DataFrame:
         """Means per traced step of the main kind, heaviest first."""
         return _frame(layers.table(self._tables).rows, layers.Row)
+
+    @property
+    def fits(self) -> pl.DataFrame:
+        """A row for each call of `fit`, or stretch of training one model."""
+        frame = _frame(fits.fit_rows(self._tables), fits.FitRow, without="epoch_times")
+        return frame.with_columns(
+            pl.col("start", "end").cast(pl.Float64) + self._tables.start / 1e9
+        )
 
     @property
     def saves(self) -> pl.DataFrame:
@@ -110,19 +121,22 @@ def load(
     path: str | os.PathLike[str],
     *,
     steps: str | tuple[int | None, int | None] | None = None,
+    fit: int | None = None,
     limits: Mapping[str, int] | None = None,
 ) -> list[Run]:
     """Reads the runs in a file, a directory or a glob, in the order of their names.
 
     Args:
-        path: Local, or a URL that fsspec can open.
+        path: Local, or a URL that fsspec can open. A directory into which several jobs have
+            written gives the newest; `logs@1` gives the first.
         steps: Only these: `"A:B"` or `(A, B)`, both ends included.
+        fit: Only this fit, counted from 1.
         limits: Raises the limits on input, such as `{"record_mb": 2000}`.
 
     Raises:
         StepTimeError: If nothing there can be read. Other bad files become `Run.notices`.
     """
-    tables, _ = read_runs([os.fspath(path)], StepRange.of(steps), Limits.of(limits))
+    tables, _ = read_runs([os.fspath(path)], StepRange.of(steps), Limits.of(limits), fit=fit)
     return [Run(run) for run in tables]
 
 
@@ -131,6 +145,7 @@ def read_runs(
     steps: StepRange | None,
     limits: Limits,
     progress: Callable[[int, int], None] | None = None,
+    fit: int | None = None,
 ) -> tuple[list[Tables], list[str]]:
     """The runs, and what was wrong outside of any. A path that is named must be readable."""
     library = Library([(None, path) for path in paths], limits)
@@ -152,4 +167,10 @@ def read_runs(
     if not usable:
         raise StepTimeError(f"{', '.join(paths)}: found no logs ({FORMATS_READ})")
     runs = [follower.run() for follower in followers]
-    return [run.narrowed(steps) for run in runs] if steps else runs, list(map(str, library.errors))
+    for follower in followers:
+        if follower.is_missing:
+            held = counted(max(follower.jobs, 1), "run")
+            raise InputError(follower.directory, f"holds {held}, so there is no {follower.name}")
+    if fit is not None:
+        runs = [to_fit(run, fit) for run in [one for one in runs if one.fits] or runs]
+    return [to_steps(run, steps) for run in runs] if steps else runs, list(map(str, library.errors))

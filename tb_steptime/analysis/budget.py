@@ -12,7 +12,7 @@ from ..model import records
 from ..model.intervals import Ints, covered, union
 from ..store.run import Run
 from ..store.schemas import END
-from .steps import intervals, overhead_intervals, save_intervals, typical_step
+from .steps import EACH, intervals, overhead_intervals, save_intervals, typical_step
 from .waiting import step_waits
 
 Basis = Literal["measured", "extrapolated", "bounded", "estimated"]
@@ -24,6 +24,9 @@ LABELS = {
     "evaluation": "Evaluation and other calls",
     "python": "Python between steps",
     "recorder": "The recorder",
+    "repeated": "Steps done twice",
+    "downtime": "Downtime before a restart",
+    "finish": "After the last step",
     "unknown": "Not in the logs",
 }
 
@@ -77,11 +80,15 @@ def _budget(run: Run) -> Budget:
     clock, spent = _Clock(run), dict.fromkeys(LABELS, 0.0)
     spent["saves"] = clock.claim(*save_intervals(run))
     spent["recorder"] = clock.claim(*overhead_intervals(run))
+    lost = [(one.lost_start, one.lost_end - one.lost_start) for one in run.restarts]
+    spent["repeated"] = clock.claim(*intervals(lost))
     compiles = [(record.start, record.duration_ns) for record in run.records(records.Compile)]
     spent["startup"] = clock.claim(*_before_first_steps(run)) + clock.claim(*intervals(compiles))
 
     # Of a main step, what exceeds the usual is warm-up or the price of tracing.
-    steps, usual = step_waits(run), typical_step(run)
+    steps = step_waits(run)
+    each = EACH.filter(~pl.col("warmup") & ~pl.col("traced")).median().over("model")
+    usual = steps.select(each.fill_null(typical_step(run))).to_series().to_numpy()
     free = clock.free(*_spans(steps))
     total = clock.claim(*_spans(steps))
     excess = np.maximum(free - usual * steps["count"].to_numpy(), 0)
@@ -100,11 +107,24 @@ def _budget(run: Run) -> Budget:
     spent["compute"] = total - sum(shares.values()) * scale
 
     others = run.steps.filter(pl.col("kind") != (run.kind or ""))
-    for part, kinds in (("input", ["input"]), ("startup", ["init"])):
-        spent[part] += clock.claim(*_spans(others.filter(pl.col("kind").is_in(kinds))))
+    spent["input"] += clock.claim(*_spans(others.filter(kind="input")))
+    if not run.recorded:  # where nothing else tells of start-up, the first initializers do
+        first = run.main_steps["start"].min() or run.end
+        spent["startup"] += clock.claim(
+            *_spans(others.filter(pl.col("start") < first, kind="init"))
+        )
     spent["evaluation"] = clock.claim(*_spans(others))
     timed = [p for p in run.main_processes if p.basis == "recorded" and run.kind]
+    lasts = dict(
+        run.steps.filter(pl.col("kind") != "input").group_by("process").agg(END.max()).iter_rows()
+    )
+    endings = [
+        (lasts[p.index], p.end - lasts[p.index]) for p in timed if p.index in lasts and not p.live
+    ]
+    spent["finish"] = clock.claim(*intervals(endings))
     spent["python"] = clock.claim(*intervals([(p.start, p.end - p.start) for p in timed]))
+    down = [(one.stopped, max(one.started - one.stopped, 0)) for one in run.restarts]
+    spent["downtime"] = clock.claim(*intervals(down))
     spent["unknown"] = clock.claim(*intervals([(run.start, run.end - run.start)]))
     if run.kind == "input":
         spent["input"], spent["compute"] = spent["input"] + spent["compute"], 0
@@ -125,10 +145,17 @@ def _tracing_cost(steps: pl.DataFrame) -> Ints:
 
 
 def _before_first_steps(run: Run) -> tuple[Ints, Ints]:
-    """Only for processes whose logs hold their first step."""
+    """Of each recorded process, and of each fit of a new model."""
     firsts = dict(run.main_steps.group_by("process").agg(pl.col("start").min()).iter_rows())
+    models = run.main_steps.filter("warmup").select("fit", "start").iter_rows()
+    begins = {fit.number: fit.start for fit in run.fits}
     return intervals(
         [
+            (begins[fit], start - begins[fit])
+            for fit, start in models
+            if begins.get(fit, start) < start and run.recorded
+        ]
+        + [
             (process.start, firsts.get(process.index, process.end) - process.start)
             for process in run.main_processes
             if process.basis == "recorded"
@@ -148,7 +175,11 @@ def _label(run: Run, part: str) -> str:
 def _basis(run: Run, part: str, waits_extrapolated: bool) -> Basis:
     if part == "saves":
         return "bounded" if any(save.basis == "bounded" for save in run.saves) else "measured"
-    if part == "compute" and any(process.basis == "estimated" for process in run.main_processes):
+    if part == "downtime" and not all(p.basis == "recorded" for p in run.main_processes):
+        return "bounded"  # plain logs end before their process does, and begin after
+    if part in ("compute", "repeated") and any(
+        process.basis == "estimated" for process in run.main_processes
+    ):
         return "estimated"
     waited = {process.waited.get(run.kind or "") for process in run.main_processes}
     if part in ("compute", "python") and waited & {"rarely", "never"}:

@@ -17,7 +17,7 @@ from ..model import units
 from ..store.run import Run
 from .budget import LABELS, budget
 from .layers import per_step
-from .selection import sample
+from .selection import main_model, sample
 from .steps import paced, steady
 
 Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed"]
@@ -78,24 +78,30 @@ def compare(base: Run, new: Run) -> Comparison:
         summary = (
             f"The runs cannot be compared: one has {base.kind} steps, the other {new.kind} steps."
         )
+    for run in (base, new):
+        if choice := main_model(run)[1]:
+            summary += f" {run.name}: {choice.strip()}"
     shown = [part for part in budgets if part.base_s or part.new_s]
     return Comparison(base.name, new.name, summary, step, shown, layers)
 
 
 def _step_times(run: Run, between: bool) -> Values:
     """With the time between steps where both runs have it: a slow callback is a slowdown too."""
-    steps = steady(paced(run))
+    model, _ = main_model(run)
+    steps = steady(paced(run) if model is None else paced(run).filter(model=model))
     seconds = pl.col("period" if between else "duration") / pl.col("count") / 1e9
     return steps.select(seconds).to_series().drop_nulls().to_numpy()
 
 
 def _layer_times(run: Run) -> dict[str, Values]:
-    windows = sample(run).windows["window"]
+    windows, counts = sample(run).windows["window", "count"]
     sums = per_step(run).filter(pl.col("window").is_in(windows.implode()))
     position = {window: index for index, window in enumerate(windows)}
     times: dict[str, Values] = {}
     for layer, window, ns in sums.select("layer", "window", "op").iter_rows():
-        times.setdefault(layer, np.zeros(len(windows)))[position[window]] += ns / 1000
+        times.setdefault(layer, np.zeros(len(windows)))[position[window]] += (
+            ns / 1000 / counts[position[window]]
+        )
     return times
 
 

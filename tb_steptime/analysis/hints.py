@@ -5,10 +5,14 @@ from __future__ import annotations
 from msgspec import Struct
 
 from ..model import records
+from ..model.units import counted, duration
 from ..store.run import Run
 from . import layers
 from .pipeline import pipeline
+from .selection import main_windows, moments
+from .steps import known_steps
 
+_ENOUGH_MOMENTS, _STEPS_APART = 8, 25
 RECORD = "tb-steptime record --logdir logs -- python train.py"
 
 
@@ -19,8 +23,50 @@ class Hint(Struct, frozen=True):
 
 
 def hints(run: Run) -> list[Hint]:
-    found = [_about_steps(run), _about_layers(run), _about_memory(run), _about_saves(run)]
+    few = few_traces(run)
+    found = [
+        Hint("traces", few) if few else None,
+        _about_flops(run),
+        _about_steps(run),
+        _about_layers(run),
+        _about_memory(run),
+        _about_saves(run),
+    ]
     return [*_not_recorded(run), *(hint for hint in (*found, _about_pipeline(run)) if hint)]
+
+
+def few_traces(run: Run) -> str | None:
+    """Says so, if the budget has kept the recorder from tracing the run as often as it would."""
+    traces = moments(main_windows(run))
+    wanted = min(_ENOUGH_MOMENTS, -(-known_steps(run) // _STEPS_APART))
+    for shortfall in run.records(records.Shortfall)[: traces < wanted]:
+        budget = (
+            "the default budget"
+            if shortfall.budget is None
+            else f"a budget of {shortfall.budget * 100:g}%"
+        )
+        cost = (
+            f"one costs about {duration(shortfall.cost_ns / 1e9)}"
+            if shortfall.cost_ns
+            else "the run is too short"
+        )
+        return (
+            f"{counted(traces, 'trace')} only: {cost}, and {budget} pays for no more. "
+            "Raise it with `--budget`."
+        )
+    return None
+
+
+def _about_flops(run: Run) -> Hint | None:
+    rows = [row for row in layers.table(run).rows if row.kind == "layer"]
+    unknown = [row.name for row in rows if row.flops is None]
+    if not run.recorded or not unknown or not (len(unknown) < len(rows) or len(run.flops)):
+        return None
+    text = (
+        f"The FLOPs of {counted(len(unknown), 'layer')} are not known, such as `{unknown[0]}`: "
+        "their ops lie in a loop or a branch, or have sizes that show only as they run."
+    )
+    return Hint("layers", text)
 
 
 def _not_recorded(run: Run) -> list[Hint]:

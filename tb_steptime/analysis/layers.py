@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model.ops import Phase
+from ..model.records import LayerFacts, Model
 from ..model.roles import Role
-from ..model.rows import IDLE, OPTIMIZER, is_layer, within
+from ..model.rows import IDLE, OPTIMIZER, PYTHON, is_layer, within
 from ..store.run import Run
 from .selection import LENGTH, WHOLE, Sample, Stretch, main_windows, sample, totals_of
-from .steps import TracedStep, thinned, traced_steps
+from .sizes import Flops, layer_facts, layer_flops
 
 Grouping = Literal["layer", "type", "class"]
 ROLE = pl.col("role")
 COUNTED = (ROLE == Role.OP) | (ROLE == Role.KERNEL)
-OTHER_LAYERS = "(other layers)"
-_TOP = 8
+_SHOWN = COUNTED | (ROLE == Role.LAUNCH) | (ROLE == Role.PYTHON)
+UNKNOWN_CLASS = "(class not known)"
 _OPS_SHOWN = 500
-_STEPS_SHOWN = 1000
+_WORTH_A_NOTE = 0.02  # of the op time
+_CLASSES = (
+    r"^(dense|embedding|flatten|dropout|activation|reshape|concatenate|lambda|lstm|gru|simple_rnn"
+    r"|bidirectional|time_distributed|sequential|multi_head_attention|einsum_dense|softmax|re_lu"
+    r"|(batch|layer|group)_normalization|(depthwise_|separable_)?conv[123]d(_transpose)?"
+    r"|(global_)?(max|average)_pooling[123]d|(zero_padding|up_sampling|cropping)[123]d)$"
+)
 
 
 class Row(Struct, frozen=True):
@@ -39,10 +47,20 @@ class Row(Struct, frozen=True):
     bytes: float = 0
     executions: float = 0
     kernels: float = 0
+    python_us: float = 0
+    """In eager code, the time that its ops leave over. It is part of the wall time."""
+    parameters: int | None = None
+    flops: float | None = None
+    flops_per_s: float | None = None
+    output_shape: tuple[int | None, ...] | None = None
+    dtype: str | None = None
 
     @property
     def op_us(self) -> float:
         return self.forward_us + self.backward_us + self.optimizer_us
+
+
+_TIMES_AND_COUNTS = Row.__struct_fields__[3 : Row.__struct_fields__.index("parameters")]
 
 
 class LayerTable(Struct, frozen=True):
@@ -57,20 +75,30 @@ class LayerTable(Struct, frozen=True):
     rows: list[Row]
 
 
-class Series(Struct, frozen=True):
-    name: str
-    us: list[float]
-
-
-class LayerSeries(Struct, frozen=True):
-    steps: list[TracedStep]
-    series: list[Series]
-
-
 def total(name: str, rows: list[Row]) -> Row:
     """Rows of one kind, added up."""
-    sums = (sum(getattr(row, column) for row in rows) for column in Row.__struct_fields__[3:])
-    return Row(name, rows[0].kind, None, *sums)
+    sums: dict[str, Any] = {
+        column: sum(getattr(row, column) for row in rows) for column in _TIMES_AND_COUNTS
+    }
+    sizes = [row.parameters for row in rows if row.parameters is not None]
+    counts = [row.flops for row in rows]
+    flops = None if None in counts else sum(filter(None, counts))
+    own = min(rows, key=lambda row: len(row.name))
+    is_own = all(within(row.name, own.name) for row in rows)
+    return Row(
+        name,
+        own.kind,
+        **sums,
+        parameters=sum(sizes) if sizes else None,
+        flops=flops,
+        flops_per_s=_rate(flops, sums["forward_us"]),
+        output_shape=own.output_shape if is_own else None,
+        dtype=own.dtype if is_own else None,
+    )
+
+
+def _rate(flops: float | None, forward_us: float) -> float | None:
+    return flops / forward_us * 1e6 if flops and forward_us else None
 
 
 def with_ops(run: Run, frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
@@ -79,7 +107,7 @@ def with_ops(run: Run, frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
 
 
 def _by_op(run: Run, chosen: Sample) -> pl.DataFrame:
-    sums = chosen.totals(run).filter(COUNTED | (ROLE == Role.LAUNCH)).group_by("op", "role")
+    sums = chosen.totals(run).filter(_SHOWN).group_by("op", "role")
     frame = sums.agg(pl.col("duration", "wall", "bytes").sum(), pl.col("count").sum()).collect()
     return with_ops(run, frame, "name", "type", "layer", "phase", "category", "class", "inferred")
 
@@ -89,7 +117,11 @@ def _key(grouping: Grouping) -> pl.Expr:
         unknown = pl.when(pl.col("layer").str.starts_with("(")).then("layer")
         # Without the recorder, a layer's default name is all that tells its class.
         stem = pl.col("layer").str.replace(r".*/", "").str.replace(r"(_\d+)+$", "")
-        return pl.coalesce("class", unknown, stem)
+        # PyTorch's profiler names a module by its class.
+        named = stem.str.contains(_CLASSES) | pl.col("layer").str.contains(r"^([A-Z]\w*_\d+/?)+$")
+        return pl.coalesce("class", unknown, pl.when(named).then(stem), pl.lit(UNKNOWN_CLASS))
+    if grouping == "type":
+        return pl.when(ROLE == Role.PYTHON).then(pl.lit(PYTHON)).otherwise("type")
     return pl.col(grouping)
 
 
@@ -113,8 +145,9 @@ def _rows(ops: pl.DataFrame, key: pl.Expr, label: pl.Expr, steps: int) -> list[R
         host_us=mean("duration", ROLE == Role.LAUNCH),
         inferred_us=mean("duration", COUNTED & pl.col("inferred")),
         bytes=mean("bytes", always, 1),
-        executions=mean("count", ROLE != Role.KERNEL, 1),
+        executions=mean("count", (ROLE != Role.KERNEL) & (ROLE != Role.PYTHON), 1),
         kernels=mean("count", ROLE == Role.KERNEL, 1),
+        python_us=mean("wall", ROLE == Role.PYTHON),
     )
     found = [Row(*row) for row in rows.iter_rows()]
     return sorted(found, key=lambda row: (-row.op_us, -row.host_us, row.name))
@@ -130,7 +163,7 @@ def table(
 
 
 def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> LayerTable:
-    steps = len(chosen.windows)
+    steps = chosen.steps
     if not steps:
         return LayerTable(0, None, chosen.note, 0, None, None, False, False, [])
     ops = _by_op(run, chosen)
@@ -138,10 +171,13 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
     if inside is None:
         label = pl.col("class").first() if grouping == "layer" else pl.lit(None, pl.String)
         rows = _rows(ops, _key(grouping), label, steps)
+        if grouping == "layer":
+            rows = _with_sizes(rows, layer_facts(run, chosen), layer_flops(run, chosen))
         rows.append(Row(IDLE, "idle", wall_us=max(step_us - sum(row.wall_us for row in rows), 0)))
     else:
+        name = pl.when(ROLE == Role.PYTHON).then(pl.lit(PYTHON)).otherwise("name")
         mine = ops.filter(_key(grouping) == inside)
-        rows = _rows(mine, pl.col("name"), pl.col("type").first(), steps)[:_OPS_SHOWN]
+        rows = _rows(mine, name, pl.col("type").first(), steps)[:_OPS_SHOWN]
     compute = ops.filter(COUNTED, pl.col("category") == "compute")
     by_row = dict(compute.group_by("layer").agg(pl.col("duration").sum()).iter_rows())
     spent, owned = sum(by_row.values()), sum(ns for row, ns in by_row.items() if is_layer(row))
@@ -149,6 +185,8 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
     note = chosen.note
     if Role.LAUNCH in roles and Role.KERNEL not in roles:
         note += " No GPU kernel was traced, so only the host's launch time is known."
+    if by_row.get(OPTIMIZER, 0) > _WORTH_A_NOTE * spent:
+        note += _about_the_optimizer(run, compute)
     return LayerTable(
         steps,
         chosen.kind,
@@ -162,37 +200,42 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
     )
 
 
-def top_layers(run: Run) -> list[str]:
-    """The heaviest layers, none inside another. A group opens while there is room for its parts."""
+def _with_sizes(
+    rows: list[Row], facts: Mapping[str, LayerFacts], flops: Mapping[str, Flops] | None
+) -> list[Row]:
+    """A layer of the model whose ops were all fused into others' still has its row."""
+    names = {row.name for row in rows}
+    models = {name.partition("/")[0] for name in names if "/" in name}
+    unseen = [
+        Row(path, "layer", one.class_name)
+        for path, one in facts.items()
+        if path not in names and one.class_name and path.partition("/")[0] in models
+    ]
+    described = []
+    for row in (*rows, *unseen):
+        if row.kind == "layer" or row.name in (flops or ()):
+            one = facts.get(row.name, LayerFacts(row.name))
+            usual, mean = (None, None) if flops is None else flops.get(row.name, (0, 0))
+            row = replace(
+                row,
+                parameters=one.parameters,
+                flops=usual,
+                flops_per_s=_rate(mean, row.forward_us),
+                output_shape=one.output_shape,
+                dtype=one.dtype,
+            )
+        described.append(row)
+    return described
 
-    def compute() -> list[str]:
-        weight: dict[str, float] = defaultdict(float)
-        children: dict[str, set[str]] = defaultdict(set)
-        for row in table(run).rows:
-            path = row.name if is_layer(row.name) else ""
-            while path:
-                weight[path] += row.op_us or row.host_us
-                children[parent := path.rpartition("/")[0]].add(path)
-                path = parent
-        whole = sum(weight[root] for root in children[""])
 
-        def ranked(paths: set[str]) -> list[str]:
-            return sorted(paths, key=lambda path: (-weight[path], path))
-
-        chosen = set(children[""])
-        while True:
-            # Open what is large, unless most of its time is its own and would lose its colour.
-            groups = [
-                path
-                for path in ranked(chosen)
-                if weight[path] > whole / 4
-                and sum(weight[child] for child in children[path]) > weight[path] / 2
-            ]
-            if not groups:
-                return [path for path in ranked(chosen)[:_TOP] if weight[path]]
-            chosen = chosen - {groups[0]} | children[groups[0]]
-
-    return run.remember("top layers", compute)
+def _about_the_optimizer(run: Run, compute: pl.DataFrame) -> str:
+    updates = compute.filter(pl.col("phase") == Phase.OPTIMIZER, pl.col("layer") != OPTIMIZER)
+    if len(updates) or run.records(Model):
+        return (
+            f" {OPTIMIZER} is work that is fused or shared among layers, and cannot be split "
+            "between them."
+        )
+    return f" These logs don't say which layer each update is for, so all are in {OPTIMIZER}."
 
 
 def per_step(run: Run) -> pl.DataFrame:
@@ -207,7 +250,7 @@ def per_step(run: Run) -> pl.DataFrame:
         ]
         sums = (
             totals_of(run, main_windows(run))
-            .filter(COUNTED | (ROLE == Role.LAUNCH))
+            .filter(_SHOWN)
             .group_by("window", group=pl.lit(group).gather(pl.col("op")))
             .agg(op=(pl.col("duration") * COUNTED).sum(), wall=pl.col("wall").sum())
             .collect()
@@ -223,31 +266,3 @@ def wall_of(run: Run, windows: pl.DataFrame, row: str | None) -> pl.Series:
     sums = mine.group_by("window").agg(pl.col("wall").sum())
     joined = windows.select("window").join(sums, on="window", how="left", maintain_order="left")
     return joined["wall"].fill_null(0)
-
-
-def series(run: Run, metric: Literal["op", "wall"] = "op", layer: str | None = None) -> LayerSeries:
-    windows = thinned(main_windows(run), _STEPS_SHOWN)
-    sums = per_step(run).filter(pl.col("window").is_in(windows["window"].implode()))
-    rows = sums["layer"].unique().sort().to_list()
-    if layer is None:
-        top = top_layers(run)
-        rest = {row: OTHER_LAYERS if is_layer(row) else row for row in rows}
-        names = {row: next((one for one in top if within(row, one)), rest[row]) for row in rows}
-        order = [*top, *sorted(set(names.values()) - set(top), key=lambda n: n != OTHER_LAYERS)]
-        name = pl.col("layer").replace_strict(names, return_dtype=pl.String)
-    else:
-        sums = sums.filter(pl.col("layer").is_in([row for row in rows if within(row, layer)]))
-        order = [phase.name.lower() for phase in Phase if phase]
-        name = pl.col("phase").replace_strict(dict(enumerate(["forward", *order])))
-    values = {name: dict.fromkeys(windows["window"], 0.0) for name in order}
-    if len(sums):
-        grouped = sums.group_by(name.alias("name"), "window").agg(pl.col(metric).sum() / 1000)
-        for key, window, us in grouped.iter_rows():
-            values[key][window] = us
-    found = [Series(key, list(by_window.values())) for key, by_window in values.items()]
-    if layer is None and metric == "wall":
-        idle = (windows.select(LENGTH).to_series() - wall_of(run, windows, None)).clip(
-            lower_bound=0
-        )
-        found.append(Series(IDLE, (idle / 1000).to_list()))
-    return LayerSeries(traced_steps(run, windows), found)

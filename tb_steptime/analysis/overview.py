@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from ..model.intervals import union
 from ..store.run import Run
-from . import layers, saves, steps
+from . import layer_series, saves, steps
 from .budget import Budget, budget
 from .findings import Finding, findings
+from .fits import FitRow, RestartRow, fit_rows, restart_rows
 from .hints import Hint, hints
 
 
@@ -26,6 +27,8 @@ class Overview(Struct, frozen=True):
     busy: list[tuple[float, float]]
     notices: list[str]
     hints: list[Hint]
+    fits: list[FitRow]
+    restarts: list[RestartRow]
     version: str = ""
     progress: dict[str, int] | None = None
 
@@ -42,10 +45,12 @@ def overview(run: Run) -> Overview:
             budget(run),
             findings(run),
             saves.rows(run),
-            layers.top_layers(run),
+            layer_series.top_layers(run),
             _busy(run),
             run.notices,
             hints(run),
+            fit_rows(run),
+            restart_rows(run),
         ),
     )
 

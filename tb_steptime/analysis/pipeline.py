@@ -1,26 +1,41 @@
 """Which stage of the input pipeline takes the time.
 
-A stage's own time is its span less its input's. For an asynchronous stage that would be waiting,
-so its own time is that of the ops of its function.
+A stage's own time is the length of its span minus that of its input's. For an asynchronous stage
+that would be waiting, so its own time is that of the ops of its function.
+
+A trace loses the spans that cross its edges. So where it is known how often a stage runs in a step,
+its time is that number times the mean of the spans that were kept.
 """
 
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import polars as pl
 from msgspec import Struct, field
 
-from ..dialects.tensorflow.stages import UNKNOWN_STAGE, is_asynchronous, parent_of
+from ..dialects.tensorflow.stages import (
+    UNKNOWN_STAGE,
+    inputs_for_each_output,
+    is_asynchronous,
+    maps_each_input,
+    parent_of,
+    runs_function,
+)
 from ..model import records
 from ..model.roles import Role
 from ..store.run import Run
 from .layers import ROLE, with_ops
-from .selection import LENGTH, WHOLE, Stretch, sample
+from .selection import LENGTH, WHOLE, Stretch, moments, sample
+from .stage_sources import find_sources, stage_names
 
 _MATTERS = 0.1  # of the step: below this wait, no stage is called a bottleneck
-_RUNS_FUNCTION = re.compile(r"Map|Filter|Interleave|Scan")
+_STARVED = 0.9  # an asynchronous stage that waits this much of its consumer's wait is not at fault
+_CONTROL_FLOW = ("Switch", "Merge", "If", "StatelessIf", "While", "StatelessWhile")
+
+_Functions = dict[str, defaultdict[str, float]]
+"""Nanoseconds, by stage and op type."""
 
 
 class OpTime(Struct, frozen=True):
@@ -38,6 +53,8 @@ class Stage(Struct):
     calls: float = 0
     ops: list[OpTime] = field(default_factory=list)
     bottleneck: bool = False
+    delay_share: float = 0
+    """How much of the wait for input is due to this stage."""
 
     @property
     def runs_python(self) -> bool:
@@ -52,55 +69,23 @@ class Pipeline(Struct, frozen=True):
     @property
     def slowest(self) -> Stage | None:
         working = (stage for stage in self.stages if stage.own_us)
-        return max(working, key=lambda stage: stage.own_us, default=None)
+        return max(working, key=lambda stage: (stage.delay_share, stage.own_us), default=None)
 
 
 def pipeline(run: Run, stretch: Stretch = WHOLE) -> Pipeline:
     chosen = sample(run, stretch)
-    if not (steps := len(chosen.windows)):
+    if not (steps := chosen.steps):
         return Pipeline(None, None, [])
     sums = chosen.totals(run).group_by("op", "role").agg(pl.col("duration", "wall", "count").sum())
-    ops = with_ops(run, sums.collect(), "name", "type", "category", "stage")
-    after = int(chosen.windows["input_after"].sum())
+    ops = with_ops(run, sums.collect(), "name", "type", "category", "stage").sort("op")
+    # A trace ends with a step, so it lacks the fetch after its last one.
+    calls = len(chosen.windows)
+    gaps = calls - moments(chosen.windows)
+    after = int(chosen.windows["input_after"].sum()) * (calls / gaps if gaps else 1)
     wait = float(ops.filter(category="input")["wall"].sum()) + after
     length = chosen.windows.select(LENGTH.sum()).item() + after
 
-    inclusive: Counter[str] = Counter()
-    stages: dict[str, Stage] = {}
-    for path, name, ns, calls in (
-        ops.filter(ROLE == Role.STAGE)
-        .sort("op")
-        .select("stage", "name", "duration", "count")
-        .iter_rows()
-    ):
-        inclusive[path] += ns
-        stage = _add(stages, path)
-        stage.calls += calls / steps
-        stage.name = stage.name if name == path else name
-    functions: dict[str, Counter[str]] = defaultdict(Counter)
-    for path, op_type, ns in (
-        ops.filter(ROLE == Role.FUNCTION).select("stage", "type", "duration").iter_rows()
-    ):
-        functions[path][op_type] += ns
-        if path != UNKNOWN_STAGE:
-            _add(stages, path)
-    own = {
-        path: max(
-            inclusive[path] - sum(ns for p, ns in inclusive.items() if parent_of(p) == path), 0
-        )
-        for path in stages
-    }
-    sources = _sources(run, stages)
-    _share_unknown(functions, own, sources)
-    for path, stage in stages.items():
-        worked = functions[path].total()
-        stage.own_us = (worked if is_asynchronous(path) else max(own[path], worked)) / steps / 1000
-        stage.ops = [OpTime(name, ns / steps / 1000) for name, ns in functions[path].most_common(3)]
-        if source := sources.get(path):
-            stage.function, stage.where = source.function, source.defined or source.where
-        if run.recorded:  # otherwise the number is all that tells two maps apart
-            stage.name = " + ".join(re.findall(r"(\w+?)Dataset\w*:\d+", stage.name)) or stage.name
-
+    stages = _stages(run, ops, steps if chosen.has_steps else None)
     # The root iterator is the consumer, and no stage.
     shown = [stages[path] for path in sorted(stages) if path.count("::") > 1]
     for stage in shown:
@@ -109,6 +94,84 @@ def pipeline(run: Run, stretch: Stretch = WHOLE) -> Pipeline:
     if found.slowest and wait > _MATTERS * length:
         found.slowest.bottleneck = True
     return found
+
+
+def _stages(run: Run, ops: pl.DataFrame, steps: int | None) -> dict[str, Stage]:
+    """Without `steps`, a whole trace stands for one."""
+    stages: dict[str, Stage] = {}
+    spans: dict[str, tuple[int, int]] = {}  # their time and their number
+    names = dict(stage_names(run))
+    for path, name, ns, count in ops.filter(ROLE == Role.STAGE)[
+        "stage", "name", "duration", "count"
+    ].rows():
+        before = spans.get(_add(stages, path).id, (0, 0))
+        spans[path] = before[0] + ns, before[1] + count
+        names[path] = names.get(path, path) if name == path else name
+    work = ops.filter(ROLE == Role.FUNCTION)
+    for path in set(work["stage"]) - {UNKNOWN_STAGE}:
+        _add(stages, path)
+    for path, stage in stages.items():
+        stage.name = stage.name if names.get(path, path) == path else names[path]
+    sources = find_sources(run, {path: stage.name for path, stage in stages.items()})
+
+    def reads(path: str) -> int | None:
+        return inputs_for_each_output(path, sources[path].batch_size if path in sources else None)
+
+    inclusive: dict[str, float] = {}
+    for path in sorted(stages):  # consumers first
+        (ns, count), parent = spans.get(path, (0, 0)), stages.get(parent_of(path))
+        stages[path].calls = count / (steps or 1)
+        if steps and parent is None:
+            stages[path].calls = max(round(count / steps), 1)
+        elif steps and parent and parent.calls and (each := reads(parent.id)):
+            stages[path].calls = parent.calls * each
+        inclusive[path] = ns / max(count, 1) * stages[path].calls
+    inputs = {
+        path: sum(ns for other, ns in inclusive.items() if parent_of(other) == path)
+        for path in stages
+    }
+    own = {path: max(inclusive[path] - inputs[path], 0) for path in stages}
+
+    functions: _Functions = defaultdict(lambda: defaultdict(float))
+    for (path,), mine in work.group_by("stage"):
+        is_plain = steps and maps_each_input(path) and not mine["type"].is_in(_CONTROL_FLOW).any()
+        calls = stages[path].calls * (reads(path) or 0) if is_plain else 0
+        for op_type, ns, count in mine["type", "duration", "count"].rows():
+            functions[path][op_type] += ns / count * calls if calls else ns / (steps or 1)
+    _share_unknown(functions, own, sources)
+
+    for path, stage in stages.items():
+        worked = sum(functions[path].values())
+        stage.own_us = (worked if is_asynchronous(path) else max(own[path], worked)) / 1000
+        heaviest = sorted(functions[path].items(), key=lambda item: (-item[1], item[0]))[:3]
+        stage.ops = [OpTime(name, ns / 1000) for name, ns in heaviest]
+        if source := sources.get(path):
+            stage.function, stage.where = source.function, source.defined or source.where
+        if run.recorded:  # otherwise the number is all that tells two maps apart
+            stage.name = " + ".join(re.findall(r"(\w+?)Dataset\w*:\d+", stage.name)) or stage.name
+    _share_the_wait(stages, inclusive, inputs)
+    return stages
+
+
+def _share_the_wait(
+    stages: dict[str, Stage], inclusive: dict[str, float], inputs: dict[str, float]
+) -> None:
+    """Follows the wait from the consumer down. Work on many threads may keep no one waiting."""
+    shares = {path: 1.0 for path in stages if parent_of(path) not in stages}
+    for path in sorted(stages):
+        stage, share = stages[path], shares.get(path, 0)
+        if is_asynchronous(path) and inclusive[path]:
+            kept = float(bool(stage.own_us) and inputs[path] < _STARVED * inclusive[path])
+        else:
+            below = inputs[path] or sum(
+                one.own_us * 1000 for one in stages.values() if one.id.startswith(path + "::")
+            )
+            kept = stage.own_us * 1000 / (stage.own_us * 1000 + below or 1)
+        stage.delay_share = share * kept
+        children = [other for other in stages if parent_of(other) == path]
+        for child in children:
+            part = inclusive[child] / inputs[path] if inputs[path] else 1 / len(children)
+            shares[child] = share * (1 - kept) * part
 
 
 def _add(stages: dict[str, Stage], path: str) -> Stage:
@@ -120,43 +183,16 @@ def _add(stages: dict[str, Stage], path: str) -> Stage:
     return stages[path]
 
 
-def _sources(run: Run, stages: dict[str, Stage]) -> dict[str, records.Stage]:
-    """The line of the user's pipeline behind each stage."""
-    made = {stage.name: stage for r in run.records(records.Dataset) for stage in r.stages}
-    sources = {}
-    for path, stage in stages.items():
-        named = [made[name] for name in re.findall(r"\w+:\d+", stage.name) if name in made]
-        if named:
-            sources[path] = next((one for one in named if one.function), named[0])
-    if sources or not stages:
-        return sources
-    # TensorFlow 1 names no stages, so count those with a function, from the consumer's end.
-    deepest = max(stages, key=lambda path: path.count("::")).split("::")
-    paths = ["::".join(deepest[:depth]) for depth in range(2, len(deepest) + 1)]
-    paths = [path for path in paths if _RUNS_FUNCTION.search(stages[path].name)]
-    chains = []
-    for name in made.keys() - {stage.input for stage in made.values()}:
-        chain: list[records.Stage] = []
-        link = made.get(name)
-        while link and len(chain) < len(made):
-            chain.append(link)
-            link = made.get(link.input or "")
-        chains.append([one for one in chain if one.function])
-    fitting = [chain for chain in chains if len(chain) == len(paths)] or chains
-    functions = {tuple(link.function for link in chain) for chain in fitting}
-    return dict(zip(paths, fitting[0], strict=False)) if len(functions) == 1 else {}
-
-
 def _share_unknown(
-    functions: dict[str, Counter[str]], own: dict[str, int], sources: dict[str, records.Stage]
+    functions: _Functions, own: dict[str, float], sources: dict[str, records.Stage]
 ) -> None:
     """TensorFlow 1 doesn't say whose function an op is in.
 
     An op type goes to the only function that has it, and else to the stage with a function that
     kept its consumer waiting longest.
     """
-    candidates = [path for path in own if _RUNS_FUNCTION.search(path.rpartition("::")[2])]
-    for op_type, ns in functions.pop(UNKNOWN_STAGE, Counter()).items():
+    candidates = [path for path in own if runs_function(path)]
+    for op_type, ns in functions.pop(UNKNOWN_STAGE, defaultdict()).items():
         having = [p for p in candidates if p in sources and op_type in (sources[p].op_types or ())]
         if having or candidates:
             functions[max(having or candidates, key=own.__getitem__)][op_type] += ns

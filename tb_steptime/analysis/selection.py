@@ -9,6 +9,7 @@ import polars as pl
 from ..model.steps import main_kind
 from ..model.units import counted
 from ..store.run import Run
+from ..store.schemas import END
 
 LENGTH = pl.col("end") - pl.col("start")
 
@@ -40,8 +41,19 @@ class Sample(NamedTuple):
     def kind(self) -> str | None:
         return self.windows["kind"][0] if len(self.windows) else None
 
+    @property
+    def steps(self) -> int:
+        """One call may make several."""
+        return int(self.windows["count"].sum())
+
     def totals(self, run: Run) -> pl.LazyFrame:
         return totals_of(run, self.windows)
+
+
+def moments(windows: pl.DataFrame) -> int:
+    """How many separate times some steps were traced."""
+    follows = pl.col("number") == (pl.col("number") + pl.col("count")).shift()
+    return len(windows) - int(windows.select(follows.sum()).item())
 
 
 def totals_of(run: Run, windows: pl.DataFrame) -> pl.LazyFrame:
@@ -59,17 +71,44 @@ def _of_one_kind(run: Run, windows: pl.DataFrame) -> pl.DataFrame:
     return windows.filter(pl.col("kind") == (kind or ""))
 
 
+def main_model(run: Run, stretch: Stretch = WHOLE) -> tuple[int | None, str]:
+    """Of several models, the one that trained longest in a stretch, and a sentence to say so."""
+    if len({fit.model for fit in run.fits}) < 2:
+        return None, ""
+    start, end = stretch.times(run)
+    steps = run.all_steps.filter(pl.col("start") < end, start < END, kind="train", warmup=False)
+    spent = dict(steps.group_by("model").agg(pl.sum("duration")).iter_rows())
+    traced = set(run.windows["model"])
+    if not spent:
+        return min(run.fits, key=lambda fit: max(fit.start - end, start - fit.end)).model, ""
+    model = max(sorted(spent), key=lambda model: (model in traced, spent[model]))
+    if len(spent) == 1:
+        return model, ""
+    fits = sorted(steps.filter(model=model)["fit"].unique())
+    which = f"fit {fits[0]}" if len(fits) == 1 else f"{len(fits):,} fits, from fit {fits[0]} on"
+    return model, f"Only {which}, the longest of {len(spent):,} models or phases. "
+
+
 def sample(run: Run, stretch: Stretch = WHOLE) -> Sample:
-    """The traced steps in a stretch, or the nearest one. Warm-up counts only alone."""
+    """One model's traced steps in a stretch, or the nearest one. Warm-up counts only alone."""
     if run.windows.is_empty():
         return Sample(run.windows, "No step was traced.")
+    model, choice = main_model(run, stretch)
+    own = run.windows if model is None else run.windows.filter(model=model)
+    if own.is_empty():
+        return Sample(own, "No step of this fit was traced.")
+    found = _sample(run, own, stretch)
+    return found._replace(note=choice + found.note)
+
+
+def _sample(run: Run, own: pl.DataFrame, stretch: Stretch) -> Sample:
     start, end = stretch.times(run)
     middle = pl.col("start") + LENGTH // 2
-    windows = run.windows.filter(middle.is_between(start, end))
+    windows = own.filter(middle.is_between(start, end))
     if windows.is_empty():
-        windows = run.windows.filter(pl.col("start") < end, pl.col("end") > start)
+        windows = own.filter(pl.col("start") < end, pl.col("end") > start)
     if windows.is_empty():
-        nearest = main_windows(run).sort((middle - (start + end) // 2).abs()).head(1)
+        nearest = _of_one_kind(run, own).sort((middle - (start + end) // 2).abs()).head(1)
         number = nearest["number"][0]
         return Sample(
             nearest, f"No traced step in the selection; this is the nearest, step {number}."
@@ -78,8 +117,9 @@ def sample(run: Run, stretch: Stretch = WHOLE) -> Sample:
     steady = windows.filter(~pl.col("warmup"))
     chosen = steady if len(steady) else windows
     kind, numbers = chosen["kind"][0], chosen["number"]
-    note = f"Mean of {len(chosen):,} traced {kind} steps, {numbers.min()!s} to {numbers.max()!s}."
-    if len(chosen) == 1:
+    count, last = int(chosen["count"].sum()), (numbers + chosen["count"] - 1).max()
+    note = f"Mean of {count:,} traced {kind} steps, {numbers.min()!s} to {last!s}."
+    if count == 1:
         note = f"Traced {kind} step {numbers[0]}."
     if not len(steady):
         note += " Warm-up is included, as no other step was traced."

@@ -13,6 +13,7 @@ from ..model.intervals import Ints, covered
 from ..store.run import Run
 from ..store.schemas import END
 from .selection import WHOLE, Stretch, main_windows
+from .sizes import batch_size
 
 EACH = pl.col("duration") / pl.col("count")
 _TRACED_SHOWN = 2000
@@ -41,6 +42,8 @@ class StepStats(Struct, frozen=True):
     basis: Literal["measured", "estimated", "traced", "none"]
     source: str
     kinds: dict[str, int]
+    batch_size: int | None = None
+    examples_per_s: float | None = None
 
 
 class TracedStep(Struct, frozen=True):
@@ -49,6 +52,8 @@ class TracedStep(Struct, frozen=True):
     start: float
     end: float
     warmup: bool
+    count: int
+    model: int
 
 
 class StepSeries(Struct, frozen=True):
@@ -61,6 +66,7 @@ class StepSeries(Struct, frozen=True):
     max_s: list[float]
     period_s: list[float | None]
     warmup: list[bool]
+    model: list[int]
     traced: list[TracedStep]
     restarts: list[float]
     memory: dict[str, list[float]]
@@ -89,7 +95,7 @@ def intervals(starts_and_durations: list[tuple[int, int]]) -> tuple[Ints, Ints]:
 def paced(run: Run) -> pl.DataFrame:
     """The main steps, with `period`: the time until the next one, less saves and the recorder.
 
-    It is null for a process's last step, and for steps that are known only from their traces.
+    It is null for a fit's last step, and for steps that are known only from their traces.
     """
 
     def compute() -> pl.DataFrame:
@@ -100,7 +106,7 @@ def paced(run: Run) -> pl.DataFrame:
             pl.when(pl.col("process").is_in(whole))
             .then(END)
             .when(~pl.col("process").is_in(sparse) & (follows | run.recorded))
-            .then(pl.col("start").shift(-1).over("process"))
+            .then(pl.col("start").shift(-1).over("process", "fit"))
         )
         steps = run.main_steps.with_columns(until=until)
         start, end = steps["start"].to_numpy(), steps["until"].fill_null(steps["start"]).to_numpy()
@@ -139,7 +145,20 @@ def typical_step(run: Run) -> float:
 def known_steps(run: Run) -> int:
     """How many steps of the main kind ran, as far as the logs tell."""
     rows = dict(run.main_steps.group_by("process").agg(pl.col("count").sum()).iter_rows())
-    return sum(max(rows.get(p.index, 0), len(p.numbers)) for p in run.main_processes)
+    done = sum(max(rows.get(p.index, 0), len(p.numbers)) for p in run.main_processes)
+    return done - sum(restart.repeated for restart in run.restarts)
+
+
+def examples_per_s(steps: pl.DataFrame, size: int | None) -> float | None:
+    """By the median time from one step's start to the next, with the input and Python between."""
+    if not size:
+        return None
+    period = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
+    is_sparse = steps["traced"].all()
+    each = quantile(
+        steady(steps.with_columns(each=EACH if is_sparse else period)), pl.col("each"), 0.5
+    )
+    return size / each * 1e9 if each else None
 
 
 def stats(run: Run) -> StepStats:
@@ -162,16 +181,22 @@ def stats(run: Run) -> StepStats:
     kinds = dict(run.steps.group_by("kind").agg(pl.col("count").sum()).sort("kind").iter_rows())
     kinds[run.kind] = known_steps(run)
     p95 = quantile(usual, EACH, 0.95) or 0
-    traced = len(run.windows.filter(pl.col("kind") == run.kind))
-    return StepStats(
-        run.kind, kinds[run.kind], traced, typical_step(run) / 1e9, p95 / 1e9, basis, source, kinds
-    )
+    windows = run.windows.filter(kind=run.kind)
+    sizes = {fit.batch_size for fit in run.fits} - {None} or {batch_size(run, windows)}
+    size = sizes.pop() if len(sizes) == 1 else None
+    rate = examples_per_s(run.main_steps, size)
+    if (models := run.main_steps["model"].n_unique()) > 1:
+        source += f" The steps of {models:,} models or phases are counted together; see the fits."
+        rate = None
+    times = typical_step(run) / 1e9, p95 / 1e9
+    traced = int(windows["count"].sum())
+    return StepStats(run.kind, kinds[run.kind], traced, *times, basis, source, kinds, size, rate)
 
 
 def traced_steps(run: Run, windows: pl.DataFrame) -> list[TracedStep]:
-    rows = windows.select("number", "kind", "start", "end", "warmup").iter_rows()
+    rows = windows.select("number", "kind", "start", "end", "warmup", "count", "model").iter_rows()
     return [
-        TracedStep(n, kind, run.seconds(a), run.seconds(b), warm) for n, kind, a, b, warm in rows
+        TracedStep(n, kind, run.seconds(a), run.seconds(b), *rest) for n, kind, a, b, *rest in rows
     ]
 
 
@@ -195,7 +220,7 @@ def series(run: Run, stretch: Stretch = WHOLE, points: int = 1000) -> StepSeries
             end=END,
             paced=pl.when(pl.col("period").is_not_null() & apart).then("count"),
         )
-        .group_by("process", "bucket")
+        .group_by("process", "model", "bucket")
         .agg(
             pl.col("start").min(),
             pl.col("end").max(),
@@ -214,6 +239,7 @@ def series(run: Run, stretch: Stretch = WHOLE, points: int = 1000) -> StepSeries
             "min_s",
             "max_s",
             "warmup",
+            "model",
             mean_s=EACH / 1e9,
             period_s=pl.when(pl.col("paced") > 0).then(pl.col("period") / pl.col("paced") / 1e9),
         )
@@ -225,7 +251,7 @@ def series(run: Run, stretch: Stretch = WHOLE, points: int = 1000) -> StepSeries
     return StepSeries(
         **buckets.to_dict(as_series=False),
         traced=traced_steps(run, thinned(windows, _TRACED_SHOWN)),
-        restarts=sorted(run.seconds(process.start) for process in run.main_processes)[1:],
+        restarts=[run.seconds(restart.started) for restart in run.restarts],
         memory={
             "time": [run.seconds(sample.time) for sample in samples],
             "bytes": [sample.rss_bytes or 0 for sample in samples],

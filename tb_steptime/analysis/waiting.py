@@ -35,11 +35,14 @@ def step_waits(run: Run) -> pl.DataFrame:
     def compute() -> pl.DataFrame:
         traced = traced_waits(run).select(
             "start",
+            "model",
             share=pl.col("wait") / pl.col("length").clip(lower_bound=1),
-            work=pl.col("length") - pl.col("wait"),
+            work=(pl.col("length") - pl.col("wait")) / pl.col("count"),
             typical=pl.col("length"),
         )
-        steps = run.main_steps.join_asof(traced, on="start", strategy="nearest")
+        steps = run.main_steps.join_asof(
+            traced, on="start", by="model", strategy="nearest", check_sortedness=False
+        )
         # Warm-up is long for other reasons.
         duration = (
             pl.when("warmup").then(pl.min_horizontal("duration", "typical")).otherwise("duration")

@@ -53,6 +53,7 @@ def _parser() -> ArgumentParser:
     ).add_argument
     add("paths", metavar="PATH", nargs="+", help="a file, a directory or a glob")
     add("--steps", metavar="A:B", help=_STEPS)
+    add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
     add(
         "--format",
         choices=["text", "json", "csv", "markdown", "html"],
@@ -60,7 +61,7 @@ def _parser() -> ArgumentParser:
     )
     add(
         "--table",
-        choices=["layers", "steps", "saves", "findings", "budget"],
+        choices=["layers", "steps", "saves", "findings", "budget", "fits"],
         default="layers",
         help="which table a CSV holds (layers)",
     )
@@ -78,6 +79,7 @@ def _parser() -> ArgumentParser:
     add("base", metavar="BASE")
     add("new", metavar="NEW")
     add("--steps", metavar="A:B", help=_STEPS)
+    add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
     add(
         "--format",
         choices=["text", "json", "csv", "markdown", "html"],

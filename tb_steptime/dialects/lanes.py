@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ..model.trace import Lane
+from collections.abc import Mapping
+
+from ..model.trace import Lane, Trace
 
 
 def is_stream(lane: Lane) -> bool:
@@ -13,3 +15,11 @@ def is_stream(lane: Lane) -> bool:
         "(GPU " in lane.device
     )
     return on_device and lane.thread.lower().startswith(("stream", "xla ops"))
+
+
+def note_launches(trace: Trace, correlations: Mapping[int, str]) -> None:
+    """A kernel shares its correlation id with the host's call that launched it."""
+    on_stream = [is_stream(lane) for lane in trace.lanes]
+    kernels = {span for span in correlations if on_stream[trace.lane[span]]}
+    times = {key: int(trace.start[s]) for s, key in correlations.items() if s not in kernels}
+    trace.launches = {s: times[correlations[s]] for s in kernels if correlations[s] in times}

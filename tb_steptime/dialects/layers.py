@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from ..model.ops import Phase
 from ..model.rows import NO_LAYER, OPTIMIZER, ROW_OF_CATEGORY
 from ..model.trace import Op
-from .tensorflow.layers import Scopes
+from .known import NOTHING, Known
+from .tensorflow.owners import Owners
 
 
 class LayerMap:
-    """Attributes the ops of one model. `known` maps name scopes to real layers."""
+    """Attributes the ops of one model."""
 
-    def __init__(self, ops: Iterable[Op], known: Mapping[str, str] | None = None) -> None:
-        self._scopes = Scopes([op for op in ops if op.scoped and not op.stage], known or {})
+    def __init__(self, ops: Iterable[Op], known: Known = NOTHING) -> None:
+        self.graph = Owners([op for op in ops if op.scoped and not op.stage], known)
 
     def attribute(self, op: Op) -> tuple[str, Phase]:
         """The op's row, a layer or a name in brackets, and its phase."""
         if not op.type:
-            return NO_LAYER, Phase.NONE
+            return (op.layer, op.phase) if op.layer and op.phase else (NO_LAYER, Phase.NONE)
         if row := ROW_OF_CATEGORY.get(op.category):
             return row, Phase.NONE
         if op.layer:
             return op.layer, op.phase
         if op.scoped:
-            return self._scopes.row_of(op), op.phase
+            return self.graph.owner_of(op)
         return OPTIMIZER if op.phase is Phase.OPTIMIZER else NO_LAYER, op.phase

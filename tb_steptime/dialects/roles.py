@@ -26,6 +26,10 @@ def drop_derived_lanes(trace: Trace, role: Ints) -> None:
     devices = {lane.device for lane in trace.lanes if is_stream(lane)}
     derived = where_lane(trace, lambda lane: lane.device in devices and not is_stream(lane))
     role[derived] = Role.REPEAT
+    # A TPU has no streams, so there "XLA Ops" is the original.
+    gpus = {lane.device for lane in trace.lanes if lane.thread.lower().startswith("stream")}
+    listed = where_lane(trace, lambda lane: lane.device in gpus and lane.thread == "XLA Ops")
+    role[listed] = Role.REPEAT
 
 
 def drop_containers(trace: Trace, role: Ints, is_container: Callable[[str], bool]) -> None:

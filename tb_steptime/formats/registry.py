@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Protocol
 
 import msgspec
 
+from ..dialects.known import Known
 from ..errors import os_cause
 from ..model.trace import Trace
 from .chrome.events import Document
@@ -38,8 +39,8 @@ class Capture(Protocol):
     def form(self) -> str:
         """One of `FORMS`."""
 
-    def document(self, scopes: Mapping[str, str]) -> Document:
-        """As trace events, with nothing left out. `scopes` are the model's known layers."""
+    def document(self, known: Known) -> Document:
+        """As trace events, with nothing left out. `known` helps to tell their layers."""
 
     def trace(self) -> Trace:
         """As spans, for analysis."""

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from ..dialects.known import Known
 from ..formats.io.reading import Limits, Source
 from ..model.identity import Fingerprint
 from ..model.log import Log
@@ -69,7 +70,7 @@ class Placement(Struct):
     """Added to tids."""
     start: int | None = None
     end: int | None = None
-    scopes: dict[str, str] = field(default_factory=dict)
+    known: Known = field(default_factory=Known)
 
 
 class Chunk(Struct):

@@ -18,7 +18,7 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..dialects.tensorflow.layers import known_scopes
+from ..dialects.known import Known
 from ..errors import InputError, StepTimeError, os_cause
 from ..formats import registry
 from ..formats.io import checkpoints
@@ -26,6 +26,7 @@ from ..formats.io.files import shown
 from ..formats.io.listing import FORMATS_READ, Listing
 from ..model.dating import Evidence
 from ..model.log import Checkpoint, Log
+from ..model.records import Model, select
 from ..model.runs import run_directory, run_of_checkpoint
 from ..model.saves import SaveNote, find_saves
 from ..model.trace import Mark
@@ -171,13 +172,16 @@ class Merge:
             logs[run_directory(path)][path].extend(result.log)
         surveys = [survey for result in results.values() for survey in result.surveys.values()]
         saves = self._saves(logs, surveys) + [s for r in results.values() for s in r.saves]
-        scopes = {
-            run: known_scopes(record for log in files.values() for record in log.records)
-            for run, files in logs.items()
+        records = {
+            run: [r for log in files.values() for r in log.records] for run, files in logs.items()
+        }
+        known = {
+            run: Known.of(mine).about(select(mine, Model), drop_clashes=True)
+            for run, mine in records.items()
         }
         evidence = {run: Evidence.of(files.values(), self._modified) for run, files in logs.items()}
         distinct = {(save.kind, save.start): save for save in reversed(saves)}
-        return make_plan(surveys, list(distinct.values()), scopes, evidence, pids, self._options)
+        return make_plan(surveys, list(distinct.values()), known, evidence, pids, self._options)
 
     def _saves(self, logs: dict[str, dict[str, Log]], surveys: list[Survey]) -> list[SaveNote]:
         on_disk: dict[str, list[Checkpoint]] = defaultdict(list)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from ..dialects.known import NOTHING, Known
 from ..model import clocks
 from ..model.dating import Evidence
 from ..model.placement import Found, place
@@ -56,7 +57,7 @@ class Plan(Struct):
 def make_plan(
     surveys: Sequence[Survey],
     saves: Sequence[SaveNote],
-    scopes: Mapping[str, dict[str, str]],
+    known: Mapping[str, Known],
     evidence: Mapping[str, Evidence],
     pids: PidTable,
     options: Options,
@@ -78,7 +79,9 @@ def make_plan(
             pids.assign(survey.run, part.host, survey.identities, step),
             start=part.start,
             end=part.end,
-            scopes=scopes.get(survey.run, {}) if survey.form in ("xplane", "step_stats") else {},
+            known=known.get(survey.run, NOTHING)
+            if survey.form in ("xplane", "step_stats")
+            else NOTHING,
         )
     align = {"keep": _keep, "pack": _pack, "overlay": _overlay}[options.align]
     origin, starts = align(parts, chosen)

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from ..dialects.known import NOTHING
 from ..errors import StepTimeError, os_cause
 from ..formats import registry
 from ..formats.chrome.batch import sort_out
@@ -30,7 +31,7 @@ def work(job: Job) -> Result:
             if job.placements is not None and index not in job.placements:
                 continue
             first_id, placements = job.placements[index] if job.placements else (next_id, [])
-            document = capture.document(placements[0].scopes if placements else {})
+            document = capture.document(placements[0].known if placements else NOTHING)
             shape = outline(document)
             if not shape.events and not shape.metadata:
                 continue

@@ -21,6 +21,7 @@ class Process(_Record, tag="process"):
     host: str = ""
     task: str | None = None
     parent: int | None = None
+    uid: str | None = None
 
 
 class Task(_Record, tag="task"):
@@ -46,8 +47,10 @@ class Steps(_Record, tag="steps"):
     traced: list[int | bool]
     wait_ns: list[int | None] = field(default_factory=list)
     wait_end: list[int | None] = field(default_factory=list)
+    program: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.program = self.program or [0] * len(self.start)
         self.wait_ns = self.wait_ns or [None] * len(self.start)
         self.wait_end = self.wait_end or [None] * len(self.start)
         if len({len(getattr(self, column)) for column in self.__struct_fields__}) > 1:
@@ -58,6 +61,23 @@ class Epoch(_Record, tag="epoch"):
     number: int
     start: int
     duration_ns: int
+
+
+class Program(_Record, tag="program"):
+    id: int
+    where: str | None = None
+
+
+class FitBegin(_Record, tag="fit_begin"):
+    start: int
+    where: str | None = None
+    model: str | None = None
+    program: int = 0
+    batch_size: int | None = None
+
+
+class FitEnd(_Record, tag="fit_end"):
+    time: int
 
 
 class Span(_Record, tag="span"):
@@ -154,6 +174,38 @@ class Layers(_Record, tag="layers"):
     optimizer_scopes: list[str] = field(default_factory=list)
 
 
+class LayerFacts(Struct, frozen=True):
+    path: str
+    class_name: str | None = field(name="class", default=None)
+    parameters: int | None = None
+    output_shape: tuple[int | None, ...] | None = None
+    dtype: str | None = None
+
+
+class Model(_Record, tag="model"):
+    id: int
+    layers: list[LayerFacts] = field(default_factory=list)
+    ops: list[tuple[str, str, list[str]]] = field(default_factory=list)
+    variables: dict[str, int] = field(default_factory=dict)
+    loose: dict[str, str] = field(default_factory=dict)
+
+
+class TracedStep(_Record, tag="traced_step"):
+    start: int
+    duration_ns: int
+    models: list[int] = field(default_factory=list)
+    flops: dict[str, int | None] = field(default_factory=dict)
+    op_flops: dict[str, int | None] = field(default_factory=dict)
+    batch_size: int | None = None
+    begins_pass: bool = False
+
+
+class Shortfall(_Record, tag="shortfall"):
+    time: int
+    cost_ns: int = 0
+    budget: float | None = None
+
+
 class Stage(Struct):
     name: str
     type: str
@@ -163,6 +215,7 @@ class Stage(Struct):
     where: str | None = None
     parallel: bool | int | None = None
     op_types: list[str] | None = None
+    batch_size: int | None = None
 
 
 class Dataset(_Record, tag="dataset"):
@@ -198,7 +251,20 @@ Record = (
     | SaveEnd
     | SaveWait
     | Stacks
-) | (Growth | Compile | Layers | Dataset | Overhead | Notice | End)
+    | Growth
+    | Compile
+    | Layers
+    | Dataset
+    | Overhead
+    | Notice
+    | End
+    | Program
+    | FitBegin
+    | FitEnd
+    | Model
+    | TracedStep
+    | Shortfall
+)
 
 R = TypeVar("R", bound=_Record)
 

@@ -19,6 +19,7 @@ class Role(IntEnum):
     REPEAT = 4  # listed elsewhere too
     STAGE = 5  # a stage of the input pipeline
     FUNCTION = 6  # an op of a stage's function
+    PYTHON = 7  # eager code's call of a layer. What its ops leave over is Python and dispatch
 
 
 def where_op(trace: Trace, test: Callable[[Op], object]) -> Mask:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 OPTIMIZER, LOSS, METRICS = "(optimizer)", "(loss)", "(metrics)"
 RUNTIME, NO_LAYER, IDLE = "(runtime)", "(no layer)", "(idle)"
+PYTHON = "(Python and dispatch)"
 ROW_OF_CATEGORY = {
     "input": "(input)",
     "communication": "(communication)",

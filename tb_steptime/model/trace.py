@@ -53,6 +53,11 @@ class Op(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     phase: Phase = Phase.NONE
     scoped: bool = False
     """Its name is a path of name scopes, from which its layer can be told."""
+    dtype: str = ""
+    flops: int = 0
+    """Where the trace has the shapes that tell; -1 for a product whose size they don't."""
+    fused: tuple[str, ...] = ()
+    """The ops whose results one compiled instruction gives, if there are several."""
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -95,6 +100,8 @@ class Trace(Struct):
     """For spans that start or execute a stage's function: the id of that call, by span."""
     allocations: list[tuple[int, str, int]] = field(default_factory=list)
     """Time, op name and bytes, where memory comes apart from the spans."""
+    launches: dict[int, int] = field(default_factory=dict)
+    """For kernels whose launch was traced: when that was, by span."""
 
     @property
     def end(self) -> Ints:
@@ -104,6 +111,7 @@ class Trace(Struct):
         """Drops the spans outside `mask`."""
         index = mask.cumsum() - 1
         self.calls = {int(index[span]): call for span, call in self.calls.items() if mask[span]}
+        self.launches = {int(index[span]): at for span, at in self.launches.items() if mask[span]}
         for column in ("lane", "op", "start", "duration", "bytes"):
             setattr(self, column, getattr(self, column)[mask])
 

@@ -28,6 +28,13 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def flops(count: float) -> str:
+    for prefix, scale in (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count >= 0.9995 * scale:
+            return f"{_digits(count / scale)} {prefix}FLOP"
+    return f"{count:.0f} FLOP"
+
+
 def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < abs(share) < 0.095 else f"{share:.0%}"
 

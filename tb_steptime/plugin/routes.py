@@ -15,13 +15,14 @@ from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, NotFound
 from werkzeug.wsgi import wrap_file
 
-from ..analysis import layers, saves, span_details, steps, timeline
+from ..analysis import layer_series, layers, saves, span_details, steps, timeline
 from ..analysis.compare import compare
 from ..analysis.encoding import to_json
 from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
 from ..analysis.selection import Stretch
 from ..errors import StepTimeError
+from ..formats.io.listing import Listing
 from ..formats.io.reading import Limits
 from ..merger.assemble import FORMATS
 from ..merger.jobs import Align, Options
@@ -149,7 +150,7 @@ class Routes:
 
     def _layer_series(self, query: _Query) -> object:
         metric = query.choice("metric", ("op", "wall"))
-        return layers.series(self._run(query), metric, query.get("layer") or None)
+        return layer_series.series(self._run(query), metric, query.get("layer") or None)
 
     def _layers(self, query: _Query, inside: str | None = None) -> object:
         grouping = query.choice("group", get_args(layers.Grouping))
@@ -193,7 +194,9 @@ class Routes:
             skip_bad=True,
             limits=self._limits,
         )
-        listing = self._watcher.library.listings[run.name][1]
+        _, listing = self._watcher.library.listing(run.name) or ("", Listing())
+        own = {file: form for file, form in listing.readable.items() if file.path in run.files}
+        listing = replace(listing, readable=own)
         stream = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
         try:
             with Merge(listing, options, None, None) as merging:

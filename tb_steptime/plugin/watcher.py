@@ -9,6 +9,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 
+from ..formats.io.listing import Listing
 from ..store.follower import Follower
 from ..store.library import Library
 from ..store.run import Run
@@ -69,7 +70,7 @@ class _Watched:
 class Watcher:
     def __init__(self, library: Library) -> None:
         self.library = library
-        self._scan = _Chore(library.scan)
+        self._scan, self._jobs = _Chore(library.scan), _Chore(library.look_for_jobs)
         self._watched: OrderedDict[str, _Watched] = OrderedDict()
         self._lock = threading.Lock()
         self._epoch = os.urandom(4).hex()
@@ -77,8 +78,10 @@ class Watcher:
     def names(self) -> tuple[list[str], bool, list[str]]:
         """The runs, whether the first search is still going, and what went wrong."""
         self._scan.nudge(_PATIENCE)
+        if self._scan.ever_done:
+            self._jobs.nudge(_PATIENCE)
         notices = [*map(str, self.library.errors), *filter(None, [self._scan.failure])]
-        return list(self.library.listings), not self._scan.ever_done, notices
+        return self.library.names(), not self._jobs.ever_done, notices
 
     def refresh(self, name: str) -> tuple[Run, str, tuple[int, int] | None, str | None]:
         """Looks for new data. Gives the run, its version, the progress of reading, any failure."""
@@ -94,7 +97,10 @@ class Watcher:
                 # While files are being read, leave most of the time to that.
                 watched.fresh_until = time.monotonic() + 4 * (time.monotonic() - began)
             if busy and progress is None and not watched.chore.ever_done:
-                progress = 0, sum(file.size for file in self.library.listings[name][1].readable)
+                _, listing = self.library.listing(name) or ("", Listing())
+                progress = 0, sum(file.size for file in listing.readable)
+            if not busy and watched.follower.is_missing:
+                raise UnknownRun(name)
             version = f"{self._epoch}-{id(watched):x}-{watched.version}"
             return watched.run, version, progress if busy else None, watched.chore.failure
 
@@ -108,10 +114,10 @@ class Watcher:
 
     def _watch(self, name: str) -> _Watched:
         """Raises `UnknownRun` for a run that doesn't exist."""
-        if name not in self.library.listings:
+        if not self.library.listing(name):
             self._scan.nudge(30)
         with self._lock:
-            if name not in self.library.listings:
+            if not self.library.listing(name):
                 raise UnknownRun(name)
             if name not in self._watched:
                 self._watched[name] = _Watched(self.library, name)

@@ -26,6 +26,7 @@ def record(
     Args:
         logdir: A local directory, usually the one that TensorBoard is pointed at.
         budget: The share of the run that tracing may cost, as 0.01 or "1%". 0 traces nothing.
+            By default, 3% of the first minute, and then 1% for all recording.
         trace_every: Trace every Nth step instead, whatever it costs.
         memory: Record each layer's memory on a CPU. Works only before TensorFlow's first op.
     """

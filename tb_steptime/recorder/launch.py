@@ -36,7 +36,8 @@ def _parser() -> _Parser:
         "--budget",
         default=settings.DEFAULT_BUDGET,
         metavar="SHARE",
-        help="the share of the run that tracing may cost (default 1%%); 0 traces nothing",
+        help="the share of the run that tracing may cost; 0 traces nothing. By default, 3%% of "
+        "the first minute, and then 1%% for all recording",
     )
     add("--trace-every", type=int, metavar="N", help="trace every Nth step, whatever it costs")
     add("--memory", action="store_true", help="also record each layer's memory on a CPU")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..analysis.compare import Comparison
 from ..store.run import Run
 from . import as_csv, as_html, as_json, as_markdown, as_text, prose
+from .blocks import Block
 
 
 def render_report(runs: list[Run], form: str, table: str) -> str:
@@ -27,5 +28,5 @@ def render_comparison(comparison: Comparison, base: Run, new: Run, form: str) ->
     return _render(prose.comparison(comparison), form)
 
 
-def _render(blocks: list[prose.Block], form: str) -> str:
+def _render(blocks: list[Block], form: str) -> str:
     return as_markdown.render(blocks) if form == "markdown" else as_text.render(blocks)

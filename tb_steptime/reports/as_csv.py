@@ -9,18 +9,19 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ..analysis import layers, saves
+from ..analysis import fits, layers, saves
 from ..analysis.budget import Share, budget
 from ..analysis.compare import Change, Comparison
 from ..analysis.findings import Finding, findings
 from ..store.run import Run
-from .as_json import save_row
+from .as_json import fit_row, save_row
 
 _COLUMNS = {
     "layers": layers.Row.__struct_fields__,
     "steps": ("process", "kind", "number", "count", "start", "duration_s", "traced", "warmup"),
     "saves": tuple(name for name in saves.SaveRow.__struct_fields__ if name != "id"),
     "findings": tuple(name for name in Finding.__struct_fields__ if name != "focus"),
+    "fits": tuple(name for name in fits.FitRow.__struct_fields__ if name != "epoch_times"),
     "budget": Share.__struct_fields__,
 }
 
@@ -38,6 +39,8 @@ def _rows(run: Run, table: str) -> Iterable[Mapping[str, Any]]:
         ).iter_rows(named=True)
     if table == "saves":
         return (save_row(run, save) for save in saves.rows(run))
+    if table == "fits":
+        return (fit_row(run, fit) for fit in fits.fit_rows(run))
     if table == "findings":
         return map(asdict, findings(run))
     return map(asdict, budget(run).parts if table == "budget" else layers.table(run).rows)

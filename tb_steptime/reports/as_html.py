@@ -6,7 +6,7 @@ import re
 from importlib import resources
 from typing import Any, get_args
 
-from ..analysis import layers, saves, steps
+from ..analysis import layer_series, layers, saves, steps
 from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
 from ..analysis.overview import overview
@@ -51,7 +51,10 @@ def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
     return {
         "overview": overview(run),
         "steps": steps.series(run, points=2000),
-        "layer_series": {"op": layers.series(run, "op"), "wall": layers.series(run, "wall")},
+        "layer_series": {
+            "op": layer_series.series(run, "op"),
+            "wall": layer_series.series(run, "wall"),
+        },
         "layers": {name: layers.table(run, grouping=name) for name in get_args(layers.Grouping)},
         "saves": [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
         "pipeline": pipeline(run),

@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 import polars as pl
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ..analysis import layers
 from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
+from ..analysis.fits import FitRow
 from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
 from ..analysis.saves import SaveRow
@@ -40,6 +41,8 @@ def _run(run: Run) -> dict[str, Any]:
         "recorded": whole.recorded,
         "steps": whole.steps,
         "budget": whole.budget,
+        "fits": [fit_row(run, fit) for fit in whole.fits],
+        "restarts": [replace(one, start=one.start + run.start / 1e9) for one in whole.restarts],
         "attributed": table.attributed,
         "attributed_or_optimizer": table.attributed_or_optimizer,
         "layer_steps": {
@@ -59,6 +62,12 @@ def _run(run: Run) -> dict[str, Any]:
     }
 
 
+def fit_row(run: Run, fit: FitRow) -> dict[str, Any]:
+    row = asdict(fit) | {"start": fit.start + run.start / 1e9, "end": fit.end + run.start / 1e9}
+    del row["epoch_times"]
+    return row
+
+
 def save_row(run: Run, save: SaveRow) -> dict[str, Any]:
     row = asdict(save) | {"start": None if save.start is None else save.start + run.start / 1e9}
     del row["id"]
@@ -76,6 +85,8 @@ def _traces(run: Run) -> list[dict[str, Any]]:
         .select(
             "kind",
             "warmup",
+            "count",
+            "fit",
             pl.col("op_us").fill_null(0),
             step="number",
             start=pl.col("start") / 1e9,

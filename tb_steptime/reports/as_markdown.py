@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..model.units import printable
-from .prose import Block, Code, Heading, Table
+from .blocks import Block, Code, Heading, Table
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;", "://": "&#8203;://"}
 

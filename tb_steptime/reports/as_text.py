@@ -7,7 +7,7 @@ import textwrap
 from rich.cells import cell_len
 
 from ..model.units import printable
-from .prose import Block, Code, Heading, Table
+from .blocks import Block, Code, Heading, Table
 
 _WIDTH = 100
 

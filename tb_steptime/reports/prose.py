@@ -1,40 +1,16 @@
-"""A report for people, as blocks that the text and Markdown renderers lay out."""
+"""A report for people, and a comparison, as blocks."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from ..analysis import layers
 from ..analysis.compare import Change, Comparison
 from ..analysis.overview import Overview, overview
 from ..analysis.pipeline import pipeline
-from ..model.rows import is_layer
 from ..model.units import counted, duration, percent, size
 from ..store.run import Run
-
-_ROWS = 40
-_REST = "The JSON and CSV formats list them all."
-
-
-class Heading(NamedTuple):
-    text: str
-    level: int = 2
-
-
-class Code(NamedTuple):
-    text: str
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: list[list[str]]
-    """A first cell may be indented with spaces."""
-    numeric: range
-
-
-Block = Heading | Code | Table | str
+from .blocks import MOST_ROWS, SEE_THE_REST, Block, Code, Heading, Table, micros
+from .layer_tables import about_layers
 
 
 def report(run: Run) -> list[Block]:
@@ -44,7 +20,8 @@ def report(run: Run) -> list[Block]:
         _findings(whole),
         _budget(whole),
         _steps(whole),
-        _layers(run),
+        _fits(whole),
+        about_layers(run),
         _pipeline(run),
         _saves(whole),
     ):
@@ -53,10 +30,6 @@ def report(run: Run) -> list[Block]:
         blocks += [Heading("Not in these logs"), *(hint.text for hint in whole.hints)]
         blocks += map(Code, dict.fromkeys(hint.code for hint in whole.hints if hint.code))
     return blocks
-
-
-def _us(microseconds: float | None) -> str:
-    return duration(microseconds / 1e6) if microseconds else "–"
 
 
 def _findings(whole: Overview) -> Iterator[Block]:
@@ -97,89 +70,44 @@ def _steps(whole: Overview) -> Iterator[Block]:
     yield (
         f"{counted(steps.count, f'{steps.kind} step')}, {steps.traced:,} traced: median "
         f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}. {steps.source}"
+        + (f" Batch size {steps.batch_size:,}" if steps.batch_size else "")
+        + (f", {steps.examples_per_s:,.0f} examples a second" if steps.examples_per_s else "")
+        + "." * bool(steps.batch_size)
         + (f" Other steps: {others}." if others else "")
     )
 
 
-def _layers(run: Run) -> Iterator[Block]:
-    table = layers.table(run)
-    if not table.steps:
-        return
-    owned = (
-        f" {percent(table.attributed)} of compute op time has a layer."
-        if table.attributed is not None
-        else ""
-    )
-    yield from (Heading("Layers"), table.note + owned)
-    tree = list(_tree(table.rows))
-    # Of a long table, keep the heaviest rows, and all that have no layer.
-    floor = sorted((row.op_us for _, row in tree), reverse=True)[:_ROWS][-1]
-    shown = [(depth, row) for depth, row in tree if row.op_us >= floor or not is_layer(row.name)]
-    yield _layer_table("layer", shown, table)
-    if len(shown) < len(tree):
-        yield f"{counted(len(tree) - len(shown), 'lighter layer')} left out. {_REST}"
-    types = layers.table(run, grouping="type")
-    yield from (
-        Heading("Heaviest op types"),
-        _layer_table("op type", [(0, row) for row in types.rows[:8]], types),
-    )
+def _fits(whole: Overview) -> Iterator[Block]:
+    def seconds(value: float | None) -> str:
+        return duration(value) if value else "–"
 
-
-def _tree(rows: list[layers.Row]) -> Iterator[tuple[int, layers.Row]]:
-    """Each layer with all that is inside it, in the order of an outline."""
-    members: dict[str, list[layers.Row]] = defaultdict(list)
-    children: dict[str, set[str]] = defaultdict(set)
-    for row in rows:
-        path = row.name
-        while path:
-            members[path].append(row)
-            parent = path.rpartition("/")[0]
-            children[parent].add(path)
-            path = parent
-
-    def walk(parent: str, depth: int) -> Iterator[tuple[int, layers.Row]]:
-        totals = [
-            (layers.total(path.rpartition("/")[2], members[path]), path)
-            for path in children[parent]
+    if len(whole.fits) > 1:
+        rows = [
+            [
+                str(fit.number),
+                " ".join(filter(None, [fit.where, fit.model])),
+                *(f"{count:,}" if count else "–" for count in (fit.epochs, fit.steps)),
+                *map(seconds, (fit.median_s, fit.compile_s, fit.evaluation_s, fit.save_s)),
+                f"{fit.examples_per_s:,.0f}" if fit.examples_per_s else "–",
+            ]
+            for fit in whole.fits[:MOST_ROWS]
         ]
-        for row, path in sorted(totals, key=lambda e: (not is_layer(e[1]), -e[0].op_us, e[1])):
-            yield depth, row
-            yield from walk(path, depth + 1)
-
-    return walk("", 0)
-
-
-def _layer_table(title: str, rows: list[tuple[int, layers.Row]], table: layers.LayerTable) -> Table:
-    header = [
-        title,
-        "device time" if table.has_device else "op time",
-        "forward",
-        "backward",
-        "optimizer",
-        "wall",
-    ]
-    header += ["host time", "executions", "kernels"] * table.has_device + [
-        "memory"
-    ] * table.has_memory
-    cells = []
-    for depth, row in rows:
-        phases = row.forward_us, row.backward_us, row.optimizer_us
-        line = [
-            "  " * depth
-            + row.name
-            + (" (partly inferred)" if row.inferred_us > row.op_us / 20 else "")
-        ]
-        line += map(
-            _us,
-            (row.op_us, *(phases if row.kind in ("layer", "compute") else (0, 0, 0)), row.wall_us),
+        header = ["fit", "where", "epochs", "steps", "median step", "compile", "evaluation"]
+        yield from (Heading("Fits"), Table([*header, "saves", "examples/s"], rows, range(2, 9)))
+        if len(rows) < len(whole.fits):
+            yield f"{counted(len(whole.fits) - len(rows), 'later fit')} left out. {SEE_THE_REST}"
+        yield "`--fit N` reports on one of them, with its own layers."
+    for number, restart in enumerate(whole.restarts[:MOST_ROWS], start=1):
+        repeated = restart.repeated_steps
+        yield (
+            f"Restart {number}, after {duration(restart.start)}: down for "
+            f"{duration(restart.downtime_s)}, resumed at step {restart.step:,}"
+            + (f" from {restart.checkpoint}" if restart.checkpoint else "")
+            + (f"; {counted(repeated, 'step')} done twice" if repeated else "")
+            + "."
         )
-        line += [
-            _us(row.host_us),
-            f"{row.executions:,.0f}",
-            f"{row.kernels:,.0f}",
-        ] * table.has_device
-        cells.append(line + [size(row.bytes) if row.bytes else "–"] * table.has_memory)
-    return Table(header, cells, range(1, len(header)))
+    if len(whole.restarts) > MOST_ROWS:
+        yield f"{counted(len(whole.restarts) - MOST_ROWS, 'later restart')} left out."
 
 
 def _pipeline(run: Run) -> Iterator[Block]:
@@ -188,7 +116,7 @@ def _pipeline(run: Run) -> Iterator[Block]:
         rows = [
             [
                 stage.name,
-                _us(stage.own_us),
+                micros(stage.own_us),
                 " ".join(filter(None, [stage.function, stage.where])),
                 "bottleneck" * stage.bottleneck,
             ]
@@ -207,7 +135,7 @@ def _saves(whole: Overview) -> Iterator[Block]:
         return
     longest = {
         save.id
-        for save in sorted(whole.saves, key=lambda save: -(save.duration_s or 0))[: _ROWS // 2]
+        for save in sorted(whole.saves, key=lambda save: -(save.duration_s or 0))[: MOST_ROWS // 2]
     }
     rows = [
         [
@@ -228,7 +156,7 @@ def _saves(whole: Overview) -> Iterator[Block]:
         Table(["", "step", "duration", "size", "basis", "where"], rows, range(1, 4)),
     )
     if len(rows) < len(whole.saves):
-        yield f"{counted(len(whole.saves) - len(rows), 'quicker save')} left out. {_REST}"
+        yield f"{counted(len(whole.saves) - len(rows), 'quicker save')} left out. {SEE_THE_REST}"
 
 
 def comparison(found: Comparison) -> list[Block]:
@@ -248,7 +176,9 @@ def comparison(found: Comparison) -> list[Block]:
     ]
     if found.layers:
         shown = [
-            c for i, c in enumerate(found.layers) if i < _ROWS or c.verdict in ("added", "removed")
+            c
+            for i, c in enumerate(found.layers)
+            if i < MOST_ROWS or c.verdict in ("added", "removed")
         ]
         header = ["layer", "base", "new", "change", "given the noise", ""]
         blocks += [
@@ -256,9 +186,8 @@ def comparison(found: Comparison) -> list[Block]:
             Table(header, list(map(_change, shown)), range(1, 5)),
         ]
         if len(shown) < len(found.layers):
-            blocks.append(
-                f"{counted(len(found.layers) - len(shown), 'smaller change')} left out. {_REST}"
-            )
+            rest = counted(len(found.layers) - len(shown), "smaller change")
+            blocks.append(f"{rest} left out. {SEE_THE_REST}")
     return blocks
 
 
@@ -269,4 +198,11 @@ def _change(change: Change) -> list[str]:
         else f"{change.low:+.0%} to {change.high:+.0%}"
     )
     relative = "–" if change.change is None else f"{change.change:+.0%}"
-    return [change.name, _us(change.base), _us(change.new), relative, interval, change.verdict]
+    return [
+        change.name,
+        micros(change.base),
+        micros(change.new),
+        relative,
+        interval,
+        change.verdict,
+    ]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import dialects
 from ..dialects.tensorflow.ops import make_op
 from ..model.identity import Fingerprint
-from ..model.intervals import Ints, covered, share_out
+from ..model.intervals import Ints, covered, depths, share_out
 from ..model.ops import WAITING
 from ..model.roles import Role, where_op
 from ..model.trace import Mark, Trace
@@ -56,13 +56,21 @@ def account(trace: Trace) -> Account:
     dialect = dialects.named(trace.dialect)
     role = dialect.roles(trace)
     starts = np.array([mark.start for mark in marks], dtype=np.int64)
-    window = _window_of(starts, trace.start)
+    launched = trace.start.copy()
+    launched[list(trace.launches)] = list(trace.launches.values())
+    window = _window_of(starts, launched)
     end = trace.end
 
-    # A step lasts until the kernels that it launched have run, or the next step starts.
+    # A step lasts until the kernels that it launched have run, or the next step starts. Where the
+    # host is ahead of the device, the next one starts only then.
     ends = np.array([mark.end for mark in marks], dtype=np.int64)
     kernels = role == Role.KERNEL
     np.maximum.at(ends, window[kernels], end[kernels])
+    done = np.full(len(marks), starts[0])
+    np.maximum.at(done, window[kernels], end[kernels])
+    if trace.launches:
+        starts[1:] = np.maximum(starts[1:], np.maximum.accumulate(done)[:-1])
+        ends = np.maximum(ends, starts)
     ends[:-1] = np.minimum(ends[:-1], starts[1:])
 
     counted = np.flatnonzero((role == Role.OP) | kernels | (role == Role.LAUNCH))
@@ -73,6 +81,8 @@ def account(trace: Trace) -> Account:
     wall = np.zeros(len(role))
     wall[counted] = share_out(first, last, rank)
 
+    _share_python(trace, role, wall, (first, last))
+
     fetches = where_op(trace, lambda op: op.category == "input") & (role == Role.OP)
     following = np.append(starts[1:], ends[-1])
     after = covered(ends, following, trace.start[fetches], end[fetches])
@@ -82,11 +92,27 @@ def account(trace: Trace) -> Account:
     retraced = {int(_window_of(starts, np.array(time))): name for time, name in compiles}
     windows = [
         Window(
-            replace(mark, end=int(ends[i]), kind=kinds[i]), int(after[i]), busy[i], retraced.get(i)
+            replace(mark, start=int(starts[i]), end=int(ends[i]), kind=kinds[i]),
+            int(after[i]),
+            busy[i],
+            retraced.get(i),
         )
         for i, mark in enumerate(marks)
     ]
     return Account(windows, role, window, wall, _allocations(trace, starts))
+
+
+def _share_python(
+    trace: Trace, role: Ints, wall: NDArray[np.float64], ops: tuple[Ints, Ints]
+) -> None:
+    """The instants in which no op runs go to the innermost call of a layer, in eager code."""
+    calls = np.flatnonzero(role == Role.PYTHON)
+    if len(calls):
+        start, end = trace.start[calls], trace.end[calls]
+        depth = depths(trace.lane[calls], start, end)
+        rank = np.concatenate([1 + depth.max() - depth, np.zeros_like(ops[0])])
+        shares = share_out(np.concatenate([start, ops[0]]), np.concatenate([end, ops[1]]), rank)
+        wall[calls] = shares[: len(calls)]
 
 
 def _window_of(starts: Ints, times: Ints) -> Ints:

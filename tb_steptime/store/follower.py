@@ -18,21 +18,34 @@ from ..model.log import Log
 from ..model.placement import Place
 from ..model.saves import Save, find_saves
 from ..model.trace import Mark
+from .fits import find_fits
 from .indexer import Indexer, StoredPart
-from .processes import find_processes
+from .jobs import Job, add_the_rest, find_jobs
+from .lives import life_of
+from .processes import find_processes, side_by_side
 from .recorded import SILENCE
+from .restarts import find_restarts
 from .run import Run
-from .traces import Traces, join_traces, place_captures
-from .unrelated import find_unrelated
+from .traces import Traces, captures_of, join_traces, place_captures
 
 _STILL_WRITING = 10 * SECOND
+_ABOUT_MODELS = (
+    records.Layers,
+    records.Frameworks,
+    records.Model,
+    records.TracedStep,
+    records.Profiled,
+)
 
 
 class Follower:
     """One thread updates, while any may ask for the run as far as it has been read."""
 
-    def __init__(self, name: str, directory: str, indexer: Indexer) -> None:
-        self.name, self.directory, self._indexer = name, directory, indexer
+    def __init__(self, name: str, directory: str, indexer: Indexer, job: int | None = None) -> None:
+        """`job` counts from 1 among those that wrote into the directory. None is the newest."""
+        self.name, self.directory, self._indexer, self._job = name, directory, indexer, job
+        self.jobs = self.newest = 0
+        """How many there are and which is the newest, as of the last `run` or `count_jobs`."""
         self.listing = Listing()
         self.version = 0
         """Goes up with every change."""
@@ -79,28 +92,36 @@ class Follower:
             for path, mine in self._parts.items()
         }
         places, notes = self._place(parts, logs)
-        by_path = {file.path: log for file, log in logs}
-        if unrelated := find_unrelated(by_path, tables, parts, places):
-            logs = [(file, log) for file, log in logs if file.path not in unrelated]
-            parts = [stored for stored in parts if stored.part.source.path not in unrelated]
+        job, others = self._choose_job(logs, parts, places)
+        foreign = {path for other, _ in others for path in other.paths}
+        if foreign:
+            logs = [(file, log) for file, log in logs if file.path not in foreign]
+            parts = [stored for stored in parts if stored.part.source.path not in foreign]
             places, notes = self._place(parts, logs)
-            notes += [f"{self._name(path)}: {text}" for path, text in unrelated.items()]
-        traces = self._join_traces(parts, places, [r for _, log in logs for r in log.records])
+            notes += [self._left_out(*other) for other in others]
+        traces = self._join_traces(parts, places, logs)
         processes, steps, windows = find_processes(logs, tables, traces.windows, now)
         traced = windows.filter(windows["kind"].is_in(["save", "load"]))
         saves = find_saves(
             [(log, file.modified) for file, log in logs],
-            checkpoints.group(self.listing.checkpoint_files),
+            [
+                found
+                for found in checkpoints.group(self.listing.checkpoint_files)
+                if job is None or not any(other.has_written(found, job) for other, _ in others)
+            ],
             [
                 Mark(start, end, number, kind, "capture")
                 for start, end, number, kind in traced["start", "end", "number", "kind"].iter_rows()
             ],
         )
         saves += _merged_saves(parts, saves)
+        resumes = {i for i, (file, _) in enumerate(logs) if job and file.path in job.resumes}
+        restarts, steps, windows = find_restarts(processes, resumes, steps, windows, saves)
+        fits, steps, windows = find_fits(processes, resumes, steps, windows)
         times = [time for process in processes for time in (process.start, process.end)]
         times += [time for extent in traces.spans.extents for time in extent]
         times += [t for s in saves if s.start for t in (s.start, s.start + (s.duration or 0))]
-        notices = [*self._notices(now), *notes]
+        notices = [*self._notices(now), *notes, *side_by_side(processes, steps)]
         notices += [
             f"recorder: {notice.text}"
             for process in processes
@@ -118,9 +139,57 @@ class Follower:
             totals=traces.totals,
             spans=traces.spans,
             counters=traces.counters,
+            contexts=traces.contexts,
+            flops=traces.flops,
+            fits=fits,
+            restarts=restarts,
             saves=saves,
+            files=self._parts.keys() - foreign,
             notices=list(dict.fromkeys(notices)),
             untimed=sum(stored.part.log.untimed for stored in parts),
+        )
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether it is to follow a job that the directory doesn't have."""
+        return self._job is not None and self._job > max(self.jobs, 1)
+
+    def count_jobs(self) -> None:
+        with self._lock:
+            self._choose_job(self._logs(), [], [])
+
+    def _choose_job(
+        self, logs: list[tuple[File, Log]], parts: list[StoredPart], places: list[Place]
+    ) -> tuple[Job | None, list[tuple[Job, int | None]]]:
+        """This run's job, and the directory's others, each with its number if it has one."""
+        if not logs:
+            return None, []
+        lives = [life_of(file.path, log, self._parts[file.path]) for file, log in logs]
+        found, jobs = captures_of(parts), find_jobs(lives)
+        captures = [
+            (found[at].origin.source, found[at].first + offset, found[at].last + offset)
+            for at, _, offset, _, _ in places
+        ]
+        strays = add_the_rest(jobs, lives, captures)
+        job = max([*jobs, *strays], key=lambda job: (job.has_steps, job.last_start))
+        self.jobs, self.newest = len(jobs), jobs.index(job) + 1 if job.lives else 0
+        if self._job is not None and jobs:
+            job = jobs[self._job - 1] if self._job <= len(jobs) else Job([], 0, 0)
+        numbered = [*zip(jobs, range(1, len(jobs) + 1), strict=True), *((s, None) for s in strays)]
+        return job, [(other, number) for other, number in numbered if other is not job]
+
+    def _left_out(self, job: Job, number: int | None) -> str:
+        first, *more = sorted([life.path for life in job.lives] or job.paths)
+        files = self._name(first) + (f" and {len(more):,} more" if more and not number else "")
+        if number is None:
+            return (
+                f"{files}: left out: from {job.began}, more than a day from this run. To see "
+                "that, move it to a directory of its own"
+            )
+        name = self.name.removesuffix(f"@{self._job}")
+        return (
+            f"{files}: left out: it is another run, begun {job.began}. The tab lists it as "
+            f"{name}@{number}; elsewhere, add @{number} to the directory's path"
         )
 
     def _logs(self) -> list[tuple[File, Log]]:
@@ -139,13 +208,16 @@ class Follower:
         return place_captures(parts, Evidence.of((log for _, log in logs), modified))
 
     def _join_traces(
-        self, parts: list[StoredPart], places: list[Place], known: list[records.Record]
+        self, parts: list[StoredPart], places: list[Place], logs: list[tuple[File, Log]]
     ) -> Traces:
         """The costly part of a run, which most additions to a live log leave as it is."""
         key = (
             [one for one in parts if one.part.captures],
             places,
-            [record for record in known if isinstance(record, records.Layers | records.Frameworks)],
+            {
+                file.path: [r for r in log.records if isinstance(r, _ABOUT_MODELS)]
+                for file, log in logs
+            },
         )
         if self._traces is None or self._traces[0] != key:
             self._traces = key, join_traces(*key)

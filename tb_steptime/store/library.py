@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 
 from ..errors import InputError
 from ..formats.io import files
@@ -17,6 +19,9 @@ from ..model.runs import run_directory, run_of_checkpoint, short_names
 from .cache import Cache
 from .follower import Follower, update
 from .indexer import Indexer
+
+_JOB = re.compile(r"(.+?)/?@([1-9][0-9]{0,8})$")
+_WORTH_A_LOOK = 64 << 20  # larger logs tell their jobs once their run is opened
 
 
 class Library:
@@ -37,22 +42,63 @@ class Library:
         """Of paths that belong to no run."""
         self._lister = Lister()
         self._followers: dict[str, Follower] = {}
+        self._jobs: dict[str, int] = {}  # for the runs that are one job of a directory, its number
+        self._counts: dict[str, tuple[list[files.File], int, int]] = {}  # of jobs, by directory
 
     def scan(self) -> None:
         listings: dict[str, tuple[str, Listing]] = {}
         errors = []
-        for prefix, root in self.roots:
+        for prefix, given in self.roots:
+            root, job = _split_job(given)
             runs, stray = _by_run(self._lister.list([root]))
             errors += stray
             for directory, name in _names(list(runs), files.absolute(root), prefix).items():
+                if job is not None:
+                    if directory != run_directory(files.absolute(root) + "/"):
+                        continue
+                    name = f"{name}@{job}"
+                    self._jobs[name] = job
                 taken = name in listings and listings[name][0] != directory
                 listings[directory if taken else name] = directory, runs[directory]
         self.listings = {name: listings[name] for name in sorted(listings, key=natural)}
         self.errors = errors
 
+    def names(self) -> list[str]:
+        """The runs, each followed by the other jobs that are known to be in its directory."""
+        names = []
+        for name, (directory, _) in self.listings.items():
+            opened = self._followers[name].jobs if name in self._followers else 0
+            _, counted, newest = self._counts.get(directory, ([], 0, 0))
+            if opened:
+                counted, newest = opened, self._followers[name].newest
+            names += [name, *(f"{name}@{job}" for job in range(1, counted + 1) if job != newest)]
+        return list(dict.fromkeys(names))
+
+    def look_for_jobs(self) -> None:
+        """Reads the event files of directories that may hold several jobs, if they are small."""
+        for name, (directory, listing) in self.listings.items():
+            logs = {file: form for file, form in listing.readable.items() if form == "event_file"}
+            folders = Counter(posixpath.dirname(file.path) for file in logs)
+            is_known = self._counts.get(directory, ([],))[0] == list(logs)
+            if is_known or max(folders.values(), default=0) < 2:
+                continue
+            if sum(file.size for file in logs) < _WORTH_A_LOOK:
+                follower = Follower(name, directory, self.indexer)
+                update([(follower, Listing(logs))], self.indexer)
+                follower.count_jobs()
+                self._counts[directory] = list(logs), follower.jobs, follower.newest
+
+    def listing(self, name: str) -> tuple[str, Listing] | None:
+        """The directory and the files of any run that `names` gives."""
+        return self.listings.get(name) or self.listings.get(_JOB.sub(r"\1", name))
+
     def follower(self, name: str) -> Follower:
-        directory = self.listings[name][0]
-        return self._followers.setdefault(name, Follower(name, directory, self.indexer))
+        if name not in self._followers:
+            found = None if name in self.listings else _JOB.fullmatch(name)
+            job = int(found[2]) if found else self._jobs.get(name)
+            directory = self.listings[found[1] if found else name][0]
+            self._followers.setdefault(name, Follower(name, directory, self.indexer, job))
+        return self._followers[name]
 
     def problems(self) -> list[tuple[str, str]]:
         """Every path that could not be read, in a run or outside any, and why."""
@@ -66,7 +112,19 @@ class Library:
     def update(
         self, names: Sequence[str], on_progress: Callable[[int, int], None] | None = None
     ) -> None:
-        update([(self.follower(n), self.listings[n][1]) for n in names], self.indexer, on_progress)
+        runs = [(self.follower(name), found[1]) for name in names if (found := self.listing(name))]
+        update(runs, self.indexer, on_progress)
+
+
+def _split_job(root: str) -> tuple[str, int | None]:
+    """`logs@2` is the second job in `logs`, unless something has that very name."""
+    found = _JOB.fullmatch(root)
+    if found is None:
+        return root, None
+    with suppress(OSError, InputError):
+        files.look_up(files.absolute(root))
+        return root, None
+    return found[1], int(found[2])
 
 
 def _by_run(listing: Listing) -> tuple[dict[str, Listing], list[InputError]]:

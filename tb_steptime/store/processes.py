@@ -17,6 +17,7 @@ from .run import Process
 from .schemas import STEP_SCHEMA, WINDOW_SCHEMA
 
 _SLACK = SECOND  # a trace is written after its step, and the first may precede every summary
+_SLOW = 1.5
 _FIRST_NUMBER = {"capture": 1, "marker": 0, "call": -1}
 
 
@@ -64,6 +65,27 @@ def find_processes(
     )
 
 
+def side_by_side(processes: list[Process], steps: pl.DataFrame) -> list[str]:
+    """A notice, if processes that are no ranks of one job trained at the same time."""
+    trained = set(steps.filter(kind="train")["process"].unique())
+    hosts = {process.host for process in processes if process.main}
+    others = [
+        process
+        for process in processes
+        if process.index in trained
+        and not (process.main or process.is_rank)
+        and process.host in hosts
+        and process.basis != "traced"
+    ]
+    if not others:
+        return []
+    hint = "; each is listed among the fits" if others[0].basis == "recorded" else ""
+    return [
+        f"{len(others) + 1} processes trained at the same time. The step times and the budget are "
+        f"those of the one that trained most{hint}"
+    ]
+
+
 def _overlap(a: Process, b: Process) -> bool:
     return a.start < b.end and b.start < a.end
 
@@ -95,6 +117,7 @@ def _plain(index: int, file: File, log: Log) -> tuple[Process, pl.DataFrame]:
         duration=duration,
         traced=False,
         warmup=(pl.col("count") == 1) & (number == process.numbers.start),
+        program=pl.lit(0, pl.Int64),
     )
     return process, steps
 
@@ -144,15 +167,19 @@ def _match_recorded(windows: pl.DataFrame, steps: pl.DataFrame) -> pl.DataFrame:
         its_kind="kind",
         its_number="number",
         its_warmup="warmup",
+        its_count="count",
     )
     middle = pl.col("start") + (pl.col("end") - pl.col("start")) // 2
     joined = windows.with_columns(middle=middle).sort("middle")
     joined = joined.join_asof(known, left_on="middle", right_on="began")
     inside = (pl.col("middle") <= pl.col("ended")).fill_null(False)
+    # The first step of a pass over the data is warm-up too, if it had to fill buffers.
+    is_slow = pl.col("end") - pl.col("start") > _SLOW * (pl.col("end") - pl.col("start")).median()
     return joined.with_columns(
         kind=pl.when(inside).then("its_kind").otherwise("kind"),
         number=pl.when(inside).then("its_number").otherwise("number"),
-        warmup=inside & pl.col("its_warmup"),
+        count=pl.when(inside).then("its_count").otherwise("count"),
+        warmup=(inside & pl.col("its_warmup")) | (pl.col("begins_pass") & is_slow),
     )
 
 
@@ -175,6 +202,7 @@ def _match_plain(
             duration=pl.col("end") - pl.col("start"),
             traced=True,
             warmup="warmup",
+            program=pl.lit(0, pl.Int64),
         )
         return windows, steps
     windows = windows.with_columns(warmup=number <= process.numbers.start)

@@ -33,6 +33,7 @@ def read_recorded(
         end=max(times, default=0),
         basis="recorded",
         records=log.records,
+        is_rank=any(names[: -1 if born else None]),
     )
     steps = _steps(process, pl.concat(tables, rechunk=True)) if tables else STEP_SCHEMA.to_frame()
     if len(steps):

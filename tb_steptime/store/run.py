@@ -7,13 +7,12 @@ from typing import Any, Literal, TypeVar
 
 import polars as pl
 from msgspec import Struct, field
-from msgspec.structs import replace
 
-from ..model import records
 from ..model.records import R, Record, select
 from ..model.saves import Save
-from ..model.steps import StepRange, main_kind
+from ..model.steps import main_kind
 from ..model.trace import Counter
+from .contexts import Context
 from .spans import Spans
 
 T = TypeVar("T")
@@ -35,10 +34,43 @@ class Process(Struct, kw_only=True):
     """For plain logs, the steps that it is known to have run."""
     main: bool = True
     """False for a process that ran beside a busier one, as other workers do."""
+    is_rank: bool = False
+    """It has a place in a cluster."""
     live: bool = False
     waited: dict[str, Literal["often", "rarely", "never"]] = field(default_factory=dict)
     """For each kind of step that ran asynchronously: how often it was seen to be waited for."""
     records: list[Record] = field(default_factory=list)
+
+
+class Fit(Struct):
+    """One call of `fit`, or one stretch of training one model one way."""
+
+    process: int
+    start: int
+    end: int
+    where: str | None = None
+    name: str | None = None
+    """The model's."""
+    batch_size: int | None = None
+    number: int = 0
+    """From 1, in time order."""
+    model: int = 0
+    """The same for fits that train one model the same way."""
+
+
+class Restart(Struct, frozen=True):
+    process: int
+    """The one that resumed the run."""
+    stopped: int
+    started: int
+    step: int
+    """Its first."""
+    repeated: int
+    """How many steps it did that the attempt before had done already."""
+    lost_start: int
+    lost_end: int
+    """When that attempt did them."""
+    checkpoint: str | None
 
 
 class Run(Struct, kw_only=True):
@@ -57,7 +89,14 @@ class Run(Struct, kw_only=True):
     """`TOTAL_SCHEMA`: a row for each window, op and role."""
     spans: Spans
     counters: list[Counter]
+    contexts: list[Context]
+    flops: pl.DataFrame
+    """`FLOPS_SCHEMA`."""
+    fits: list[Fit]
+    restarts: list[Restart]
     saves: list[Save]
+    files: set[str]
+    """Its logs and traces. Its directory may hold other runs' too."""
     notices: list[str]
     untimed: int
     """RunMetadata without timings."""
@@ -110,58 +149,3 @@ class Run(Struct, kw_only=True):
 
     def time(self, seconds: float) -> int:
         return self.start + round(seconds * 1e9)
-
-    def narrowed(self, steps: StepRange) -> Run:
-        """The run from one step to another."""
-        low = -(1 << 62) if steps.first is None else steps.first
-        high = 1 << 62 if steps.last is None else steps.last
-        number = pl.col("number")
-        # The recorder numbers each kind apart, so there the main kind gives the time to keep.
-        numbered = pl.col("kind") == (self.kind or "") if self.recorded else pl.lit(True)
-        rows = self.all_steps.filter(numbered, number + pl.col("count") > low, number <= high)
-        windows = self.windows.filter(numbered, number.is_between(low, high))
-        starts = [*rows["start"], *windows["start"]]
-        ends = [*(rows["start"] + rows["duration"]), *windows["end"]]
-        start, end = min(starts, default=self.start), max(ends, default=self.start)
-        saves = [
-            save
-            for save in self.saves
-            if (
-                steps.holds(save.step)
-                if save.step is not None
-                else start <= (save.start or 0) <= end
-            )
-        ]
-        for save in saves:
-            if save.start is not None and start <= save.start:
-                end = max(end, save.start + (save.duration or 0))
-        if self.recorded:
-            rows = self.all_steps.filter(pl.col("start").is_between(start, end - 1))
-            windows = self.windows.filter(pl.col("end") > start, pl.col("start") < end)
-        processes = [
-            replace(
-                process,
-                start=max(process.start, start),
-                end=min(process.end, end),
-                numbers=range(max(process.numbers.start, low), min(process.numbers.stop, high + 1)),
-                records=[r for r in process.records if _within(r, start, end)],
-            )
-            for process in self.processes
-            if process.start <= end and process.end >= start
-        ]
-        return replace(
-            self,
-            start=start,
-            end=end,
-            processes=processes,
-            all_steps=rows,
-            windows=windows,
-            saves=saves,
-            _memo={},
-        )
-
-
-def _within(record: Record, start: int, end: int) -> bool:
-    """Records without a time of their own describe the whole process."""
-    time = getattr(record, "time", None) or getattr(record, "start", None)
-    return time is None or isinstance(record, records.Process) or start <= time <= end

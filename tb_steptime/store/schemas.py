@@ -15,8 +15,15 @@ STEP_SCHEMA = pl.Schema(
         "duration": pl.Int64(),  # of all the steps in the row
         "traced": pl.Boolean(),
         "warmup": pl.Boolean(),
+        "program": pl.Int64(),  # the recorder's number for what it ran, or 0
     }
 )
+"""A run's steps and traced steps also have these columns:
+
+    fit    its number, or 0
+    model  the same number for the fits that train one model the same way
+    lost   a later attempt did it again
+"""
 END = pl.col("start") + pl.col("duration")
 """Of a step."""
 WINDOW_SCHEMA = pl.Schema(
@@ -32,8 +39,14 @@ WINDOW_SCHEMA = pl.Schema(
         "device_busy": pl.Int64(),
         "retraced": pl.String(),
         "warmup": pl.Boolean(),
+        "count": pl.Int64(),  # of the steps in it, under `steps_per_execution`
+        "context": pl.UInt32(),  # an index into `Run.contexts`
+        "batch_size": pl.Int64(),
+        "begins_pass": pl.Boolean(),
     }
 )
+FLOPS_SCHEMA = pl.Schema({"window": pl.UInt32(), "layer": pl.String(), "flops": pl.Float64()})
+"""Forward FLOPs of one step, as the recorder counted them. Null where it could not."""
 TOTAL_SCHEMA = pl.Schema(
     {
         "window": pl.UInt32(),
@@ -70,5 +83,6 @@ OP_SCHEMA = pl.Schema(
         "stage": pl.String(),
         "inputs": pl.String(),  # one on each line
         "shapes": pl.String(),
+        "flops": pl.Int64(),  # as `Op.flops`
     }
 )

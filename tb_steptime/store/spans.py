@@ -24,6 +24,8 @@ class Placed(NamedTuple):
 
     stored: StoredPart
     ops: pl.Series
+    bases: pl.Series | None
+    """If its windows ran different models: for each, where in `ops` its own numbers begin."""
     windows: pl.Series
     """Null for those of a capture that the run has from another file."""
     offsets: pl.Series
@@ -42,8 +44,9 @@ class Placed(NamedTuple):
 
     def translate(self, table: pl.DataFrame) -> pl.DataFrame:
         """Any of the part's tables, in the run's numbers and on its clock."""
+        op = table["op"] + (0 if self.bases is None else self.bases.gather(table["window"]))
         columns = {
-            "op": self.ops.gather(table["op"]),
+            "op": self.ops.gather(op),
             "window": self.windows.gather(table["window"]),
         }
         if "start" in table.columns:

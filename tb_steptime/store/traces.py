@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from ..dialects.layers import LayerMap
-from ..dialects.tensorflow.layers import known_scopes
+from ..dialects.tensorflow.ops import make_op
 from ..model.dating import Evidence
 from ..model.placement import Found, Place, place
-from ..model.records import Layers, Record, select
+from ..model.records import Layers, Record, TracedStep, select
 from ..model.runs import is_cluster_device
 from ..model.trace import Counter, Lane, Op
+from .contexts import Context, Contexts
 from .indexer import StoredPart
 from .parts import CaptureInfo
-from .schemas import OP_SCHEMA, TOTAL_SCHEMA, WINDOW_SCHEMA
+from .schemas import FLOPS_SCHEMA, OP_SCHEMA, TOTAL_SCHEMA, WINDOW_SCHEMA
 from .spans import Placed, Spans
 
 _CHUNKS = 2000  # more than this slow every query; copying fewer would only double the memory
@@ -29,6 +29,8 @@ class Traces(NamedTuple):
     totals: pl.DataFrame
     spans: Spans
     counters: list[Counter]
+    contexts: list[Context]
+    flops: pl.DataFrame
 
 
 def captures_of(parts: Sequence[StoredPart]) -> list[CaptureInfo]:
@@ -58,12 +60,13 @@ def place_captures(
 
 
 def join_traces(
-    parts: Sequence[StoredPart], places: Sequence[Place], records: Sequence[Record]
+    parts: Sequence[StoredPart], places: Sequence[Place], logs: Mapping[str, Sequence[Record]]
 ) -> Traces:
-    """`places` are for the captures in `parts`; `records` tell the model's real layers."""
+    """`places` are for the captures in `parts`; `logs` hold the notes on the models, by file."""
     found = captures_of(parts)
     rows: list[tuple[object, ...]] = []
     counters: dict[str, Counter] = {}
+    contexts, context_of, notes = Contexts(logs), [], {}
     place_of: dict[int, tuple[int, int]] = {}  # its first window and its offset
     for at, host, offset, _, marks in sorted(places, key=lambda p: found[p.at].first + p.offset):
         capture = found[at]
@@ -72,7 +75,12 @@ def join_traces(
             times = mark.start + offset, mark.end + offset
             facts = mark.basis, window.input_after, window.device_busy, window.retraced
             origin = host, capture.origin.source
-            rows.append((len(rows), mark.kind, mark.number, *times, *facts, *origin))
+            context, note = contexts.find(capture.origin.source, *times)
+            context_of.append(context)
+            if note is not None:
+                notes[len(rows)] = note
+            noted = 1, context, note and note.batch_size, bool(note and note.begins_pass)
+            rows.append((len(rows), mark.kind, mark.number, *times, *facts, *noted, *origin))
         for counter in capture.counters:
             joined = counters.setdefault(counter.name, Counter(counter.name, [], []))
             joined.time.extend(time + offset for time in counter.time)
@@ -80,27 +88,34 @@ def join_traces(
     schema = {k: v for k, v in WINDOW_SCHEMA.items() if k not in ("process", "warmup")}
     schema |= {"host": pl.String(), "source": pl.String()}
 
-    ops: dict[Op, int] = {}
+    ops: dict[tuple[int, Op], int] = {}
     lanes: dict[Lane, int] = {}
-    placed = _place(parts, place_of, ops, lanes, several_hosts=len({p.host for p in places}) > 1)
+    placed = _place(
+        parts, place_of, context_of, ops, lanes, several_hosts=len({p.host for p in places}) > 1
+    )
     totals = [part.translate(part.stored.totals()) for part in placed]
+    records = [record for mine in logs.values() for record in mine]
+    table, described, flops = _describe_ops(list(ops), contexts, records, context_of, notes)
     return Traces(
         pl.DataFrame(rows, schema, orient="row").sort("start"),
-        _describe_ops(list(ops), records),
+        table,
         pl.concat([TOTAL_SCHEMA.to_frame(), *totals], rechunk=len(totals) > _CHUNKS),
         Spans(placed, list(lanes)),
         list(counters.values()),
+        described,
+        flops,
     )
 
 
 def _place(
     parts: Sequence[StoredPart],
     place_of: dict[int, tuple[int, int]],
-    ops: dict[Op, int],
+    context_of: list[int],
+    ops: dict[tuple[int, Op], int],
     lanes: dict[Lane, int],
     several_hosts: bool,
 ) -> list[Placed]:
-    op_numbers: dict[str, pl.Series] = {}
+    op_numbers: dict[tuple[str, int], pl.Series] = {}
     placed = []
     for stored in parts:
         part = stored.part
@@ -114,9 +129,16 @@ def _place(
                 bounds.append((capture.first + offset, capture.last + offset))
         if not bounds:
             continue
-        if part.ops_key not in op_numbers:
-            numbers = [ops.setdefault(op, len(ops)) for op in stored.ops]
-            op_numbers[part.ops_key] = pl.Series(numbers, dtype=pl.UInt32)
+        mine = [None if window is None else context_of[window] for window in windows]
+        distinct = sorted({context for context in mine if context is not None})
+        if len(distinct) > 1:
+            numbers = _by_context(stored, mine, distinct, ops)
+        elif (key := (part.ops_key, distinct[0])) in op_numbers:
+            numbers = op_numbers[key]
+        else:
+            each = [ops.setdefault((distinct[0], op), len(ops)) for op in stored.ops]
+            numbers = op_numbers[key] = pl.Series(each, dtype=pl.UInt32)
+        bases = [0 if one is None else distinct.index(one) * len(stored.ops) for one in mine]
         labelled = [
             Lane(f"{lane.device} [{host}]", lane.thread)
             if several_hosts and host and not is_cluster_device(lane.device)
@@ -126,7 +148,8 @@ def _place(
         placed.append(
             Placed(
                 stored,
-                op_numbers[part.ops_key],
+                numbers,
+                pl.Series(bases, dtype=pl.UInt32) if len(distinct) > 1 else None,
                 pl.Series(windows, dtype=pl.UInt32),
                 pl.Series(offsets, dtype=pl.Int64),
                 pl.Series([lanes.setdefault(one, len(lanes)) for one in labelled], dtype=pl.UInt32),
@@ -136,12 +159,49 @@ def _place(
     return placed
 
 
-def _describe_ops(ops: list[Op], records: Sequence[Record]) -> pl.DataFrame:
-    layers = LayerMap(ops, known_scopes(records))
+def _by_context(
+    stored: StoredPart,
+    context_of: list[int | None],
+    distinct: list[int],
+    ops: dict[tuple[int, Op], int],
+) -> pl.Series:
+    """The numbers of a part's ops in each of its contexts in turn. Those it didn't run get 0."""
+    own = stored.ops
+    numbers = [0] * (len(own) * len(distinct))
+    used = stored.spans().select("window", "op").vstack(stored.totals().select("window", "op"))
+    used = used.select("op", context=pl.Series(context_of).gather(used["window"]))
+    for op, context in used.drop_nulls().unique().sort("context", "op").iter_rows():
+        at = distinct.index(context) * len(own) + op
+        numbers[at] = ops.setdefault((context, own[op]), len(ops))
+    return pl.Series(numbers, dtype=pl.UInt32)
+
+
+def _describe_ops(
+    ops: list[tuple[int, Op]],
+    contexts: Contexts,
+    records: Sequence[Record],
+    context_of: list[int],
+    notes: Mapping[int, TracedStep],
+) -> tuple[pl.DataFrame, list[Context], pl.DataFrame]:
+    by_context: list[list[Op]] = [[] for _ in range(len(contexts))]
+    for context, op in ops:
+        by_context[context].append(op)
+    maps, described = zip(*map(contexts.describe, range(len(contexts)), by_context), strict=True)
     classes = {one.path: one.class_name for r in select(records, Layers) for one in r.layers}
     rows = []
-    for op in ops:
-        layer, phase = layers.attribute(op)
-        owner = layer, phase.value, op.category, classes.get(layer), op.inferred
-        rows.append((op.name, op.type, *owner, op.stage, "\n".join(op.inputs), op.shapes))
-    return pl.DataFrame(rows, OP_SCHEMA, orient="row")
+    for context, op in ops:
+        layer, phase = maps[context].attribute(op)
+        facts = described[context].layers.get(layer)
+        class_name = (facts and facts.class_name) or classes.get(layer)
+        owner = layer, phase.value, op.category, class_name, op.inferred
+        rows.append((op.name, op.type, *owner, op.stage, "\n".join(op.inputs), op.shapes, op.flops))
+    flops = []
+    for window, note in notes.items():
+        row_of = maps[context_of[window]].attribute
+        flops += [(window, row, count) for row, count in note.flops.items()]
+        flops += [(window, row_of(make_op(op, "MatMul"))[0], n) for op, n in note.op_flops.items()]
+    return (
+        pl.DataFrame(rows, OP_SCHEMA, orient="row"),
+        list(described),
+        pl.DataFrame(flops, FLOPS_SCHEMA, orient="row"),
+    )

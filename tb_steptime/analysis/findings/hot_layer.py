@@ -8,10 +8,14 @@ from ...model import units
 from ...model.rows import within
 from ...store.run import Run
 from .. import layers
+from ..layer_series import top_layers
 from .finding import Finding, Focus
 
 ID = "hot-layer"
 _DOMINATES = 0.1
+_SLOWER = 3  # times fewer FLOP/s than the rest of the model reaches
+_SLOW_ANYWHERE = 2e9  # FLOP/s; a single CPU core reaches many times that on large products
+_START_HERE = "Nothing is wrong. To make steps quicker, start here."
 
 
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
@@ -24,7 +28,10 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     ]
     shares = {
         top: sum(row.op_us for row in rows if within(row.name, top)) / total
-        for top in layers.top_layers(run)
+        for top in top_layers(run)
+    }
+    shares = {
+        top: shares[top] for top in sorted(shares, key=lambda top: -shares[top]) if shares[top]
     }
 
     def listed(items: dict[str, float]) -> str:
@@ -36,16 +43,45 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     layer = next((name for name, share in shares.items() if share >= _DOMINATES), None)
     subject, share = next(iter((shares if layer else by_type).items()))
     opening = "" if layer else "No layer stands out; the op type " if shares else "The op type "
+    verdict, why, fix = _why(rows, layer) if layer else ("", "", _START_HERE)
     yield Finding(
         id=ID,
         subject=subject,
-        summary=f"{opening}`{subject}` takes {units.percent(share)} of the compute.",
+        summary=f"{opening}`{subject}` takes {units.percent(share)} of the compute.{verdict}",
         cost_s=0,
         severity="info",
         evidence=f"Of {units.duration(total / 1e6)} of op time in a traced step: "
         + (f"by layer, {listed(shares)}; " if shares else "")
-        + f"by op type, {listed(by_type)}.",
-        fix="Nothing is wrong. To make steps quicker, start here: make it smaller, or lower its "
-        "precision.",
+        + f"by op type, {listed(by_type)}.{why}",
+        fix=fix,
         focus=Focus("layers", layer=layer),
     )
+
+
+def _why(rows: list[layers.Row], path: str) -> tuple[str, str, str]:
+    """Whether a layer is large, or slow for its size: a verdict, its evidence and what to try."""
+    layer = layers.total(path, [row for row in rows if within(row.name, path)])
+    if layer.optimizer_us > layer.op_us / 2 and layer.parameters:
+        updating = units.percent(layer.optimizer_us / layer.op_us)
+        why = f" Updating its {layer.parameters:,} parameters takes {updating} of its time."
+        return " Most of that is the optimizer's update.", why, _START_HERE
+    if layer.flops is None:
+        return "", "", _START_HERE
+    slow = " It is slow for its size."
+    look = "Fewer parameters may not help. Open the layer to see which of its ops take the time."
+    if not layer.flops_per_s:
+        return slow, " It has no matrix product or convolution: its time goes to other ops.", look
+    counted = [row for row in rows if row.flops and row.flops_per_s]
+    others = [row for row in counted if not within(row.name, path)]
+    share = layer.flops / sum(row.flops or 0 for row in counted)
+    why = (
+        f" Its forward pass is {units.flops(layer.flops)}, {units.percent(share)} of the model's, "
+        f"at {units.flops(layer.flops_per_s)}/s"
+    )
+    best = max(others, key=lambda row: row.flops_per_s or 0, default=None)
+    if best and (best.flops_per_s or 0) > _SLOWER * layer.flops_per_s and share < 2 / 3:
+        return slow, f"{why}; `{best.name}` reaches {units.flops(best.flops_per_s or 0)}/s.", look
+    if layer.flops_per_s < _SLOW_ANYWHERE:
+        return slow, f"{why}, which is little for any processor.", look
+    fix = "Nothing is wrong. To make steps quicker, make this layer or its input smaller."
+    return " It is slow because it is large.", f"{why}.", fix

@@ -23,7 +23,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         return
     if any(process.waited.get(run.kind or "") == "never" for process in run.main_processes):
         return  # the gaps may be waits for the device
-    loops = run.main_steps.group_by("process").agg(first=END.min(), last=END.max())
+    loops = run.main_steps.group_by("process", "model").agg(first=END.min(), last=END.max())
     first, last = loops["first"].to_numpy(), loops["last"].to_numpy()
     compiles = intervals(
         [(record.start, record.duration_ns) for record in run.records(records.Compile)]

@@ -75,19 +75,21 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
 
 def _in_traces(run: Run, pace: Trend, onset: int) -> tuple[str | None, str]:
     """The layer that grew far more than the others, if any, and a sentence on the traces."""
-    windows = main_windows(run).filter(warmup=False)
+    windows = main_windows(run).filter(warmup=False, model=pace.steps["model"][0])
     early = windows.filter(pl.col("start") < onset) if len(windows) else windows
     early = early if len(early) else windows.head(1)
     late = windows.filter(pl.col("start") > early["start"].max()).tail(3) if len(early) else early
     if late.is_empty():
         return None, ""
-    lengths = [frame.select(LENGTH.median()).item() for frame in (early, late)]
+    lengths = [frame.select((LENGTH / pl.col("count")).median()).item() for frame in (early, late)]
     if lengths[1] - lengths[0] < (pace.late - pace.early) / 3:
         return None, " The traced steps did not grow with it, so the time goes outside their ops."
 
     def by_layer(frame: pl.DataFrame) -> dict[str, float]:
         mine = per_step(run).filter(pl.col("window").is_in(frame["window"].implode()))
-        return dict(mine.group_by("layer").agg(pl.col("wall").sum() / len(frame)).iter_rows())
+        return dict(
+            mine.group_by("layer").agg(pl.col("wall").sum() / frame["count"].sum()).iter_rows()
+        )
 
     before, after = by_layer(early), by_layer(late)
     grew = sorted(after, key=lambda row: before.get(row, 0) - after[row])[:3]

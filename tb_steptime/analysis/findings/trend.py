@@ -40,12 +40,13 @@ class Trend(NamedTuple):
 
 
 def trend(run: Run) -> Trend | None:
-    """Of the process with the most steps, since a restart begins afresh."""
-    steps = steady(paced(run)).drop_nulls("period")
-    if len(steps):
-        steps = steps.filter(process=steps["process"].mode().sort()[0])
-    if len(steps) < _FEWEST:
-        return None
+    """The worst of any model and process, since a new model or a restart begins afresh."""
+    parts = steady(paced(run)).drop_nulls("period").partition_by("process", "model")
+    trends = [_trend(steps) for steps in parts if len(steps) >= _FEWEST]
+    return max(trends, key=lambda one: (one.lost_s, len(one.steps)), default=None)
+
+
+def _trend(steps: pl.DataFrame) -> Trend:
     each = steps.select(pl.col("period") / pl.col("count")).to_series().to_numpy()
     bins = np.array_split(np.arange(len(each)), min(_BINS, len(each) // 3))
     level, median = np.array([np.quantile(each[rows], [0.25, 0.5]) for rows in bins]).T

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...model.trace import Lane, Op, Trace
 from .. import xla
 from ..dialect import Clues, Dialect, Links
+from ..lanes import note_launches
 from .kinds import kind_of
 from .names import CALL, EXECUTOR, merged_op, profiler_op, session_op
 
@@ -38,16 +39,20 @@ class _Session(Dialect):
         return kind_of(ops)
 
 
-class _FunctionCalls(Links):
+class _CallsAndLaunches(Links):
     def __init__(self) -> None:
         self._calls: dict[int, int] = {}
+        self._correlations: dict[int, str] = {}
 
     def note(self, span: int, op: Op, args: Mapping[str, Any]) -> None:
         if op.name.startswith((CALL, EXECUTOR)) and "id" in args:
             self._calls[span] = hash(str(args["id"]))
+        if "correlation_id" in args:
+            self._correlations[span] = str(args["correlation_id"])
 
     def apply(self, trace: Trace) -> None:
         trace.calls = self._calls
+        note_launches(trace, self._correlations)
 
 
 class _Profiler(Dialect):
@@ -63,7 +68,7 @@ class _Profiler(Dialect):
         return merged_op(name, args) or profiler_op(name, args, on_stream)
 
     def links(self) -> Links:
-        return _FunctionCalls()
+        return _CallsAndLaunches()
 
     def roles(self, trace: Trace) -> Ints:
         from .roles import in_profile

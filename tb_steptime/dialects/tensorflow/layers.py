@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 from ...model.ops import Phase
-from ...model.records import Layers, Record, framework_versions, select
 from ...model.rows import LOSS, METRICS, NO_LAYER, OPTIMIZER, ROW_OF_CATEGORY, RUNTIME, is_layer
 from ...model.trace import Op
-from .ops import VARIABLES, is_gradient_scope, is_optimizer_scope
+from ..known import Known
+from .names import own_names
+from .ops import VARIABLES, is_gradient_scope
 
 _RUNTIME = re.compile(r"_SOURCE|_SINK|_arg_|_retval_|ConstantFolding(Ctrl)?/|ArithmeticOptimizer/")
 _WRAPPER = re.compile(
@@ -53,23 +54,6 @@ _INTERNAL = _KERAS_WEIGHTS | frozenset(
 _ECHOES = frozenset(["dropout", "conv1d", "conv2d_transpose"])
 
 
-_BARE_LOOPS = "(loops)"
-"""Stands in `known_scopes` for the loops that have no scope at all."""
-
-
-def known_scopes(records: Iterable[Record]) -> dict[str, str]:
-    """The real layer behind each name scope."""
-    records = list(records)
-    layers = [layer for record in select(records, Layers) for layer in record.layers]
-    scopes = {scope: layer.path for layer in layers for scope in layer.scopes}
-    # Keras 2 builds an LSTM's or GRU's loop in a function of its own, which drops the scope.
-    recurrent = {layer.path for layer in layers if layer.class_name in ("LSTM", "GRU")}
-    versions = framework_versions(records)
-    if recurrent and ("tf_keras" in versions or versions.get("keras", "2").startswith("2")):
-        scopes[_BARE_LOOPS] = min(recurrent) if len(recurrent) == 1 else "(recurrent layers)"
-    return scopes
-
-
 @cache
 def _stem(scope: str) -> str:
     return _SUFFIX.sub("", scope)
@@ -77,7 +61,7 @@ def _stem(scope: str) -> str:
 
 def _forward_scopes(name: str) -> list[str]:
     """The scopes of an op, or of the op that it is the gradient of."""
-    parts = name.split("/")[:-1]
+    parts = own_names(name)[-1].split("/")[:-1]
     # A loop's body repeats the whole path of the loop, which already says all there is to say.
     loop = next((i for i, part in enumerate(parts) if _is_control_flow(part)), len(parts))
     marks = [i for i, part in enumerate(parts) if is_gradient_scope(part)]
@@ -90,6 +74,11 @@ def _forward_scopes(name: str) -> list[str]:
         # A loop or branch around the model, as `steps_per_execution` makes.
         inner = _forward_scopes("/".join([*parts, ""])[body.end() :])
         return inner[1:] if inner[:1] == parts[:1] else inner
+    # Inside such a body, scopes begin with the loop's name.
+    while len(parts) > 1 and _is_control_flow(parts[0]) and not _is_control_flow(parts[1]):
+        if _stem(parts[1]) in _INTERNAL or parts[1].endswith("_grad"):
+            break
+        del parts[0]
     return parts
 
 
@@ -107,18 +96,15 @@ def _find_reuse(reads: Mapping[str, str]) -> dict[str, str]:
 
 
 class Scopes:
-    """The name scopes of one graph. `known` maps some of them to real layers."""
+    """The name scopes of one graph."""
 
-    def __init__(self, graph: list[Op], known: Mapping[str, str]) -> None:
-        known = dict(known)
-        self._loops = known.pop(_BARE_LOOPS, None)
+    def __init__(self, graph: list[Op], known: Known) -> None:
+        self._loops = known.bare_loops
         self._known = {
-            "/".join(_forward_scopes(f"{scope}/")): path for scope, path in known.items()
+            "/".join(_forward_scopes(f"{scope}/")): path for scope, path in known.scopes.items()
         }
         self._variables = {
-            op.name
-            for op in graph
-            if op.type in VARIABLES and not any(map(is_optimizer_scope, op.name.split("/")))
+            op.name for op in graph if op.type in VARIABLES and op.phase is not Phase.OPTIMIZER
         }
         self._names = {op.name for op in graph if op.name}
         self._owners = {name.rpartition("/")[0] for name in self._variables}
@@ -148,7 +134,7 @@ class Scopes:
         if op.phase is Phase.OPTIMIZER:
             return self._updated_layer(op) or OPTIMIZER
         if (variable := op.name.removesuffix("/read")) in self._variables:
-            return self._home(variable)
+            return self.home(variable)
         scopes = _forward_scopes(op.name)
         if "gradient_tape/" in op.name and "/".join(scopes) in self._names:
             del scopes[-1]  # a tape puts a gradient's ops below the name of its forward op
@@ -157,7 +143,7 @@ class Scopes:
             row = self._loops
         return row
 
-    def _home(self, variable: str) -> str:
+    def home(self, variable: str) -> str:
         """The layer of a variable, whose name need not be the scope of the layer's ops."""
         owner = variable.rpartition("/")[0]
         return self._homes.get(owner) or self._layer(tuple(variable.split("/")[:-1]))
@@ -212,7 +198,7 @@ class Scopes:
             found, variable = "slot", op.name
         if not found or variable.split("/")[0].isdigit():
             return None
-        layer = self._home(variable.rpartition("/")[0])
+        layer = self.home(variable.rpartition("/")[0])
         return layer if is_layer(layer) else None
 
     def _find_leaves(self) -> set[str]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
+from ...model.ops import Phase
+from ...model.rows import NO_LAYER
 from ...model.trace import Op
 from .. import xla
 from .ops import EAGER, make_op
@@ -13,9 +16,33 @@ from .ops import EAGER, make_op
 CALL = "InstantiatedCapturedFunction::"
 EXECUTOR = "ExecutorState::Process"
 """The spans that start and that execute a `tf.data` function. They share an `id`."""
+LAYER_CALL, OP_OWNER = "steptime.layer", "steptime.op"
+"""The recorder's spans in eager code: around a layer's work, and after an op without a layer."""
 
 _NODE_AND_TYPE = re.compile(r"([A-Za-z0-9._][^:\s#]*):([A-Za-z_]\w*)(?:$|[#@ :])")
+_REWRITE = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(Leaf_\d+_|Internal_\d+_)?")
+_CALLS = r"((Stateful)?PartitionedCall|while|cond|replica)(_\d+)?/"
+_INLINED = re.compile(rf"({_CALLS})*?((Stateful)?PartitionedCall(_\d+)?|(body|then|else)/_\d+)/")
+_GRADIENT_OF = re.compile(r"(?:.*/)?gradients(?:_\d+)?/(.+?)_grad(?:_\d+)?/")
 _EAGER_OP = re.compile(r"EagerLocalExecute: (?!__)(\w+)$")
+
+
+@lru_cache(maxsize=1 << 17)
+def own_names(name: str) -> tuple[str, ...]:
+    """The names that an op may have had in its own function, the longest first.
+
+    Inlining puts the call, the loop or the branch before a name, and a rewrite its own.
+    """
+    names = [_REWRITE.sub("", name)]
+    while found := _INLINED.match(names[-1]):
+        names.append(names[-1][found.end() :])
+    return tuple(names)
+
+
+def forward_name(name: str) -> str:
+    """The op of a session's graph that an op is the gradient of, or else its own name."""
+    found = _GRADIENT_OF.match(name)
+    return found[1] if found else name
 
 
 def stage_path(name: str) -> str:
@@ -52,8 +79,10 @@ def profiler_op(name: str, stats: Mapping[str, Any], on_stream: bool) -> Op:
         return make_op(found[1], found[2], shapes=str(stats.get("shape") or ""))
     if found := _EAGER_OP.match(name):
         return make_op(EAGER + found[1], found[1])
-    if name == "steptime.layer":
-        return Op(str(stats.get("path")), layer=str(stats.get("path")))
+    if name in (LAYER_CALL, OP_OWNER):
+        path = str(stats.get("path") or NO_LAYER)
+        phase = Phase.__members__.get(str(stats.get("phase")).upper(), Phase.FORWARD)
+        return Op(path if name == LAYER_CALL else OP_OWNER, layer=path, phase=phase)
     if "hlo_op" in stats and not name.startswith("end: "):
         return make_op(*xla.instruction(stats))
     return Op(name)
@@ -63,13 +92,13 @@ def _kernel(name: str, stats: Mapping[str, Any]) -> Op:
     if copy := re.match(r"(?i)mem(cpy|set)\w*", name):
         return make_op(name, copy[0])
     if "hlo_op" in stats:
-        return make_op(*xla.instruction(stats))
+        return make_op(*xla.instruction(stats, kernel=name))
     for text in (stats.get("tf_op"), stats.get("annotation"), stats.get("level 0"), name):
         # Annotations chain from the outermost call to the op itself.
         for link in reversed(str(text or "").split("::")):
             if found := _NODE_AND_TYPE.match(link):
                 return make_op(found[1], found[2], shapes=str(stats.get("shape") or ""))
-    return make_op(name, "unknown")
+    return make_op(name, "NcclKernel" if name.startswith("nccl") else "unknown")
 
 
 def merged_op(name: str, args: Mapping[str, Any]) -> Op | None:

@@ -7,11 +7,12 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
-from ...model.intervals import Ints
+from ...model.intervals import Ints, Mask, innermost
 from ...model.roles import Role, holders, where_lane, where_op
-from ...model.trace import Trace
+from ...model.trace import Op, Trace
 from .. import roles
 from ..lanes import is_stream
+from .names import OP_OWNER
 from .ops import EAGER, is_container, make_op
 from .stages import on_fetch_threads, root_iterators, tie_in_profile, tie_in_session
 
@@ -99,13 +100,34 @@ def _choose_eager(trace: Trace, role: Ints) -> None:
     eager = where_op(trace, lambda op: op.name.startswith(EAGER)) & (role == Role.OP)
     computing = where_op(trace, lambda op: op.type and op.category == "compute")
     graph = computing & ~eager & ((role == Role.OP) | (role == Role.KERNEL))
-    calls = where_op(trace, lambda op: op.layer and not op.type)
+    calls = where_op(trace, lambda op: op.layer and not op.type and op.name != OP_OWNER)
+    notes = where_op(trace, lambda op: op.name == OP_OWNER)
     functions = where_op(trace, lambda op: op.name.startswith("EagerLocalExecute: __inference"))
     in_graphs = max(trace.duration[graph].sum(), trace.duration[functions].sum())
     if calls.any() or trace.duration[eager & computing].sum() > in_graphs:
-        holder = holders(trace, calls)
-        mine = np.flatnonzero(eager & computing & (holder >= 0))
-        layers = [op.layer for op in trace.ops]
-        trace.specialise(mine, trace.op[holder[mine]], lambda op, i: replace(op, layer=layers[i]))
+        role[calls] = Role.PYTHON
+        _own_eager_ops(trace, eager & computing, calls, notes)
         eager &= ~computing
     role[eager] = Role.OTHER
+
+
+def _own_eager_ops(trace: Trace, eager: Mask, calls: Mask, notes: Mask) -> None:
+    """An op is owned by the call around it, or by the note after it; a kernel as its launch is."""
+    owner = holders(trace, calls)
+    for lane in np.unique(trace.lane[notes]):
+        ops, after = (np.flatnonzero(mask & (trace.lane == lane)) for mask in (eager, notes))
+        ops = ops[np.argsort(trace.start[ops], kind="stable")]
+        before = np.searchsorted(trace.start[ops], trace.start[after], side="right") - 1
+        owner[ops[before[before >= 0]][::-1]] = after[before >= 0][::-1]
+    mine = np.flatnonzero(eager)
+    if trace.launches and len(mine):
+        kernels, times = np.array(list(trace.launches.items())).T
+        launch = innermost(trace.start[mine], trace.end[mine], times)
+        owner[kernels[launch >= 0]] = owner[mine[launch[launch >= 0]]]
+        mine = np.concatenate([mine, kernels[launch >= 0]])
+    mine, owners = mine[owner[mine] >= 0], trace.ops
+
+    def owned(op: Op, at: int) -> Op:
+        return replace(op, layer=owners[at].layer, phase=owners[at].phase)
+
+    trace.specialise(mine, trace.op[owner[mine]], owned)

@@ -15,6 +15,12 @@ from .ops import EAGER
 
 UNKNOWN_STAGE = "?"
 _ASYNCHRONOUS = re.compile(r"Prefetch|Parallel|MapAndBatch|Model$|Root$|DataService|Snapshot")
+_RUNS_FUNCTION = re.compile(r"Map|Filter|Interleave|Scan")
+_BATCHES = re.compile(r"(Parallel|Padded|MapAnd)?Batch")
+_ONE_FOR_ONE = re.compile(
+    r"Root|Model|Prefetch|(Parallel)?Map(V2)?$|\w*Repeat$|Shuffle$|\w*Take$|Zip"
+    r"|MaxIntraOpParallelism|PrivateThreadPool"
+)
 
 
 def parent_of(path: str) -> str:
@@ -24,6 +30,21 @@ def parent_of(path: str) -> str:
 def is_asynchronous(path: str) -> bool:
     """Whether other threads do the stage's work, so that its own span is only waiting."""
     return _ASYNCHRONOUS.match(path.rpartition("::")[2]) is not None
+
+
+def runs_function(path: str) -> bool:
+    return _RUNS_FUNCTION.search(path.rpartition("::")[2]) is not None
+
+
+def maps_each_input(path: str) -> bool:
+    """Whether the stage calls its function once for each element that it reads."""
+    return re.match(r"(Parallel)?Map", path.rpartition("::")[2]) is not None
+
+
+def inputs_for_each_output(path: str, batch_size: int | None) -> int | None:
+    """How many elements a stage reads for each that it gives; None if that varies."""
+    name = path.rpartition("::")[2]
+    return batch_size if _BATCHES.match(name) else 1 if _ONE_FOR_ONE.match(name) else None
 
 
 def tie_in_session(trace: Trace) -> None:

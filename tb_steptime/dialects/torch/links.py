@@ -49,6 +49,8 @@ class TorchLinks(Links):
             described[span] = replace(op, name=op.type, layer=layer, phase=phase)
         for span, correlation in self._kernels.items():
             launch = self._launches.get(correlation)
+            if launch is not None:
+                trace.launches[span] = int(trace.start[launch])
             unnamed = trace.ops[trace.op[span]].type == "unknown"
             if unnamed and launch is not None and owner[launch] >= 0:
                 described[span] = described[int(owner[launch])]

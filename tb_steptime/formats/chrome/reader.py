@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import msgspec
 from msgspec import Raw, Struct
 
+from ...dialects.known import Known
 from ...model.runs import host_in_name
 from ...model.steps import number_in
 from ...model.trace import Origin, Trace
@@ -35,7 +36,7 @@ class JsonCapture(Struct):
     def form(self) -> str:
         return self.events.form
 
-    def document(self, scopes: Mapping[str, str]) -> Document:
+    def document(self, known: Known) -> Document:
         return self.events
 
     def trace(self) -> Trace:

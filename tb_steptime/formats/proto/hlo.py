@@ -6,10 +6,13 @@ gradients of convolutions above all. Those take one from the data flow, and are 
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
+
+from msgspec.structs import replace
 
 from ...dialects.tensorflow.ops import make_op, phase_of
 from ...dialects.xla import CONTAINERS
@@ -49,7 +52,7 @@ class Program:
                     self._users[operand.name].append(instruction)
 
     def op(self, name: str) -> Op | None:
-        instruction = self._by_name.get(name)
+        instruction = self._by_name.get(name) or self._by_kernel.get(name)
         if instruction is None:
             return None
         shapes, opcode = str(_dimensions(instruction)), text(instruction.opcode)
@@ -57,11 +60,22 @@ class Program:
             return make_op(name, opcode)
         if named := self._named(instruction):
             op_type = text(named.metadata.op_type) or opcode
-            return make_op(text(named.metadata.op_name), op_type, shapes=shapes)
+            op = make_op(text(named.metadata.op_name), op_type, shapes=shapes)
+            return replace(op, fused=self._results(instruction)) if instruction.shape.parts else op
         if gradient := self._filter_gradient(instruction):
             return make_op(gradient, _FILTER_GRADIENT, shapes=shapes, inferred=True)
         donor = self._donor(instruction)
         return make_op(donor or name, opcode, shapes=shapes, inferred=donor is not None)
+
+    @cached_property
+    def _by_kernel(self) -> dict[str, Any]:
+        return {re.sub(r"\W", "_", text(name)): one for name, one in self._by_name.items()}
+
+    def _results(self, fusion: Any) -> tuple[str, ...]:
+        """The names of the ops behind each result of an instruction that has several."""
+        bodies = (self._bodies.get(call, []) for call in fusion.calls)
+        results = (one for body in bodies if body for one in self._operands[body[-1].name])
+        return tuple(sorted({self._name(result) for result in results} - {""}))
 
     def _convolves(self, instruction: Any) -> bool:
         fused = (inner for call in instruction.calls for inner in self._bodies.get(call, []))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, BinaryIO
@@ -15,8 +15,10 @@ from typing import Any, BinaryIO
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from ...dialects.known import Known
 from ...dialects.layers import LayerMap
 from ...dialects.tensorflow import SESSION
+from ...dialects.tensorflow.flops import with_flops
 from ...dialects.tensorflow.kinds import kind_of
 from ...dialects.tensorflow.names import session_op
 from ...dialects.tensorflow.ops import producer_of
@@ -38,10 +40,12 @@ pb = messages(
     Memory="allocator:string=1 total:int64*=2 in_use:int64=5 changes:Change*=6",
     Change="time:int64=1 bytes:int64=2",
     Output="tensor:Tensor=3",
-    Tensor="shapes:bytes*=2",
+    Tensor="dtype:int32=1 shapes:bytes*=2",
     Shape="dimensions:Dimension*=2",
     Dimension="size:int64=1",
 )
+_DTYPES = {1: "float32", 2: "float64", 3: "int32", 9: "int64", 10: "bool", 14: "bfloat16"}
+_DTYPES |= {4: "uint8", 7: "string", 8: "complex64", 18: "complex128", 19: "float16"}
 _START = attrgetter("start")
 _LABEL = re.compile(r"(?:\[.*\] )?\S+ = ([^\s(]+)\((.*)\)", re.DOTALL)
 _RUN_METADATA = re.compile(rb"(\x0a[\x80-\xff]*[\x00-\x7f]){3}/")
@@ -88,11 +92,18 @@ def _from_text(data: bytes, reading: Reading) -> bytes:
 
 
 @lru_cache(maxsize=1 << 16)
-def _op(device: str, name: bytes, label: bytes, *shapes: bytes) -> Op:
+def _op(device: str, name: bytes, label: bytes, dtype: int = 0, *shapes: bytes) -> Op:
     found = _LABEL.match(text(label))
     op_type, inputs = found.groups() if found else ("", "")
+    if not found and text(label).startswith(text(name) + ":"):  # an old kernel's label
+        op_type = text(label).removeprefix(text(name) + ":")
     op = session_op(device, text(name), op_type, tuple(inputs.split(", ")) if inputs else ())
-    return replace(op, shapes=" ".join(map(_shape, shapes)))
+    return replace(op, shapes=" ".join(map(_shape, shapes)), dtype=_DTYPES.get(dtype, ""))
+
+
+def _outputs(node: Any) -> tuple[Any, ...]:
+    tensor = node.outputs.tensor
+    return tensor.dtype, *tensor.shapes[:]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -123,7 +134,7 @@ def _rows(device: Any, shapes: bool) -> list[_Row]:
         _Row(
             node.start,
             node.duration,
-            _op(name, node.name, node.label, *(node.outputs.tensor.shapes[:] if shapes else ())),
+            _op(name, node.name, node.label, *(_outputs(node) if shapes else ())),
             sum(node.memory.total[:]) if node.HasField("memory") else 0,
             0,
         )
@@ -164,7 +175,7 @@ class StepCapture(Struct):
                 op = ops.setdefault(row.op, len(ops))
                 flat += (threads[row.thread], op, row.start * 1000, row.duration * 1000, row.bytes)
         columns = np.array(flat, dtype=np.int64).reshape(-1, 5).T.copy()
-        trace = Trace(self.origin, SESSION.name, list(lanes), list(ops), *columns)
+        trace = Trace(self.origin, SESSION.name, list(lanes), with_flops(list(ops)), *columns)
         trace.counters = self._counters()
         return trace
 
@@ -209,11 +220,11 @@ class StepCapture(Struct):
             counters += [counter] if counter.time else []
         return counters
 
-    def document(self, scopes: Mapping[str, str]) -> Document:
+    def document(self, known: Known) -> Document:
         """As `timeline.Timeline` lays it out, with each op's layer, phase and memory besides."""
         devices = [(text(one.name), _rows(one, shapes=False)) for one in self.stats.devices]
         ops = frozenset([row.op for _, rows in devices for row in rows])
-        arguments, kind = _describe(ops, tuple(scopes.items()))
+        arguments, kind = _describe(ops, known)
         events = []
         for pid, (name, rows) in enumerate(devices):
             events.append(naming("process", f"{name} Compute", pid))
@@ -239,9 +250,9 @@ class StepCapture(Struct):
 
 
 @lru_cache(maxsize=4)
-def _describe(ops: frozenset[Op], scopes: tuple[tuple[str, str], ...]) -> tuple[dict[Op, Raw], str]:
+def _describe(ops: frozenset[Op], known: Known) -> tuple[dict[Op, Raw], str]:
     """Each op's encoded arguments, and the kind of step that they make."""
-    layers = LayerMap(ops, dict(scopes))
+    layers = LayerMap(ops, known)
     arguments = {}
     for op in ops:
         args = {"name": op.name, "op": op.type or "unknown"}

@@ -13,7 +13,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...dialects.lanes import is_stream
+from ...dialects import xla
+from ...dialects.known import Known
+from ...dialects.lanes import is_stream, note_launches
 from ...dialects.layers import LayerMap
 from ...dialects.markers import MarkFinder
 from ...dialects.tensorflow import PROFILER
@@ -30,7 +32,7 @@ from .schema import messages, parse, text
 from .varints import leading_fields
 
 pb = messages(
-    Space="planes:Plane*=1 hostnames:string*=4",
+    Space="planes:Plane*=1 errors:string*=2 warnings:string*=3 hostnames:string*=4",
     Plane="name:string=2 lines:Line*=3 events:EventEntry*=4 stat_names:NameEntry*=5 stats:Stat*=6",
     Line="id:int64=1 name:string=2 time:int64=3 events:bytes*=4 display_name:string=11",
     Event="metadata:int64=1 offset:int64=2 duration:int64=3 stats:Stat*=4",
@@ -42,8 +44,11 @@ pb = messages(
     Name="name:string=2",
 )
 _BATCH = 20_000
+_MOST_PROBLEMS = 5
 # An event with one of these stats says more than its name does.
-_TELLING = frozenset({"hlo_op", "path", "shape", "requested_bytes", *MarkFinder.KEYS})
+_TELLING = frozenset(
+    {"hlo_op", "path", "shape", "requested_bytes", "correlation_id", *MarkFinder.KEYS}
+)
 
 
 def read(stream: BinaryIO, reading: Reading) -> Iterator[Profile]:
@@ -88,6 +93,8 @@ class Profile:
 
     def __init__(self, space: Any, reading: Reading) -> None:
         self._reading = reading
+        for problem in dict.fromkeys(map(text, [*space.errors, *space.warnings][:_MOST_PROBLEMS])):
+            reading.warn(f"the profiler reports: {problem[:300]}")
         self._planes = [_Plane(plane) for plane in space.planes]
         facts = {k: v for p in self._planes for k, v in p.stats(p.proto.stats).items()}
         clock = facts.get("profile_start_time")
@@ -130,7 +137,7 @@ class Profile:
         program = str(stats.get("program_id"))
         if not op.type or "hlo_op" not in stats or program not in self._protos:
             return op
-        key = program, str(stats["hlo_op"])
+        key = program, xla.instruction_name(stats, name if on_stream else "")
         if key not in self._instructions:
             if program not in self._programs:
                 self._programs[program] = Program(self._protos[program])
@@ -152,7 +159,7 @@ class Profile:
         finder, counters = MarkFinder(), dict[str, Counter]()
         calling = any(n.startswith(CALL) for plane in self._planes for n in plane.names.values())
         plain: dict[tuple[int, int], int] = {}  # the op of each name that says it all, else -1
-        columns, first_span = [empty], 0
+        columns, first_span, correlations = [empty], 0, {}
         for line in lines:
             plane, events, on_stream = line.plane, line.proto.events, is_stream(line.lane)
             keys, examples, index = _distinct(line.metadata)
@@ -170,6 +177,8 @@ class Profile:
                 name, stats = plane.names.get(line.metadata[at], ""), plane.event_stats(events[at])
                 start = int(line.start[at])
                 column[at] = ops.setdefault(self._op(name, stats, on_stream), len(ops))
+                if "correlation_id" in stats:
+                    correlations[first_span + at] = str(stats["correlation_id"])
                 if "requested_bytes" in stats:
                     _note_memory(trace, counters, name, stats, start)
                 elif name.startswith((CALL, EXECUTOR)):
@@ -183,13 +192,14 @@ class Profile:
         trace.start = np.concatenate([empty, *(line.start for line in lines)])
         trace.duration = np.concatenate([empty, *(line.duration for line in lines)])
         trace.bytes = np.zeros_like(trace.op)
+        note_launches(trace, correlations)
         trace.marks, trace.counters = finder.marks(), list(counters.values())
         trace.origin = replace(trace.origin, clock=finder.clock or trace.origin.clock)
         return trace
 
-    def document(self, scopes: Mapping[str, str]) -> Document:
+    def document(self, known: Known) -> Document:
         trace = self._spans()
-        layers = LayerMap(trace.ops, scopes)
+        layers = LayerMap(trace.ops, known)
         extras = [_attribution(op, layers) for op in trace.ops]
         pids = {id(plane): pid for pid, plane in enumerate(self._planes)}
 

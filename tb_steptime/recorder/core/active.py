@@ -51,6 +51,12 @@ def step_in_parts() -> Step | None:
     return step if step and step.in_parts else None
 
 
+def traced_step() -> Step | None:
+    """The step that is being traced, if any. A replica's thread works for it too."""
+    recorder = current()
+    return recorder.traced_step() if recorder else None
+
+
 def stop_all_tracing() -> None:
     for recorder in recorders.values():
         recorder.stop_tracing()

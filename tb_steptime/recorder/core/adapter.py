@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Callable, ContextManager, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Hashable, NamedTuple, Sequence
 
 if TYPE_CHECKING:
+    from .contents import ModelNotes
+    from .owners import Owner
     from .patching import Hooks
     from .recorder import Recorder
     from .settings import Settings
@@ -63,6 +65,29 @@ class Backend:
     def name_scope(self, entering: str = "") -> str:
         """The scope of the ops that are made now, or after `entering` one with this name."""
         return ""
+
+    def scope(self, name: str) -> ContextManager[object]:
+        """Puts the ops that the block adds to a graph into a name scope."""
+        return nullcontext()
+
+    def model_notes(self) -> ModelNotes | None:
+        """Those of the graph that is being built, or of the eager step that is being traced."""
+        return None
+
+    def eager_work(self, owner: Owner) -> ContextManager[object]:
+        """Marks the ops that the block runs as this owner's, in the running profile."""
+        return nullcontext()
+
+    def count_sequence(self, inputs: Any, outputs: list[Any], row: str, each: int) -> None:
+        """Notes a recurrent layer's FLOPs, with `each` for one time step of one example."""
+
+    def variable_key(self, variable: object) -> Hashable:
+        """The same for a variable, its wrappers and its copies on other devices."""
+        return id(variable)
+
+    def batch_size(self, data: Any) -> int | None:
+        """Of the backend's own kind of dataset, if it is one and tells."""
+        return None
 
     def checkpoint_files(self, prefix: str) -> list[str]:
         """The files of a checkpoint that is named by what they begin with."""

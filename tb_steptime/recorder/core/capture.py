@@ -29,6 +29,7 @@ class Capture:
         self._profiler: Profiler | None = None
         self._kind = self._staging = ""
         self._start = self._cost = self._steps_left = self._all_steps = 0
+        self._afterwards: list[Callable[[], None]] = []
 
     @property
     def running(self) -> bool:
@@ -53,7 +54,7 @@ class Capture:
                 self._give_up(error)
                 return
             self._profiler, self._kind, self._all_steps = profiler, kind, 0
-            self._steps_left = 1 if self._schedule.is_fixed else profiler.steps
+            self._steps_left = 1 if self._schedule.wants_short_traces else profiler.steps
             self._cost = clock.now() - self._start
 
     def stepped(self, kind: str, duration: int) -> None:
@@ -65,6 +66,24 @@ class Capture:
             self.stop()
         else:
             self.expire()
+
+    def then(self, work: Callable[[], None]) -> None:
+        """Runs `work` outside any profile of ours, at the allowance's cost."""
+        with self._lock:
+            self._afterwards.append(work)
+            if not self.running:
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        start = clock.now()
+        with self._own_work("trace"):
+            while self._afterwards:
+                try:
+                    self._afterwards.pop(0)()
+                except Exception as error:
+                    text = f"some layers' details are missing ({active.describe(error)})"
+                    active.cannot_record("layers", text)
+        self._schedule.allowance.spend(start, clock.now() - start)
 
     def expire(self) -> None:
         """Ends a capture whose steps are slow, or have stopped coming."""
@@ -85,6 +104,7 @@ class Capture:
             now = clock.now()
             if keep:
                 self._schedule.traced(now, self._cost + now - end)
+            self._catch_up()
 
     def _finish(self, profiler: Profiler, keep: bool, end: int) -> None:
         import shutil

@@ -14,6 +14,11 @@ def now() -> int:
     return _origin + perf_counter_ns()
 
 
+def thread_cpu() -> int:
+    """The CPU time of the calling thread; 0 where the system doesn't say."""
+    return time.thread_time_ns() if hasattr(time, "thread_time_ns") else 0
+
+
 def lead() -> int:
     """How far it is ahead of the wall clock, which may have been set since."""
     return now() - time.time_ns()

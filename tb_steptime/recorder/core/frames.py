@@ -75,6 +75,10 @@ def is_user_code(code: CodeType) -> bool:
     return _source(code.co_filename).is_user_code
 
 
+def is_user_file(filename: str) -> bool:
+    return _source(filename).is_user_code
+
+
 def is_ours(code: CodeType) -> bool:
     return code.co_filename.startswith(_OURS)
 

@@ -18,11 +18,12 @@ from .event_file import Record
 from .log_file import LogFile
 from .settings import Settings
 
-_STEP_COLUMNS = ("kind", "name", "number", "start", "duration_ns", "count", "traced")
+_STEP_COLUMNS = ("kind", "name", "number", "start", "duration_ns", "count", "traced", "program")
 _WAIT_COLUMNS = ("wait_ns", "wait_end")
-StepRow = Tuple[str, str, int, int, int, int, int, Optional[int], Optional[int]]
+StepRow = Tuple[str, str, int, int, int, int, int, int, Optional[int], Optional[int]]
 _MOST_PROVISIONAL_BYTES = 64 << 20
 _REPLACED = ("task", "frameworks", "layers")  # the latest of each says it all
+_LASTING = ("dataset", "model", "program", "fit_begin")
 
 _Item = TypeVar("_Item")
 
@@ -139,12 +140,12 @@ class Journal:
         for record in records:
             if record["type"] in _REPLACED:
                 self._lasting[record["type"]] = record
-            elif record["type"] == "dataset" or "topic" in record:
+            elif record["type"] in _LASTING or "topic" in record:
                 self._lasting[len(self._lasting)] = record
         self.has_news |= bool(rows) or any(record["type"] == "save_begin" for record in records)
         events = list(self._scalars(rows, rss))
         if rows:
-            waits = any(row[7] is not None for row in rows)
+            waits = any(row[8] is not None for row in rows)
             columns = _STEP_COLUMNS + _WAIT_COLUMNS if waits else _STEP_COLUMNS
             ended = bool(records) and records[-1]["type"] == "end"
             records.insert(
@@ -159,7 +160,7 @@ class Journal:
         for kind in ("predict", "eval", "train"):
             untraced = [row for row in rows if row[0] == kind and not row[6]]
             if untraced:
-                number, waited = untraced[-1][2], sum(row[7] or 0 for row in untraced)
+                number, waited = untraced[-1][2], sum(row[8] or 0 for row in untraced)
                 usual = median([row[4] for row in untraced]) + waited / len(untraced)
                 self._step = max(self._step, number) if kind == "train" else self._step
                 yield event_file.scalar_event(number, f"steptime/{kind}_step_ms", usual / 1e6)

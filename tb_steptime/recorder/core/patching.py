@@ -73,6 +73,12 @@ class Hooks(Fuse):
             with suppress(Exception):
                 self._on_failure()
 
+    def _has_hooked(self, function: Any) -> bool:
+        """Other hooks may have wrapped it since."""
+        while function is not None and function not in self._wrappers:
+            function = getattr(function, "__dict__", {}).get("__wrapped__")
+        return function is not None
+
     def _observe(
         self, targets: tuple[str, ...], path: str, hook: Hook, only_if: Condition, module: Any
     ) -> None:
@@ -85,7 +91,7 @@ class Hooks(Fuse):
         if not callable(function):
             return
         self._unmet.discard(targets)
-        if function in self._wrappers:  # a module that only passes on another's names
+        if self._has_hooked(function):  # a module that only passes on another's names
             return
         wrapper = self.wrap(function, hook, only_if)
         hooked = original.getter(wrapper) if isinstance(original, property) else wrapper

@@ -13,11 +13,13 @@ from .settings import COMMAND_VARIABLE
 
 PARENT_VARIABLE = "TB_STEPTIME_PARENT"  # the pid of the nearest recorded ancestor
 _RANK_VARIABLES = ("HOROVOD_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_IMPORTED = os.urandom(6).hex()  # a container gives every process the same pid
 
 
 def describe() -> Record:
     return {
         "pid": os.getpid(),
+        "uid": f"{_IMPORTED}-{os.getpid()}",
         "host": socket.gethostname(),
         "argv": list(getattr(sys, "argv", [])),
         "python": "{}.{}.{}".format(*sys.version_info),

@@ -9,9 +9,11 @@ from typing import Any, Callable, ContextManager, Iterator, TypeVar
 
 from . import active, clock, frames
 from .adapter import Notes
+from .allowance import Allowance
 from .capture import Capture
 from .event_file import Record
 from .journal import Journal
+from .programs import Programs
 from .sampler import Activity
 from .saves import Save
 from .schedule import Schedule
@@ -37,7 +39,12 @@ class Recorder:
         self.settings, self.parent, self.start = settings, parent, clock.now()
         self._exclusive = exclusive
         self._journal = journal = Journal(settings, self._on_loss)
-        self._schedule = Schedule(settings.budget, settings.trace_every, self.start)
+        self._allowance = Allowance(settings.budget, settings.budget_is_explicit, self.start)
+        self._schedule = Schedule(self._allowance, settings.trace_every)
+        self.program_number = Programs(journal).number
+        """The number of what trains, such as a function, for `Step.runs`."""
+        self.fits = 0
+        self._told_shortfall = False
         self._capture = Capture(journal, self._schedule, self.own_work)
         self._steps = Steps(journal, self._schedule, self._capture)
         self._thread = self._first_thread = get_ident()  # the one that trains
@@ -90,6 +97,10 @@ class Recorder:
         step = self._steps.open
         return step if step is not None and step.thread == get_ident() else None
 
+    def traced_step(self) -> Step | None:
+        step = self._steps.open
+        return step if step is not None and step.traced else None
+
     def is_free(self) -> bool:
         """Whether the calling thread is in no step and no save. A paused step gives way."""
         step, thread = self._steps.open, get_ident()
@@ -104,6 +115,16 @@ class Recorder:
     def steps_done(self) -> int:
         """Without initializers."""
         return self._steps.done
+
+    def begin_fit(self, start: int, **facts: object) -> None:
+        """One call of a training loop that is a library's."""
+        self._steps.begins_fit = True
+        self.fits += 1
+        self.note("fit_begin", start=max(start, self.start), **facts)
+
+    def end_fit(self) -> None:
+        self.note("fit_end", time=clock.now())
+        self.stop_tracing()
 
     def resume_at(self, number: int) -> None:
         """Training's steps count on from this number, unless they are past it."""
@@ -150,6 +171,18 @@ class Recorder:
     def is_trace_due(self, kind: str) -> bool:
         return self._schedule.due(kind) and not active.backend.profiler.is_reserved()
 
+    def affords_setup(self, cost: int) -> bool:
+        """Whether to do work that a trace needs, given a guess at its cost."""
+        return self._schedule.affords_setup(clock.now(), cost)
+
+    @contextmanager
+    def preparing_traces(self) -> Iterator[None]:
+        """Work that is done once for many traces, at the allowance's cost."""
+        start = clock.now()
+        with self.own_work("setup"):
+            yield
+        self._allowance.spend(start, clock.now() - start)
+
     def awaits_first_trace(self) -> bool:
         return self._schedule.awaits_first
 
@@ -188,6 +221,8 @@ class Recorder:
             if save.is_certain:
                 if not background:
                     self._steps.idle_since = end
+                if kind == "save":
+                    self._schedule.saved(end)
                 with self.own_work("flush"):
                     self.note("save_end", **save.ending(end), background=background)
 
@@ -282,6 +317,12 @@ class Recorder:
         self._schedule.start_over()
 
     def _report(self, final: bool) -> None:
+        if get_ident() == self.writer.thread:
+            self._allowance.background_ns = clock.thread_cpu()
+        if self._schedule.has_fallen_short and not self._told_shortfall:
+            self._told_shortfall = True
+            budget = self.settings.budget if self.settings.budget_is_explicit else None
+            self.note("shortfall", time=clock.now(), cost_ns=self._schedule.estimate, budget=budget)
         for topic, text in active.gaps.copy():
             self._tell(topic, text)
         for notes in list(self._notes.values()):

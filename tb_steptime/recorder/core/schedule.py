@@ -1,45 +1,76 @@
-"""Decides which steps to trace. It is told the time, and knows no framework."""
+"""Decides which steps to trace. It is told the time, and knows no framework.
+
+A run's length is not known in advance, so traces are due at step counts that grow by a factor:
+wherever the run ends, they are spread over it. More are taken while the allowance has room.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
+from .allowance import Allowance
 from .clock import SECOND
 from .journal import median
 
 _WARM_UP_STEPS = 5  # also empties a prefetch buffer that filled while the first step compiled
-_LEAST_SPACING = 2 * SECOND
+_EARLY_GAP, _EARLY_TRACES = 22, 9  # so that a run of 200 steps has 8 even if one is put off
+_GROWTH, _GROWTH_IF_COSTLY = 1.3, 2.0
+_CHEAP, _COSTLY = 30, 9  # how many traces the first minute pays for
+_LEAST_SPACING = SECOND
 _WINDOW_STEPS, _WINDOW_NS = 8, SECOND // 5  # the least of each over which the pace is taken
 _PACE_CHANGE = 1.5
 _OVERRUN, _LEAST_OVERRUN = 5, SECOND // 10  # of a traced step: times the mean, and nanoseconds more
+_FIRST_GUESS = SECOND // 100  # with half a step, the cost of a trace until one has been measured
 
 
 class Schedule:
-    """One early trace, then as many as the budget allows, and one when the pace changes."""
-
-    def __init__(self, budget: float, every: int | None, start: int) -> None:
-        self._budget, self._every, self._start = budget, every, start
-        self._counts: dict[str, int] = defaultdict(int)
+    def __init__(self, allowance: Allowance, every: int | None) -> None:
+        self.allowance, self._every = allowance, every
+        self.has_fallen_short = False
+        """A trace was due, and the allowance did not cover it."""
+        self.estimate = 0
+        """Of the next trace's cost."""
+        self._calls: dict[str, int] = defaultdict(int)
         self._totals: dict[str, int] = defaultdict(int)  # without each kind's first step
         self._kind: str | None = None  # the one kind that is traced
+        self._steps = 0  # of that kind; a call may make several
         self._due = False
+        self._target = 0  # the step count at which the next regular trace is due
+        self._regular = 0  # how many of those have been taken
+        self._fit_call: int | None = None  # the call with which a fit began that has no trace yet
+        self._fit_is_new = False
         self._last_trace: int | None = None
-        self._spent = 0  # on all traces but the first
-        self._estimate = 0  # of the next trace's cost
+        self._traced_call = 0
         self._window: list[int] = []
         self._window_ns = 0
         self._pace: int | None = None
         self._traced_pace: int | None = None  # the pace at the time of the last trace
         self._skips = self._has_skipped = self._has_dropped = False
+        self._has_saved = self._follows_save = False
 
     def due(self, kind: str) -> bool:
         """Whether to trace the next step of this kind. It stays so until `traced` is called."""
-        return self._due and kind == self._kind and not self._skips
+        return self._due and kind == self._kind and (self._follows_save or not self._skips)
 
     @property
     def is_fixed(self) -> bool:
         """Whether the user has said which steps to trace, whatever it costs."""
         return bool(self._every)
+
+    @property
+    def begins_pass(self) -> bool:
+        return self._skips
+
+    @property
+    def awaits_first(self) -> bool:
+        return self._last_trace is None and bool(self.allowance.share or self._every)
+
+    @property
+    def wants_short_traces(self) -> bool:
+        """Several steps in a row show an input pipeline better, so a fit's first trace has them."""
+        is_costly = self.estimate * _CHEAP > self.allowance.first_minute
+        is_several = self._kind is not None and self._steps > 2 * self._calls[self._kind]
+        return self.is_fixed or is_several or (is_costly and self._fit_call is None)
 
     def skip_next(self) -> None:
         """Spares the next step, unless the last was spared: some loops begin a pass in each."""
@@ -49,79 +80,134 @@ class Schedule:
         """The traces so far are lost."""
         self._last_trace = None
 
+    def new_fit(self, is_new_model: bool) -> None:
+        """Called after a fit's first step."""
+        if self._fit_call is None and not self._every:
+            self._fit_call = self._calls["train"] - 1
+            self._due = self._due and not is_new_model
+        self._fit_is_new |= is_new_model
+
+    def saved(self, now: int) -> None:
+        """The step after training's first save shows whether saving has changed it."""
+        if self._kind == "train" and not self._has_saved and not self._every:
+            self._has_saved = True
+            if self._affords(now, urgent=True):
+                self._due = self._follows_save = True
+
+    def affords_setup(self, now: int, cost: int) -> bool:
+        """For work that must come before a trace. If it can't be paid for, none is due."""
+        if not self._every and not self._affords(now, urgent=True, more=cost):
+            self._due = False
+        return self._due
+
     def is_too_long(self, kind: str, start: int, now: int) -> bool:
-        """Whether a traced step has run for so long that the budget may not pay for its profile."""
+        """Whether a traced step has run for so long that its profile may cost far too much."""
         if self._every or (self._last_trace is None and self._has_dropped):
             return False
-        mean = self._totals[kind] / max(self._counts[kind] - 1, 1)
-        unspent = self._budget * (now - self._start) - self._spent
-        return now - start > _OVERRUN * mean + max(unspent, _LEAST_OVERRUN)
+        mean = self._totals[kind] / max(self._calls[kind] - 1, 1)
+        return now - start > _OVERRUN * mean + max(self.allowance.left(now), _LEAST_OVERRUN)
 
     def dropped(self, now: int, cost: int) -> None:
-        self._has_dropped = True
+        self._has_dropped, self._follows_save = True, False
+        self.allowance.spend(now, cost)
         if self._last_trace is not None:
-            self._spent += cost
             self._last_trace, self._due = now, False
-
-    @property
-    def awaits_first(self) -> bool:
-        return self._last_trace is None and bool(self._budget or self._every)
 
     def excess(self, duration: int) -> int:
         """How much longer than usual a traced step took."""
         return max(0, duration - (self._current_pace() or duration))
 
     def traced(self, now: int, cost: int) -> None:
-        if self._last_trace is not None:
-            self._spent += cost
-        self._last_trace, self._estimate, self._due = now, cost, False
-        self._traced_pace = self._current_pace()
+        self.allowance.spend(now, cost)
+        self.estimate = cost
+        if self._last_trace is None or self._steps >= self._target:
+            self._regular += 1
+            self._target = self._next_target()
+        if self._is_fit_warm():
+            self._fit_call, self._fit_is_new = None, False
+        self._last_trace = now
+        self._due = self._follows_save = False
+        self._traced_call, self._traced_pace = self._calls[self._kind or ""], self._current_pace()
 
-    def stepped(self, kind: str, now: int, duration: int, traced: bool) -> None:
-        self._counts[kind] = count = self._counts[kind] + 1
-        if count > 1:
+    def stepped(self, kind: str, now: int, duration: int, traced: bool, count: int = 1) -> None:
+        self._calls[kind] = calls = self._calls[kind] + 1
+        if calls > 1:
             self._totals[kind] += duration
         if kind != self._kind and not self._adopt(kind):
             return
+        self._steps += count
         self._skips, self._has_skipped = False, self._skips
         if self._every:
-            self._due = count % self._every == 0
-        elif self._budget:
-            if count > 1 and not traced:
+            self._due = calls % self._every == 0
+        elif traced:
+            self._traced_call = calls
+        elif self.allowance.share:
+            if calls > 1:
                 self._window.append(duration)
                 self._window_ns += duration
             is_full = self._window_ns >= _WINDOW_NS and len(self._window) >= _WINDOW_STEPS
             if is_full or len(self._window) >= 1000:
                 self._pace, self._window, self._window_ns = median(self._window), [], 0
-            elif self._last_trace is not None and duration < _WINDOW_NS:
+                self.allowance.count_calls(now, sum(self._calls.values()))
+            elif self._steps < self._target and self._fit_call is None and duration < _WINDOW_NS:
                 return  # most steps: deciding once in a window is enough
-            self._due = self._due or self._is_time(now, count)
+            self._due = self._due or self._is_time(now, calls)
 
     def _adopt(self, kind: str) -> bool:
         """Training is what gets traced. Until there is any, the costliest steady work is."""
         if kind != "train":
             total = self._totals[kind]
-            steady = self._every or total > _WINDOW_NS or self._counts[kind] > 50
+            steady = self._every or total > _WINDOW_NS or self._calls[kind] > 50
             if self._kind == "train" or kind in ("init", "summary") or not steady:
                 return False
             if self._kind is not None and total <= 2 * self._totals[self._kind]:
                 return False
         self._kind, self._due, self._last_trace = kind, False, None
+        self._steps, self._target, self._regular = self._calls[kind] - 1, 0, 0
         self._window, self._window_ns, self._pace = [], 0, None
         return True
 
     def _current_pace(self) -> int | None:
         return self._pace or (median(self._window) if self._window else None)
 
-    def _is_time(self, now: int, count: int) -> bool:
+    def _next_target(self) -> int:
+        traces = self.allowance.first_minute / max(self.estimate, 1)
+        last = self._target or self._steps
+        if traces >= _COSTLY and self._regular < _EARLY_TRACES:
+            return max(last + _EARLY_GAP, self._steps + 1)
+        growth = _GROWTH if traces >= _CHEAP else _GROWTH_IF_COSTLY
+        self.has_fallen_short |= traces < _COSTLY
+        return max(int(self._steps * growth), self._steps + _EARLY_GAP)
+
+    def _is_fit_warm(self) -> bool:
+        if self._fit_call is None:
+            return False
+        calls = self._calls["train"] - self._fit_call
+        return calls >= 2 and calls * self._steps / self._calls["train"] >= _WARM_UP_STEPS
+
+    def _affords(self, now: int, urgent: bool, more: int = 0) -> bool:
+        cost = more + (self.estimate or _FIRST_GUESS + (self._current_pace() or 0) // 2)
+        if not urgent:
+            return cost <= self.allowance.spare(now)
+        # By default the first trace is taken whatever it costs: without one there are no layers.
+        is_free = self._last_trace is None and not self.allowance.is_explicit
+        affords = is_free or cost <= self.allowance.left(now, borrowing=True)
+        self.has_fallen_short |= not affords and bool(self.allowance.share)
+        return affords
+
+    def _is_time(self, now: int, calls: int) -> bool:
         if self._last_trace is None:
-            return count >= _WARM_UP_STEPS or self._window_ns > SECOND
-        age = now - self._start
-        allowance = self._budget * age
+            is_warm = (calls >= 2 and self._steps >= _WARM_UP_STEPS) or self._window_ns > SECOND
+            return is_warm and self._affords(now, urgent=True)
+        if self._fit_call is not None and self._fit_is_new:
+            return self._is_fit_warm() and self._affords(now, urgent=True)
         pace, before = self._pace, self._traced_pace
-        if pace and before and not 1 / _PACE_CHANGE < pace / before < _PACE_CHANGE:
-            # The traces so far no longer describe the run, which is worth borrowing for.
-            return self._spent + self._estimate <= 2 * allowance
+        has_changed = pace and before and not 1 / _PACE_CHANGE < pace / before < _PACE_CHANGE
+        if self._steps >= self._target:
+            return self._affords(now, urgent=True)
+        if has_changed and self.estimate <= self.allowance.left(now):
+            return True  # the traces so far no longer describe the run
         # Spacing that grows with the run keeps the log of a week small.
-        spaced = now - self._last_trace >= max(_LEAST_SPACING, age // 10)
-        return spaced and self._spent + self._estimate <= allowance
+        spacing = max(_LEAST_SPACING, self.allowance.age(now) // 10)
+        is_spaced = now - self._last_trace >= spacing and calls - self._traced_call > _WARM_UP_STEPS
+        return (is_spaced or self._is_fit_warm()) and self._affords(now, urgent=False)

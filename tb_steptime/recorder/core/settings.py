@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 VARIABLE = "TB_STEPTIME_RECORD"  # holds the settings as JSON
 COMMAND_VARIABLE = "TB_STEPTIME_COMMAND"  # holds the pid of the command itself
-DEFAULT_BUDGET = 0.01
+
+
+class _Default(float):
+    """Tells the default from the same number given by the user."""
+
+
+DEFAULT_BUDGET: float = _Default(0.01)
 
 
 class Settings(NamedTuple):
@@ -15,6 +21,7 @@ class Settings(NamedTuple):
     budget: float  # the share of the run that tracing may cost
     trace_every: int | None
     memory: bool
+    budget_is_explicit: bool = False
 
     @property
     def folder(self) -> str:
@@ -30,7 +37,8 @@ def checked(
         raise ValueError(f"the log directory must be a local path, not {path!r}")
     if trace_every is not None and trace_every < 1:
         raise ValueError(f"the number of steps between traces must be 1 or more, not {trace_every}")
-    return Settings(os.path.abspath(os.path.expanduser(path)), _share(budget), trace_every, memory)
+    path = os.path.abspath(os.path.expanduser(path))
+    return Settings(path, _share(budget), trace_every, memory, not isinstance(budget, _Default))
 
 
 def _share(budget: float | str) -> float:

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from contextlib import contextmanager, suppress
+from functools import partial
 from threading import get_ident
-from typing import Callable, ContextManager, Iterator
+from typing import Callable, ContextManager, Iterator, NamedTuple
 
 from . import active
 from .capture import Capture
 from .clock import now
+from .contents import Contents, ContentsWriter
 from .journal import Journal
 from .schedule import Schedule
 
 _SHORTEST_WAIT_NS = 100_000  # reading a result that is ready takes less
+
+
+class Loop(NamedTuple):
+    """What a library's loop knows about the steps that it makes."""
+
+    batch_size: int | None
+    replicas: int
+    steps_per_call: int
 
 
 class Step:
@@ -21,6 +31,9 @@ class Step:
     # Adapters read these, and change them only through the methods.
     number: int | None = None  # None: the next of its kind
     count = 1
+    program = 0  # the number of what it runs; see `Programs`
+    begins_pass = False
+    loop: Loop | None = None
     traced = False
     wants_trace = False  # asks the calls inside it to trace themselves
     in_parts = False
@@ -30,10 +43,12 @@ class Step:
     wait_end: int | None = None
     marker: ContextManager[object] | None = None
     _depth = 0
+    _contents: Contents | None = None
 
     def __init__(self, steps: Steps, kind: str, name: str, thread: int) -> None:
         self._steps, self.kind, self.name, self.thread = steps, kind, name, thread
         self.afterwards: list[Callable[[], None]] = []
+        self.cleanup: Callable[[], None] | None = None
 
     def __enter__(self) -> Step:
         return self
@@ -51,6 +66,20 @@ class Step:
     def discard(self) -> None:
         self._steps.discard(self)
 
+    @property
+    def contents(self) -> Contents:
+        """For a traced step, to be filled while it runs."""
+        if self._contents is None:
+            self._contents = Contents()
+        return self._contents
+
+    @property
+    def has_contents(self) -> bool:
+        return self._contents is not None
+
+    def runs(self, program: int, loop: Loop | None = None) -> None:
+        self.program, self.loop = program, loop
+
     def set_kind(self, kind: str) -> None:
         self.kind = kind
 
@@ -60,6 +89,10 @@ class Step:
     def then(self, work: Callable[[], None]) -> None:
         """Runs `work` once the step has ended, so that it doesn't count as the step's."""
         self.afterwards.append(work)
+
+    def on_close(self, cleanup: Callable[[], None]) -> None:
+        """Runs `cleanup` when the step ends or is discarded."""
+        self.cleanup = cleanup
 
     def enter_part(self) -> None:
         """For a step that no one call holds. It is paused between its parts, which may nest."""
@@ -96,6 +129,9 @@ class Steps:
         self.idle_since = now()
         self.next_number: dict[str, int] = {}
         self.last_train_number: int | None = None
+        self.begins_fit = False
+        self._newest_program = 0
+        self._contents = ContentsWriter(journal)
         self._waited = 0  # since the last step that launched work
 
     def begin(self, kind: str, name: str, number: int | None, may_trace: bool) -> Step:
@@ -111,6 +147,7 @@ class Steps:
                 self._waited = 0
                 capture.start(kind)
             step.wants_trace = not profiler.is_in_use()
+            step.begins_pass = self._schedule.begins_pass
         step.traced = profiler.is_in_use()
         if step.traced and capture.running:
             number = self.next_number.get(kind, 0) if number is None else number
@@ -142,15 +179,30 @@ class Steps:
         if kind != "init":
             self.done += 1
             self.busy += pace
-        if step.marker is not None:
-            step.marker.__exit__(None, None, None)
-        if step.traced and self._capture.running:
-            self._capture.stepped(kind, pace)
-        elif step.traced and self._schedule.due(kind) and active.backend.profiler.is_in_use():
-            self._schedule.traced(end, 0)  # the user's profile will do
-        self._schedule.stepped(kind, end, pace, step.traced)
+        self._close(step)
+        if step.traced:
+            self._traced(step, end, pace)
+        self._schedule.stepped(kind, end, pace, step.traced, step.count)
+        if kind == "train" and (self.begins_fit or step.program > self._newest_program):
+            self._schedule.new_fit(is_new_model=step.program > self._newest_program)
+            self.begins_fit, self._newest_program = False, max(step.program, self._newest_program)
         while step.afterwards:
             step.afterwards.pop(0)()
+
+    def _traced(self, step: Step, end: int, pace: int) -> None:
+        capture = self._capture
+        if step.kind != "input" and (step.marker is not None or step.has_contents):
+            capture.then(partial(self._contents.write, step))
+        if capture.running:
+            capture.stepped(step.kind, pace)
+        elif self._schedule.due(step.kind) and active.backend.profiler.is_in_use():
+            self._schedule.traced(end, 0)  # the user's profile will do
+
+    def _close(self, step: Step) -> None:
+        if step.marker is not None:
+            step.marker.__exit__(None, None, None)
+        if step.cleanup is not None:
+            step.cleanup()
 
     def end_paused(self) -> None:
         step = self.open
@@ -160,8 +212,7 @@ class Steps:
     def discard(self, step: Step) -> None:
         if self.open is step:
             self.open = None
-            if step.marker is not None:
-                step.marker.__exit__(None, None, None)
+            self._close(step)
 
     def drop_costly_trace(self) -> None:
         """A step that runs far longer than usual may be filling the profile with events."""
@@ -175,7 +226,8 @@ class Steps:
 
     def _write(self, step: Step) -> None:
         timing = step.number or 0, step.start, step.duration, step.count, 1 if step.traced else 0
-        self._journal.steps.append((step.kind, step.name, *timing, step.wait, step.wait_end))
+        row = (step.kind, step.name, *timing, step.program, step.wait, step.wait_end)
+        self._journal.steps.append(row)
 
     # Asynchronous execution
 

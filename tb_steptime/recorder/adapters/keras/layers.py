@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import threading
 import weakref
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any, Iterator
+from typing import Any, Hashable, Iterator
 
 from ... import core
+from . import recurrent, tensors
 from .homes import KERAS_3, keras_2
 
 HOOKS = core.Hooks("Keras' layers", "layers")
@@ -21,21 +22,22 @@ HOOKS = core.Hooks("Keras' layers", "layers")
 _MOST_LAYERS = 10_000
 _MOST_SCOPES = 256  # of one layer
 _NS_FOR_EACH_ROW = 100_000_000  # between two lists that differ little
-_OWN_VARIABLES = (
-    "_trainable_variables",
-    "_non_trainable_variables",
-    "_trainable_weights",
-    "_non_trainable_weights",
-)
 
 
-class _Layer:
+class _Layer(core.owners.Holder):
     def __init__(self, layer: Any) -> None:
         self.name, self.class_name = str(layer.name), type(layer).__name__
         self.parent: _Layer | None = None  # the first layer to call it
+        self.number = len(_layers)
         self.is_listed = len(_layers) < _MOST_LAYERS
+        self.holds_cell = recurrent.is_standard(layer)
         self.scopes: list[str] = []
         self.variables: dict[str, list[int | None]] | None = None
+        self.sizes: dict[Hashable, int] = {}  # of the variables that it has claimed
+
+    def describe(self, output: core.Record) -> core.Record:
+        mine = (size for key, size in self.sizes.items() if core.owners.holders.get(key) is self)
+        return {"path": self.path, "class": self.class_name, "parameters": sum(mine), **output}
 
     def lineage(self) -> list[_Layer]:
         return [*(self.parent.lineage() if self.parent else []), self]
@@ -92,16 +94,6 @@ def note_optimizer(scope: str) -> None:
         _edited()
 
 
-def _variables(layer: Any) -> dict[str, list[int | None]]:
-    own = (v for name in _OWN_VARIABLES for v in vars(layer).get(name, ()) if hasattr(v, "shape"))
-    return {
-        str(getattr(v, "path", None) or v.name).split(":")[0]: [
-            getattr(size, "value", size) for size in v.shape
-        ]
-        for v in own
-    }
-
-
 @contextmanager
 def _inside(layer: Any, scope: str | None) -> Iterator[_Layer]:
     noted, stack = _by_layer.get(layer), _calls.stack
@@ -124,8 +116,54 @@ def _inside(layer: Any, scope: str | None) -> Iterator[_Layer]:
     finally:
         stack.pop()
     if noted.variables is None and getattr(layer, "built", True):
-        noted.variables = _variables(layer)
+        noted.variables = tensors.own_shapes(layer)
         _edited(noted)
+        if noted.is_listed:
+            _claim_variables(layer, noted)
+
+
+def _claim_variables(layer: Any, noted: _Layer) -> None:
+    """Its own, and those of the layers inside it that it has used without calling them."""
+    key_of, holders = core.backend().variable_key, core.owners.holders
+    own = set(map(key_of, tensors.own_variables(layer)))
+    with suppress(ValueError, AttributeError):  # a model that is not built
+        for variable in layer.weights:
+            key = key_of(variable)
+            if key in own or key not in holders:
+                holders[key], noted.sizes[key] = noted, tensors.size(variable)
+
+
+def _note_output(layer: Any, call: core.Call) -> None:
+    notes, noted = core.backend().model_notes(), _by_layer.get(layer)
+    if notes is not None and noted is not None and noted.is_listed and notes.is_new(noted):
+        notes.layers.append(partial(noted.describe, tensors.describe(call.result)))
+
+
+def _owned(call: core.Call, noted: _Layer, scope: str) -> core.Running:
+    layer, outer = call.args[0], core.current_owner()
+    phase = outer.phase if outer else core.owners.FORWARD  # a backward pass may call it again
+    is_recurrent = noted.holds_cell
+    with core.owning(core.Owner(noted.path, phase, scope, is_counted=is_recurrent)):
+        yield
+    _note_output(layer, call)
+    if is_recurrent and phase == core.owners.FORWARD:
+        recurrent.count(call, noted.path)
+
+
+def _on_recurrent_function(call: core.Call) -> core.Running:
+    """Keras 2 runs an LSTM or a GRU as a function of its own, whose ops have no layer's scope.
+
+    The scope that they get here sorts as their loop's did, so no sum changes its order of terms.
+    """
+    recorder, backend = core.current(), core.backend()
+    if _calls.stack and not backend.is_eager() and not (recorder and recorder.open_save()):
+        noted = _calls.stack[-1]
+        scope = f"while_of_layer_{noted.number}"
+        if scope not in noted.scopes:
+            noted.scopes.append(scope)
+            _edited(noted)
+        with backend.scope(scope):
+            yield
 
 
 def _is_symbolic(value: object) -> bool:
@@ -141,14 +179,20 @@ def _on_layer(call: core.Call) -> core.Running:
     # Keras 3's plain operations aren't layers; `tf.layers` are well named by their scopes.
     if not hasattr(layer, "add_weight") or hasattr(layer, "_keras_style"):
         return
+    if _calls.stack and _calls.stack[-1].holds_cell:  # a cell counts as its recurrent layer
+        return
     if not backend.is_eager():
         saving = recorder is not None and recorder.open_save()
         finds_shapes = "scratch_graph" in (backend.graph_name() or "")
         # Keras 3 has opened the layer's scope by now, and `tf.keras` is about to.
         entering = "" if hasattr(layer, "symbolic_call") else _scope_name(layer)
-        if not saving and not finds_shapes and entering is not None:
-            with _inside(layer, backend.name_scope(entering)):
-                yield
+        if entering is None:  # Keras 2.2, whose scopes have a hook of their own
+            yield
+            _note_output(layer, call)
+        elif not saving and not finds_shapes:
+            scope = backend.name_scope(entering)
+            with _inside(layer, scope) as noted:
+                yield from _owned(call, noted, scope)
         return
     if recorder is None or (not _calls.stack and _is_symbolic((call.args[1:], call.kwargs))):
         return
@@ -156,10 +200,18 @@ def _on_layer(call: core.Call) -> core.Running:
     step = recorder.step("predict", str(layer.name)) if is_model else nullcontext()
     with step, _inside(layer, None) as noted:
         if backend.profiler.is_in_use():
-            with backend.profiler.span("steptime.layer", path=noted.path):
-                yield
+            if is_model:
+                _note_batch(call)
+            yield from _owned(call, noted, "")
         else:
             yield
+
+
+def _note_batch(call: core.Call) -> None:
+    step = core.traced_step()
+    if step is not None and step.contents.batch_size is None:
+        shape = tensors.describe(call.argument(1, "inputs")).get("output_shape")
+        step.contents.batch_size = shape[0] if shape else None
 
 
 def _scope_name(layer: Any) -> str | None:
@@ -193,3 +245,4 @@ HOOKS.add(
     f"{KERAS_3}.ops.operation:Operation.__call__",
     *keras_2("engine.base_layer:Layer.__call__", "engine.base_layer_v1:Layer.__call__"),
 )
+HOOKS.add(_on_recurrent_function, *recurrent.FUNCTIONS, needed=False)

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Callable
 
 from ... import core
+from .fits import Fit
 from .homes import KERAS_3, keras_2
 
 _KINDS = {"train": "train", "test": "eval", "predict": "predict"}
@@ -22,7 +23,8 @@ class _Progress(threading.local):
     step: core.Step | None = None
     batch = 0
     epoch_start: int | None = None
-    fit_has_stepped = False
+    fit: Fit | None = None
+    iterations: int | None = None  # the optimizer's, where only that tells how many batches ran
 
     def __init__(self) -> None:
         self.cleanups: list[list[Callable[[], None]]] = []  # for each loop that this thread is in
@@ -62,13 +64,13 @@ def _on_loop(call: core.Call) -> core.Running:
 
 
 def _on_fit(call: core.Call) -> core.Running:
-    _progress.fit_has_stepped = False
+    outer, fit = _progress.fit, Fit(call)  # of those that nest, the innermost gets the epochs
+    _progress.fit = fit
     try:
         yield from _on_loop(call)
     finally:
-        recorder = core.current()
-        if recorder is not None and recorder.is_training_thread():
-            recorder.stop_tracing()
+        _progress.fit = outer
+        fit.close()
 
 
 def _steps_before(callbacks: Any) -> int:
@@ -87,26 +89,48 @@ def _on_batch_begin(kind: str, name: str, call: core.Call) -> core.Running:
     yield
     if not recorder.is_free():
         return
-    before = 0
-    if not _progress.fit_has_stepped and kind == "train" and core.backend().is_eager():
-        _progress.fit_has_stepped, before = True, _steps_before(call.args[0])
+    before, fit = 0, _progress.fit if kind == "train" else None
+    if fit is not None and not fit.has_stepped and core.backend().is_eager():
+        fit.has_stepped, before = True, _steps_before(call.args[0])
+        _progress.iterations = before
     _progress.batch = call.argument(1, "batch")
-    _progress.step = recorder.begin(kind, name)
-    if before and _progress.step is not None:
-        recorder.resume_at(before)
+    step = _progress.step = recorder.begin(kind, name)
+    if step is not None and fit is not None:
+        step.runs(fit.program, fit.loop)
+        if before:
+            recorder.resume_at(before)
 
 
 def _on_batch_end(kind: str, call: core.Call) -> None:
     step = _progress.step
     if step is not None and step.kind == kind:
         first, last = _progress.batch, call.argument(1, "batch")
-        counted = isinstance(first, int) and isinstance(last, int)
         _progress.step = None
-        step.end(count=max(1, last - first + 1) if counted else 1)
+        if isinstance(first, int) and isinstance(last, int) and last > first:
+            end = core.clock.now()
+            step.end(end, count=_batches(kind, call.args[0], first, last))
+        else:
+            step.end()
+
+
+def _batches(kind: str, callbacks: Any, first: int, last: int) -> int:
+    """Under `steps_per_execution`, Keras 3 reports a full call even where the data ran out."""
+    planned = (getattr(callbacks, "params", None) or {}).get("steps")
+    before, count = _progress.iterations, last - first + 1
+    if isinstance(planned, int) and planned > first:
+        count = min(count, planned - first)
+    elif kind == "train" and before is not None:
+        done = _steps_before(callbacks) - before
+        count = done if 0 < done < count else count
+    if kind == "train" and before is not None:
+        _progress.iterations = before + count
+    return count
 
 
 def _on_epoch_begin(call: core.Call) -> None:
-    _progress.epoch_start = core.clock.now()
+    _progress.epoch_start, recorder = core.clock.now(), core.current()
+    if recorder is not None and _progress.fit is not None:
+        _progress.fit.open(recorder)
 
 
 def _on_epoch_end(call: core.Call) -> core.Running:
@@ -122,7 +146,9 @@ def _on_epoch_end(call: core.Call) -> core.Running:
 def _on_backend_function(call: core.Call) -> core.Running:
     recorder, name = core.current(), str(getattr(call.args[0], "name", ""))
     if recorder is not None and name in _FUNCTION_KINDS:
-        with recorder.step(_FUNCTION_KINDS[name], name):
+        with recorder.step(_FUNCTION_KINDS[name], name) as step:
+            if step is not None and step.kind == "train":
+                step.runs(recorder.program_number(call.args[0]))
             yield
 
 
@@ -149,8 +175,10 @@ def _callbacks(method: str) -> list[str]:
 
 
 def _models(method: str) -> list[str]:
-    newest = f"{KERAS_3}.backend.tensorflow.trainer:TensorFlowTrainer.{method}"
-    return [*keras_2(f"engine.training:Model.{method}"), newest]
+    trainers = ("TensorFlowTrainer", "Trainer")
+    newest = (f"{KERAS_3}.backend.tensorflow.trainer:{name}.{method}" for name in trainers)
+    modules = ("engine.training", "engine.training_v1")
+    return [*keras_2(*(f"{module}:Model.{method}" for module in modules)), *newest]
 
 
 HOOKS.on_import("keras", _check_backend)
@@ -162,7 +190,7 @@ for _mode, _kind in _KINDS.items():  # Keras 2.2 has only its backend functions
     _begin = partial(_on_batch_begin, _kind, f"{_mode}_function")
     HOOKS.add(_begin, *_callbacks(f"on_{_mode}_batch_begin"), needed=False)
     HOOKS.add(partial(_on_batch_end, _kind), *_callbacks(f"on_{_mode}_batch_end"), needed=False)
-HOOKS.add(_on_fit, *_models("fit"), *_models("fit_generator"), needed=False)
+HOOKS.add(_on_fit, *_models("fit"), *_models("fit_generator"))
 HOOKS.add(_on_loop, *_models("evaluate"), *_models("predict"), needed=False)
 HOOKS.add(
     _on_backend_function,

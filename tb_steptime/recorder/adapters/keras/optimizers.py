@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 from ... import core
 from . import layers
 from .homes import KERAS_3, keras_2
@@ -9,6 +11,7 @@ from .homes import KERAS_3, keras_2
 HOOKS = core.Hooks("Keras' optimizers", "layers")
 
 _NEWEST = f"{KERAS_3}.optimizers.base_optimizer:BaseOptimizer"
+_SHARED = core.Owner(core.owners.OPTIMIZER, core.owners.UPDATE)
 
 
 def _legacy(method: str) -> list[str]:
@@ -22,9 +25,12 @@ def _newer(method: str) -> list[str]:
 
 
 def _on_apply(call: core.Call) -> core.Running:
-    step = core.step_in_parts()
-    if step is not None:
-        with step.part(last=True):
+    step, recorder = core.step_in_parts(), core.current()
+    if step is not None and recorder is not None:
+        step.runs(recorder.program_number(call.args[0]))
+    with step.part(last=True) if step else nullcontext():
+        is_owned = core.owners_matter()
+        with core.owning(_SHARED) if is_owned else nullcontext():
             yield
 
 

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import glob
 import sys
-from typing import Any
+from typing import Any, ContextManager, Hashable
 
 from ... import core
-from . import waits
+from . import eager, flops, graphs, variables, waits
 
 HOOKS = core.Hooks("TensorFlow's steps", "steps")
 
 _CONTEXT = "tensorflow.python.eager.context"
 _OPS = "tensorflow.python.framework.ops"
+_TENSOR_UTIL = "tensorflow.python.framework.tensor_util"
+_KEEP_BATCHES = (
+    *("Prefetch", "Map", "ParallelMap", "Repeat", "Shuffle", "Cache", "Take", "Skip"),
+    *("Options", "Zip", "Filter", "AssertCardinality", "DatasetV1Adapter"),
+)
 
 
 class TensorFlow(core.Backend):
@@ -86,6 +91,48 @@ class TensorFlow(core.Backend):
         if entering:
             return str(graph.unique_name(entering, mark_as_used=False))
         return str(graph.get_name_scope())
+
+    def scope(self, name: str) -> ContextManager[object]:
+        return self.ops.get_default_graph().name_scope(name)  # type: ignore[no-any-return]
+
+    def model_notes(self) -> core.ModelNotes | None:
+        if not self.is_eager():
+            return graphs.notes_of(self.ops.get_default_graph())
+        step = core.traced_step()
+        return step.contents.eager if step else None
+
+    def eager_work(self, owner: core.Owner) -> ContextManager[object]:
+        eager.watch(self.context.context())
+        return eager.span(owner)  # type: ignore[no-any-return]
+
+    def count_sequence(self, inputs: Any, outputs: list[Any], row: str, each: int) -> None:
+        step, shape = core.traced_step(), flops.static_shape(inputs)
+        if self.graph_name() is not None:
+            tensors = [output for output in outputs if hasattr(output, "op")]
+            notes = graphs.notes_of(self.ops.get_default_graph())
+            notes.sequences.append(graphs.Sequence(row, inputs, tensors, each))
+        elif step is not None and self.is_eager():
+            core.add_flops(
+                step.contents.flops, row, each * flops.product(shape[:2]) if shape else None
+            )
+
+    def variable_key(self, variable: object) -> Hashable:
+        return variables.key_of(variable)
+
+    def batch_size(self, data: Any) -> int | None:
+        while hasattr(data, "_inputs") or hasattr(data, "_original_dataset"):
+            facts, kind = vars(data), type(data).__name__.lstrip("_")
+            size = facts.get("_batch_size", facts.get("_batch_size_t"))
+            if size is not None:
+                value = sys.modules[_TENSOR_UTIL].constant_value(size)
+                return None if value is None or value.ndim else int(value)
+            if "_original_dataset" in facts:  # a distributed one
+                data = facts["_original_dataset"]
+            elif kind.startswith(_KEEP_BATCHES) and data._inputs():
+                data = data._inputs()[0]
+            else:
+                break
+        return None
 
     def checkpoint_files(self, prefix: str) -> list[str]:
         ends = (".index", ".meta", ".data-*")

@@ -88,9 +88,9 @@ def _facts(
     recorder: core.Recorder, name: str, function: Any, is_new_object: bool, signature: _Signature
 ) -> core.Record:
     code, step = core.frames.code_of(function), recorder.open_step()
-    # Keras trains, evaluates and predicts through one source function.
+    # Keras trains, evaluates and predicts through one source function, for every model.
     is_shared = code is not None and not core.frames.is_user_code(code)
-    source = (code, name, step.name if step and is_shared else None)
+    source = (code, name, (step.name, recorder.fits) if step and is_shared else None)
     last = recorder.notes(_Compiles).last
     count, before = last.get(source, (0, signature))
     if count or len(last) < _MOST_FUNCTIONS:

@@ -109,6 +109,7 @@ def _describe(dataset: Any, where: str | None, known_name: str | None) -> str | 
             "function": code and code.co_name,
             "defined": core.frames.definition(code),
             "where": where,
+            "batch_size": BACKEND.batch_size(dataset) if "Batch" in class_name else None,
             "parallel": vars(dataset).get("_num_parallel_calls") is not None,
         }
         _stages.append({**stage, "op_types": _op_types(wrapper)} if wrapper else stage)
@@ -175,12 +176,19 @@ def _names_by_function(chain: list[Any]) -> dict[bytes, str]:
 
 
 def _is_a_stage(dataset: Any) -> bool:
-    """Not a mere handle, nor a dataset that another stage's function makes for each element."""
+    """Not a mere handle. Of what another stage's function makes, only maps of the user's code."""
     if type(dataset).__name__ in ("DatasetV1Adapter", "_VariantDataset"):
         return False
-    return not any(
-        frame.f_code.co_name in ("wrapper_helper", "_wrapper_helper")
-        for frame in core.frames.outwards()
+    callers = (frame.f_code.co_name for frame in core.frames.outwards())
+    if not any(name in ("wrapper_helper", "_wrapper_helper") for name in callers):
+        return True
+    wrapper = _function(dataset)
+    code = core.frames.code_of(wrapper._func) if wrapper else None
+    # AutoGraph has rewritten a function that is defined inside another stage's.
+    return code is not None and (
+        core.frames.is_user_code(code)
+        or hasattr(wrapper._func, "ag_module")
+        or hasattr(wrapper._func, "autograph_info__")
     )
 
 

@@ -12,6 +12,11 @@ from .backend import BACKEND
 HOOKS = core.Hooks("calls of a tf.function", "steps")
 
 POLYMORPHIC = "tensorflow.python.eager.polymorphic_function"
+CONCRETE_CALLS = (
+    f"{POLYMORPHIC}.concrete_function:ConcreteFunction._call_flat",
+    f"{POLYMORPHIC}.monomorphic_function:ConcreteFunction._call_flat",
+    "tensorflow.python.eager.function:ConcreteFunction._call_flat",
+)
 _KIND = "_steptime_kind"  # noted on a function, and on each of its traces
 
 # One function can train or evaluate, by an argument. The trace that gets to run decides.
@@ -44,6 +49,8 @@ def _on_function(call: core.Call) -> core.Running:
         finally:
             _undecided.discard(step)
         notes[_KIND] = step.kind
+        if step.kind == "train":
+            step.runs(recorder.program_number(call.args[0]))
 
 
 def _runs_eagerly(function: Any) -> bool:
@@ -80,8 +87,6 @@ HOOKS.add(
 )
 HOOKS.add(
     _on_concrete_function,
-    f"{POLYMORPHIC}.concrete_function:ConcreteFunction._call_flat",
-    f"{POLYMORPHIC}.monomorphic_function:ConcreteFunction._call_flat",
-    "tensorflow.python.eager.function:ConcreteFunction._call_flat",
+    *CONCRETE_CALLS,
     only_if=_may_matter,
 )

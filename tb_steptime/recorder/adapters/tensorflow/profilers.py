@@ -83,10 +83,7 @@ class _StepStats(_Profiler):
 
 
 def _warn_of_nameless_ops() -> None:
-    text = (
-        "before TensorFlow 2.2, a GradientTape's backward ops and eager ops carry no layer's "
-        "name, so they are in (no layer)"
-    )
+    text = "before TensorFlow 2.2, eager ops carry no layer's name, so they are in (no layer)"
     core.cannot_record("layers", text, aloud=False)
 
 

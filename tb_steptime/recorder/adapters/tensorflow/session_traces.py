@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, Iterator
 
 from ... import core
+from . import graphs
 
 _SOFTWARE_TRACE, _FULL_TRACE = 1, 3
 _MOST_TRACES_IN_A_STEP = 8
@@ -90,7 +91,8 @@ def run(call: core.Call, recorder: core.Recorder, step: core.Step | None) -> cor
 class Twins:
     """A callable's trace level is fixed, so a traced step goes through a second one."""
 
-    def __init__(self, options: Any) -> None:
+    def __init__(self, options: Any, cost: int) -> None:
+        self._cost = cost
         self._options = type(options)()
         self._options.CopyFrom(options)
         self.names = (*options.target, *options.fetch)
@@ -120,8 +122,9 @@ class Twins:
             yield
 
     def _prepare(self, recorder: core.Recorder, step: core.Step, session: Any) -> None:
-        if recorder.is_trace_due(step.kind):
-            with recorder.own_work("setup"):
+        """It takes about as long as preparing the original did."""
+        if recorder.is_trace_due(step.kind) and recorder.affords_setup(self._cost):
+            with recorder.preparing_traces():
                 self._options.run_options.trace_level = level = _level()
                 self._twin = session._make_callable_from_options(self._options)
                 self._twins_level = level
@@ -134,7 +137,7 @@ def _users_trace(
     with users_turn():
         yield
     if step is not None:
-        step.mark_traced()
+        _mark(step, session)
         if step.wants_trace and metadata is not None:
             step.then(partial(_keep, recorder, step, metadata, session))
 
@@ -147,7 +150,7 @@ def _own_trace(
     theirs: Any,
     session: Any,
 ) -> core.Running:
-    step.mark_traced()
+    _mark(step, session)
     with _our_trace:
         yield
     step.then(partial(_keep, recorder, step, metadata, session))
@@ -156,12 +159,18 @@ def _own_trace(
         theirs.ClearField("step_stats")
 
 
+def _mark(step: core.Step, session: Any) -> None:
+    step.mark_traced()
+    if step.wants_trace:
+        step.contents.counters.append(partial(graphs.describe_session, session.graph))
+
+
 def _keep(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any) -> None:
     traces = recorder.notes(_Traces)
     if session.graph not in traces.graphs and traces.graphs_written < _MOST_GRAPHS:
         traces.graphs.add(session.graph)
         traces.graphs_written += 1
-        with recorder.own_work("setup"):
+        with recorder.preparing_traces():
             _write_graph(recorder, session.graph)
     start = core.clock.now()
     traces.in_last_step = traces.in_last_step + 1 if step is traces.last_step else 1

@@ -130,6 +130,8 @@ def _as_step(
         notes.global_step = _read_global_step(recorder, session)
     with recorder.step(fetches.kind or "other", fetches.label) as step:
         yield from runner(recorder, step)
+        if step is not None and step.kind == "train":
+            step.runs(recorder.program_number(fetches))
         if step is not None and counts:
             end = core.clock.now()
             step.end(end, _number(recorder, session, notes, fetches))
@@ -176,8 +178,10 @@ def _on_make_callable(call: core.Call) -> core.Running:
 
 
 def _on_new_callable(call: core.Call) -> core.Running:
+    start = core.clock.now()
     yield
-    vars(call.args[0])["_steptime"] = session_traces.Twins(call.argument(2, "callable_options"))
+    options, cost = call.argument(2, "callable_options"), core.clock.now() - start
+    vars(call.args[0])["_steptime"] = session_traces.Twins(options, cost)
 
 
 def _on_callable(call: core.Call) -> core.Running | None:

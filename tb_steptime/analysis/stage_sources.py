@@ -1,0 +1,57 @@
+"""The line of the user's pipeline, and the function, behind each stage in a trace."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+import polars as pl
+from msgspec.structs import replace
+
+from ..dialects.tensorflow.stages import parent_of, runs_function
+from ..model import records
+from ..store.run import Run
+
+
+def stage_names(run: Run) -> dict[str, str]:
+    """By path, from all of a run's traces: one step's may lack a stage's own span."""
+    spans = run.ops.filter(pl.col("stage") != "", type="").select("stage", "name")
+    named = spans.filter(pl.col("name") != pl.col("stage"))
+    return run.remember("stage names", lambda: dict(named.reverse().iter_rows()))
+
+
+def find_sources(run: Run, names: dict[str, str]) -> dict[str, records.Stage]:
+    """`names` are the stages' own, by path."""
+    made = {stage.name: stage for r in run.records(records.Dataset) for stage in r.stages}
+    sources = {}
+    for path, name in names.items():
+        if named := [made[one] for one in re.findall(r"\w+:\d+", name) if one in made]:
+            size = next((one.batch_size for one in named if one.batch_size), None)
+            source = next((one for one in named if one.function), named[0])
+            sources[path] = replace(source, batch_size=size)
+    sources = sources or _by_order(made, names)
+    # `from_generator` makes a stage with the generator's name, and below it one that does the work.
+    for path in names:
+        above = [sources.get(parent_of(path)), sources.get(parent_of(parent_of(path)))]
+        generators = [one for one in above if one and one.type == "from_generator"]
+        if path.endswith("::Generator") and generators:
+            sources[path] = generators[0]
+    return sources
+
+
+def _by_order(made: dict[str, records.Stage], known: Collection[str]) -> dict[str, records.Stage]:
+    """TensorFlow 1 names no stages, so count those with a function, from the consumer's end."""
+    deepest = max(known, key=lambda path: path.count("::"), default="").split("::")
+    paths = ["::".join(deepest[:depth]) for depth in range(2, len(deepest) + 1)]
+    paths = list(filter(runs_function, paths))
+    chains = []
+    for name in made.keys() - {stage.input for stage in made.values()}:
+        chain: list[records.Stage] = []
+        link = made.get(name)
+        while link and len(chain) < len(made):
+            chain.append(link)
+            link = made.get(link.input or "")
+        chains.append([one for one in chain if one.function])
+    fitting = [chain for chain in chains if len(chain) == len(paths)] or chains
+    functions = {tuple(link.function for link in chain) for chain in fitting}
+    return dict(zip(paths, fitting[0], strict=False)) if len(functions) == 1 else {}

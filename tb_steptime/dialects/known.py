@@ -1,0 +1,68 @@
+"""What the recorder has noted about a model. It beats what the names of ops suggest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from ..model.ops import Phase
+from ..model.records import Layers, Model, Record, framework_versions, select
+
+
+class Known(Struct, frozen=True):
+    scopes: dict[str, str] = field(default_factory=dict)
+    """The real layer behind each name scope."""
+    optimizers: tuple[str, ...] = ()
+    """Their name scopes."""
+    bare_loops: str | None = None
+    """The row of loops that have no scope at all."""
+    ops: dict[str, tuple[str, Phase]] = field(default_factory=dict)
+    """Row and phase, by the name that an op has in its own function."""
+    loose: dict[str, str] = field(default_factory=dict)
+    """For an op or a top-level scope that has no layer: its variable, or the user's line."""
+    variables: dict[str, int] = field(default_factory=dict)
+    """The sizes of those that no layer has told of."""
+
+    def __hash__(self) -> int:
+        return hash((len(self.scopes), len(self.ops), len(self.loose)))
+
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> Known:
+        """What holds for all the models of a run."""
+        records = list(records)
+        lists = select(records, Layers)
+        layers = [layer for record in lists for layer in record.layers]
+        # Keras 2 builds an LSTM's or GRU's loop in a function of its own, which drops the scope.
+        recurrent = {layer.path for layer in layers if layer.class_name in ("LSTM", "GRU")}
+        versions, loops = framework_versions(records), None
+        if recurrent and ("tf_keras" in versions or versions.get("keras", "2").startswith("2")):
+            loops = min(recurrent) if len(recurrent) == 1 else "(recurrent layers)"
+        return cls(
+            {scope: layer.path for layer in layers for scope in layer.scopes},
+            tuple(sorted({scope for record in lists for scope in record.optimizer_scopes})),
+            loops,
+        )
+
+    def about(self, models: Iterable[Model], drop_clashes: bool = False) -> Known:
+        """With the notes on some graphs. Two graphs may give one name to different ops."""
+        ops: dict[str, tuple[str, Phase]] = {}
+        loose: dict[str, str] = {}
+        variables: dict[str, int] = {}
+        clashes = set()
+        for model in models:
+            for row, phase, names in model.ops:
+                owner = row, Phase.__members__.get(phase.upper(), Phase.FORWARD)
+                clashes |= {name for name in names if ops.get(name, owner) != owner}
+                ops |= dict.fromkeys(names, owner)
+            clashes |= {name for name, row in model.loose.items() if loose.get(name, row) != row}
+            loose |= model.loose
+            variables |= model.variables
+        for name in clashes if drop_clashes else ():
+            ops.pop(name, None)
+            loose.pop(name, None)
+        return replace(self, ops=ops, loose=loose, variables=variables)
+
+
+NOTHING = Known()

@@ -1,0 +1,69 @@
+"""What one call of `fit` trains, on which batches."""
+
+from __future__ import annotations
+
+import inspect
+from contextlib import suppress
+from typing import Any
+
+from ... import core
+from . import tensors
+
+_DEFAULT_BATCH_SIZE = 32
+
+
+class Fit:
+    """It may begin before its recording does, which a callback starts."""
+
+    def __init__(self, call: core.Call) -> None:
+        self._model, self._start, self._where = call.args[0], core.clock.now(), core.frames.where()
+        self._batch_size = _batch_size(call)
+        self.recorder: core.Recorder | None = None
+        self.program = 0
+        self.loop: core.Loop | None = None
+        self.has_stepped = False
+
+    def open(self, recorder: core.Recorder) -> None:
+        """Called as each epoch begins, by when the model has its train function."""
+        if recorder is self.recorder:
+            return
+        model, self.recorder = self._model, recorder
+        function = getattr(model, "train_function", None)
+        self.program = recorder.program_number(model if function is None else function)
+        strategy = getattr(model, "distribute_strategy", None)
+        replicas = int(getattr(strategy, "num_replicas_in_sync", 1))
+        self.loop = core.Loop(self._batch_size, replicas, _steps_per_call(model))
+        recorder.begin_fit(
+            self._start,
+            where=self._where,
+            model=str(model.name),
+            program=self.program,
+            batch_size=self._batch_size,
+        )
+
+    def close(self) -> None:
+        if self.recorder is not None:
+            self.recorder.end_fit()
+
+
+def _steps_per_call(model: Any) -> int:
+    value: Any = vars(model).get("steps_per_execution", vars(model).get("_steps_per_execution"))
+    with suppress(AttributeError, NotImplementedError):  # a variable, in Keras 2
+        value = value.numpy()
+    return int(value) if hasattr(value, "__index__") else 1
+
+
+def _batch_size(call: core.Call) -> int | None:
+    """None where only the batches themselves would tell, as a generator's do."""
+    with suppress(Exception):  # Keras is about to say what is wrong with the arguments
+        given = inspect.signature(call.function).bind(*call.args, **call.kwargs).arguments
+        data = given.get("x", given.get("generator"))
+        arrays = tensors.leaves(data) or ([data] if hasattr(data, "iloc") else [])
+        if arrays:
+            rows = int(len(arrays[0]) * (1 - (given.get("validation_split") or 0)))
+            if given.get("batch_size") is None and given.get("steps_per_epoch"):
+                return -(-rows // int(given["steps_per_epoch"]))
+            return min(int(given.get("batch_size") or _DEFAULT_BATCH_SIZE), rows)
+        stated = vars(data).get("batch_size")  # as Keras' own iterators have it
+        return stated if isinstance(stated, int) else core.backend().batch_size(data)
+    return None

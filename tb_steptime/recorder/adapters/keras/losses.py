@@ -1,0 +1,48 @@
+"""Losses and metrics, as the owners of their ops."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ... import core
+from .homes import KERAS_3, keras_2
+
+HOOKS = core.Hooks("Keras' losses and metrics", "layers")
+
+
+def _trainer(method: str) -> list[str]:
+    return [f"{KERAS_3}.trainers.trainer:{name}.{method}" for name in ("Trainer", "BaseTrainer")]
+
+
+def _on_call(row: str, call: core.Call) -> core.Running:
+    outer = core.current_owner()
+    if outer is None:
+        with core.owning(core.Owner(row)):
+            yield
+
+
+HOOKS.add(
+    partial(_on_call, core.owners.LOSS),
+    *_trainer("compute_loss"),
+    f"{KERAS_3}.losses.loss:Loss.__call__",
+    *keras_2("losses:Loss.__call__", "engine.compile_utils:LossesContainer.__call__"),
+    only_if=core.owners_matter,
+    needed=False,
+)
+HOOKS.add(
+    partial(_on_call, core.owners.METRICS),
+    *_trainer("compute_metrics"),
+    *(
+        f"{KERAS_3}.metrics.reduction_metrics:{name}.{method}"
+        for name in ("Mean", "MeanMetricWrapper")
+        for method in ("update_state", "result")
+    ),
+    *keras_2(
+        "engine.training:Model.compute_metrics",
+        "engine.compile_utils:MetricsContainer.update_state",
+        "metrics:Metric.__call__",
+        "metrics.base_metric:Metric.__call__",
+    ),
+    only_if=core.owners_matter,
+    needed=False,
+)

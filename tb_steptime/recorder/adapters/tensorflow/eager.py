@@ -1,0 +1,103 @@
+"""The owners and FLOPs of eager ops, in a traced step.
+
+An eager op has no name. Those of a layer lie inside the layer's span in the profile. Any other is
+followed by an empty span that names its variable or its line.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Sequence
+
+from ... import core
+from . import flops, lines, variables
+
+_LAYER_SPAN, _OP_SPAN = "steptime.layer", "steptime.op"
+
+_watcher: _Watcher | None = None
+
+
+class _Watcher:
+    """TensorFlow calls it after each eager op of the thread that it was added on."""
+
+    def __init__(self, step: core.Step, context: Any) -> None:
+        self.step = step
+        self.forward: dict[int, tuple[object, core.Owner]] = {}
+        self._read: tuple[int, str] | None = None  # the largest variable read for the next op
+        self._callbacks = context.op_callbacks
+        self._callbacks.append(self)
+        # An op whose arguments need converting takes a slower path, which has a switch of its own.
+        self._execute: Any = sys.modules["tensorflow.python.eager.execute"]
+        self._plain = self._execute.execute
+        self._execute.execute = self._execute.execute_with_callbacks
+        step.on_close(self._close)
+
+    def _close(self) -> None:
+        global _watcher
+        _watcher = None
+        if self in self._callbacks:
+            self._callbacks.remove(self)
+        if not self._callbacks:
+            self._execute.execute = self._plain
+
+    def __call__(
+        self,
+        op_type: str,
+        inputs: Sequence[Any],
+        attrs: Sequence[Any],
+        outputs: Sequence[Any],
+        op_name: object = None,
+        graph: object = None,
+    ) -> None:
+        if graph is None and attrs is not None:
+            try:
+                self._note(op_type, inputs, attrs, outputs)
+            except Exception as error:
+                core.cannot_record("layers", f"some eager ops have no owner ({error!r:.200})")
+
+    def _note(
+        self, op_type: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any]
+    ) -> None:
+        owner = core.current_owner()
+        if owner is None:
+            owner = self._owner_of(op_type, inputs, outputs)
+            with core.backend().profiler.span(_OP_SPAN, path=owner.row, phase=owner.phase):
+                pass
+        if owner.phase != core.owners.FORWARD:
+            return
+        self.forward[id(attrs)] = attrs, owner
+        if op_type in flops.COUNTED and not owner.is_counted:
+            equation = dict(zip(attrs[::2], attrs[1::2])).get("equation", b"")
+            equation = equation.encode() if isinstance(equation, str) else equation
+            shapes = [flops.static_shape(tensor) for tensor in (*inputs, outputs[0])]
+            count = flops.count(op_type, shapes[:-1], shapes[-1], equation)
+            core.add_flops(self.step.contents.flops, owner.row, count)
+
+    def _owner_of(self, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> core.Owner:
+        read, self._read = self._read, None
+        handle = inputs[0] if inputs and hasattr(inputs[0], "_unique_id") else None
+        if handle is None:
+            return core.Owner(read[1] if read else lines.as_row(core.frames.where()) or "")
+        size = outputs[0].shape.num_elements() if op_type == "ReadVariableOp" else None
+        row = variables.row_of(handle._unique_id, handle._name, size, self.step.contents.eager)
+        if size is not None:
+            self._read = max(read or (0, ""), (size, row))
+        is_update = variables.is_update(op_type)
+        return core.Owner(row, core.owners.UPDATE if is_update else core.owners.FORWARD)
+
+
+def watch(context: Any) -> None:
+    """From here to the end of the step, if it is traced."""
+    global _watcher
+    step = core.traced_step()
+    if _watcher is None and step is not None and hasattr(context, "op_callbacks"):
+        _watcher = _Watcher(step, context)
+
+
+def span(owner: core.Owner) -> Any:
+    return core.backend().profiler.span(_LAYER_SPAN, path=owner.row, phase=owner.phase)
+
+
+def forward_ops() -> dict[int, tuple[object, Any]]:
+    """By the id of the attributes with which a tape keeps an op: those, and its owner."""
+    return _watcher.forward if _watcher else {}

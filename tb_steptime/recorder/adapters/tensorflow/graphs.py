@@ -1,0 +1,172 @@
+"""What is noted about a graph as it is built, and what that says about a step that runs it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Iterator, NamedTuple
+
+from ... import core
+from . import flops, lines, variables
+from .flops import Shape
+from .shapes import Shapes
+
+_BODIES = ("WhileBodyFuncGraph", "CondBranchFuncGraph")
+_MOST_SHAPES = 16  # sets of input shapes for which one graph's FLOPs are worked out
+
+
+class Sequence(NamedTuple):
+    """A call of a recurrent layer."""
+
+    row: str
+    inputs: Any
+    outputs: Any
+    flops: int
+
+
+class GraphNotes(core.ModelNotes):
+    def __init__(self) -> None:
+        super().__init__()
+        self.products: list[tuple[str, Any]] = []
+        """Row and op. The row is empty where no layer made the op."""
+        self.sequences: list[Sequence] = []
+        self.calls: list[tuple[Any, list[Any]]] = []
+        """The graph of each function that it calls, with the arguments."""
+        self.bodies: list[Any] = []
+        """The graphs of its loops and branches."""
+        self.unowned: list[tuple[str, Any]] = []
+        """An op's name, and what tells its owner: the op, or for a gradient the forward op."""
+        self.forward: dict[int, tuple[object, Any]] = {}
+        """By the id of the attributes with which a tape keeps an op: those, and its owner or it."""
+        self.ops_seen = 0
+        self.counted: dict[object, tuple[core.Flops, core.Flops]] = {}
+
+
+def notes_of(graph: Any) -> GraphNotes:
+    notes: GraphNotes | None = getattr(graph, "_steptime_notes", None)
+    if notes is None:
+        notes = graph._steptime_notes = GraphNotes()
+        if type(graph).__name__.endswith((*_BODIES, "GradFuncGraph")):
+            notes_of(graph.outer_graph).bodies.append(graph)
+    return notes
+
+
+def _family(graph: Any) -> list[Any]:
+    """It and all the graphs that it calls."""
+    found = {id(graph): graph}
+    queue = [graph]
+    for each in queue:
+        notes = notes_of(each)
+        for inner in (*notes.bodies, *(callee for callee, _ in notes.calls)):
+            if id(inner) not in found:
+                found[id(inner)] = inner
+                queue.append(inner)
+    return queue
+
+
+def describe_session(graph: Any, contents: core.Contents) -> None:
+    notes = notes_of(graph)
+    if notes.ops_seen != graph.version:
+        first, notes.ops_seen = notes.ops_seen, graph.version
+        lines.note_session_graph(graph, notes, first)
+    contents.graphs.append(notes)
+
+
+def describe_call(
+    graph: Any, shapes: list[Shape], batch: int | None, is_looped: bool, contents: core.Contents
+) -> None:
+    """Adds a call of a function's graph to a traced step.
+
+    Args:
+        shapes: Of its arguments.
+        batch: The size of the batches that it fetches itself, on one replica.
+        is_looped: It makes several steps, of which one is to be counted.
+    """
+    for each in _family(graph):
+        _name_the_unowned(each)
+        contents.graphs.append(notes_of(each))
+    counted, key = notes_of(graph).counted, (repr(shapes), batch)
+    if key not in counted and len(counted) < _MOST_SHAPES:
+        by_row, by_op = counted.setdefault(key, ({}, {}))
+        given = {t.name: partial(_same, s) for t, s in zip(graph.inputs, shapes) if s is not None}
+        graph, known = (_one_step(graph), {}) if is_looped else (graph, given)
+        for row, op_name, count in _count(graph, Shapes(known, batch)):  # type: ignore[arg-type]
+            core.add_flops(by_row if row else by_op, row or op_name, count)
+    for total, more in zip((contents.flops, contents.op_flops), counted.get(key, ())):
+        for name, count in more.items():
+            core.add_flops(total, name, count)
+
+
+def _same(shape: Shape) -> Shape:
+    return shape
+
+
+def _one_step(graph: Any) -> Any:
+    """The outermost graph that has products of its own."""
+    family = _family(graph)
+    return next((g for g in family if notes_of(g).products or notes_of(g).sequences), graph)
+
+
+def _count(graph: Any, shapes: Shapes | None) -> Iterator[tuple[str, str, int | None]]:
+    """Row, op and FLOPs. Without `shapes`, it is not known how often the graph runs."""
+    notes = notes_of(graph)
+    shape_of = shapes.of if shapes else lambda tensor: None
+    if shapes is not None:
+        for _, inputs, outputs, _ in notes.sequences:
+            shapes.given.update(
+                {t.name: partial(_after_sequence, shapes, inputs, t) for t in outputs}
+            )
+    for row, inputs, _, each in notes.sequences:
+        shape = shape_of(inputs)
+        yield row, "", None if shape is None else each * flops.product(shape[:2])
+    for row, op in notes.products:
+        equation = op.get_attr("equation") if flops.COUNTED[op.type] == "einsum" else b""
+        operands = [None if t.dtype.is_integer else shape_of(t) for t in op.inputs]
+        yield row, op.name, flops.count(op.type, operands, shape_of(op.outputs[0]), equation)
+    for callee, arguments in notes.calls:
+        given = {t.name: partial(shape_of, a) for t, a in zip(callee.inputs, arguments)}
+        yield from _count(callee, shapes and Shapes(given, shapes.batch))  # type: ignore[arg-type]
+    for body in notes.bodies:
+        yield from _count(body, None)
+
+
+def _after_sequence(shapes: Shapes, inputs: Any, output: Any) -> Shape:
+    """A recurrent layer keeps the batch, and the time steps if it returns a sequence."""
+    before = shapes.of(inputs)
+    if before is None or not output.shape.ndims:
+        return None
+    kept = 2 if output.shape.ndims == len(before) else 1
+    sizes = before[:kept] + output.shape.as_list()[kept:]
+    return None if None in sizes else sizes
+
+
+def _name_the_unowned(graph: Any) -> None:
+    notes = notes_of(graph)
+    unowned, notes.unowned = notes.unowned, []
+    held = {id(variable.handle): variable for variable in _variables(graph)} if unowned else {}
+    captured = {inner.name: held.get(id(outer)) for outer, inner in graph.captures} if held else {}
+    rows: dict[str, str | None] = {}
+    for name, op in unowned:
+        if op.name not in rows:
+            variable = _variable_used(op, captured) if op.graph is graph else None
+            is_plain = variable is None
+            rows[op.name] = (
+                lines.line_of(op) if is_plain else variables.row_of_variable(variable, notes)
+            )
+        row = rows[op.name]
+        if row and name == op.name and variables.is_update(op.type) and row != lines.line_of(op):
+            notes.ops.append((core.Owner(row, core.owners.UPDATE), name))
+        elif row:
+            notes.loose.append((name, row))
+
+
+def _variables(graph: Any) -> Iterator[Any]:
+    for variable in graph.trainable_variables:
+        if "_handle" in vars(variable):  # a distributed one has a handle for each device
+            yield variable
+
+
+def _variable_used(op: Any, captured: dict[str, Any]) -> Any:
+    """The largest that it reads or writes."""
+    reads = (t.op.inputs[0] if t.op.type == "ReadVariableOp" else t for t in op.inputs)
+    used = [captured[tensor.name] for tensor in reads if captured.get(tensor.name) is not None]
+    return max(used, key=lambda variable: variable.shape.num_elements() or 0, default=None)

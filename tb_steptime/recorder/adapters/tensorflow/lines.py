@@ -1,0 +1,39 @@
+"""The user's line behind an op that has no layer."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ... import core
+
+_MOST_OPS = 20_000
+
+
+def as_row(where: str | None) -> str | None:
+    """Without folders, which would nest as layers do."""
+    return where and os.path.basename(where)
+
+
+def line_of(op: Any) -> str | None:
+    """Of a function's op, only a line inside the function: not the one that called it."""
+    for file, line, function, *_ in reversed([tuple(frame) for frame in op.traceback]):
+        if function == "func_graph_from_py_func":
+            break
+        if core.frames.is_user_file(file):
+            return as_row(f"{file}:{line}")
+    return None
+
+
+def note_session_graph(graph: Any, notes: core.ModelNotes, first: int) -> None:
+    """The lines of the ops from the `first` on, and the variables. The rest is in the trace."""
+    for op in graph.get_operations()[first:_MOST_OPS]:
+        top = op.name.partition("/")[0]
+        if notes.is_new(("line", top)):
+            line = line_of(op)
+            if line is not None:
+                notes.loose.append((top, line))
+    for variable in graph.get_collection("variables"):
+        name, size = variable.name.split(":")[0], variable.shape.num_elements()
+        if size is not None and notes.is_new(("variable", name)):
+            notes.variables.append((name, size))

@@ -1,0 +1,166 @@
+"""Hooks that give each op an owner as it is added to a function, differentiated or applied."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from ... import core
+from . import eager, flops, graphs, variables
+from .backend import BACKEND
+from .functions import CONCRETE_CALLS
+
+HOOKS = core.Hooks("the owners and FLOPs of ops", "layers")
+
+_BACKPROP = "tensorflow.python.eager.backprop"
+_BACKWARD = core.Owner("", core.owners.BACKWARD)
+
+
+class _Differentiating(threading.local):
+    op: Any = None  # the forward op, if no layer made it
+
+
+_differentiating = _Differentiating()
+
+
+def _on_new_op(call: core.Call) -> core.Running:
+    graph = call.args[0]
+    if not graph.building_function:  # a session's trace holds its data flow
+        return
+    yield
+    op, owner, notes = call.result, core.current_owner(), graphs.notes_of(graph)
+    if op.type in ("Const", "Placeholder", "NoOp"):
+        return
+    if owner is None:
+        notes.unowned.append((op.name, op))
+    elif owner is _BACKWARD and _differentiating.op is not None:
+        notes.unowned.append((op.name, _differentiating.op))
+    elif owner.row and not _is_named(op.name, owner):
+        notes.ops.append((owner, op.name))
+    is_forward = owner is None or (owner.phase == core.owners.FORWARD and not owner.is_counted)
+    if op.type in flops.COUNTED and is_forward and "gradients" not in op.name:
+        notes.products.append((owner.row if owner else "", op))
+
+
+def _is_named(name: str, owner: core.Owner) -> bool:
+    """Before TensorFlow 2.2, a tape's ops have no scope."""
+    has_phase = owner.phase == core.owners.FORWARD or "gradient" in name
+    return bool(owner.scope) and owner.scope in name and has_phase
+
+
+def _forward_ops() -> dict[int, tuple[object, Any]]:
+    if BACKEND.is_eager():
+        return eager.forward_ops()
+    return graphs.notes_of(BACKEND.ops.get_default_graph()).forward
+
+
+def _on_taping(call: core.Call) -> None:
+    attrs, outputs, owner = call.args[2], call.args[3], core.current_owner()
+    if attrs and owner is not None:
+        _forward_ops()[id(attrs)] = attrs, owner
+    elif attrs and outputs and not BACKEND.is_eager():
+        _forward_ops()[id(attrs)] = attrs, outputs[0].op
+
+
+def _on_gradient_of_op(call: core.Call) -> core.Running:
+    """A tape hands back the very tuple of attributes that the forward op was noted with."""
+    forward = _forward_ops().get(id(call.args[1]), (None, None))[1]
+    if isinstance(forward, core.Owner):
+        owner = forward._replace(phase=core.owners.BACKWARD)
+        if not BACKEND.is_eager():
+            _claim_sums(call.args[5], owner)
+        with core.owning(owner):
+            yield
+    elif forward is not None:
+        _differentiating.op = forward
+        try:
+            yield
+        finally:
+            _differentiating.op = None
+
+
+def _claim_sums(gradients: list[Any], owner: core.Owner) -> None:
+    """The sum of a tensor's gradients belongs to the layer that takes it in."""
+    for op in (getattr(gradient, "op", None) for gradient in gradients):
+        if op is not None and op.type == "AddN" and owner.row:
+            graphs.notes_of(op.graph).ops.append((owner, op.name))
+
+
+def _on_gradients(call: core.Call) -> core.Running:
+    with core.owning(_BACKWARD):
+        yield
+
+
+def _on_tape(call: core.Call) -> core.Running:
+    """Hooked after the step's own hook, so the step has begun when the original returns."""
+    yield
+    if BACKEND.is_eager():
+        eager.watch(BACKEND.context.context())
+
+
+def _on_update(call: core.Call) -> core.Running:
+    """Every Keras optimizer of TensorFlow 2 updates each variable through the strategy."""
+    variable, outer = call.argument(1, "var"), core.current_owner()
+    if getattr(variable, "trainable", False) and (not outer or outer.phase == core.owners.UPDATE):
+        row = variables.row_of_variable(variable, BACKEND.model_notes())
+        with core.owning(core.Owner(row, core.owners.UPDATE)):
+            yield
+
+
+def _calls_matter() -> bool:
+    return core.traced_step() is not None or not BACKEND.is_eager()
+
+
+def _on_call(call: core.Call) -> None:
+    graph, arguments, owner = call.args[0].graph, list(call.args[1]), core.current_owner()
+    step = core.traced_step()
+    if owner is not None and (owner.is_counted or owner.phase != core.owners.FORWARD):
+        return
+    if not BACKEND.is_eager():
+        graphs.notes_of(BACKEND.ops.get_default_graph()).calls.append((graph, arguments))
+    elif step is not None:
+        is_data = [getattr(getattr(a, "dtype", None), "name", "") != "resource" for a in arguments]
+        shapes = [flops.static_shape(a) if data else None for a, data in zip(arguments, is_data)]
+        sizes = Counter(shape[0] for shape in shapes if shape)
+        if sizes and step.contents.batch_size is None:
+            step.contents.batch_size = sizes.most_common(1)[0][0] * _replicas(graph)
+        loop = step.loop
+        batch = loop.batch_size // loop.replicas if loop and loop.batch_size else None
+        is_looped = bool(loop and loop.steps_per_call > 1)
+        step.contents.counters.append(
+            partial(graphs.describe_call, graph, shapes, batch, is_looped)
+        )
+
+
+def _replicas(graph: Any) -> int:
+    """Over how many devices a function's first distributed argument is split."""
+    pending = [graph.structured_input_signature]
+    for spec in pending:
+        if hasattr(spec, "_value_specs"):
+            return len(spec._value_specs)
+        if isinstance(spec, (dict, list, tuple)):
+            pending += spec.values() if isinstance(spec, dict) else spec
+    return 1
+
+
+def _install_gradients(backprop: Any) -> None:
+    api = getattr(backprop, "pywrap_tfe", None) or backprop.pywrap_tensorflow
+    hooked = HOOKS.wrap(backprop._gradient_function, _on_gradient_of_op, core.owners_matter)
+    api.TFE_Py_RegisterGradientFunction(hooked)
+    execute: Any = sys.modules["tensorflow.python.eager.execute"]
+    execute.record_gradient = HOOKS.wrap(execute.record_gradient, _on_taping, core.owners_matter)
+
+
+HOOKS.on_import(_BACKPROP, _install_gradients)
+HOOKS.add(_on_new_op, "tensorflow.python.framework.ops:Graph._create_op_internal")
+HOOKS.add(_on_gradients, f"{_BACKPROP}:GradientTape.gradient", only_if=core.owners_matter)
+HOOKS.add(_on_tape, f"{_BACKPROP}:GradientTape.__enter__", only_if=core.owners_matter)
+HOOKS.add(
+    _on_update,
+    "tensorflow.python.distribute.distribute_lib:StrategyExtendedV2.update",
+    only_if=core.owners_matter,
+)
+HOOKS.add(_on_call, *CONCRETE_CALLS, only_if=_calls_matter)

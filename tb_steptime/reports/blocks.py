@@ -1,0 +1,33 @@
+"""The blocks of a report for people, which the text and Markdown renderers lay out."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..model.units import duration
+
+MOST_ROWS = 40
+SEE_THE_REST = "The JSON and CSV formats list them all."
+
+
+class Heading(NamedTuple):
+    text: str
+    level: int = 2
+
+
+class Code(NamedTuple):
+    text: str
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    """A first cell may be indented with spaces."""
+    numeric: range
+
+
+Block = Heading | Code | Table | str
+
+
+def micros(microseconds: float | None) -> str:
+    return duration(microseconds / 1e6) if microseconds else "–"

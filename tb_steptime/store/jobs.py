@@ -1,0 +1,138 @@
+"""The jobs that have written into one directory. Each is a run; `docs/inputs.md` has the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timezone
+
+from msgspec import Struct, field
+
+from ..model.clocks import PLAUSIBLE, SECOND
+from ..model.log import Checkpoint
+from .lives import Life, same_checkpoint
+
+_DAY = 86_400 * SECOND
+_LAST_SAVE = 3600 * SECOND  # after its last event
+
+
+class Job(Struct):
+    lives: list[Life]
+    """Those that make it a job of its own, in the order in which they began."""
+    start: int
+    end: int
+    paths: set[str] = field(default_factory=set)
+    """All its files, but for checkpoints."""
+    resumes: set[str] = field(default_factory=set)
+    """The event files of the processes that resumed it."""
+    has_steps: bool = True
+
+    def take(self, path: str, start: int, end: int) -> None:
+        self.paths.add(path)
+        self.start, self.end = min(self.start, start), max(self.end, end)
+
+    def overlap(self, start: int, end: int) -> int:
+        """Negative for a distance."""
+        each = (life.overlap(start, end) for life in self.lives)
+        return max(each, default=min(self.end, end) - max(self.start, start))
+
+    def has_written(self, checkpoint: Checkpoint, other: Job) -> bool:
+        """Whether a checkpoint on disk is this job's rather than the other's."""
+        time = checkpoint.modified
+        return self.overlap(time, time) > max(other.overlap(time, time), -_LAST_SAVE)
+
+    @property
+    def last_start(self) -> int:
+        """When it last began or was resumed, which makes it newer than those begun before."""
+        return max([self.start, *(life.start for life in self.lives if life.path in self.resumes)])
+
+    @property
+    def began(self) -> str:
+        return f"{datetime.fromtimestamp(self.start / SECOND, timezone.utc):%Y-%m-%d %H:%M} UTC"
+
+
+def find_jobs(lives: Sequence[Life]) -> list[Job]:
+    """Those with an event file that tells of steps, or with a recording; the oldest first."""
+    lives = sorted(lives, key=lambda life: (life.start, life.path))
+    trainers = [life for life in lives if life.recorded and life.steps]
+    recordings = trainers + [
+        life for life in lives if life.recorded and not life.steps and not _beside(life, trainers)
+    ]
+    plain = [x for x in lives if not x.recorded and x.steps and not _beside(x, recordings)]
+    jobs: list[Job] = []
+    for life in sorted(recordings + plain, key=lambda life: (life.start, life.path)):
+        job = next((job for job in reversed(jobs) if _works_with(life, job)), None)
+        resumed = next((job for job in reversed(jobs) if _resumes(life, job)), None)
+        if (
+            resumed is not None
+            and (job is None or job is resumed)
+            and not _is_same_process(life, resumed)
+        ):
+            job = resumed
+            job.resumes.add(life.path)
+        if job is None:
+            jobs.append(job := Job([], life.start, life.end))
+        job.lives.append(life)
+        job.take(life.path, life.start, life.end)
+    return jobs
+
+
+def add_the_rest(
+    jobs: list[Job], lives: Sequence[Life], captures: Sequence[tuple[str, int, int]]
+) -> list[Job]:
+    """Gives the other files to the nearest job. Returns jobs for those that are near none.
+
+    Args:
+        captures: The file, start and end of each trace.
+    """
+    taken = {path for job in jobs for path in job.paths}
+    rest = [(life.path, life.start, life.end, False) for life in lives]
+    rest += [(*capture, True) for capture in captures]
+    makers = {path: job for job in jobs for life in job.lives for path in life.profiles}
+    strays: list[Job] = []
+    for path, start, end, is_trace in sorted(rest, key=lambda one: one[1]):
+        if path in taken:
+            continue
+        job = makers.get("/".join(path.split("/")[-4:-1]))
+        job = job or max(reversed(jobs), key=lambda job: job.overlap(start, end), default=None)
+        if job is None or (job.overlap(start, end) < -_DAY and not job.start < start < job.end):
+            if not strays or start - strays[-1].end >= _DAY:
+                strays.append(Job([], start, end, has_steps=False))
+            job = strays[-1]
+            job.has_steps |= is_trace
+        job.take(path, start, end)
+        taken.add(path)
+    return strays
+
+
+def _beside(life: Life, others: Sequence[Life]) -> bool:
+    return any(other.overlap(life.start, life.end) > 0 for other in others)
+
+
+def _is_same_process(life: Life, job: Job) -> bool:
+    recent = (other.process for other in job.lives if life.start - other.end < _DAY)
+    return life.process is not None and life.process in recent
+
+
+def _works_with(life: Life, job: Job) -> bool:
+    """Ranks that run together do, and so do a process's own files and its children's."""
+    if _is_same_process(life, job):
+        return True
+    for other in job.lives:
+        if life.parent and life.parent == other.parent and life.start - other.end < _DAY:
+            return True
+        is_rank = life.task != other.task or life.host != other.host
+        are_trainers = life.recorded and other.recorded and life.steps and other.steps
+        if other.overlap(life.start, life.end) > 0 and (is_rank or not are_trainers):
+            return True
+    return False
+
+
+def _resumes(life: Life, job: Job) -> bool:
+    earlier = [other for other in job.lives if other.end <= life.start or other.task == life.task]
+    if life.start - job.end >= PLAUSIBLE or any(other.end > life.start for other in earlier):
+        return False
+    saved = {path for other in earlier for path in other.saved}
+    if any(same_checkpoint(loaded, path) for loaded in life.loaded for path in saved):
+        return True
+    firsts = [other.steps[0] for other in earlier if other.steps]
+    return bool(life.steps and life.is_underway and firsts and life.steps[0] > min(firsts))

@@ -1,0 +1,102 @@
+"""What an event file says about its process: enough to tell which job it belongs to."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from ..model import records
+from ..model.log import Log
+from ..model.runs import is_evaluation
+from ..model.saves import find_saves
+from .indexer import StoredPart
+
+_HOST_AND_PID = re.compile(r"tfevents\.\d+\.(.+)\.(\d+)\.\d+\.v2$")
+
+
+class Life(Struct, kw_only=True):
+    path: str
+    start: int
+    end: int
+    recorded: bool = False
+    steps: tuple[int, int] | None = None
+    """The first and the last step that it is known to have trained."""
+    is_underway: bool = False
+    """Its first step has a number that no fresh start would give it."""
+    host: str = ""
+    task: str | None = None
+    process: object = None
+    """The same for all the files of one process, where that is known."""
+    parent: object = None
+    """The same for all the children of one recorded process."""
+    saved: set[str] = field(default_factory=set)
+    loaded: set[str] = field(default_factory=set)
+    """The checkpoints that it loaded before it trained or saved."""
+    profiles: list[str] = field(default_factory=list)
+
+    def overlap(self, start: int, end: int) -> int:
+        """Negative for a distance."""
+        return min(self.end, end) - max(self.start, start)
+
+
+def same_checkpoint(a: str, b: str) -> bool:
+    """A path is relative where it lay below the working directory, which may have changed."""
+    short, long = sorted((posixpath.normpath(a), posixpath.normpath(b)), key=len)
+    return long == short or (long.endswith("/" + short) and long.startswith("/"))
+
+
+def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
+    life = Life(path=path, start=min(log.times), end=max(log.times))
+    saves = [save for save in find_saves([(log, 0)], [], []) if save.path]
+    life.saved = {save.path or "" for save in saves if save.kind == "save"}
+    tables = [stored.steps for stored in parts if stored.part.steps]
+    if not log.records and not tables:
+        return _plain(life, log, parts)
+
+    life.recorded, began = True, life.end
+    for table in tables:
+        trained = table.filter(kind="train")
+        if len(trained):
+            first = life.steps[0] if life.steps else trained["number"][0]
+            life.steps, life.is_underway = (first, trained["number"][-1]), first > 1
+            began = min(began, trained["start"][0] + trained["duration_ns"][0])
+    began = min([began, *(save.start or 0 for save in saves if save.kind == "save")])
+    life.loaded = {
+        save.path or ""
+        for save in saves
+        if save.kind == "load" and save.state != "failed" and (save.start or 0) <= began
+    }
+    for born in records.select(log.records, records.Process)[:1]:
+        life.start, life.host, life.task = min(life.start, born.start), born.host, born.task
+        life.process = born.uid or (born.host, born.pid)
+        life.parent = born.parent and (born.host, born.parent)
+    for task in records.select(log.records, records.Task):
+        life.task = task.task
+    life.profiles = [profile.path for profile in records.select(log.records, records.Profiled)]
+    return life
+
+
+def _plain(life: Life, log: Log, parts: Sequence[StoredPart]) -> Life:
+    if named := _HOST_AND_PID.search(life.path):
+        life.process = named.groups()
+    # A tag that is written once, such as a model's description, has step 0 in any process.
+    series = (one.step for tag, one in log.series.items() if tag != "keras")
+    traced = [c.origin.number or 0 for stored in parts for c in stored.part.captures]
+    steps = max([*series, traced], key=len)
+    if steps and not is_evaluation(life.path):
+        starts = [milestone.step for milestone in log.milestones if milestone.what == "start"]
+        spacing = max(steps[1] - steps[0], 1) if len(steps) > 1 and not starts else 1
+        first = min([*starts, steps[0]])
+        life.steps, life.is_underway = (
+            (first, steps[-1]),
+            first > (0 if _by_epoch(log) else spacing),
+        )
+    return life
+
+
+def _by_epoch(log: Log) -> bool:
+    """Keras counts epochs from 0."""
+    return all(tag.startswith("epoch_") or tag == "keras" for tag in log.series)

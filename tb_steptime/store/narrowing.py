@@ -1,0 +1,99 @@
+"""A part of a run, as a run of its own: some steps, or one fit."""
+
+from __future__ import annotations
+
+import polars as pl
+from msgspec.structs import replace
+
+from ..errors import StepTimeError
+from ..model import records
+from ..model.saves import Save
+from ..model.steps import StepRange
+from ..model.units import counted
+from .run import Run
+
+_FARTHEST = 1 << 62
+
+
+def to_steps(run: Run, steps: StepRange) -> Run:
+    """Of a step that was done twice, only the second time counts."""
+    low = -_FARTHEST if steps.first is None else steps.first
+    high = _FARTHEST if steps.last is None else steps.last
+    number, kept = pl.col("number"), ~pl.col("lost")
+    # The recorder numbers each kind apart, so there the main kind gives the time to keep.
+    numbered = pl.col("kind") == (run.kind or "") if run.recorded else pl.lit(True)
+    wanted = (number + pl.col("count") > low) & (number <= high) & kept
+    rows, windows = (frame.filter(numbered, wanted) for frame in (run.all_steps, run.windows))
+    starts = [*rows["start"], *windows["start"]]
+    ends = [*(rows["start"] + rows["duration"]), *windows["end"]]
+    start, end = min(starts, default=run.start), max(ends, default=run.start)
+
+    def is_wanted(save: Save) -> bool:
+        time = save.start or 0
+        if save.step is None:
+            return start <= time <= end
+        is_lost = any(time < one.started and save.step >= one.step for one in run.restarts)
+        return steps.holds(save.step) and not is_lost
+
+    saves = list(filter(is_wanted, run.saves))
+    for save in saves:
+        if save.start is not None and start <= save.start:
+            end = max(end, save.start + (save.duration or 0))
+    if run.recorded:
+        rows = run.all_steps.filter(pl.col("start").is_between(start, end - 1), kept)
+        windows = run.windows.filter(pl.col("end") > start, pl.col("start") < end, kept)
+    run = _between(replace(run, all_steps=rows, windows=windows, saves=saves), start, end)
+    for process in run.processes:
+        again = [one.step for one in run.restarts if one.stopped >= process.end]
+        stop = min(process.numbers.stop, high + 1, *again)
+        process.numbers = range(max(process.numbers.start, low), stop)
+    run.restarts = [replace(one, repeated=0) for one in run.restarts]
+    return run
+
+
+def to_fit(run: Run, number: int) -> Run:
+    fit = next((fit for fit in run.fits if fit.number == number), None)
+    if fit is None:
+        raise StepTimeError(
+            f"fit {number}: {run.name} has {counted(len(run.fits), 'fit')}, counted from 1"
+        )
+    inside = (pl.col("fit") == number) & pl.col("start").is_between(fit.start - 10**6, fit.end)
+    processes = [p for p in run.processes if p.index == fit.process or not p.main]
+    run = replace(
+        run,
+        processes=[replace(p, main=p.index == fit.process) for p in processes],
+        all_steps=run.all_steps.filter(inside).with_columns(lost=False),
+        windows=run.windows.filter(inside).with_columns(lost=False),
+        saves=[save for save in run.saves if fit.start <= (save.start or 0) <= fit.end],
+        fits=[fit],
+        restarts=[],
+    )
+    return _between(run, fit.start, fit.end)
+
+
+def _between(run: Run, start: int, end: int) -> Run:
+    processes = [
+        replace(
+            process,
+            start=max(process.start, start),
+            end=min(process.end, end),
+            records=[record for record in process.records if _within(record, start, end)],
+        )
+        for process in run.processes
+        if process.start <= end and process.end >= start
+    ]
+    fits = [
+        replace(fit, start=max(fit.start, start), end=min(fit.end, end))
+        for fit in run.fits
+        if fit.start < end and fit.end > start
+    ]
+    restarts = [one for one in run.restarts if start <= one.stopped and one.started <= end]
+    return replace(
+        run, start=start, end=end, processes=processes, fits=fits, restarts=restarts, _memo={}
+    )
+
+
+def _within(record: records.Record, start: int, end: int) -> bool:
+    """Records without a time of their own describe the whole process."""
+    time = getattr(record, "time", None) or getattr(record, "start", None)
+    return time is None or isinstance(record, records.Process) or start <= time <= end
