@@ -42,10 +42,43 @@ export interface Overview {
   notices: string[];
   /** What is missing from this run, and how to get it. */
   hints: Hint[];
+  fits: Fit[];
+  restarts: Restart[];
+}
+
+/** One call of `fit`, or one stretch of training one model one way. */
+export interface Fit {
+  /** From 1. */
+  number: number;
+  where: string | null;
+  /** The model's name. */
+  model: string | null;
+  start: number;
+  end: number;
+  epochs: number | null;
+  steps: number;
+  traced: number;
+  median_s: number | null;
+  compile_s: number | null;
+  evaluation_s: number;
+  save_s: number;
+  batch_size: number | null;
+  examples_per_s: number | null;
+  /** Its first epochs, at most 2,000 in a run, numbered from 1. */
+  epoch_times: { number: number; start: number; end: number }[];
+}
+
+export interface Restart {
+  start: number;
+  /** The first step after it. */
+  step: number;
+  downtime_s: number;
+  repeated_steps: number;
+  checkpoint: string | null;
 }
 
 export interface Hint {
-  topic: "steps" | "layers" | "memory" | "saves" | "pipeline";
+  topic: "steps" | "traces" | "layers" | "memory" | "saves" | "pipeline";
   text: string;
   /** A command or code to copy. */
   code: string | null;
@@ -63,6 +96,8 @@ export interface StepStats {
   source: string;
   /** Steps of every kind. */
   kinds: Record<string, number>;
+  batch_size: number | null;
+  examples_per_s: number | null;
 }
 
 export interface Budget {
@@ -77,6 +112,9 @@ export interface Budget {
       | "evaluation"
       | "python"
       | "recorder"
+      | "repeated"
+      | "downtime"
+      | "finish"
       | "unknown";
     label: string;
     seconds: number;
@@ -161,11 +199,13 @@ export interface StepSeries {
   max_s: number[];
   /** Mean time from one step's start to the next one's; null where it is not known apart from `mean_s`. */
   period_s: (number | null)[];
-  /** The bucket is a process's first step alone, which is often far slower. */
+  /** The bucket is a model's first step alone, which is often far slower. */
   warmup: boolean[];
+  /** The same number for the steps that train one model the same way. */
+  model: number[];
   /** Traced steps of every kind (at most 2,000, spread evenly). */
   traced: TracedStep[];
-  /** When later processes began. */
+  /** When the run was resumed. */
   restarts: number[];
   /** The process's resident memory. */
   memory: { time: number[]; bytes: number[] };
@@ -177,6 +217,9 @@ export interface TracedStep {
   start: number;
   end: number;
   warmup: boolean;
+  /** How many steps the call made. */
+  count: number;
+  model: number;
 }
 
 /** `layer_series?metric=op|wall&layer=`: for each traced step of the main kind. */
@@ -187,6 +230,8 @@ export interface LayerSeries {
    * With it: that layer and all inside it, as "forward", "backward" and "optimizer".
    */
   series: { name: string; us: number[] }[];
+  /** Says so, if the budget allowed only a few traces. */
+  note: string | null;
 }
 
 /**
@@ -205,6 +250,8 @@ export interface LayerTable {
   attributed: number | null;
   /** The same, with the optimizer's row counted as one. */
   attributed_or_optimizer: number | null;
+  /** The same, with the loss and the metrics too. */
+  owned: number | null;
   has_memory: boolean;
   /** An accelerator ran ops, so `host_us` means something. */
   has_device: boolean;
@@ -231,6 +278,16 @@ export interface Row {
   bytes: number;
   executions: number;
   kernels: number;
+  /** In eager code, the time that its ops leave over. It is part of the wall time. */
+  python_us: number;
+  /** These are null where they are not known, and in tables that are not by layer. */
+  parameters: number | null;
+  /** Of the forward pass. */
+  flops: number | null;
+  flops_per_s: number | null;
+  /** A null size is one that the model leaves open. */
+  output_shape: (number | null)[] | null;
+  dtype: string | null;
 }
 
 /** `pipeline?from=&to=` */
@@ -254,6 +311,8 @@ export interface Stage {
   /** The heaviest op types of its function. */
   ops: { type: string; us: number }[];
   bottleneck: boolean;
+  /** How much of the wait for input is due to it. */
+  delay_share: number;
 }
 
 /**
@@ -354,6 +413,8 @@ export interface ReportData {
     steps: StepSeries;
     layer_series: Record<"op" | "wall", LayerSeries>;
     layers: Record<"layer" | "type" | "class", LayerTable>;
+    /** The same for the first fits, in order, where there are several. */
+    fit_layers: Record<"layer" | "type" | "class", LayerTable>[];
     saves: SaveDetail[];
     pipeline: Pipeline;
     /** By device, at full resolution, for as many traced steps as fit. */

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import polars as pl
 from msgspec import Struct
 
 from ..model import records
@@ -39,22 +40,21 @@ def few_traces(run: Run) -> str | None:
     """Says so, if the budget has kept the recorder from tracing the run as often as it would."""
     traces = moments(main_windows(run))
     wanted = min(_ENOUGH_MOMENTS, -(-known_steps(run) // _STEPS_APART))
-    for shortfall in run.records(records.Shortfall)[: traces < wanted]:
-        budget = (
-            "the default budget"
-            if shortfall.budget is None
-            else f"a budget of {shortfall.budget * 100:g}%"
-        )
-        cost = (
-            f"one costs about {duration(shortfall.cost_ns / 1e9)}"
-            if shortfall.cost_ns
-            else "the run is too short"
-        )
-        return (
-            f"{counted(traces, 'trace')} only: {cost}, and {budget} pays for no more. "
-            "Raise it with `--budget`."
-        )
-    return None
+    models = (
+        run.main_steps.group_by("model").agg(pl.sum("count")).filter(pl.col("count") > _STEPS_APART)
+    )
+    untraced = len(set(models["model"]) - set(run.windows["model"])) if len(models) > 1 else 0
+    shortfalls = run.records(records.Shortfall)
+    if not shortfalls or (traces >= wanted and not untraced):
+        return None
+    share = shortfalls[0].budget
+    budget = "the default budget" if share is None else f"a budget of {share * 100:g}%"
+    spent = sum(one.duration_ns for one in run.records(records.Overhead) if one.what != "flush")
+    text = f"Only {counted(traces, 'trace')} could be taken within {budget}"
+    text = text if traces else f"No trace could be taken within {budget}"
+    text += f", and none of {counted(untraced, 'model')}" if untraced and traces else ""
+    text += f": preparing and writing them took {duration(spent / 1e9)}." if traces else "."
+    return f"{text} Raise it with `--budget`."
 
 
 def _about_flops(run: Run) -> Hint | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..model.ops import Phase
 from ..model.records import LayerFacts, Model
 from ..model.roles import Role
-from ..model.rows import IDLE, OPTIMIZER, PYTHON, is_layer, within
+from ..model.rows import IDLE, LOSS, METRICS, OPTIMIZER, PYTHON, is_layer, within
 from ..store.run import Run
 from .selection import LENGTH, WHOLE, Sample, Stretch, main_windows, sample, totals_of
 from .sizes import Flops, layer_facts, layer_flops
@@ -73,6 +73,8 @@ class LayerTable(Struct, frozen=True):
     has_memory: bool
     has_device: bool
     rows: list[Row]
+    owned: float | None = None
+    """The share of compute op time that has a layer, or is the loss, metrics or optimizer."""
 
 
 def total(name: str, rows: list[Row]) -> Row:
@@ -197,6 +199,9 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
         bool(ops["bytes"].sum()),
         bool(roles & {Role.KERNEL, Role.LAUNCH}),
         rows,
+        (owned + sum(by_row.get(row, 0) for row in (LOSS, METRICS, OPTIMIZER))) / spent
+        if spent
+        else None,
     )
 
 

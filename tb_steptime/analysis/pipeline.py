@@ -31,7 +31,7 @@ from .selection import LENGTH, WHOLE, Stretch, moments, sample
 from .stage_sources import find_sources, stage_names
 
 _MATTERS = 0.1  # of the step: below this wait, no stage is called a bottleneck
-_STARVED = 0.9  # an asynchronous stage that waits this much of its consumer's wait is not at fault
+_STARVED = 0.75  # an asynchronous stage that waits this much of its consumer's wait is not at fault
 _CONTROL_FLOW = ("Switch", "Merge", "If", "StatelessIf", "While", "StatelessWhile")
 
 _Functions = dict[str, defaultdict[str, float]]
@@ -160,13 +160,15 @@ def _share_the_wait(
     shares = {path: 1.0 for path in stages if parent_of(path) not in stages}
     for path in sorted(stages):
         stage, share = stages[path], shares.get(path, 0)
+        work = stage.own_us * 1000
         if is_asynchronous(path) and inclusive[path]:
-            kept = float(bool(stage.own_us) and inputs[path] < _STARVED * inclusive[path])
+            is_starved = inputs[path] >= _STARVED * inclusive[path]
+            kept = float(not is_starved and work > (inclusive[path] - inputs[path]) / 2)
         else:
             below = inputs[path] or sum(
                 one.own_us * 1000 for one in stages.values() if one.id.startswith(path + "::")
             )
-            kept = stage.own_us * 1000 / (stage.own_us * 1000 + below or 1)
+            kept = work / (work + below or 1)
         stage.delay_share = share * kept
         children = [other for other in stages if parent_of(other) == path]
         for child in children:

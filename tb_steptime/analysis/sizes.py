@@ -23,7 +23,8 @@ class Flops(NamedTuple):
 
 def layer_facts(run: Run, chosen: Sample) -> dict[str, LayerFacts]:
     contexts = chosen.windows["context"].value_counts().sort("count", "context")["context"]
-    return {path: one for at in contexts for path, one in run.contexts[at].layers.items()}
+    ranked = sorted(contexts, key=bool)  # the recorder's notes beat what the traces alone tell
+    return {path: one for at in ranked for path, one in run.contexts[at].layers.items()}
 
 
 def layer_flops(run: Run, chosen: Sample) -> dict[str, Flops] | None:

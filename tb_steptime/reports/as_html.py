@@ -9,13 +9,16 @@ from typing import Any, get_args
 from ..analysis import layer_series, layers, saves, steps
 from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
+from ..analysis.fits import fit_rows
 from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
+from ..analysis.selection import WHOLE, Stretch
 from ..analysis.timeline import excerpt
 from ..store.run import Run
 
 _SPANS = 60_000  # in the timelines of all runs together
 _SAVES = 200
+_FITS = 20
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -30,7 +33,7 @@ _PAGE = """<!doctype html>
 
 def page(runs: list[Run], comparison: Comparison | None) -> str:
     omitted = [
-        "Tables cover the whole run, whatever is selected. For selections, each op's details and "
+        "Tables cover the whole run, or a whole fit. For other selections, each op's details and "
         "trace downloads, open the logs in TensorBoard."
     ]
     data = [_run(run, _SPANS // len(runs), omitted) for run in runs]
@@ -42,12 +45,19 @@ def page(runs: list[Run], comparison: Comparison | None) -> str:
     )
 
 
+def _tables(run: Run, stretch: Stretch) -> dict[str, layers.LayerTable]:
+    return {name: layers.table(run, stretch, name) for name in get_args(layers.Grouping)}
+
+
 def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
     timeline = excerpt(run, most_spans)
     omitted += [f"{run.name}: {timeline.note}"] if timeline.note else []
     longest = sorted(range(len(run.saves)), key=lambda index: -(run.saves[index].duration or 0))
     if len(longest) > _SAVES:
         omitted.append(f"{run.name}: Only the {_SAVES} longest saves have their calls and stacks.")
+    fits = fit_rows(run) if len(fit_rows(run)) > 1 else []
+    if len(fits) > _FITS:
+        omitted.append(f"{run.name}: Only the first {_FITS} fits have layer tables of their own.")
     return {
         "overview": overview(run),
         "steps": steps.series(run, points=2000),
@@ -55,7 +65,8 @@ def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
             "op": layer_series.series(run, "op"),
             "wall": layer_series.series(run, "wall"),
         },
-        "layers": {name: layers.table(run, grouping=name) for name in get_args(layers.Grouping)},
+        "layers": _tables(run, WHOLE),
+        "fit_layers": [_tables(run, Stretch(fit.start, fit.end)) for fit in fits[:_FITS]],
         "saves": [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
         "pipeline": pipeline(run),
         "timeline": timeline,

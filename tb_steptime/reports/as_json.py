@@ -45,6 +45,7 @@ def _run(run: Run) -> dict[str, Any]:
         "restarts": [replace(one, start=one.start + run.start / 1e9) for one in whole.restarts],
         "attributed": table.attributed,
         "attributed_or_optimizer": table.attributed_or_optimizer,
+        "owned": table.owned,
         "layer_steps": {
             "count": table.steps,
             "kind": table.kind,

@@ -16,11 +16,12 @@ def about_layers(run: Run) -> Iterator[Block]:
     table = layers.table(run)
     if not table.steps:
         return
-    owned = (
-        f" {percent(table.attributed)} of compute op time has a layer."
-        if table.attributed is not None
-        else ""
-    )
+    owned = ""
+    if table.attributed is not None and table.owned is not None:
+        owned = f" {percent(table.attributed)} of compute op time has a layer"
+        if (more := table.owned - table.attributed) >= 0.01:
+            owned += f", and {percent(more)} is the loss, metrics or the optimizer's shared work"
+        owned += "."
     yield from (Heading("Layers"), table.note + owned)
     tree = list(_tree(table.rows))
     # Of a long table, keep the heaviest rows, and all that have no layer.

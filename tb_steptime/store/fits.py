@@ -41,6 +41,9 @@ def find_fits(
     if len(models) > 1:  # each model's first step compiles it
         is_first = pl.struct("process", "kind", "model").is_first_distinct()
         steps = steps.with_columns(warmup=pl.col("warmup") | is_first)
+        step = pl.struct("process", "kind", "number")
+        firsts = steps.filter("warmup").select(step).to_series().implode()
+        windows = windows.with_columns(warmup=pl.col("warmup") | step.is_in(firsts))
     return fits, steps, windows
 
 

@@ -96,4 +96,8 @@ def _between(run: Run, start: int, end: int) -> Run:
 def _within(record: records.Record, start: int, end: int) -> bool:
     """Records without a time of their own describe the whole process."""
     time = getattr(record, "time", None) or getattr(record, "start", None)
-    return time is None or isinstance(record, records.Process) or start <= time <= end
+    return (
+        time is None
+        or isinstance(record, records.Process | records.Shortfall)
+        or start <= time <= end
+    )

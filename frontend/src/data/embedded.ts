@@ -26,6 +26,7 @@ function stepsWithin(steps: StepSeries, { from = -Infinity, to = Infinity }: Str
     max_s: keep(steps.max_s),
     period_s: keep(steps.period_s),
     warmup: keep(steps.warmup),
+    model: keep(steps.model),
     traced: steps.traced.filter((step) => step.end > from && step.start < to),
   };
 }
@@ -80,7 +81,11 @@ export function embedded(data: ReportData): DataSource {
     overview: (run) => run.overview,
     steps: (run, params) => stepsWithin(run.steps, params),
     layer_series: (run, { metric }) => run.layer_series[metric],
-    layers: (run, { group }) => run.layers[group],
+    layers: (run, { group, from }) => {
+      if (from === undefined) return run.layers[group];
+      const fit = run.overview.fits.findIndex(({ start }) => start === from);
+      return held(run.fit_layers[fit], "the layers of this fit")[group];
+    },
     ops: () => held<never>(null, "single ops"),
     save: (run, { id }) => {
       const found = run.saves.find(({ save }) => save.id === id);

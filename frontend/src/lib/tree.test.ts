@@ -4,7 +4,9 @@ import { buildTree, opNodes, opTime, type TreeNode, visibleLines } from "./tree"
 
 function row(name: string, forward_us: number, type: string | null = null): Row {
   const none = { backward_us: 0, optimizer_us: 0, wall_us: 0, host_us: 0, inferred_us: 0 };
-  return { name, kind: "layer", type, forward_us, ...none, bytes: 0, executions: 1, kernels: 0 };
+  const counts = { bytes: 0, executions: 1, kernels: 0, python_us: 0 };
+  const sizes = { parameters: 10, flops: 100, flops_per_s: null, output_shape: null, dtype: null };
+  return { name, kind: "layer", type, forward_us, ...none, ...counts, ...sizes };
 }
 
 const ROWS = [
@@ -34,6 +36,14 @@ test("parents add up their children, and keep their own ops in a line of their o
     "    (its own ops) 1",
     "(copies to/from the device) 2",
   ]);
+});
+
+test("a parent's FLOPs are the sum of its children's, unless some are not known", () => {
+  const rows = [row("net/a", 1), row("net/b", 3)];
+  const [known] = buildTree(rows, true, "");
+  expect([known.parameters, known.flops, known.flops_per_s]).toEqual([20, 200, 5e7]);
+  const [partly] = buildTree([rows[0], { ...rows[1], flops: null }], true, "");
+  expect([partly.parameters, partly.flops, partly.flops_per_s]).toEqual([20, null, null]);
 });
 
 test("a closed branch hides what is in it", () => {

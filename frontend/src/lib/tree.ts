@@ -2,6 +2,7 @@
 
 import type { Row } from "../api";
 import { isLayer } from "./palette";
+import { sum } from "./range";
 
 const FIGURES = [
   "forward_us",
@@ -13,6 +14,7 @@ const FIGURES = [
   "bytes",
   "executions",
   "kernels",
+  "python_us",
 ] as const;
 
 /** Its figures include those of its children. */
@@ -42,6 +44,18 @@ export function opNodes(parent: TreeNode, ops: Row[]): TreeNode[] {
   });
 }
 
+/** A sum of FLOPs is known only if all its terms are. */
+function sizes(parts: Row[], forward_us: number) {
+  const counted = parts.flatMap(({ parameters }) => parameters ?? []);
+  const known = parts.flatMap(({ flops }) => flops ?? []);
+  const flops = known.length === parts.length ? sum(known) : null;
+  return {
+    parameters: counted.length ? sum(counted) : null,
+    flops,
+    flops_per_s: flops && forward_us ? (flops / forward_us) * 1e6 : null,
+  };
+}
+
 /** The nodes for `rows`, whose names all begin with `prefix`. */
 function nest(rows: Row[], prefix: string): TreeNode[] {
   const groups = new Map<string, Row[]>();
@@ -61,7 +75,7 @@ function nest(rows: Row[], prefix: string): TreeNode[] {
     if (!own && children.length === 1) {
       return { ...children[0], label: `${label}/${children[0].label}` };
     }
-    if (own) children.push({ ...leaf(own, "(its own ops)"), type: null });
+    if (own) children.push({ ...leaf(own, "(its own ops)"), type: null, output_shape: null });
     const branch: TreeNode = {
       ...group[0],
       key: `branch:${name}`,
@@ -69,13 +83,15 @@ function nest(rows: Row[], prefix: string): TreeNode[] {
       label,
       owner: name,
       type: own?.type ?? null,
+      output_shape: own?.output_shape ?? null,
+      dtype: own?.dtype ?? null,
       role: "branch",
       children,
     };
     for (const figure of FIGURES) {
       branch[figure] = children.reduce((total, child) => total + child[figure], 0);
     }
-    return branch;
+    return { ...branch, ...sizes(children, branch.forward_us) };
   });
 }
 

@@ -58,6 +58,26 @@ export function instant(seconds: number, precision: number): string {
 /** `512 B`, `1.5 MB`: powers of 1000. */
 export const bytes = (size: number) => scaled(size, SIZES) ?? `${Math.round(size)} B`;
 
+const COUNTS: Units = [
+  ["P", 1e15],
+  ["T", 1e12],
+  ["G", 1e9],
+  ["M", 1e6],
+  ["k", 1e3],
+];
+
+/** `4.7 GFLOP`. */
+export function flops(value: number): string {
+  return `${scaled(value, COUNTS) ?? `${Math.round(value)} `}FLOP`;
+}
+
+/** A rate, with a decimal only where it is small. */
+export const perSecond = (rate: number) => count(rate < 10 ? rate : Math.round(rate));
+
+/** `float32[?, 32, 64]`. */
+export const tensor = (dtype: string | null, shape: (number | null)[]) =>
+  `${dtype ?? ""}[${shape.map((size) => size ?? "?").join(", ")}]`;
+
 /** A share of a whole. It never rounds something down to nothing. */
 export function percent(share: number): string {
   if (share > 0 && share < 0.001) return "<0.1%";

@@ -43,7 +43,12 @@ export const FIELDS = {
   axis: choice(null, "time", "step"),
   metric: choice("op", "wall"),
   group: choice("layer", "type", "class"),
-  sort: choice("time", "name", "forward", "backward", "optimizer", "host", "memory"),
+  /** Which figures the layer table shows beside the time. */
+  columns: choice("phases", "size"),
+  sort: choice(
+    ...(["time", "name", "forward", "backward", "optimizer", "python", "host", "memory"] as const),
+    ...(["parameters", "flops", "rate", "output"] as const),
+  ),
   reverse: flag,
   filter: text,
   /** The panel beside the layers; null leaves the choice to the findings. */

@@ -10,6 +10,7 @@ import { openRun, view } from "../state/view";
 import { Failure } from "../ui/Panel";
 import { Compare, ComparisonCard } from "./Compare";
 import { Charts } from "./charts/Charts";
+import { Fits } from "./Fits";
 import { Layers } from "./layers/Layers";
 import { NoRuns, Notices, Progress } from "./Notices";
 import { Side } from "./Side";
@@ -103,6 +104,7 @@ function Run({ source, list, name, children }: RunProps) {
         {children}
         {base !== null && <Compare key={base} base={base} />}
         <Summary />
+        <Fits />
         <Charts />
         <div class="split">
           <Layers />

@@ -79,13 +79,13 @@ export function RunTools() {
   );
 }
 
-/** The first and last of the steps that lie mostly in `range`. */
+/** The lowest and highest of the steps that lie mostly in `range`. A restart goes back. */
 function numbersWithin(steps: StepSeries, range: Range): [first: number, last: number] | null {
   const mostly = (start: number, end: number) =>
     Math.min(end, range[1]) - Math.max(start, range[0]) >= (end - start) / 2;
-  const first = steps.start.findIndex((start, i) => mostly(start, steps.end[i]));
-  const last = steps.start.findLastIndex((start, i) => mostly(start, steps.end[i]));
-  if (first >= 0) return [steps.first[first], steps.last[last]];
+  const inside = (_: number, i: number) => mostly(steps.start[i], steps.end[i]);
+  const [firsts, lasts] = [steps.first.filter(inside), steps.last.filter(inside)];
+  if (firsts.length) return [Math.min(...firsts), Math.max(...lasts)];
   const traced = steps.traced.filter((step) => mostly(step.start, step.end));
   return traced.length ? [traced[0].number, traced[traced.length - 1].number] : null;
 }

@@ -37,6 +37,7 @@ class Flow:
             and name not in self._after_gradients
             and op.type not in _READS
             for variable in self._variables_read(name)
+            if self._phases[variable] is not Phase.OPTIMIZER
         }
         """The variables that the model's forward pass uses."""
         self.updates = self._find_updates()

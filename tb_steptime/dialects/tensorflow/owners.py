@@ -45,6 +45,8 @@ class Owners:
     def owner_of(self, op: Op) -> tuple[str, Phase]:
         if noted := self._noted(op.name):
             row, phase = noted
+            if phase is Phase.OPTIMIZER and op.inferred and op.type in ("convolution", "dot"):
+                phase = Phase.BACKWARD  # named after the update that takes its gradient
             others = {found for name in op.fused if (found := self._noted(name))}
             if (
                 phase is Phase.OPTIMIZER

@@ -118,7 +118,7 @@ class Recorder:
 
     def begin_fit(self, start: int, **facts: object) -> None:
         """One call of a training loop that is a library's."""
-        self._steps.begins_fit = True
+        self._schedule.begin_fit()
         self.fits += 1
         self.note("fit_begin", start=max(start, self.start), **facts)
 

@@ -38,7 +38,8 @@ class Schedule:
         self._target = 0  # the step count at which the next regular trace is due
         self._regular = 0  # how many of those have been taken
         self._fit_call: int | None = None  # the call with which a fit began that has no trace yet
-        self._fit_is_new = False
+        self._fit_is_new = self._begins_fit = False
+        self._newest_program = 0
         self._last_trace: int | None = None
         self._traced_call = 0
         self._window: list[int] = []
@@ -50,7 +51,8 @@ class Schedule:
 
     def due(self, kind: str) -> bool:
         """Whether to trace the next step of this kind. It stays so until `traced` is called."""
-        return self._due and kind == self._kind and (self._follows_save or not self._skips)
+        is_spared = self._begins_fit or (self._skips and not self._follows_save)
+        return self._due and kind == self._kind and not is_spared
 
     @property
     def is_fixed(self) -> bool:
@@ -80,18 +82,26 @@ class Schedule:
         """The traces so far are lost."""
         self._last_trace = None
 
-    def new_fit(self, is_new_model: bool) -> None:
-        """Called after a fit's first step."""
+    def begin_fit(self) -> None:
+        """A fit's first step may compile the model, and is not traced."""
+        self._begins_fit = not self._every
+
+    def trained(self, program: int) -> None:
+        """Called after each training step. Every fit, and above all every model, gets a trace."""
+        is_new_model = program > self._newest_program
+        if not is_new_model and not self._begins_fit:
+            return
+        self._begins_fit, self._newest_program = False, max(program, self._newest_program)
         if self._fit_call is None and not self._every:
             self._fit_call = self._calls["train"] - 1
-            self._due = self._due and not is_new_model
+            self._due = self._due and (self._follows_save or not is_new_model)
         self._fit_is_new |= is_new_model
 
     def saved(self, now: int) -> None:
         """The step after training's first save shows whether saving has changed it."""
         if self._kind == "train" and not self._has_saved and not self._every:
             self._has_saved = True
-            if self._affords(now, urgent=True):
+            if not self.allowance.is_explicit or self._affords(now, urgent=True):
                 self._due = self._follows_save = True
 
     def affords_setup(self, now: int, cost: int) -> bool:

@@ -129,8 +129,6 @@ class Steps:
         self.idle_since = now()
         self.next_number: dict[str, int] = {}
         self.last_train_number: int | None = None
-        self.begins_fit = False
-        self._newest_program = 0
         self._contents = ContentsWriter(journal)
         self._waited = 0  # since the last step that launched work
 
@@ -183,9 +181,8 @@ class Steps:
         if step.traced:
             self._traced(step, end, pace)
         self._schedule.stepped(kind, end, pace, step.traced, step.count)
-        if kind == "train" and (self.begins_fit or step.program > self._newest_program):
-            self._schedule.new_fit(is_new_model=step.program > self._newest_program)
-            self.begins_fit, self._newest_program = False, max(step.program, self._newest_program)
+        if kind == "train":
+            self._schedule.trained(step.program)
         while step.afterwards:
             step.afterwards.pop(0)()
 

@@ -4,11 +4,12 @@ import { useMemo, useRef } from "preact/hooks";
 import { useAnswer, useRun } from "../../data/hooks";
 import { stretch } from "../../data/source";
 import { confined, padded, type Range } from "../../lib/range";
-import { count, duration, plural } from "../../lib/units";
+import { count, duration, perSecond, plural } from "../../lib/units";
 import { update, view } from "../../state/view";
 import { Prose, Segmented } from "../../ui/controls";
 import { useSize } from "../../ui/measure";
 import { Failure, Hints, Nothing, Panel } from "../../ui/Panel";
+import { EpochPicker } from "./EpochPicker";
 import { afterStartUp, MARGIN, makeFrame } from "./frame";
 import { LayerChart } from "./LayerChart";
 import { StepChart } from "./StepChart";
@@ -56,6 +57,7 @@ export function Charts() {
             Zoom out
           </button>
         )}
+        <EpochPicker />
         {hasSteps && !selection && <span class="muted">Drag to select steps</span>}
         {hasSteps && (
           <Segmented
@@ -73,6 +75,7 @@ export function Charts() {
       <div ref={body} class={hasSteps && !frame ? "charts-pending" : undefined}>
         {frame && hasSteps && <StepChart frame={frame} />}
         {frame && overview.steps.traced > 0 && <LayerChart frame={frame} />}
+        {overview.steps.traced === 0 && <Hints topic="traces" />}
         {hasSteps ? (
           <Hints topic="steps" />
         ) : (
@@ -85,6 +88,8 @@ export function Charts() {
 
 function Statistics() {
   const { kind, count: steps, traced, median_s, p95_s, basis, source } = useRun().overview.steps;
+  const { batch_size, examples_per_s } = useRun().overview.steps;
+  const several = useRun().overview.fits.length > 1;
   const about = basis === "estimated" ? "≈ " : "";
   return (
     <p class="statistics" title={source}>
@@ -97,6 +102,9 @@ function Statistics() {
       <span>
         {plural(steps, kind && kind !== "other" ? `${kind} step` : "step")}, {count(traced)} traced
       </span>
+      {batch_size !== null && <span>batch size {count(batch_size)}</span>}
+      {examples_per_s !== null && <span>{perSecond(examples_per_s)} examples/s</span>}
+      {several && <span>over all fits</span>}
       {basis !== "measured" && (
         <span>
           <Prose text={source} />

@@ -1,22 +1,24 @@
-/** Each traced step's time as a stack of layers; or, for the chosen layer, of its phases. */
+/** Step time over the run as a stack of layers; or, for the chosen layer, of its phases. */
 
 import { useMemo } from "preact/hooks";
 import type { LayerSeries } from "../../api";
 import { useAnswer, useRun } from "../../data/hooks";
-import { type Column, ceiling, toColumns } from "../../lib/columns";
+import { toColumns } from "../../lib/columns";
+import { estimate } from "../../lib/estimate";
 import { isLayer, isWithin, layerColor, mix, PHASES, type Phase, shade } from "../../lib/palette";
 import { clamp, nearest, type Range, sum } from "../../lib/range";
 import { micros, plural, stepRange } from "../../lib/units";
 import { theme } from "../../state/host";
 import { saveRange, toggleLayer, view } from "../../state/view";
-import { Segmented, Swatch } from "../../ui/controls";
+import { Prose, Segmented, Swatch } from "../../ui/controls";
 import { Failure } from "../../ui/Panel";
 import { type Fact, Facts } from "../../ui/Tooltip";
 import { centre, type Frame } from "./frame";
-import { type Drawing, drawOffScale, Plot } from "./Plot";
+import { Plot } from "./Plot";
+import { drawStacks, type Stack, toStrips } from "./stacks";
 
 /** In pixels: the bounds of a bar's width, and how near the pointer must be. */
-const BAR = { narrowest: 5, widest: 14, reach: 40 };
+const BAR = { narrowest: 5, widest: 9, reach: 40 };
 /** What is no layer and has a smaller share than this is in the tooltip, but not in the legend. */
 const NEGLIGIBLE = 0.01;
 
@@ -30,7 +32,7 @@ export function LayerChart({ frame }: { frame: Frame }) {
     <section class="layer-chart" aria-label="Time by layer">
       <header>
         <h2 class="clipped">{shown === null ? "Time by layer" : `Time in ${shown}`}</h2>
-        <span class="muted">in each traced step</span>
+        <span class="muted">in a step</span>
         <span class="spacer" />
         <Segmented
           label="Measure"
@@ -51,14 +53,13 @@ export function LayerChart({ frame }: { frame: Frame }) {
       ) : (
         <div class="layer-chart-pending" />
       )}
+      {data?.note && (
+        <p class="note">
+          <Prose text={data.note} />
+        </p>
+      )}
     </section>
   );
-}
-
-interface Stack extends Column {
-  /** For each series, the mean over the column's steps. */
-  us: number[];
-  warmup: boolean;
 }
 
 function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer: string | null }) {
@@ -72,52 +73,69 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
     return related ? color : mix(color, surface, 0.8);
   });
 
-  const { stacks, drawing } = useMemo(() => {
+  const { stacks, strips, drawing } = useMemo(() => {
     const xs = data.steps.map((step) => centre(frame, step)).map((x) => inSight(frame, x));
     const room = frame.width / xs.filter(Number.isFinite).length;
     const width = clamp(room * 0.7, BAR.narrowest, BAR.widest);
     const warmup = data.steps.map((step) => step.warmup);
-    const stacks = toColumns(xs, warmup, width + 1).map((column) => ({
-      ...column,
-      x: Math.round(column.x),
-      warmup: warmup[column.members[0]],
-      us: data.series.map(
-        ({ us }) => sum(column.members.map((i) => us[i])) / column.members.length,
-      ),
-    }));
-    const pauses = overview.saves
-      .map((save) => saveRange(save)?.map(frame.x) ?? [0, 0])
-      .filter(([left, right]) => right - left > BAR.widest);
-    return { stacks, drawing: draw(stacks, pauses, width, colors, muted) };
+    const stacks = toColumns(xs, warmup, width + 1).map(
+      (column): Stack => ({
+        ...column,
+        x: Math.round(column.x),
+        warmup: warmup[column.members[0]],
+        us: data.series.map(
+          ({ us }) => sum(column.members.map((i) => us[i])) / column.members.length,
+        ),
+      }),
+    );
+    // Where only traced steps have times, there is nothing to estimate from.
+    const timed = overview.steps.basis !== "traced";
+    const strips = toStrips(frame, timed ? estimate(data, frame.steps) : [], layer === null);
+    const saves = overview.saves.map((save) => saveRange(save)?.map(frame.x) ?? [0, 0]);
+    return { stacks, strips, drawing: drawStacks({ stacks, strips, saves, width, colors, muted }) };
   }, [frame, data, overview.saves, colors.join()]);
   const total = sum(data.series.map(({ us }) => sum(us)));
   const isListed = (s: number) =>
     isLayer(data.series[s].name) || sum(data.series[s].us) > total * NEGLIGIBLE;
 
+  const parts = (us: number[], mark = "") =>
+    data.series
+      .map(({ name }, s): Fact => {
+        const label = (
+          <>
+            <Swatch color={colors[s]} /> {name}
+          </>
+        );
+        return [label, us[s] > 0 && mark + micros(us[s])];
+      })
+      .reverse();
+
   function probe(x: number) {
     const centres = stacks.map((stack) => stack.x);
     const stack = stacks[nearest(centres, x)];
-    if (!stack || Math.abs(stack.x - x) > BAR.reach) return null;
+    const distance = stack ? Math.abs(stack.x - x) : Infinity;
+    const strip = strips.find(({ left, right }) => left <= x && x <= right);
+    if (strip && distance > BAR.widest) {
+      const { start, end, first, last } = frame.steps;
+      const { bucket: i, us, unexplainedUs } = strip;
+      const rest: Fact = ["Not in any trace", unexplainedUs > 0 && `≈ ${micros(unexplainedUs)}`];
+      const title = `${stepRange(first[i], last[i])}, estimated`;
+      const range: Range = [start[i], end[i]];
+      return { range, tip: <Facts title={title} facts={[rest, ...parts(us, "≈ ")]} /> };
+    }
+    if (distance > BAR.reach) return null;
     const steps = stack.members.map((i) => data.steps[i]);
     const [first, last] = [steps[0], steps[steps.length - 1]];
-    const parts = data.series.map(({ name }, s): Fact => {
-      const label = (
-        <>
-          <Swatch color={colors[s]} /> {name}
-        </>
-      );
-      return [label, stack.us[s] > 0 && micros(stack.us[s])];
-    });
     const about = steps.length > 1 ? `, mean of ${plural(steps.length, "traced step")}` : "";
     const title = stepRange(first.number, last.number) + (first.warmup ? ", warm-up" : about);
     const range: Range = [first.start, last.end];
-    const facts: Fact[] = [...parts.reverse(), ["Total", micros(sum(stack.us))]];
+    const facts: Fact[] = [...parts(stack.us), ["Total", micros(sum(stack.us))]];
     return { range, tip: <Facts title={title} facts={facts} /> };
   }
 
   return (
     <>
-      <Plot label="Time by layer" frame={frame} height={132} drawing={drawing} probe={probe} />
+      <Plot label="Time by layer" frame={frame} height={156} drawing={drawing} probe={probe} />
       <ul class="legend chart-legend">
         {data.series.map(({ name }, s) => (
           <li key={name} hidden={!isListed(s)}>
@@ -136,6 +154,12 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
             )}
           </li>
         ))}
+        {strips.length > 0 && (
+          <li class="legend-apart">
+            <span class="key key-traced" /> traced <span class="key key-estimated" /> estimated from
+            step times
+          </li>
+        )}
         {layer !== null && (
           <li>
             <button type="button" class="link" onClick={() => toggleLayer(layer)}>
@@ -149,48 +173,3 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
 }
 
 const inSight = (frame: Frame, x: number) => (x >= 0 && x <= frame.width ? x : Number.NaN);
-
-/** Bars for what was measured, and faint ribbons between them to lead the eye. */
-function draw(
-  stacks: Stack[],
-  pauses: number[][],
-  width: number,
-  colors: string[],
-  ink: string,
-): Drawing {
-  const steady = stacks.filter((stack) => !stack.warmup);
-  const top = ceiling((steady.length ? steady : stacks).map((stack) => sum(stack.us) / 1e6));
-  return {
-    top,
-    marks(ctx, y) {
-      /** The height of the boundary below series `s`. */
-      const edge = (stack: Stack, s: number) => y(Math.min(top, sum(stack.us.slice(0, s)) / 1e6));
-      // No step ran during a save, so the ribbons leave the saves out.
-      const outside = new Path2D();
-      outside.rect(0, 0, ctx.canvas.width, y(0));
-      for (const [left, right] of pauses) outside.rect(left, 0, right - left, y(0));
-      ctx.save();
-      ctx.clip(outside, "evenodd");
-      ctx.globalAlpha = 0.2;
-      colors.forEach((color, s) => {
-        ctx.fillStyle = color;
-        ctx.beginPath();
-        for (const stack of steady) ctx.lineTo(stack.x, edge(stack, s + 1));
-        for (const stack of steady.toReversed()) ctx.lineTo(stack.x, edge(stack, s));
-        ctx.fill();
-      });
-      ctx.restore();
-      for (const stack of stacks) {
-        colors.forEach((color, s) => {
-          const [upper, lower] = [edge(stack, s + 1), edge(stack, s)];
-          ctx.fillStyle = color;
-          ctx.fillRect(Math.round(stack.x - width / 2), upper, Math.round(width), lower - upper);
-        });
-        if (sum(stack.us) / 1e6 <= top) continue;
-        ctx.translate(0, -11);
-        drawOffScale(ctx, stack.x, ink);
-        ctx.translate(0, 11);
-      }
-    },
-  };
-}

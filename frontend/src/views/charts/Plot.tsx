@@ -182,11 +182,11 @@ function drawSaves(
 
 function drawRestarts(ctx: CanvasRenderingContext2D, frame: Frame, height: number, colors: Theme) {
   ctx.fillStyle = colors.muted;
-  for (const time of frame.steps.restarts) {
+  frame.steps.restarts.forEach((time, i) => {
     const x = Math.round(frame.x(time));
     for (let y = 0; y < height; y += 6) ctx.fillRect(x, y, 1, 3);
-    ctx.fillText("restart", x + 4, height - 5);
-  }
+    ctx.fillText(`restart ${i + 1}`, x + 4, height - 5);
+  });
 }
 
 /** Marks a value that lies above the axis. */

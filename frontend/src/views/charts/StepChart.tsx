@@ -27,6 +27,8 @@ function hasGaps({ period_s, mean_s }: StepSeries): boolean {
   return apart.length > mean_s.length / 3;
 }
 
+const perStep = (step: TracedStep) => length(extent(step)) / step.count;
+
 export function StepChart({ frame }: { frame: Frame }) {
   const { kind, basis } = useRun().overview.steps;
   const colors = theme.value;
@@ -95,7 +97,7 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const allWarm = steps.warmup.every(Boolean);
   const steady = times.map((_, i) => i).filter((i) => allWarm || !steps.warmup[i]);
   const line = ceiling(steady.map((i) => (showPeriod && steps.period_s[i]) || steps.mean_s[i]));
-  const dots = traced.filter((step) => !step.warmup).map((step) => length(extent(step)));
+  const dots = traced.filter((step) => !step.warmup).map((step) => perStep(step));
   const tallest = dots.length ? ceiling(dots) : 0;
   const top = steady.length ? Math.max(line, Math.min(tallest, 2 * line)) : tallest || 1;
 
@@ -156,8 +158,7 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
         if (apart) mark(frame.x(time), steps.mean_s[i], 1.25, colors.steps);
       });
       const radius = traced.length > frame.width / 8 ? 1.5 : 3;
-      for (const step of traced)
-        mark(centre(frame, step), length(extent(step)), radius, colors.surface);
+      for (const step of traced) mark(centre(frame, step), perStep(step), radius, colors.surface);
     },
   };
 }
@@ -167,7 +168,8 @@ function TracedTip({ step }: { step: TracedStep }) {
     <Facts
       title={`${capitalized(step.kind)} step ${count(step.number)}, traced`}
       facts={[
-        ["Duration", duration(length(extent(step)))],
+        ["Duration", duration(perStep(step))],
+        ["Steps in the call", step.count > 1 && count(step.count)],
         ["At", instant(step.start, 0.01)],
         ["Note", step.warmup ? "warm-up" : "tracing slows a step"],
       ]}

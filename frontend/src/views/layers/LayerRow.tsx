@@ -3,7 +3,7 @@
 import { useRun } from "../../data/hooks";
 import { isLayer, layerColor, PHASES, shade } from "../../lib/palette";
 import { isCompute, type Line, opTime, type TreeNode } from "../../lib/tree";
-import { count, micros, percent } from "../../lib/units";
+import { count, flops, micros, percent, tensor } from "../../lib/units";
 import type { ViewState } from "../../state/link";
 import { view } from "../../state/view";
 import { Bar } from "../../ui/controls";
@@ -38,6 +38,8 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
     metric === "op"
       ? PHASES.map((phase) => [node[`${phase}_us`] / scale.fullBar, shade(color, phase)])
       : [[time / scale.fullBar, color]];
+
+  const uncounted = node.kind === "layer" && node.role !== "op" && node.flops === null;
 
   function toggle(event: MouseEvent) {
     event.stopPropagation();
@@ -84,8 +86,8 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
         <b class="number">{time > 0 ? micros(time) : "–"}</b>
       </span>
       {columns.map(({ sort, value, format }) => (
-        <span key={sort} role="gridcell" class="number muted">
-          {value(node) > 0 ? format(value(node)) : "–"}
+        <span key={sort} role="gridcell" class="number muted clipped">
+          {value(node) > 0 ? format(value(node), node) : sort === "flops" && uncounted ? "?" : "–"}
         </span>
       ))}
     </div>
@@ -100,6 +102,11 @@ function Tip({ node }: { node: TreeNode }) {
       facts={[
         ["Op time", opTime(node) > 0 && micros(opTime(node))],
         ["Wall time", micros(node.wall_us)],
+        ["Python and dispatch", node.python_us > 0 && micros(node.python_us)],
+        ["Parameters", !!node.parameters && count(node.parameters)],
+        ["Forward pass", !!node.flops && flops(node.flops)],
+        ["Achieved", !!node.flops_per_s && `${flops(node.flops_per_s)}/s`],
+        ["Output", node.output_shape !== null && tensor(node.dtype, node.output_shape)],
         ["Executions", node.executions > 0 && `${count(node.executions)} a step`],
         ["Kernels", node.kernels > 0 && `${count(node.kernels)} a step`],
         ["Inferred", inferred > 0 && `${percent(inferred)} of its op time, from the data flow`],

@@ -2,15 +2,21 @@
 
 import { useAnswer, useRun } from "../../data/hooks";
 import { stretch } from "../../data/source";
+import { selected } from "../../lib/fits";
+import type { Range } from "../../lib/range";
 import { percent } from "../../lib/units";
 import { view } from "../../state/view";
 import { Prose, SearchBox, Segmented } from "../../ui/controls";
 import { Failure, Hints, Nothing, Panel } from "../../ui/Panel";
+import { hasSizes } from "./columns";
 import { TreeTable } from "./TreeTable";
 
 export function Layers() {
   const { source, overview } = useRun();
-  const selection = source.frozen ? null : view.selection.value;
+  // A report holds a table for each fit, and none for other selections.
+  const fit = overview.fits.length > 1 ? selected(overview.fits, view.selection.value) : undefined;
+  const inReport: Range | null = fit ? [fit.start, fit.end] : null;
+  const selection = source.frozen ? inReport : view.selection.value;
   const params = { ...stretch(selection), group: view.group.value };
   const { data: table, asked, error } = useAnswer("layers", params);
   const filled = table && asked && table.rows.length > 0;
@@ -22,6 +28,16 @@ export function Layers() {
         {(filled || overview.steps.traced > 0) && (
           <>
             <SearchBox label="Filter layers" value={view.filter} />
+            {table && hasSizes(table) && (
+              <Segmented
+                label="Columns"
+                value={view.columns}
+                options={[
+                  ["phases", "Phases", "Forward, backward and optimizer time, and memory"],
+                  ["size", "Size", "Parameters, FLOPs and the output"],
+                ]}
+              />
+            )}
             <Segmented
               label="Group by"
               value={view.group}
@@ -39,7 +55,7 @@ export function Layers() {
         <>
           <TreeTable key={asked.group} table={table} asked={asked} />
           <p class="note">
-            {source.frozen && view.selection.value && "In a report, this stays on the whole run. "}
+            {view.selection.value && !selection && "In a report, this stays on the whole run. "}
             <Prose text={table.note} />{" "}
             {table.attributed !== null && `${percent(table.attributed)} of op time has a layer.`}
           </p>
@@ -47,7 +63,9 @@ export function Layers() {
           <Hints topic="memory" />
         </>
       )}
-      {table && !filled && <Nothing title="No op was traced." topic="layers" />}
+      {table && !filled && (
+        <Nothing title={overview.steps.traced ? table.note : "No op was traced."} topic="layers" />
+      )}
     </Panel>
   );
 }

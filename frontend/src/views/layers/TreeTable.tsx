@@ -24,7 +24,8 @@ const TITLES = { layer: "Layer", type: "Op type", class: "Layer class" };
 
 export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"layers"> }) {
   const run = useRun();
-  const columns = useMemo(() => figureColumns(table), [table]);
+  const shown = view.columns.value;
+  const columns = useMemo(() => figureColumns(table, shown), [table, shown]);
   const { lines, error, canOpen, setOpen } = useOutline(table, asked, columns);
   const grid = useRef<HTMLDivElement>(null);
   const rows = useRowsInSight(grid, lines.length, ROW_HEIGHT);
@@ -88,6 +89,7 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
     <>
       <div
         class="grid layer-table"
+        style={{ "--figures": columns.map(({ width = 68 }) => `${width}px`).join(" ") || " " }}
         role="treegrid"
         aria-label="Time per step by layer"
         aria-rowcount={lines.length + 1}

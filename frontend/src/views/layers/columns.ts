@@ -2,7 +2,7 @@
 
 import type { LayerTable, Row } from "../../api";
 import { isCompute, opTime, type TreeNode } from "../../lib/tree";
-import { bytes, micros } from "../../lib/units";
+import { bytes, count, flops, micros, tensor } from "../../lib/units";
 import type { ViewState } from "../../state/link";
 
 type Metric = ViewState["metric"];
@@ -12,7 +12,10 @@ export interface Column {
   label: string;
   explanation: string;
   value(row: Row): number;
-  format(value: number): string;
+  /** Called only for a value above 0. */
+  format(value: number, row: Row): string;
+  /** In pixels. */
+  width?: number;
 }
 
 const phase = (sort: "forward" | "backward" | "optimizer", label: string): Column => ({
@@ -31,6 +34,51 @@ const HOST: Column = {
   format: micros,
 };
 
+const PYTHON: Column = {
+  sort: "python",
+  label: "Python",
+  explanation: "Python and dispatch: the time in an eager call that its ops leave over",
+  value: (row) => row.python_us,
+  format: micros,
+};
+
+const SIZES: Column[] = [
+  {
+    sort: "parameters",
+    label: "Parameters",
+    explanation: "Trainable or not",
+    value: (row) => row.parameters ?? 0,
+    format: count,
+    width: 80,
+  },
+  {
+    sort: "flops",
+    label: "Forward",
+    explanation: "FLOPs of its matrix products and convolutions in a step's forward pass",
+    value: (row) => row.flops ?? 0,
+    format: flops,
+    width: 82,
+  },
+  {
+    sort: "rate",
+    label: "Achieved",
+    explanation: "Those FLOPs over its forward op time",
+    value: (row) => row.flops_per_s ?? 0,
+    format: (rate) => `${flops(rate)}/s`,
+    width: 94,
+  },
+  {
+    sort: "output",
+    label: "Output",
+    explanation: "The type and shape of its output; ? is a size that the model leaves open",
+    value: (row) => row.output_shape?.reduce<number>((all, size) => all * (size ?? 1), 1) ?? 0,
+    format: (_, row) => tensor(row.dtype, row.output_shape ?? []),
+    width: 148,
+  },
+];
+
+export const hasSizes = (table: LayerTable) => SIZES.some(({ value }) => table.rows.some(value));
+
 const MEMORY: Column = {
   sort: "memory",
   label: "Memory",
@@ -45,11 +93,14 @@ export const timeOf = (row: Row, metric: Metric) => (metric === "op" ? opTime(ro
 export const hasShare = (row: Row, metric: Metric) => metric === "wall" || isCompute(row);
 
 /** The columns after the name and the time. One that would be empty is left out. */
-export function figureColumns(table: LayerTable): Column[] {
+export function figureColumns(table: LayerTable, shown: ViewState["columns"]): Column[] {
+  if (shown === "size" && hasSizes(table))
+    return SIZES.filter(({ value }) => table.rows.some(value));
   const phases = [
     phase("forward", "Forward"),
     phase("backward", "Backward"),
     phase("optimizer", "Optimizer"),
+    PYTHON,
   ].filter((column) => table.rows.some(column.value));
   return [...phases, ...(table.has_device ? [HOST] : []), ...(table.has_memory ? [MEMORY] : [])];
 }

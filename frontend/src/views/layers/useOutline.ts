@@ -44,7 +44,7 @@ export function useOutline(table: LayerTable, asked: Params<"layers">, columns: 
         isOpen: (node) => toggled.get(node.key) ?? opensByItself(node),
         ops: (node) => opNodes(node, ops.data?.get(node.name) ?? []),
       }),
-    [tree, toggled, ops.data, layer, overview.top_layers.join(), ...Object.values(state)],
+    [tree, toggled, ops.data, columns, layer, overview.top_layers.join(), ...Object.values(state)],
   );
 
   return {

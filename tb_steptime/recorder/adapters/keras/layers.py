@@ -129,7 +129,7 @@ def _claim_variables(layer: Any, noted: _Layer) -> None:
     with suppress(ValueError, AttributeError):  # a model that is not built
         for variable in layer.weights:
             key = key_of(variable)
-            if key in own or key not in holders:
+            if key in own or key not in holders or noted.holds_cell:
                 holders[key], noted.sizes[key] = noted, tensors.size(variable)
 
 

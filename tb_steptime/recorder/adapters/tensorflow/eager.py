@@ -6,6 +6,7 @@ followed by an empty span that names its variable or its line.
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any, Sequence
 
@@ -27,9 +28,9 @@ class _Watcher:
         self._callbacks = context.op_callbacks
         self._callbacks.append(self)
         # An op whose arguments need converting takes a slower path, which has a switch of its own.
-        self._execute: Any = sys.modules["tensorflow.python.eager.execute"]
-        self._plain = self._execute.execute
-        self._execute.execute = self._execute.execute_with_callbacks
+        execute: Any = sys.modules["tensorflow.python.eager.execute"]
+        self._execute, self._plain = execute, execute.execute
+        execute.execute = execute.execute_with_callbacks
         step.on_close(self._close)
 
     def _close(self) -> None:
@@ -42,7 +43,7 @@ class _Watcher:
 
     def __call__(
         self,
-        op_type: str,
+        op_type: str | bytes,
         inputs: Sequence[Any],
         attrs: Sequence[Any],
         outputs: Sequence[Any],
@@ -51,7 +52,7 @@ class _Watcher:
     ) -> None:
         if graph is None and attrs is not None:
             try:
-                self._note(op_type, inputs, attrs, outputs)
+                self._note(os.fsdecode(op_type), inputs, attrs, outputs)
             except Exception as error:
                 core.cannot_record("layers", f"some eager ops have no owner ({error!r:.200})")
 

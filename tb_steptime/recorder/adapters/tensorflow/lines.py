@@ -35,5 +35,5 @@ def note_session_graph(graph: Any, notes: core.ModelNotes, first: int) -> None:
                 notes.loose.append((top, line))
     for variable in graph.get_collection("variables"):
         name, size = variable.name.split(":")[0], variable.shape.num_elements()
-        if size is not None and notes.is_new(("variable", name)):
+        if size is not None and not variable.dtype.is_integer and notes.is_new(("variable", name)):
             notes.variables.append((name, size))

@@ -161,7 +161,7 @@ def _own_trace(
 
 def _mark(step: core.Step, session: Any) -> None:
     step.mark_traced()
-    if step.wants_trace:
+    if step.wants_trace or graphs.notes_of(session.graph).ops_seen:
         step.contents.counters.append(partial(graphs.describe_session, session.graph))
 
 
