@@ -117,27 +117,33 @@ def ns(seconds):
     return T0 * 10**9 + round(seconds * 1e9)
 
 
-def recorded(directory, durations, gaps=None, more=(), task=None, pid=1):
+def recorded(
+    directory, durations, gaps=None, more=(), task=None, pid=1, start=0, first=0, **columns
+):
     """A recorder's log of training steps, in seconds, that start after one second of start-up."""
-    log = EventFile(directory / "steptime", f"events.out.tfevents.{T0}.host.{pid}.steptime")
-    starts, time = [], 1.0
+    log = EventFile(
+        directory / "steptime", f"events.out.tfevents.{T0 + start}.host.{pid}.steptime", start
+    )
+    starts, time = [], start + 1.0
     for duration, gap in zip(durations, gaps or [0.0001] * len(durations), strict=True):
         starts.append(ns(time))
         time += duration + gap
     count = len(starts)
     steps = {"type": "steps", "kind": ["train"] * count, "name": ["step"] * count, "start": starts}
-    steps |= {"number": list(range(count)), "count": [1] * count, "traced": [0] * count}
+    steps |= {"number": list(range(first, first + count)), "count": [1] * count}
+    steps |= {"traced": [0] * count, **columns}
     steps["duration_ns"] = [round(duration * 1e9) for duration in durations]
-    born = {"type": "process", "start": ns(0), "pid": pid, "host": "host", "task": task}
+    born = {"type": "process", "start": ns(start), "pid": pid, "host": "host", "task": task}
     log.records(time, born, steps, *more, {"type": "end", "time": ns(time)})
     return log
 
 
-def save_records(number, start, seconds, **end):
+def save_records(number, start, seconds, kind="save", step=None, **end):
     begin = {
         "type": "save_begin",
         "id": number,
-        "kind": "save",
+        "kind": kind,
+        "step": step,
         "start": ns(start),
         "api": "Saver.save",
     }

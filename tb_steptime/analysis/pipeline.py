@@ -19,6 +19,7 @@ from ..dialects.tensorflow.stages import (
     UNKNOWN_STAGE,
     inputs_for_each_output,
     is_asynchronous,
+    is_flattening,
     maps_each_input,
     parent_of,
     runs_function,
@@ -32,6 +33,7 @@ from .stage_sources import find_sources, stage_names
 
 _MATTERS = 0.1  # of the step: below this wait, no stage is called a bottleneck
 _STARVED = 0.75  # an asynchronous stage that waits this much of its consumer's wait is not at fault
+_KEPT = 0.25  # of a stage's spans, at least this many lie within a trace
 _CONTROL_FLOW = ("Switch", "Merge", "If", "StatelessIf", "While", "StatelessWhile")
 
 _Functions = dict[str, defaultdict[str, float]]
@@ -125,6 +127,8 @@ def _stages(run: Run, ops: pl.DataFrame, steps: int | None) -> dict[str, Stage]:
             stages[path].calls = max(round(count / steps), 1)
         elif steps and parent and parent.calls and (each := reads(parent.id)):
             stages[path].calls = parent.calls * each
+        elif parent and is_flattening(parent.id) and stages[path].calls > parent.calls * _KEPT:
+            stages[path].calls = parent.calls  # it gives the elements, and not the datasets
         inclusive[path] = ns / max(count, 1) * stages[path].calls
     inputs = {
         path: sum(ns for other, ns in inclusive.items() if parent_of(other) == path)

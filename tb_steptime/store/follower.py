@@ -179,8 +179,8 @@ class Follower:
         return job, [(other, number) for other, number in numbered if other is not job]
 
     def _left_out(self, job: Job, number: int | None) -> str:
-        first, *more = sorted([life.path for life in job.lives] or job.paths)
-        files = self._name(first) + (f" and {len(more):,} more" if more and not number else "")
+        first, *more = dict.fromkeys([*(life.path for life in job.lives), *sorted(job.paths)])
+        files = self._name(first) + (f" and {len(more):,} more" if more else "")
         if number is None:
             return (
                 f"{files}: left out: from {job.began}, more than a day from this run. To see "

@@ -86,7 +86,7 @@ def _plain(life: Life, log: Log, parts: Sequence[StoredPart]) -> Life:
     series = (one.step for tag, one in log.series.items() if tag != "keras")
     traced = [c.origin.number or 0 for stored in parts for c in stored.part.captures]
     steps = max([*series, traced], key=len)
-    if steps and not is_evaluation(life.path):
+    if (len(steps) > 1 or (steps and not traced)) and not is_evaluation(life.path):
         starts = [milestone.step for milestone in log.milestones if milestone.what == "start"]
         spacing = max(steps[1] - steps[0], 1) if len(steps) > 1 and not starts else 1
         first = min([*starts, steps[0]])

@@ -16,10 +16,10 @@ _FARTHEST = 1 << 62
 
 
 def to_steps(run: Run, steps: StepRange) -> Run:
-    """Of a step that was done twice, only the second time counts."""
+    """A recording gives one stretch of time: of steps that were done twice, the second."""
     low = -_FARTHEST if steps.first is None else steps.first
     high = _FARTHEST if steps.last is None else steps.last
-    number, kept = pl.col("number"), ~pl.col("lost")
+    number, kept = pl.col("number"), ~pl.col("lost") if run.recorded else pl.lit(True)
     # The recorder numbers each kind apart, so there the main kind gives the time to keep.
     numbered = pl.col("kind") == (run.kind or "") if run.recorded else pl.lit(True)
     wanted = (number + pl.col("count") > low) & (number <= high) & kept
@@ -32,7 +32,9 @@ def to_steps(run: Run, steps: StepRange) -> Run:
         time = save.start or 0
         if save.step is None:
             return start <= time <= end
-        is_lost = any(time < one.started and save.step >= one.step for one in run.restarts)
+        is_lost = run.recorded and any(
+            time < one.started and save.step >= one.step for one in run.restarts
+        )
         return steps.holds(save.step) and not is_lost
 
     saves = list(filter(is_wanted, run.saves))
@@ -44,10 +46,12 @@ def to_steps(run: Run, steps: StepRange) -> Run:
         windows = run.windows.filter(pl.col("end") > start, pl.col("start") < end, kept)
     run = _between(replace(run, all_steps=rows, windows=windows, saves=saves), start, end)
     for process in run.processes:
-        again = [one.step for one in run.restarts if one.stopped >= process.end]
-        stop = min(process.numbers.stop, high + 1, *again)
-        process.numbers = range(max(process.numbers.start, low), stop)
-    run.restarts = [replace(one, repeated=0) for one in run.restarts]
+        process.numbers = range(
+            max(process.numbers.start, low), min(process.numbers.stop, high + 1)
+        )
+    for at, one in enumerate(run.restarts):
+        twice = range(max(one.step, low), min(one.step + one.repeated, high + 1))
+        run.restarts[at] = replace(one, repeated=0 if run.recorded else len(twice))
     return run
 
 

@@ -44,7 +44,7 @@ def with_saves(directory, seconds, every=10, details=(), more=()):
 def test_the_budget(tmp_path):
     recorded(tmp_path, [3.0] + [1.0] * 9, [0.5] * 4 + [2.5] + [0.5] * 5, save_records(0, 10, 2))
     assert budget(report(tmp_path)) == pytest.approx(
-        {"startup": 3, "compute": 10, "saves": 2, "python": 5}
+        {"startup": 3, "compute": 10, "saves": 2, "python": 4.5, "finish": 0.5}
     )
 
 

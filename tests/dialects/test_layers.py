@@ -1,12 +1,12 @@
 import pytest
 
+from tb_steptime.dialects.known import NOTHING, Known
 from tb_steptime.dialects.layers import LayerMap
-from tb_steptime.dialects.tensorflow.layers import known_scopes
 from tb_steptime.dialects.tensorflow.ops import make_op
 from tb_steptime.model.records import Frameworks, Layer, Layers
 
 
-def attribute(name, kind="MatMul", others=(), known=None):
+def attribute(name, kind="MatMul", others=(), known=NOTHING):
     op = make_op(name, kind)
     row, phase = LayerMap([op, *others], known).attribute(op)
     return row, phase.name.lower()
@@ -78,7 +78,7 @@ def test_a_second_call_counts_for_the_layer_whose_variables_it_reads():
 
 
 def test_known_scopes_beat_inference():
-    known = {"net_1/shared_1": "net/shared", "net_1/rnn/while/cell": "net/rnn/cell"}
+    known = Known({"net_1/shared_1": "net/shared", "net_1/rnn/while/cell": "net/rnn/cell"})
     assert attribute("gradient_tape/net_1/shared_1/MatMul/MatMul", known=known)[0] == "net/shared"
     looped = "net_1/rnn/while/body/_1/net_1/rnn/while/cell/MatMul"
     assert attribute(looped, known=known)[0] == "net/rnn/cell"
@@ -87,7 +87,7 @@ def test_known_scopes_beat_inference():
 @pytest.mark.parametrize(("paths", "row"), [(["a"], "a"), (["a", "b"], "(recurrent layers)")])
 def test_the_loops_of_keras_2_have_no_scope(paths, row):
     layers = Layers([Layer(path, "LSTM", [path]) for path in paths])
-    known = known_scopes([layers, Frameworks({"tf_keras": "2.22.0"})])
+    known = Known.of([layers, Frameworks({"tf_keras": "2.22.0"})])
     assert attribute("while_15/body/_1/while/MatMul", known=known)[0] == row
 
 

@@ -53,7 +53,8 @@ def test_a_restart_repeats_steps_and_keeps_both_traces(tmp_path):
         log.trace(start + 8 - first - 0.5, 7)
     run = report(tmp_path)
     assert [trace["step"] for trace in run["traces"]] == [7, 7]
-    assert (run["steps"]["count"], run["steps"]["median_s"]) == (20, 1)
+    assert (run["steps"]["count"], run["steps"]["median_s"]) == (15, 1)
+    assert [(one["step"], one["repeated_steps"]) for one in run["restarts"]] == [(5, 5)]
 
 
 def test_tensorflow_2_summaries_carry_run_metadata(tmp_path):

@@ -72,12 +72,12 @@ def test_layers(recording, stack, script):
         row["name"].rpartition("/")[2]: row for row in found["layers"] if row["kind"] == "layer"
     }
     assert layers["wide"]["forward_us"] > layers["narrow"]["forward_us"] > 0
-    if (stack, script) == ("tf1", "loop.py"):
-        assert any("backward ops" in hint["text"] for hint in found["hints"])
-    else:
-        assert max(layers, key=lambda name: op_us(layers[name])) == "wide"
-        assert layers["wide"]["backward_us"] > 0
-        assert (found["attributed_or_optimizer"] > 0.9, found["notices"]) == (True, [])
+    assert max(layers, key=lambda name: op_us(layers[name])) == "wide"
+    assert layers["wide"]["backward_us"] > 0 and layers["wide"]["optimizer_us"] > 0
+    assert layers["wide"]["flops"] > layers["narrow"]["flops"] > 0
+    assert layers["wide"]["parameters"] > layers["narrow"]["parameters"] > 0
+    assert found["attributed"] > 0.9
+    assert len(found["notices"]) == ((stack, script) == ("tf1", "loop.py"))  # on its eager ops
 
 
 @loops

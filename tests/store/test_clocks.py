@@ -93,8 +93,7 @@ def test_files_of_an_earlier_job_are_left_out_and_named(tmp_path, days):
     run = report(tmp_path)
     assert (run["duration_s"], run["steps"]["count"], run["traces"]) == (2, 10, [])
     assert [notice.partition(": left out")[0] for notice in run["notices"]] == [
-        f"events.out.tfevents.{T0 - days * DAY}.host",
-        "timeline_1.json",
+        f"events.out.tfevents.{T0 - days * DAY}.host and 1 more"
     ]
 
 

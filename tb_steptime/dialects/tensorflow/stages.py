@@ -41,6 +41,11 @@ def maps_each_input(path: str) -> bool:
     return re.match(r"(Parallel)?Map", path.rpartition("::")[2]) is not None
 
 
+def is_flattening(path: str) -> bool:
+    """Whether the stage makes a dataset of each input, and gives the elements of those."""
+    return re.search(r"FlatMap|Interleave", path.rpartition("::")[2]) is not None
+
+
 def inputs_for_each_output(path: str, batch_size: int | None) -> int | None:
     """How many elements a stage reads for each that it gives; None if that varies."""
     name = path.rpartition("::")[2]

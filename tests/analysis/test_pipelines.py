@@ -1,0 +1,36 @@
+"""The slow stage of real `tf.data` pipelines, with its function and its time."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.builders import report
+from tests.recorder.harness import line_of, recorded
+
+pytestmark = pytest.mark.long
+
+SCRIPT = Path(__file__).parent / "scripts/pipelines.py"
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "function", "ms"),
+    [
+        ("edge", "slow", 30),
+        ("wide", "serial", 10),
+        ("interleave", "slow", 30),
+        ("generator", "generate", 30),
+    ],
+)
+def test_the_bottleneck(tmp_path, pipeline, function, ms):
+    recorded(tmp_path, "tf2", SCRIPT, pipeline)
+    whole = report(tmp_path)
+    (stage,) = [stage for stage in whole["pipeline"]["stages"] if stage["bottleneck"]]
+    assert (stage["function"], stage["where"]) == (function, line_of(SCRIPT, f"def {function}("))
+    assert stage["own_us"] == pytest.approx(ms * 1000, rel=0.15)
+
+    names = {stage["id"]: stage["function"] for stage in whole["pipeline"]["stages"]}
+    for trace in whole["traces"][:6]:
+        single = report(tmp_path, "--steps", f"{trace['step']}:{trace['step']}")["pipeline"]
+        assert {
+            stage["id"]: stage["function"] for stage in single["stages"]
+        }.items() <= names.items()
