@@ -1,6 +1,6 @@
 """What the recorder costs. Prints a Markdown table; run it on a quiet machine.
 
-    .venv/bin/python benchmarks/overhead.py [--seconds 20]
+    .venv/bin/python benchmarks/overhead.py [--seconds 100]
 
 Two processes differ by more than the recorder costs, so a process is compared with itself: short
 blocks of steps run in turn with the hooks in place and with them taken out.
@@ -8,8 +8,8 @@ blocks of steps run in turn with the hooks in place and with them taken out.
     empty step     the median difference between such blocks, on a model that does next to nothing
     hooks          the same on a real model, as a share of its step
     thread         the CPU time of the sampler and writer, as a share of a run at default settings
-    later traces   in that run's log, the recorder's own time and how much longer traced steps took
-    first trace    the same for the first trace, with its set-up
+    first minute   in that run's log, the recorder's own time and how much longer traced steps took
+    later traces   the same, as a share of the rest of the run
 
 The file also runs inside the training environments, so it keeps to Python 3.7.
 """
@@ -18,6 +18,7 @@ The file also runs inside the training environments, so it keeps to Python 3.7.
 
 import argparse
 import gc
+import inspect
 import itertools
 import json
 import os
@@ -110,14 +111,17 @@ CASES = {
 }
 
 
+def is_hook(value):
+    return type(value) is type(main) and value.__code__.co_filename.endswith("_bootstrap.py")
+
+
 def hooked_methods():
     return [
-        (owner, name, value)
+        (owner, name, value, inspect.unwrap(value, stop=lambda inner: not is_hook(inner)))
         for owner in gc.get_objects()
         if issubclass(type(owner), type)
         for name, value in vars(owner).items()
-        if type(value) is type(main) and value.__code__.co_filename.endswith("_bootstrap.py")
-        if hasattr(value, "__wrapped__")
+        if is_hook(value) and hasattr(value, "__wrapped__")
     ]
 
 
@@ -128,8 +132,8 @@ def compare(run):
     times = []
 
     def begin(block):
-        for owner, name, wrapper in methods:
-            setattr(owner, name, wrapper if block % 4 in (0, 3) else wrapper.__wrapped__)
+        for owner, name, wrapper, original in methods:
+            setattr(owner, name, wrapper if block % 4 in (0, 3) else original)
         times.append(time.perf_counter())
 
     def end(block):
@@ -151,7 +155,7 @@ def measure(case, logdir, seconds):
     from tb_steptime.recorder import core
 
     loop = CASES[case][1]
-    with record(os.path.join(logdir, "blocks"), budget=1e-9):  # one trace, while warming up
+    with record(os.path.join(logdir, "blocks"), budget=0):
         _, empty = compare(loop(1))
         run = loop(256)
         step, hooks = compare(run)
@@ -164,7 +168,7 @@ def measure(case, logdir, seconds):
 
 
 def tracing_costs(logdir):
-    """The first trace's seconds, and the share of the run that the later ones took."""
+    """The share that traces took of the first minute, and of the rest of the run."""
     from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
     (file,) = Path(logdir).glob("steptime/events.*")
@@ -179,25 +183,26 @@ def tracing_costs(logdir):
     usual = statistics.median(duration for _, duration, _ in steps)
     costs = [(r["start"], r["duration_ns"]) for r in records if r["type"] == "overhead"]
     costs += [(start, duration - usual) for start, duration, traced in steps if traced]
-    first_start = next(start for start, _, traced in steps if traced)
-    first_end = next(start for start, _, traced in steps if start > first_start and not traced)
-    first = sum(cost for start, cost in costs if start < first_end)
-    later = sum(cost for start, cost in costs if start >= first_end)
-    return first / 1e9, later / (steps[-1][0] - steps[0][0])
+    minute = records[0]["start"] + 60 * 10**9
+    first = sum(cost for start, cost in costs if start < minute)
+    later = sum(cost for start, cost in costs if start >= minute)
+    return first / 60e9, later / (steps[-1][0] - minute)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seconds", type=float, default=20, help="of the run at default settings")
+    parser.add_argument("--seconds", type=float, default=100, help="of the run at default settings")
     parser.add_argument("--only", default="", metavar="TEXT", help="just the loops with this name")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    if args.seconds < 70:
+        parser.error("--seconds must be 70 or more, to get past the first minute")
     if args.measure:
         measure(*args.measure, args.seconds)
         return
 
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "NO_GCE_CHECK": "true"}
-    print("| loop | empty step | real step | hooks | thread | later traces | sum | first trace |")
+    print("| loop | empty step | real step | hooks | thread | later traces | sum | first minute |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for case, (stack, _) in CASES.items():
         if args.only not in case:
@@ -212,8 +217,7 @@ def main():
             first, later = tracing_costs(logdir)
         shares = " | ".join(f"{s:.2%}" for s in (hooks, thread, later, hooks + thread + later))
         print(
-            f"| {case} | {empty * 1e6:.0f} µs | {step * 1e3:.0f} ms | {shares} "
-            f"| {first * 1e3:.0f} ms |",
+            f"| {case} | {empty * 1e6:.0f} µs | {step * 1e3:.0f} ms | {shares} | {first:.2%} |",
             flush=True,
         )
 

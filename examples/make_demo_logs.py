@@ -24,10 +24,11 @@ ROOT = EXAMPLES.parent
 HOST = "demo"
 XSPACE_HOSTNAMES = 4  # the field's number in xplane.proto
 
-# Each run's environment, and the options of `record`. They keep the logs under 8 MB.
+# Each run's environment, and the options of `record`.
 RUNS = {
-    "healthy": ("tf2", ["--memory", "--trace-every", "65"]),
-    "slow_first_save": ("tf1", ["--trace-every", "170"]),
+    "fine_tuning": ("tf2", []),  # the first by name, so the tab opens it
+    "healthy": ("tf2", ["--memory"]),
+    "slow_first_save": ("tf1", ["--trace-every", "49"]),  # the budget would not pay for 8
     "growing_graph": ("tf1", []),
     "starved_input": ("tf2", []),
     "gpflow_timelines": ("tf1", None),  # not recorded

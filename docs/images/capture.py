@@ -15,8 +15,8 @@ with tensorboard("--logdir", ROOT / "demo_logs") as url, sync_playwright() as pl
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-lcd-text"]
     )
-    page = browser.new_page(viewport={"width": WIDTH, "height": 1900}, device_scale_factor=1.25)
-    page.goto(link(url, run="slow_first_save"))
+    page = browser.new_page(viewport={"width": WIDTH, "height": 2100}, device_scale_factor=1.25)
+    page.goto(link(url, run="fine_tuning"))
     tab = Tab(page).ready()
     tab.button("Next traced step").dispatch_event("click")
     page.wait_for_timeout(2000)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from typing import TypeVar
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -11,14 +11,11 @@ from msgspec import Struct
 
 from ..model import records
 from ..model.intervals import Ints, covered
-from ..store.run import Fit, Run
-from ..store.schemas import END
+from ..store.run import Process, Run
 from .sizes import batch_size
-from .steps import EACH, examples_per_s, intervals, quantile, save_intervals, steady
+from .steps import EACH, intervals, save_intervals
 
 _EPOCHS_LISTED = 2000  # in a whole run
-
-Timed = TypeVar("Timed", records.Epoch, records.Compile)
 
 
 class EpochTime(Struct, frozen=True):
@@ -55,83 +52,88 @@ class RestartRow(Struct, frozen=True):
 
 
 def fit_rows(run: Run) -> list[FitRow]:
+    """A script may call `fit` in every step, so all are worked out at once."""
+
     def compute() -> list[FitRow]:
-        steps, windows = (
-            frame.partition_by("process", "fit", as_dict=True)
-            for frame in (run.all_steps, run.windows)
-        )
-        epochs = {p.index: records.select(p.records, records.Epoch) for p in run.processes}
-        compiles = {p.index: records.select(p.records, records.Compile) for p in run.processes}
-        listed = _EPOCHS_LISTED // max(len(run.fits), 1)
-        return [
-            _row(
-                run,
-                fit,
-                steps[key],
-                windows.get(key, run.windows.clear()).filter(kind="train"),
-                _within(epochs[fit.process], fit),
-                _within(compiles[fit.process], fit),
-                listed,
-            )
-            for fit in run.fits
-            if (key := (fit.process, fit.number)) in steps and "train" in steps[key]["kind"]
-        ]
+        rows = [row for process in run.processes for row in _of_process(run, process)]
+        return sorted(rows, key=lambda row: row.number)
 
     return run.remember("fits", compute)
 
 
-def _within(timed: list[Timed], fit: Fit) -> list[Timed]:
-    first, last = (bisect_left(timed, at, key=lambda one: one.start) for at in (fit.start, fit.end))
-    return timed[first:last]
-
-
-def _row(
-    run: Run,
-    fit: Fit,
-    steps: pl.DataFrame,
-    windows: pl.DataFrame,
-    epochs: list[records.Epoch],
-    compiles: list[records.Compile],
-    listed: int,
-) -> FitRow:
-    def seconds(start: Ints, end: Ints) -> float:
-        return float(covered(np.array([fit.start]), np.array([fit.end]), start, end)[0]) / 1e9
-
-    trained = steps.filter(kind="train")
-    median = quantile(steady(trained), EACH, 0.5)
-    # Compiling is the tracing of functions, and what a model's first calls take beyond the usual.
-    usual = (EACH.filter(~pl.col("warmup")).median().over("kind") * pl.col("count")).cast(pl.Int64)
-    extra = steps.with_columns(duration=(pl.col("duration") - usual).clip(lower_bound=0))
-    firsts = extra.filter("warmup", pl.col("kind").is_in(["train", "eval"])).drop_nulls("duration")
-    compiling = [*firsts.select("start", "duration").iter_rows()]
-    compiling += [(record.start, record.duration_ns) for record in compiles]
+def _of_process(run: Run, process: Process) -> Iterator[FitRow]:
+    fits = [fit for fit in run.fits if fit.process == process.index]
+    if not fits:
+        return
+    steps = run.all_steps.filter(process=process.index)
+    windows = run.windows.filter(process=process.index, kind="train")
+    traced = {fit: mine for (fit,), mine in windows.partition_by("fit", as_dict=True).items()}
+    paces = {fit: rest for fit, *rest in _paces(steps).iter_rows()}
+    bounds = intervals([(fit.start, fit.end - fit.start) for fit in fits])
+    compiles = _compiling(process, steps)
     evaluated = steps.filter(pl.col("kind").is_in(["eval", "predict"]))
-    start, end = evaluated["start"].to_numpy(), evaluated.select(END).to_series().to_numpy()
-    compile_s = seconds(*intervals(compiling))
-    both = seconds(*map(np.concatenate, zip((start, end), intervals(compiling), strict=True)))
-    size = fit.batch_size or batch_size(run, windows)
-    return FitRow(
-        fit.number,
-        fit.where,
-        fit.name,
-        run.seconds(fit.start),
-        run.seconds(fit.end),
-        len(epochs) or None,
-        int(trained["count"].sum()),
-        int(windows["count"].sum()),
-        None if median is None else median / 1e9,
-        compile_s if run.recorded else None,
-        both - compile_s,
-        seconds(*save_intervals(run)),
-        size,
-        examples_per_s(trained, size),
-        [
-            EpochTime(
-                one.number + 1, run.seconds(one.start), run.seconds(one.start + one.duration_ns)
-            )
-            for one in epochs[:listed]
-        ],
+    evaluations = intervals(evaluated.select("start", "duration").rows())
+    compile_s = covered(*bounds, *compiles) / 1e9
+    both_s = covered(*bounds, *map(np.concatenate, zip(compiles, evaluations, strict=True))) / 1e9
+    save_s = covered(*bounds, *save_intervals(run)) / 1e9
+    epochs = records.select(process.records, records.Epoch)
+    epoch_starts = [epoch.start for epoch in epochs]
+    listed = _EPOCHS_LISTED // len(run.fits)
+    for at, fit in enumerate(fits):
+        if fit.number not in paces:
+            continue
+        count, median, period = paces[fit.number]
+        own = traced.get(fit.number)
+        size = fit.batch_size or (None if own is None else batch_size(run, own))
+        mine = epochs[bisect_left(epoch_starts, fit.start) : bisect_left(epoch_starts, fit.end)]
+        yield FitRow(
+            number=fit.number,
+            where=fit.where,
+            model=fit.name,
+            start=run.seconds(fit.start),
+            end=run.seconds(fit.end),
+            epochs=len(mine) or None,
+            steps=count,
+            traced=0 if own is None else int(own["count"].sum()),
+            median_s=median / 1e9,
+            compile_s=float(compile_s[at]) if process.basis == "recorded" else None,
+            evaluation_s=float(both_s[at] - compile_s[at]),
+            save_s=float(save_s[at]),
+            batch_size=size,
+            examples_per_s=size / period * 1e9 if size and period else None,
+            epoch_times=[_epoch(run, epoch) for epoch in mine[:listed]],
+        )
+
+
+def _paces(steps: pl.DataFrame) -> pl.DataFrame:
+    """By fit: its steps, their median, and the median time from one's start to the next's."""
+
+    def median(value: pl.Expr) -> pl.Expr:
+        warm = ~pl.col("warmup")
+        choices = (warm & ~pl.col("traced"), warm, pl.col("count") > 0)
+        return pl.coalesce(value.filter(choice).median() for choice in choices)
+
+    period = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
+    trained = steps.filter(kind="train").with_columns(period=period.over("fit"))
+    untraced = pl.when(~pl.col("traced").all()).then(median(pl.col("period")))
+    return trained.group_by("fit").agg(pl.sum("count"), each=median(EACH), period=untraced)
+
+
+def _compiling(process: Process, steps: pl.DataFrame) -> tuple[Ints, Ints]:
+    """The tracing of functions, and what a model's first calls take beyond the usual."""
+    usual = EACH.filter(~pl.col("warmup")).median().over("kind", "model") * pl.col("count")
+    extra = (pl.col("duration") - usual.cast(pl.Int64)).clip(lower_bound=0)
+    firsts = steps.with_columns(extra=extra).filter(
+        "warmup", pl.col("kind").is_in(["train", "eval"])
     )
+    traces = records.select(process.records, records.Compile)
+    stretches = [(trace.start, trace.duration_ns) for trace in traces]
+    return intervals([*firsts.select("start", "extra").drop_nulls().rows(), *stretches])
+
+
+def _epoch(run: Run, epoch: records.Epoch) -> EpochTime:
+    end = epoch.start + epoch.duration_ns
+    return EpochTime(epoch.number + 1, run.seconds(epoch.start), run.seconds(end))
 
 
 def restart_rows(run: Run) -> list[RestartRow]:

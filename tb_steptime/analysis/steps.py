@@ -95,18 +95,19 @@ def intervals(starts_and_durations: list[tuple[int, int]]) -> tuple[Ints, Ints]:
 def paced(run: Run) -> pl.DataFrame:
     """The main steps, with `period`: the time until the next one, less saves and the recorder.
 
-    It is null for a fit's last step, and for steps that are known only from their traces.
+    It is null for a model's last step, and for steps that are known only from their traces.
     """
 
     def compute() -> pl.DataFrame:
         whole = [process.index for process in run.processes if process.whole]
         sparse = [process.index for process in run.processes if process.basis == "traced"]
         follows = pl.col("number").shift(-1).over("process") == pl.col("number") + pl.col("count")
+        same_model = pl.col("model").shift(-1).over("process") == pl.col("model")
         until = (
             pl.when(pl.col("process").is_in(whole))
             .then(END)
-            .when(~pl.col("process").is_in(sparse) & (follows | run.recorded))
-            .then(pl.col("start").shift(-1).over("process", "fit"))
+            .when(~pl.col("process").is_in(sparse) & (follows | run.recorded) & same_model)
+            .then(pl.col("start").shift(-1).over("process"))
         )
         steps = run.main_steps.with_columns(until=until)
         start, end = steps["start"].to_numpy(), steps["until"].fill_null(steps["start"]).to_numpy()

@@ -53,11 +53,11 @@ def _of_process(process: Process, steps: pl.DataFrame) -> Iterator[tuple[Fit, ob
     ends = sorted(end.time for end in records.select(process.records, records.FitEnd))
     limits = [*(begin.start for begin in begins[1:]), process.end]
     lines = {one.id: one.where for one in records.select(process.records, records.Program)}
-    outside = np.ones(len(steps), dtype=bool)
+    starts, outside = steps["start"].to_numpy(), np.ones(len(steps), dtype=bool)
     for begin, limit in zip(begins, limits, strict=False):
         end = ends[at] if (at := bisect_left(ends, begin.start)) < len(ends) else limit
         end = max(min(end, limit), begin.start)
-        first, last = (steps["start"].search_sorted(at, "left") for at in (begin.start, end))
+        first, last = np.searchsorted(starts, [begin.start, end])
         if last > first:
             outside[first:last] = False
             fit = Fit(process.index, begin.start, end, begin.where, begin.model, begin.batch_size)

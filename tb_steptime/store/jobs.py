@@ -53,11 +53,11 @@ class Job(Struct):
 def find_jobs(lives: Sequence[Life]) -> list[Job]:
     """Those with an event file that tells of steps, or with a recording; the oldest first."""
     lives = sorted(lives, key=lambda life: (life.start, life.path))
-    trainers = [life for life in lives if life.recorded and life.steps]
+    trainers = [life for life in lives if life.recorded and life.trains]
     recordings = trainers + [
-        life for life in lives if life.recorded and not life.steps and not _beside(life, trainers)
+        life for life in lives if life.recorded and not life.trains and not _beside(life, trainers)
     ]
-    plain = [x for x in lives if not x.recorded and x.steps and not _beside(x, recordings)]
+    plain = [x for x in lives if not x.recorded and x.trains and not _beside(x, recordings)]
     jobs: list[Job] = []
     for life in sorted(recordings + plain, key=lambda life: (life.start, life.path)):
         job = next((job for job in reversed(jobs) if _works_with(life, job)), None)
@@ -121,7 +121,7 @@ def _works_with(life: Life, job: Job) -> bool:
         if life.parent and life.parent == other.parent and life.start - other.end < _DAY:
             return True
         is_rank = life.task != other.task or life.host != other.host
-        are_trainers = life.recorded and other.recorded and life.steps and other.steps
+        are_trainers = life.recorded and other.recorded and life.trains and other.trains
         if other.overlap(life.start, life.end) > 0 and (is_rank or not are_trainers):
             return True
     return False
@@ -134,5 +134,5 @@ def _resumes(life: Life, job: Job) -> bool:
     saved = {path for other in earlier for path in other.saved}
     if any(same_checkpoint(loaded, path) for loaded in life.loaded for path in saved):
         return True
-    firsts = [other.steps[0] for other in earlier if other.steps]
-    return bool(life.steps and life.is_underway and firsts and life.steps[0] > min(firsts))
+    firsts = [other.first_step for other in earlier if other.first_step is not None]
+    return life.is_underway and any((life.first_step or 0) > first for first in firsts)

@@ -22,8 +22,8 @@ class Life(Struct, kw_only=True):
     start: int
     end: int
     recorded: bool = False
-    steps: tuple[int, int] | None = None
-    """The first and the last step that it is known to have trained."""
+    first_step: int | None = None
+    """None if it is not known to have trained."""
     is_underway: bool = False
     """Its first step has a number that no fresh start would give it."""
     host: str = ""
@@ -36,6 +36,10 @@ class Life(Struct, kw_only=True):
     loaded: set[str] = field(default_factory=set)
     """The checkpoints that it loaded before it trained or saved."""
     profiles: list[str] = field(default_factory=list)
+
+    @property
+    def trains(self) -> bool:
+        return self.first_step is not None
 
     def overlap(self, start: int, end: int) -> int:
         """Negative for a distance."""
@@ -57,12 +61,10 @@ def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
         return _plain(life, log, parts)
 
     life.recorded, began = True, life.end
-    for table in tables:
-        trained = table.filter(kind="train")
-        if len(trained):
-            first = life.steps[0] if life.steps else trained["number"][0]
-            life.steps, life.is_underway = (first, trained["number"][-1]), first > 1
-            began = min(began, trained["start"][0] + trained["duration_ns"][0])
+    trained = next((rows for table in tables if len(rows := table.filter(kind="train"))), None)
+    if trained is not None:
+        life.first_step, life.is_underway = trained["number"][0], trained["number"][0] > 1
+        began = trained["start"][0] + trained["duration_ns"][0]
     began = min([began, *(save.start or 0 for save in saves if save.kind == "save")])
     life.loaded = {
         save.path or ""
@@ -90,8 +92,8 @@ def _plain(life: Life, log: Log, parts: Sequence[StoredPart]) -> Life:
         starts = [milestone.step for milestone in log.milestones if milestone.what == "start"]
         spacing = max(steps[1] - steps[0], 1) if len(steps) > 1 and not starts else 1
         first = min([*starts, steps[0]])
-        life.steps, life.is_underway = (
-            (first, steps[-1]),
+        life.first_step, life.is_underway = (
+            first,
             first > (0 if _by_epoch(log) else spacing),
         )
     return life

@@ -29,8 +29,8 @@ def test_healthy_runs_have_no_fault(recordings, name):
     assert faults(run) == []
     compute = run.layers.filter(run.layers["kind"].is_in(["layer", "compute"]))
     time = compute["forward_us"] + compute["backward_us"] + compute["optimizer_us"]
-    owned = (compute["kind"] == "layer") | (compute["name"] == "(optimizer)")
-    assert time.filter(owned).sum() >= 0.9 * time.sum()
+    assert time.filter(compute["kind"] == "layer").sum() >= 0.9 * time.sum()
+    assert compute.filter(kind="layer")["optimizer_us"].sum() > 0.5 * compute["optimizer_us"].sum()
 
 
 @pytest.mark.long
@@ -78,6 +78,7 @@ def test_the_slow_save_fix_as_printed_writes_the_same_weights(tmp_path):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("fine_tuning", []),
         ("healthy", []),
         ("gpflow_timelines", []),
         ("slow_first_save", ["slow-first-save"]),

@@ -3,7 +3,8 @@
 import pytest
 
 import tb_steptime
-from tests.builders import T0, command, ns, op_us, recorded, report, rows
+from tb_steptime.analysis.layers import table
+from tests.builders import T0, command, ns, op_us, recorded, report, rows, timeline, write_trace
 
 
 def fit(number, start, end, **facts):
@@ -106,6 +107,23 @@ def test_a_fit_that_is_not_there_is_an_error(sweep, number):
 def test_a_custom_loop_has_a_fit_for_each_model(tmp_path, programs, steps):
     recorded(tmp_path, [0.1] * 24, program=programs)
     assert [one["steps"] for one in report(tmp_path)["fits"]] == steps
+
+
+def test_a_model_that_is_fitted_again_and_again_is_one_model(tmp_path):
+    again = [{"type": "fit_begin", "start": ns(0.995 + n / 50), "program": 1} for n in range(3000)]
+    log = recorded(tmp_path, [0.01] * 3000, [0.01] * 3000, again)
+    for step in (10, 2000):
+        log.trace(1.001 + step / 50, step)
+    found = report(tmp_path)
+    assert [one["steps"] for one in found["fits"]] == [1] * 3000
+    assert found["layer_steps"]["note"].startswith("Mean of 2 traced train steps")
+
+
+def test_in_plain_logs_only_a_default_name_tells_a_class(tmp_path):
+    ops = [("dense_3/MatMul", "MatMul", 0, 5), ("head/MatMul", "MatMul", 6, 7)]
+    (run,) = tb_steptime.load(write_trace(tmp_path / "timeline.json", timeline(ops=ops)))
+    classes = [row.name for row in table(run._tables, grouping="class").rows]
+    assert classes == ["(class not known)", "dense", "(idle)"]
 
 
 def test_calls_that_make_several_steps_give_figures_for_one(tmp_path):

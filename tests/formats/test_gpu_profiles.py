@@ -3,7 +3,7 @@
 import pytest
 
 from tb_steptime.formats.proto import hlo, xplane
-from tests.builders import T0, command, op_us, report, rows
+from tests.builders import T0, command, op_us, report, rows, run_metadata
 
 STREAM = "Stream #7(Compute)"
 
@@ -76,6 +76,13 @@ def test_the_kernels_of_a_cuda_graph_keep_their_layers(tmp_path):
 def test_dropped_events_are_reported(tmp_path, field):
     path = write(tmp_path, {"python": steps(1)}, {}, **{field: ["Dropped 12 activity events"]})
     assert "the profiler reports: Dropped 12 activity events" in command("report", path)[2]
+
+
+def test_an_old_kernel_has_its_type_in_its_label(tmp_path):
+    metadata = run_metadata(ops=[("conv", "Conv2D", 0, 9)], device="/gpu:0/stream:all")
+    metadata.step_stats.dev_stats[0].node_stats[0].timeline_label = "conv:Conv2D regs:17 shm:0"
+    (tmp_path / "step.run_meta").write_bytes(metadata.SerializeToString())
+    assert report(tmp_path / "step.run_meta")["op_types"][0]["name"] == "Conv2D"
 
 
 def test_an_eager_kernel_has_the_layer_that_launched_it(tmp_path):

@@ -24,6 +24,12 @@ def test_under_the_command(tmp_path, stack, flavour):
     assert sum(step.traced for step in run.log.steps("train")) == 10
 
 
+def test_recurrent_layers_and_an_eager_loop(tmp_path):
+    run = recorded(tmp_path, "tf2", "same_weights.py", "recurrent", options=["--trace-every", "3"])
+    assert run.printed == unrecorded("tf2", "recurrent")
+    assert sum(step.traced for step in run.log.steps("train")) == 5
+
+
 @pytest.mark.parametrize(("stack", "flavour"), FLAVOURS)
 def test_with_the_callback_or_the_hook(tmp_path, stack, flavour):
     run = unwrapped(tmp_path, stack, "same_weights.py", flavour, tmp_path)

@@ -14,7 +14,7 @@ MS = 1_000_000
 def traced_steps(
     durations_ms, cost_ms=20, budget=None, each=None, kinds=("train",), count=1, **events
 ):
-    """`saves`, `passes` and `models` list the steps before which one happens or begins."""
+    """`saves`, `passes`, `fits` and `models` list the steps before which one happens or begins."""
     schedule = Schedule(Allowance(0.01 if budget is None else budget, budget is not None, 0), each)
     now, traced, program = 0, [], 1
     for number, duration in enumerate(durations_ms):
@@ -25,7 +25,8 @@ def traced_steps(
             schedule.skip_next()
         if number in events.get("models", ()):
             program += 1
-            schedule.begin_fit()
+        if number in (*events.get("models", ()), *events.get("fits", ())):
+            schedule.begin_fit(program)
         due = schedule.due(kind)
         now += duration * MS + due * cost_ms * MS
         if due:
@@ -98,6 +99,10 @@ def test_a_change_of_pace_is_traced(later_ms):
     soon = range(30_000, 30_020)
     assert not set(soon) & set(traced_steps([100] * 31_000))
     assert len(set(soon) & set(traced_steps([100] * 30_000 + [later_ms] * 1000))) == 1
+
+
+def test_a_loop_that_calls_fit_for_every_step_is_traced_as_any_other():
+    assert 8 <= len(traced_steps([50] * 600, fits=range(600))) < 60
 
 
 def test_every_nth_step_overrides_the_budget():

@@ -43,7 +43,8 @@ class Recorder:
         self._schedule = Schedule(self._allowance, settings.trace_every)
         self.program_number = Programs(journal).number
         """The number of what trains, such as a function, for `Step.runs`."""
-        self.fits = 0
+        self.fit_program = 0
+        """That of the latest fit."""
         self._told_shortfall = False
         self._capture = Capture(journal, self._schedule, self.own_work)
         self._steps = Steps(journal, self._schedule, self._capture)
@@ -116,11 +117,11 @@ class Recorder:
         """Without initializers."""
         return self._steps.done
 
-    def begin_fit(self, start: int, **facts: object) -> None:
+    def begin_fit(self, start: int, program: int, **facts: object) -> None:
         """One call of a training loop that is a library's."""
-        self._schedule.begin_fit()
-        self.fits += 1
-        self.note("fit_begin", start=max(start, self.start), **facts)
+        self._schedule.begin_fit(program)
+        self.fit_program = program
+        self.note("fit_begin", start=max(start, self.start), program=program, **facts)
 
     def end_fit(self) -> None:
         self.note("fit_end", time=clock.now())

@@ -17,6 +17,7 @@ _EARLY_GAP, _EARLY_TRACES = 22, 9  # so that a run of 200 steps has 8 even if on
 _GROWTH, _GROWTH_IF_COSTLY = 1.3, 2.0
 _CHEAP, _COSTLY = 30, 9  # how many traces the first minute pays for
 _LEAST_SPACING = SECOND
+_CLOSER_FOR_A_FIT = 5  # that trains a model again, which some loops do in every step
 _WINDOW_STEPS, _WINDOW_NS = 8, SECOND // 5  # the least of each over which the pace is taken
 _PACE_CHANGE = 1.5
 _OVERRUN, _LEAST_OVERRUN = 5, SECOND // 10  # of a traced step: times the mean, and nanoseconds more
@@ -38,7 +39,7 @@ class Schedule:
         self._target = 0  # the step count at which the next regular trace is due
         self._regular = 0  # how many of those have been taken
         self._fit_call: int | None = None  # the call with which a fit began that has no trace yet
-        self._fit_is_new = self._begins_fit = False
+        self._fit_is_new = self._begins_fit = self._compiles = False
         self._newest_program = 0
         self._last_trace: int | None = None
         self._traced_call = 0
@@ -51,7 +52,7 @@ class Schedule:
 
     def due(self, kind: str) -> bool:
         """Whether to trace the next step of this kind. It stays so until `traced` is called."""
-        is_spared = self._begins_fit or (self._skips and not self._follows_save)
+        is_spared = self._compiles or (self._skips and not self._follows_save)
         return self._due and kind == self._kind and not is_spared
 
     @property
@@ -82,16 +83,18 @@ class Schedule:
         """The traces so far are lost."""
         self._last_trace = None
 
-    def begin_fit(self) -> None:
-        """A fit's first step may compile the model, and is not traced."""
-        self._begins_fit = not self._every
+    def begin_fit(self, program: int) -> None:
+        """A new model's first step compiles it, and is not traced."""
+        self._begins_fit = True
+        self._compiles = program > self._newest_program and not self._every
 
     def trained(self, program: int) -> None:
         """Called after each training step. Every fit, and above all every model, gets a trace."""
         is_new_model = program > self._newest_program
         if not is_new_model and not self._begins_fit:
             return
-        self._begins_fit, self._newest_program = False, max(program, self._newest_program)
+        self._begins_fit = self._compiles = False
+        self._newest_program = max(program, self._newest_program)
         if self._fit_call is None and not self._every:
             self._fit_call = self._calls["train"] - 1
             self._due = self._due and (self._follows_save or not is_new_model)
@@ -219,5 +222,6 @@ class Schedule:
             return True  # the traces so far no longer describe the run
         # Spacing that grows with the run keeps the log of a week small.
         spacing = max(_LEAST_SPACING, self.allowance.age(now) // 10)
+        spacing //= _CLOSER_FOR_A_FIT if self._is_fit_warm() else 1
         is_spaced = now - self._last_trace >= spacing and calls - self._traced_call > _WARM_UP_STEPS
-        return (is_spaced or self._is_fit_warm()) and self._affords(now, urgent=False)
+        return is_spaced and self._affords(now, urgent=False)

@@ -1,6 +1,7 @@
 """Trains with every source of randomness, and prints a hash of the weights.
 
-The arguments are a Keras, or "estimator", and optionally a log directory to record to from code.
+The arguments are a Keras, "estimator" or "recurrent", and optionally a log directory to record to
+from code.
 """
 
 import hashlib
@@ -49,6 +50,31 @@ def with_keras():
     return model.get_weights()
 
 
+def with_recurrent_layers():
+    """The recorder puts the loops of Keras 2 into name scopes, and watches eager ops."""
+    import tf_keras as keras
+
+    keras.utils.set_random_seed(0)
+    tf.config.experimental.enable_op_determinism()
+    layers = keras.layers
+    model = keras.Sequential(
+        [
+            layers.Embedding(5, 8, mask_zero=True),
+            layers.LSTM(8, return_sequences=True),
+            layers.Bidirectional(layers.GRU(8, dropout=0.2)),
+            layers.Dense(1),
+        ]
+    )
+    model.compile("adam", "mse")
+    tokens = (x * 5).astype("int32")
+    model.fit(tokens, y, batch_size=8, verbose=0)
+    for _ in range(8):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(tokens, training=True) - y) ** 2)
+        model.optimizer.minimize(loss, model.trainable_weights, tape)
+    return model.get_weights()
+
+
 def model_fn(features, labels, mode):
     hidden = tf.nn.dropout(tf.layers.dense(features, 16), rate=0.5)
     loss = tf.losses.mean_squared_error(labels, tf.layers.dense(hidden, 1))
@@ -70,6 +96,8 @@ def with_estimator():
         return [estimator.get_variable_value(name) for name in estimator.get_variable_names()]
 
 
-weights = with_estimator() if flavour == "estimator" else with_keras()
+weights = {"estimator": with_estimator, "recurrent": with_recurrent_layers}.get(
+    flavour, with_keras
+)()
 digest = hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in weights)).hexdigest()
 print(json.dumps([digest, random.random(), np.random.rand()]))

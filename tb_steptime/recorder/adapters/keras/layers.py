@@ -31,6 +31,7 @@ class _Layer(core.owners.Holder):
         self.number = len(_layers)
         self.is_listed = len(_layers) < _MOST_LAYERS
         self.holds_cell = recurrent.is_standard(layer)
+        self.cell: _Layer | None = None  # if it calls its cell as a layer, which then has a row
         self.scopes: list[str] = []
         self.variables: dict[str, list[int | None]] | None = None
         self.sizes: dict[Hashable, int] = {}  # of the variables that it has claimed
@@ -110,6 +111,8 @@ def _inside(layer: Any, scope: str | None) -> Iterator[_Layer]:
     if scope and scope not in noted.scopes and len(noted.scopes) < _MOST_SCOPES:
         noted.scopes.append(scope)
         _edited(noted)
+    if stack and stack[-1].holds_cell:
+        stack[-1].cell = noted
     stack.append(noted)
     try:
         yield noted
@@ -129,7 +132,7 @@ def _claim_variables(layer: Any, noted: _Layer) -> None:
     with suppress(ValueError, AttributeError):  # a model that is not built
         for variable in layer.weights:
             key = key_of(variable)
-            if key in own or key not in holders or noted.holds_cell:
+            if key in own or key not in holders or (noted.holds_cell and not noted.cell):
                 holders[key], noted.sizes[key] = noted, tensors.size(variable)
 
 
@@ -142,12 +145,12 @@ def _note_output(layer: Any, call: core.Call) -> None:
 def _owned(call: core.Call, noted: _Layer, scope: str) -> core.Running:
     layer, outer = call.args[0], core.current_owner()
     phase = outer.phase if outer else core.owners.FORWARD  # a backward pass may call it again
-    is_recurrent = noted.holds_cell
-    with core.owning(core.Owner(noted.path, phase, scope, is_counted=is_recurrent)):
+    is_counted = noted.holds_cell or bool(outer and outer.is_counted)
+    with core.owning(core.Owner(noted.path, phase, scope, is_counted)):
         yield
     _note_output(layer, call)
-    if is_recurrent and phase == core.owners.FORWARD:
-        recurrent.count(call, noted.path)
+    if noted.holds_cell and phase == core.owners.FORWARD:
+        recurrent.count(call, (noted.cell or noted).path)
 
 
 def _on_recurrent_function(call: core.Call) -> core.Running:
@@ -178,8 +181,6 @@ def _on_layer(call: core.Call) -> core.Running:
     layer, recorder, backend = call.args[0], core.current(), core.backend()
     # Keras 3's plain operations aren't layers; `tf.layers` are well named by their scopes.
     if not hasattr(layer, "add_weight") or hasattr(layer, "_keras_style"):
-        return
-    if _calls.stack and _calls.stack[-1].holds_cell:  # a cell counts as its recurrent layer
         return
     if not backend.is_eager():
         saving = recorder is not None and recorder.open_save()

@@ -90,7 +90,7 @@ def _facts(
     code, step = core.frames.code_of(function), recorder.open_step()
     # Keras trains, evaluates and predicts through one source function, for every model.
     is_shared = code is not None and not core.frames.is_user_code(code)
-    source = (code, name, (step.name, recorder.fits) if step and is_shared else None)
+    source = (code, name, (step.name, recorder.fit_program) if step and is_shared else None)
     last = recorder.notes(_Compiles).last
     count, before = last.get(source, (0, signature))
     if count or len(last) < _MOST_FUNCTIONS:
