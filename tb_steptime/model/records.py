@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 Frame = tuple[str, str, int | None, bool | int]
 """Function, file, line, and whether it is the user's code."""
+Natural = Annotated[int, Meta(ge=0, le=1 << 62)]
 
 
 class _Record(Struct, tag_field="type", kw_only=True):
@@ -64,20 +65,20 @@ class Epoch(_Record, tag="epoch"):
 
 
 class Program(_Record, tag="program"):
-    id: int
+    id: Natural
     where: str | None = None
 
 
 class FitBegin(_Record, tag="fit_begin"):
-    start: int
+    start: Natural
     where: str | None = None
     model: str | None = None
-    program: int = 0
-    batch_size: int | None = None
+    program: Natural = 0
+    batch_size: Natural | None = None
 
 
 class FitEnd(_Record, tag="fit_end"):
-    time: int
+    time: Natural
 
 
 class Span(_Record, tag="span"):
@@ -177,32 +178,32 @@ class Layers(_Record, tag="layers"):
 class LayerFacts(Struct, frozen=True):
     path: str
     class_name: str | None = field(name="class", default=None)
-    parameters: int | None = None
-    output_shape: tuple[int | None, ...] | None = None
+    parameters: Natural | None = None
+    output_shape: tuple[Natural | None, ...] | None = None
     dtype: str | None = None
 
 
 class Model(_Record, tag="model"):
-    id: int
+    id: Natural
     layers: list[LayerFacts] = field(default_factory=list)
     ops: list[tuple[str, str, list[str]]] = field(default_factory=list)
-    variables: dict[str, int] = field(default_factory=dict)
+    variables: dict[str, Natural] = field(default_factory=dict)
     loose: dict[str, str] = field(default_factory=dict)
 
 
 class TracedStep(_Record, tag="traced_step"):
-    start: int
-    duration_ns: int
-    models: list[int] = field(default_factory=list)
-    flops: dict[str, int | None] = field(default_factory=dict)
-    op_flops: dict[str, int | None] = field(default_factory=dict)
-    batch_size: int | None = None
+    start: Natural
+    duration_ns: Natural
+    models: list[Natural] = field(default_factory=list)
+    flops: dict[str, Natural | None] = field(default_factory=dict)
+    op_flops: dict[str, Natural | None] = field(default_factory=dict)
+    batch_size: Natural | None = None
     begins_pass: bool = False
 
 
 class Shortfall(_Record, tag="shortfall"):
-    time: int
-    cost_ns: int = 0
+    time: Natural
+    cost_ns: Natural = 0
     budget: float | None = None
 
 
@@ -215,7 +216,7 @@ class Stage(Struct):
     where: str | None = None
     parallel: bool | int | None = None
     op_types: list[str] | None = None
-    batch_size: int | None = None
+    batch_size: Natural | None = None
 
 
 class Dataset(_Record, tag="dataset"):

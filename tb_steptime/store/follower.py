@@ -18,9 +18,9 @@ from ..model.log import Log
 from ..model.placement import Place
 from ..model.saves import Save, find_saves
 from ..model.trace import Mark
+from .choice import Choice
 from .fits import find_fits
 from .indexer import Indexer, StoredPart
-from .jobs import Job, add_the_rest, find_jobs
 from .lives import life_of
 from .processes import find_processes, side_by_side
 from .recorded import SILENCE
@@ -92,30 +92,25 @@ class Follower:
             for path, mine in self._parts.items()
         }
         places, notes = self._place(parts, logs)
-        job, others = self._choose_job(logs, parts, places)
-        foreign = {path for other, _ in others for path in other.paths}
-        if foreign:
+        choice = self._choose(logs, parts, places)
+        if foreign := choice.foreign:
             logs = [(file, log) for file, log in logs if file.path not in foreign]
             parts = [stored for stored in parts if stored.part.source.path not in foreign]
             places, notes = self._place(parts, logs)
-            notes += [self._left_out(*other) for other in others]
+            notes += choice.notices(self.name.removesuffix(f"@{self._job}"), self._name)
         traces = self._join_traces(parts, places, logs)
         processes, steps, windows = find_processes(logs, tables, traces.windows, now)
         traced = windows.filter(windows["kind"].is_in(["save", "load"]))
         saves = find_saves(
             [(log, file.modified) for file, log in logs],
-            [
-                found
-                for found in checkpoints.group(self.listing.checkpoint_files)
-                if job is None or not any(other.has_written(found, job) for other, _ in others)
-            ],
+            list(filter(choice.owns, checkpoints.group(self.listing.checkpoint_files))),
             [
                 Mark(start, end, number, kind, "capture")
                 for start, end, number, kind in traced["start", "end", "number", "kind"].iter_rows()
             ],
         )
         saves += _merged_saves(parts, saves)
-        resumes = {i for i, (file, _) in enumerate(logs) if job and file.path in job.resumes}
+        resumes = {i for i, (file, _) in enumerate(logs) if file.path in choice.job.resumes}
         restarts, steps, windows = find_restarts(processes, resumes, steps, windows, saves)
         fits, steps, windows = find_fits(processes, resumes, steps, windows)
         times = [time for process in processes for time in (process.start, process.end)]
@@ -156,41 +151,20 @@ class Follower:
 
     def count_jobs(self) -> None:
         with self._lock:
-            self._choose_job(self._logs(), [], [])
+            self._choose(self._logs(), [], [])
 
-    def _choose_job(
+    def _choose(
         self, logs: list[tuple[File, Log]], parts: list[StoredPart], places: list[Place]
-    ) -> tuple[Job | None, list[tuple[Job, int | None]]]:
-        """This run's job, and the directory's others, each with its number if it has one."""
-        if not logs:
-            return None, []
+    ) -> Choice:
         lives = [life_of(file.path, log, self._parts[file.path]) for file, log in logs]
-        found, jobs = captures_of(parts), find_jobs(lives)
+        found = captures_of(parts)
         captures = [
             (found[at].origin.source, found[at].first + offset, found[at].last + offset)
             for at, _, offset, _, _ in places
         ]
-        strays = add_the_rest(jobs, lives, captures)
-        job = max([*jobs, *strays], key=lambda job: (job.has_steps, job.last_start))
-        self.jobs, self.newest = len(jobs), jobs.index(job) + 1 if job.lives else 0
-        if self._job is not None and jobs:
-            job = jobs[self._job - 1] if self._job <= len(jobs) else Job([], 0, 0)
-        numbered = [*zip(jobs, range(1, len(jobs) + 1), strict=True), *((s, None) for s in strays)]
-        return job, [(other, number) for other, number in numbered if other is not job]
-
-    def _left_out(self, job: Job, number: int | None) -> str:
-        first, *more = dict.fromkeys([*(life.path for life in job.lives), *sorted(job.paths)])
-        files = self._name(first) + (f" and {len(more):,} more" if more else "")
-        if number is None:
-            return (
-                f"{files}: left out: from {job.began}, more than a day from this run. To see "
-                "that, move it to a directory of its own"
-            )
-        name = self.name.removesuffix(f"@{self._job}")
-        return (
-            f"{files}: left out: it is another run, begun {job.began}. The tab lists it as "
-            f"{name}@{number}; elsewhere, add @{number} to the directory's path"
-        )
+        choice = Choice(lives, captures if lives else [], self._job)
+        self.jobs, self.newest = choice.jobs, choice.newest
+        return choice
 
     def _logs(self) -> list[tuple[File, Log]]:
         logs = []

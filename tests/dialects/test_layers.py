@@ -82,6 +82,9 @@ def test_known_scopes_beat_inference():
     assert attribute("gradient_tape/net_1/shared_1/MatMul/MatMul", known=known)[0] == "net/shared"
     looped = "net_1/rnn/while/body/_1/net_1/rnn/while/cell/MatMul"
     assert attribute(looped, known=known)[0] == "net/rnn/cell"
+    loop = "net_1/rnn/while"
+    body = f"gradient_tape/{loop}/{loop}_grad/body/_7/gradient_tape/{loop}/gradients/{loop}"
+    assert attribute(f"{body}/cell/MatMul_grad/MatMul", known=known) == ("net/rnn/cell", "backward")
 
 
 @pytest.mark.parametrize(("paths", "row"), [(["a"], "a"), (["a", "b"], "(recurrent layers)")])

@@ -158,7 +158,9 @@ class Scopes:
             return None
         # The recorder saw a loop's body without the loop's prefix, so try that first.
         inner = _BODY.sub("", "/".join([*scopes, ""])).split("/")[:-1]
-        for parts in (inner, list(scopes)):
+        # The gradient of a body repeats the scopes of its forward ops once more.
+        marks = [at for at, part in enumerate(inner) if is_gradient_scope(part)]
+        for parts in (inner[marks[-1] + 1 :] if marks else inner, list(scopes)):
             for depth in range(len(parts), 0, -1):
                 if path := self._known.get("/".join(parts[:depth])):
                     return path

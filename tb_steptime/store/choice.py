@@ -1,0 +1,66 @@
+"""Which of a directory's jobs a run is, and what it says about the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..model.log import Checkpoint
+from .jobs import Job, add_the_rest, find_jobs
+from .lives import Life
+
+_MOST_NAMED = 3
+
+
+class Choice:
+    """Jobs with an event file are numbered from 1, in the order in which they began.
+
+    Args:
+        captures: The file, start and end of each trace.
+        wanted: A job's number, or None for the newest.
+    """
+
+    def __init__(
+        self, lives: Sequence[Life], captures: Sequence[tuple[str, int, int]], wanted: int | None
+    ) -> None:
+        jobs, nothing = find_jobs(lives), Job([], 0, 0)
+        strays = add_the_rest(jobs, lives, captures)
+        newest = max(
+            [*jobs, *strays], key=lambda job: (job.has_steps, job.last_start), default=nothing
+        )
+        self.jobs, self.newest = len(jobs), jobs.index(newest) + 1 if newest.lives else 0
+        self.job = newest
+        if wanted is not None and jobs:
+            self.job = jobs[wanted - 1] if wanted <= len(jobs) else nothing
+        self._others = {at: job for at, job in enumerate(jobs, start=1) if job is not self.job}
+        self._strays = [job for job in strays if job is not self.job]
+
+    @property
+    def foreign(self) -> set[str]:
+        """The files of the other jobs."""
+        return {path for job in (*self._others.values(), *self._strays) for path in job.paths}
+
+    def owns(self, checkpoint: Checkpoint) -> bool:
+        return not any(job.has_written(checkpoint, self.job) for job in self._others.values())
+
+    def notices(self, run: str, shown: Callable[[str], str]) -> list[str]:
+        """`run` is the directory's name in the tab, and `shown` shortens a path."""
+
+        def files(job: Job) -> str:
+            first, *more = dict.fromkeys([*(life.path for life in job.lives), *sorted(job.paths)])
+            return shown(first) + (f" and {len(more):,} more" if more else "")
+
+        others = [
+            f"{files(job)}: left out: it is another run, begun {job.began}. The tab lists it as "
+            f"{run}@{at}; elsewhere, add @{at} to the directory's path"
+            for at, job in self._others.items()
+        ]
+        if len(others) > _MOST_NAMED:
+            others = [
+                f"this directory holds {self.jobs:,} runs. The tab lists the Nth to have begun as "
+                f"{run}@N; elsewhere, add @N to the directory's path"
+            ]
+        return others + [
+            f"{files(job)}: left out: from {job.began}, more than a day from this run. To see "
+            "that, move it to a directory of its own"
+            for job in self._strays
+        ]
