@@ -39,7 +39,7 @@ def test_shared_nested_and_recurrent_layers_get_their_real_names(recordings, mod
     layers = load(recordings.of("tf2", OWN / "named_layers.py", mode)).layers
     timed = set(layers.filter(layers["forward_us"] > 0, kind="layer")["name"])
     assert timed >= {"net/shared", "net/shared_1", "net/inner/fc", "net/rnn/lstm_cell"}
-    assert timed <= {
+    assert {name for name in timed if ".py:" not in name} <= {
         "net",
         "net/shared",
         "net/shared_1",

@@ -23,7 +23,7 @@ SCRIPT = Path(__file__).parent / "scripts/pipelines.py"
 )
 def test_the_bottleneck(tmp_path, pipeline, function, ms):
     recorded(tmp_path, "tf2", SCRIPT, pipeline)
-    whole = report(tmp_path)
+    whole = report(tmp_path, "--steps", "20:")  # after Python has collected the garbage of start-up
     (stage,) = [stage for stage in whole["pipeline"]["stages"] if stage["bottleneck"]]
     assert (stage["function"], stage["where"]) == (function, line_of(SCRIPT, f"def {function}("))
     assert stage["own_us"] == pytest.approx(ms * 1000, rel=0.15)

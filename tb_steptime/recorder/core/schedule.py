@@ -21,7 +21,7 @@ _CLOSER_FOR_A_FIT = 5  # that trains a model again, which some loops do in every
 _WINDOW_STEPS, _WINDOW_NS = 8, SECOND // 5  # the least of each over which the pace is taken
 _PACE_CHANGE = 1.5
 _OVERRUN, _LEAST_OVERRUN = 5, SECOND // 10  # of a traced step: times the mean, and nanoseconds more
-_FIRST_GUESS = SECOND // 100  # with half a step, the cost of a trace until one has been measured
+_MARGIN = 1.5  # for a trace that costs more than the last did, under a budget that must hold
 
 
 class Schedule:
@@ -35,6 +35,7 @@ class Schedule:
         self._totals: dict[str, int] = defaultdict(int)  # without each kind's first step
         self._kind: str | None = None  # the one kind that is traced
         self._steps = 0  # of that kind; a call may make several
+        self._first_step = 0
         self._due = False
         self._target = 0  # the step count at which the next regular trace is due
         self._regular = 0  # how many of those have been taken
@@ -149,6 +150,8 @@ class Schedule:
         if kind != self._kind and not self._adopt(kind):
             return
         self._steps += count
+        if calls == 1:
+            self._first_step = duration
         self._skips, self._has_skipped = False, self._skips
         if self._every:
             self._due = calls % self._every == 0
@@ -199,7 +202,9 @@ class Schedule:
         return calls >= 2 and calls * self._steps / self._calls["train"] >= _WARM_UP_STEPS
 
     def _affords(self, now: int, urgent: bool, more: int = 0) -> bool:
-        cost = more + (self.estimate or _FIRST_GUESS + (self._current_pace() or 0) // 2)
+        # Until one has been measured: the first step's time stands for the size of the model.
+        guess = SECOND // 100 + (self._current_pace() or 0) // 2 + self._first_step // 30
+        cost = (more + (self.estimate or guess)) * (_MARGIN if self.allowance.is_explicit else 1)
         if not urgent:
             return cost <= self.allowance.spare(now)
         # By default the first trace is taken whatever it costs: without one there are no layers.

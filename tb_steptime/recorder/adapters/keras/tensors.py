@@ -9,6 +9,7 @@ from typing import Any
 
 from ... import core
 
+_MOST_TENSORS = 1000
 _OWN_VARIABLES = (
     "_trainable_variables",
     "_non_trainable_variables",
@@ -19,6 +20,8 @@ _OWN_VARIABLES = (
 
 def leaves(value: Any) -> list[Any]:
     """The tensors in a structure."""
+    if isinstance(value, (list, tuple)) and len(value) > _MOST_TENSORS:  # data, and no structure
+        return []
     if isinstance(value, (dict, list, tuple)):
         items = value.values() if isinstance(value, dict) else value
         return [leaf for item in items for leaf in leaves(item)]

@@ -160,8 +160,9 @@ def _name_the_unowned(graph: Any) -> None:
 
 
 def _variables(graph: Any) -> Iterator[Any]:
-    for variable in graph.trainable_variables:
-        if "_handle" in vars(variable):  # a distributed one has a handle for each device
+    for variable in graph.variables:
+        # A distributed one has no single handle.
+        if variable.trainable and "_handle" in vars(variable):
             yield variable
 
 

@@ -59,6 +59,8 @@ def _forward_ops() -> dict[int, tuple[object, Any]]:
 
 def _on_taping(call: core.Call) -> None:
     attrs, outputs, owner = call.args[2], call.args[3], core.current_owner()
+    if not BACKEND.is_eager() and BACKEND.graph_name() is None:  # a session's graph
+        return
     if attrs and owner is not None:
         _forward_ops()[id(attrs)] = attrs, owner
     elif attrs and outputs and not BACKEND.is_eager():
@@ -114,9 +116,18 @@ def _calls_matter() -> bool:
     return core.traced_step() is not None or not BACKEND.is_eager()
 
 
-def _on_call(call: core.Call) -> None:
-    graph, arguments, owner = call.args[0].graph, list(call.args[1]), core.current_owner()
-    step = core.traced_step()
+def _on_call(call: core.Call) -> core.Running:
+    if len(call.args) > 1:
+        arguments = call.args[1]
+        if not isinstance(arguments, (list, tuple)):  # old versions pass a generator
+            arguments = list(arguments)
+            call.args = (call.args[0], arguments, *call.args[2:])
+        yield
+        _note_call(call.args[0].graph, list(arguments))
+
+
+def _note_call(graph: Any, arguments: list[Any]) -> None:
+    step, owner = core.traced_step(), core.current_owner()
     if owner is not None and (owner.is_counted or owner.phase != core.owners.FORWARD):
         return
     if not BACKEND.is_eager():

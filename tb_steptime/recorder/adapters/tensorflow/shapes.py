@@ -86,7 +86,7 @@ class Shapes:
 
     def _passed_through(self, op: Any, output: Any) -> Any:
         """A branch, such as dropout's, gives back a tensor of the shape that it took."""
-        is_fetch = any(tensor.op.type == "OptionalHasValue" for tensor in op.inputs)
+        is_fetch = any("GetNextAsOptional" in tensor.op.type for tensor in op.inputs)
         if is_fetch and output.shape.ndims and output.shape.as_list()[0] is None:
             return [self.batch, *output.shape.as_list()[1:]]  # a replica's batch, or an empty one
         for tensor in op.inputs if output.shape.ndims and "While" not in op.type else ():
