@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from .clocks import SECOND
 from .log import Checkpoint, Log
-from .records import SaveBegin, SaveEnd, Stacks, select
+from .records import Process, SaveBegin, SaveEnd, Stacks, select
 from .trace import Mark
 
 _FLUSH = 130 * SECOND  # a summary writer may hold events back for two minutes
@@ -61,12 +61,12 @@ def find_saves(
     """
     own = [(i, log) for i, (log, _) in enumerate(logs) if log.records and log.times]
     measured = [save for i, log in own for save in _measured(log, i)]
-    recorded = [(log.times[0], log.times[-1] + SECOND) for _, log in own]
+    recorded = [_recorded_span(log) for _, log in own]
     named = measured + [
         save
         for i, (log, _) in enumerate(logs)
         for save in _logged(log, i, checkpoints)
-        if not any(first <= (save.start or 0) <= last for first, last in recorded)
+        if not any(first <= _end(save) <= last for first, last in recorded)
     ]
     named += [
         Save(
@@ -92,9 +92,18 @@ def find_saves(
     return sorted(saves, key=lambda save: (save.start is None, save.start or save.step or 0))
 
 
+def _recorded_span(log: Log) -> tuple[int, int]:
+    """The recorder writes its first event only at the first step, and a save may precede that."""
+    starts = [process.start for process in select(log.records, Process)]
+    return min([log.times[0], *starts]), log.times[-1] + SECOND
+
+
+def _end(save: Save) -> int:
+    return (save.start or 0) + (save.duration or 0)
+
+
 def _holds(save: Save, time: int) -> bool:
-    start = save.start or 0
-    return start - _CLOCK_TICK <= time <= start + (save.duration or 0) + _CLOCK_TICK
+    return (save.start or 0) - _CLOCK_TICK <= time <= _end(save) + _CLOCK_TICK
 
 
 def _measured(log: Log, process: int) -> list[Save]:

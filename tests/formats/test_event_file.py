@@ -7,7 +7,18 @@ import pytest
 from google.protobuf import text_format
 
 import tb_steptime
-from tests.builders import T0, EventFile, command, op_us, recorded, report, rows, run_metadata
+from tests.builders import (
+    T0,
+    EventFile,
+    command,
+    ns,
+    op_us,
+    recorded,
+    report,
+    rows,
+    run_metadata,
+    save_records,
+)
 
 
 def test_summaries_give_estimated_step_times(tmp_path):
@@ -79,6 +90,14 @@ def test_a_session_log_bounds_its_save(tmp_path):
         2.5,
         "bounded",
     )
+
+
+def test_a_save_before_the_recorders_first_event_counts_once(tmp_path):
+    plain = EventFile(tmp_path)
+    plain.checkpoint(1.6, 0)
+    own = EventFile(tmp_path / "steptime", f"events.out.tfevents.{T0}.host.1.steptime", 2)
+    own.records(2, {"type": "process", "start": ns(0.5)}, *save_records(1, 1, 0.5, step=0))
+    assert [save["basis"] for save in report(tmp_path)["saves"]] == ["measured"]
 
 
 @pytest.mark.parametrize(
