@@ -42,8 +42,12 @@ def test_a_loop_without_layers_resumes_and_is_then_run_afresh(tmp_path):
     assert [(one["step"], one["repeated_steps"]) for one in run["restarts"]] == [(100, 30)]
     assert (run["steps"]["count"], run["notices"]) == (160, [])
     assert {"downtime", "repeated"} < {part["id"] for part in run["budget"]["parts"]}
+    lines = [line_of(SCRIPT, text) for text in ("step(tf.constant", "tape.gradient(")]
+    assert [fit["where"] for fit in run["fits"]] == lines
     for number in (1, 2):  # a function, and then eager code
-        found = rows(report(logs, "--fit", number))
+        fit = report(logs, "--fit", number)
+        found = rows(fit)
+        assert fit["attributed"] > 0.9 and found["out"]["backward_us"] > 0
         wide = found["wide"]
         assert (wide["parameters"], wide["flops"]) == (256 * 1024, 2 * 64 * 256 * 1024)
         assert min(wide["forward_us"], wide["backward_us"], wide["optimizer_us"]) > 0

@@ -41,9 +41,9 @@ _INTERNAL = _KERAS_WEIGHTS | frozenset(
     moving_mean moving_variance strided_slice zeros ones zeros_like ones_like eye range concat stack
     unstack split transpose matrix_transpose boolean_mask clip_by_value clip_by_norm l2_normalize
     add sub mul truediv pow div div_no_nan assert_equal assert_less assert_greater Assert Cast
-    MatMul BiasAdd Conv2D Conv3D Reshape ExpandDims Squeeze Shape Sum Mean Prod Max Min Add AddV2
-    Sub Mul Pow Sqrt Square Maximum Minimum Equal Less Greater GreaterEqual Tile Slice Pad Gelu
-    GatherV2 Select SelectV2 ArgMax Identity ReadVariableOp FusedBatchNorm FusedBatchNormV3
+    matmul MatMul BiasAdd Conv2D Conv3D Reshape ExpandDims Squeeze Shape Sum Mean Prod Max Min Add
+    AddV2 Sub Mul Pow Sqrt Square Maximum Minimum Equal Less Greater GreaterEqual Tile Slice Pad
+    Gelu GatherV2 Select SelectV2 ArgMax Identity ReadVariableOp FusedBatchNorm FusedBatchNormV3
     BroadcastTo BroadcastGradientArgs TensorArray TensorArrayUnstack TensorArrayStack TensorArrayV2
     TensorArrayV2Stack PartitionedCall StatefulPartitionedCall Variable
     SparseSoftmaxCrossEntropyWithLogits depthwise separable_conv2d

@@ -59,7 +59,7 @@ class Owners:
             variable = self._flow.updates[op.name]
             return self.row_of_variable(variable) if variable else OPTIMIZER, Phase.OPTIMIZER
         row = self._scopes.row_of(op)
-        if row in (NO_LAYER, RUNTIME, OPTIMIZER):
+        if row in (NO_LAYER, RUNTIME, OPTIMIZER) or self._is_an_op(row, op):
             row = self._without_scope(op) or row
         return row, op.phase
 
@@ -109,6 +109,11 @@ class Owners:
                 if name.startswith(scope):
                     return replace(op, phase=phase_of(name.removeprefix(scope), op.type))
         return op
+
+    def _is_an_op(self, scope: str, op: Op) -> bool:
+        """In a function, an op's reads and gradients lie below its name as if that were a scope."""
+        loose = self._known.loose
+        return scope in loose and any(name in loose for name in own_names(op.name) if name != scope)
 
     def _without_scope(self, op: Op) -> str | None:
         name = forward_name(op.name)

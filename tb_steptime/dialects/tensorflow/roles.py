@@ -106,12 +106,12 @@ def _choose_eager(trace: Trace, role: Ints) -> None:
     in_graphs = max(trace.duration[graph].sum(), trace.duration[functions].sum())
     if calls.any() or trace.duration[eager & computing].sum() > in_graphs:
         role[calls] = Role.PYTHON
-        _own_eager_ops(trace, eager & computing, calls, notes)
+        _own_eager_ops(trace, eager, computing, calls, notes)
         eager &= ~computing
     role[eager] = Role.OTHER
 
 
-def _own_eager_ops(trace: Trace, eager: Mask, calls: Mask, notes: Mask) -> None:
+def _own_eager_ops(trace: Trace, eager: Mask, computing: Mask, calls: Mask, notes: Mask) -> None:
     """An op is owned by the call around it, or by the note after it; a kernel as its launch is."""
     owner = holders(trace, calls)
     for lane in np.unique(trace.lane[notes]):
@@ -119,7 +119,7 @@ def _own_eager_ops(trace: Trace, eager: Mask, calls: Mask, notes: Mask) -> None:
         ops = ops[np.argsort(trace.start[ops], kind="stable")]
         before = np.searchsorted(trace.start[ops], trace.start[after], side="right") - 1
         owner[ops[before[before >= 0]][::-1]] = after[before >= 0][::-1]
-    mine = np.flatnonzero(eager)
+    mine = np.flatnonzero(eager & computing)
     if trace.launches and len(mine):
         kernels, times = np.array(list(trace.launches.items())).T
         launch = innermost(trace.start[mine], trace.end[mine], times)

@@ -47,7 +47,7 @@ _BATCH = 20_000
 _MOST_PROBLEMS = 5
 # An event with one of these stats says more than its name does.
 _TELLING = frozenset(
-    {"hlo_op", "path", "shape", "requested_bytes", "correlation_id", *MarkFinder.KEYS}
+    {"hlo_op", "path", "phase", "shape", "requested_bytes", "correlation_id", *MarkFinder.KEYS}
 )
 
 

@@ -97,7 +97,7 @@ def _on_gradients(call: core.Call) -> core.Running:
 
 
 def _on_tape(call: core.Call) -> core.Running:
-    """Hooked after the step's own hook, so the step has begun when the original returns."""
+    """Hooked after the step's own hook, so step and trace have begun when the original returns."""
     yield
     if BACKEND.is_eager():
         eager.watch(BACKEND.context.context())
@@ -168,7 +168,7 @@ def _install_gradients(backprop: Any) -> None:
 HOOKS.on_import(_BACKPROP, _install_gradients)
 HOOKS.add(_on_new_op, "tensorflow.python.framework.ops:Graph._create_op_internal")
 HOOKS.add(_on_gradients, f"{_BACKPROP}:GradientTape.gradient", only_if=core.owners_matter)
-HOOKS.add(_on_tape, f"{_BACKPROP}:GradientTape.__enter__", only_if=core.owners_matter)
+HOOKS.add(_on_tape, f"{_BACKPROP}:GradientTape.__enter__")
 HOOKS.add(
     _on_update,
     "tensorflow.python.distribute.distribute_lib:StrategyExtendedV2.update",

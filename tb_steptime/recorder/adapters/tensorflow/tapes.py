@@ -40,10 +40,15 @@ def _on_exit(call: core.Call) -> core.Running:
 
 
 def _on_gradient(call: core.Call) -> core.Running:
-    step = core.step_in_parts()
-    if step is not None:
-        with step.part():
-            yield
+    step, recorder = core.step_in_parts(), core.current()
+    if step is None or recorder is None:
+        return
+    sources = call.argument(2, "sources")
+    first = sources[0] if isinstance(sources, (list, tuple)) and sources else sources
+    if not step.program and hasattr(first, "assign"):  # without an optimizer, it names the model
+        step.runs(recorder.program_number(first))
+    with step.part():
+        yield
 
 
 HOOKS.add(_on_enter, f"{_TAPE}.__enter__")
