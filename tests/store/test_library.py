@@ -10,7 +10,7 @@ from tb_steptime.formats import registry
 from tb_steptime.store import indexer
 from tb_steptime.store.cache import Cache
 from tb_steptime.store.library import Library
-from tests.builders import EventFile, command, report, write_series
+from tests.builders import EventFile, command, report, rows, write_series
 from tests.support import ROOT, every
 
 
@@ -167,6 +167,21 @@ def test_a_profile_without_a_clock_and_waits_keep_their_meaning(log, seconds, me
     assert run["duration_s"] == pytest.approx(seconds, abs=0.001)
     assert run["steps"]["median_s"] * 1000 == pytest.approx(median_ms, abs=0.001)
     assert [trace["step"] for trace in run["traces"]] == [5, 6, 7]
+
+
+def test_recorded_fits_and_owners_keep_their_meaning():
+    logs = ROOT / "tests/recorder/frozen/v1-fits"
+    assert [fit["steps"] for fit in report(logs / "two-models")["fits"]] == [20, 20]
+    for number, width in ((1, 64), (2, 1024)):
+        dense = rows(report(logs / "two-models", "--fit", number))["sequential/dense"]
+        assert (dense["parameters"], dense["flops"]) == (257 * width, 2 * 64 * 256 * width)
+
+    (restart,) = report(logs / "resumed")["restarts"]
+    assert (restart["step"], restart["repeated_steps"]) == (100, 12)
+    for number in (1, 2):  # bare variables in a function, and then in eager code
+        fit = report(logs / "resumed", "--fit", number)
+        assert fit["attributed"] > 0.95
+        assert every(rows(fit)[name]["backward_us"] > 0 for name in ("wide", "out"))
 
 
 def test_a_reading_that_failed_midway_leaves_no_hole(tmp_path, cache, monkeypatch):
