@@ -66,8 +66,9 @@ def test_tracing_takes_3_percent_of_the_first_minute_and_then_all_recording_1(co
     traced = traced_steps([step_ms] * steps, cost_ms)
     late = [at for i, at in enumerate(traced, 1) if at * step_ms + i * cost_ms > 60_000]
     assert 0 < (len(traced) - len(late)) * cost_ms <= 0.03 * 60_000
-    hooks_ms = 0.05 * 540_000 / step_ms
-    assert late and len(late) * cost_ms + hooks_ms <= 0.01 * (540_000 + len(traced) * cost_ms)
+    share = max(0.01 - 0.18 / step_ms, 0.001)  # what the hooks leave, or the floor
+    allowed_ms = share * (540_000 + len(traced) * cost_ms)
+    assert len(late) * cost_ms <= allowed_ms and bool(late) == (cost_ms < allowed_ms)
 
 
 @pytest.mark.parametrize("budget", [0.001, 0.01, 0.1])

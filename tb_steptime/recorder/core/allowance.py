@@ -12,7 +12,7 @@ from .clock import SECOND
 _MINUTE = 60 * SECOND
 _EARLY_SHARE = 0.03
 _LEAST_SHARE = 0.001  # steps so short that their hooks take the whole 1% still get a few traces
-_HOOKS_NS = 50_000  # for each step, as `benchmarks/overhead.py` measures it
+_HOOKS_NS = 180_000  # for each step of a real model, as `benchmarks/overhead.py` measures it
 _RESERVE = 0.4  # of what is earned, kept for the traces that a new fit or a new pace calls for
 
 
