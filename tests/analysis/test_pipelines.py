@@ -26,7 +26,7 @@ def test_the_bottleneck(tmp_path, pipeline, function, ms):
     whole = report(tmp_path, "--steps", "20:")  # after Python has collected the garbage of start-up
     (stage,) = [stage for stage in whole["pipeline"]["stages"] if stage["bottleneck"]]
     assert (stage["function"], stage["where"]) == (function, line_of(SCRIPT, f"def {function}("))
-    assert stage["own_us"] == pytest.approx(ms * 1000, rel=0.15)
+    assert ms * 900 < stage["own_us"] < ms * 1000 + 4500  # a sleep overruns on a busy machine
 
     names = {stage["id"]: stage["function"] for stage in whole["pipeline"]["stages"]}
     for trace in whole["traces"][:6]:
