@@ -75,7 +75,9 @@ function nest(rows: Row[], prefix: string): TreeNode[] {
     if (!own && children.length === 1) {
       return { ...children[0], label: `${label}/${children[0].label}` };
     }
-    if (own) children.push({ ...leaf(own, "(its own ops)"), type: null, output_shape: null });
+    const isEmpty = own && !FIGURES.some((figure) => own[figure]) && !own.parameters && !own.flops;
+    if (own && !isEmpty)
+      children.push({ ...leaf(own, "(its own ops)"), type: null, output_shape: null });
     const branch: TreeNode = {
       ...group[0],
       key: `branch:${name}`,

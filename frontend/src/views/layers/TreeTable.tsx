@@ -14,7 +14,7 @@ import { useRowsInSight } from "../../ui/measure";
 import { Failure } from "../../ui/Panel";
 import { hideTip } from "../../ui/Tooltip";
 import { findSpan } from "../timeline/moves";
-import { figureColumns, hasShare, timeOf } from "./columns";
+import { figureColumns, hasShare, hasSizes, timeOf } from "./columns";
 import { LayerRow } from "./LayerRow";
 import { useOutline } from "./useOutline";
 
@@ -88,7 +88,7 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
   return (
     <>
       <div
-        class="grid layer-table"
+        class={`grid layer-table ${shown === "size" && hasSizes(table) ? "of-sizes" : ""}`}
         style={{ "--figures": columns.map(({ width = 68 }) => `${width}px`).join(" ") || " " }}
         role="treegrid"
         aria-label="Time per step by layer"
