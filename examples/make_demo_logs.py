@@ -8,6 +8,7 @@ nothing else to do:
 
 import argparse
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -78,8 +79,8 @@ def copy_profile(source, target):
         return bytes([XSPACE_HOSTNAMES << 3 | 2, len(host)]) + host.encode()
 
     # The profile also names the folder that it was written to. Its length has to stay.
-    scratch = os.fsencode(source.resolve().parents[5])
-    data = source.read_bytes().replace(scratch, b".".ljust(len(scratch), b"/"))
+    staging = re.escape(os.fsencode(tempfile.gettempdir())) + rb"/tb-steptime-[0-9a-f]{16}"
+    data = re.sub(staging, lambda found: b".".ljust(len(found[0]), b"/"), source.read_bytes())
     was = field(socket.gethostname())
     target.write_bytes(data[: -len(was)] + field(HOST) if data.endswith(was) else data)
 
