@@ -15,9 +15,12 @@ from ..store.run import Run
 
 def stage_names(run: Run) -> dict[str, str]:
     """By path, from all of a run's traces: one step's may lack a stage's own span."""
-    spans = run.ops.filter(pl.col("stage") != "", type="").select("stage", "name")
-    named = spans.filter(pl.col("name") != pl.col("stage"))
-    return run.remember("stage names", lambda: dict(named.reverse().iter_rows()))
+
+    def compute() -> dict[str, str]:
+        named = run.ops.filter(pl.col("stage") != "", pl.col("name") != pl.col("stage"), type="")
+        return dict(named.select("stage", "name").reverse().iter_rows())
+
+    return run.remember("stage names", compute)
 
 
 def find_sources(run: Run, names: dict[str, str]) -> dict[str, records.Stage]:
