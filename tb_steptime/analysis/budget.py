@@ -123,7 +123,7 @@ def _budget(run: Run) -> Budget:
     ]
     spent["finish"] = clock.claim(*intervals(endings))
     spent["python"] = clock.claim(*intervals([(p.start, p.end - p.start) for p in timed]))
-    down = [(one.stopped, max(one.started - one.stopped, 0)) for one in run.restarts]
+    down = [(one.stopped, one.downtime) for one in run.restarts]
     spent["downtime"] = clock.claim(*intervals(down))
     spent["unknown"] = clock.claim(*intervals([(run.start, run.end - run.start)]))
     if run.kind == "input":

@@ -13,7 +13,7 @@ from ..model import records
 from ..model.intervals import Ints, covered
 from ..store.run import Process, Run
 from .sizes import batch_size
-from .steps import EACH, intervals, save_intervals
+from .steps import EACH, START_TO_START, intervals, save_intervals
 
 _EPOCHS_LISTED = 2000  # in a whole run
 
@@ -113,8 +113,7 @@ def _paces(steps: pl.DataFrame) -> pl.DataFrame:
         choices = (warm & ~pl.col("traced"), warm, pl.col("count") > 0)
         return pl.coalesce(value.filter(choice).median() for choice in choices)
 
-    period = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
-    trained = steps.filter(kind="train").with_columns(period=period.over("fit"))
+    trained = steps.filter(kind="train").with_columns(period=START_TO_START.over("fit"))
     untraced = pl.when(~pl.col("traced").all()).then(median(pl.col("period")))
     return trained.group_by("fit").agg(pl.sum("count"), each=median(EACH), period=untraced)
 
@@ -141,7 +140,7 @@ def restart_rows(run: Run) -> list[RestartRow]:
         RestartRow(
             run.seconds(one.started),
             one.step,
-            max(one.started - one.stopped, 0) / 1e9,
+            one.downtime / 1e9,
             one.repeated,
             one.checkpoint,
         )

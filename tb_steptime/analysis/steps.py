@@ -16,6 +16,7 @@ from .selection import WHOLE, Stretch, main_windows
 from .sizes import batch_size
 
 EACH = pl.col("duration") / pl.col("count")
+START_TO_START = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
 _TRACED_SHOWN = 2000
 _RECORDED: dict[str | None, tuple[Literal["measured", "estimated"], str]] = {
     None: ("measured", "Measured by the recorder."),
@@ -154,10 +155,9 @@ def examples_per_s(steps: pl.DataFrame, size: int | None) -> float | None:
     """By the median time from one step's start to the next, with the input and Python between."""
     if not size:
         return None
-    period = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
     is_sparse = steps["traced"].all()
     each = quantile(
-        steady(steps.with_columns(each=EACH if is_sparse else period)), pl.col("each"), 0.5
+        steady(steps.with_columns(each=EACH if is_sparse else START_TO_START)), pl.col("each"), 0.5
     )
     return size / each * 1e9 if each else None
 

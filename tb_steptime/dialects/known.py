@@ -53,7 +53,7 @@ class Known(Struct, frozen=True):
         clashes = set()
         for model in models:
             for row, phase, names in model.ops:
-                owner = row, Phase.__members__.get(phase.upper(), Phase.FORWARD)
+                owner = row, Phase.noted(phase)
                 clashes |= {name for name in names if ops.get(name, owner) != owner}
                 ops |= dict.fromkeys(names, owner)
             clashes |= {name for name, row in model.loose.items() if loose.get(name, row) != row}

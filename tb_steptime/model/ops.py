@@ -12,6 +12,11 @@ class Phase(IntEnum):
     BACKWARD = 2
     OPTIMIZER = 3
 
+    @classmethod
+    def noted(cls, name: str) -> Phase:
+        """As the recorder spells it. Any other name means the forward pass."""
+        return cls.__members__.get(name.upper(), cls.FORWARD)
+
 
 Category = Literal["compute", "input", "communication", "copy", "save", "summary"]
 

@@ -21,6 +21,11 @@ def run_directory(file: str) -> str:
     return directory
 
 
+def profile_folder(file: str) -> str:
+    """As a recorder's log names it: `plugins/profile/NAME`."""
+    return "/".join(file.split("/")[-4:-1])
+
+
 def run_of_checkpoint(path: str, runs: Container[str]) -> str:
     """The nearest run above a checkpoint, or else its own directory."""
     directory = posixpath.dirname(path)

@@ -13,6 +13,7 @@ from ..dialects.layers import LayerMap
 from ..dialects.tensorflow.flops import shapes_of
 from ..model import records
 from ..model.records import LayerFacts, Record, TracedStep, select
+from ..model.runs import profile_folder
 from ..model.trace import Op
 
 _FEEDS = ("_Arg", "IteratorGetNext", "QueueDequeueMany", "QueueDequeueUpTo")
@@ -47,9 +48,7 @@ class Contexts:
 
     def find(self, source: str, start: int, end: int) -> tuple[int, TracedStep | None]:
         """The context of a traced step in the file `source`, and the recorder's note on it."""
-        maker = (
-            source if source in self._logs else self._makers.get("/".join(source.split("/")[-4:-1]))
-        )
+        maker = source if source in self._logs else self._makers.get(profile_folder(source))
         middle = (start + end) // 2
         for path in [maker] if maker and self._steps[maker] else self._steps:
             at = bisect_right(self._steps[path], middle, key=lambda step: step.start) - 1

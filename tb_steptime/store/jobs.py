@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from ..model.clocks import PLAUSIBLE, SECOND
 from ..model.log import Checkpoint
+from ..model.runs import profile_folder
 from .lives import Life, same_checkpoint
 
 _DAY = 86_400 * SECOND
@@ -92,7 +93,7 @@ def add_the_rest(
     for path, start, end, is_trace in sorted(rest, key=lambda one: one[1]):
         if path in taken:
             continue
-        job = makers.get("/".join(path.split("/")[-4:-1]))
+        job = makers.get(profile_folder(path))
         job = job or max(reversed(jobs), key=lambda job: job.overlap(start, end), default=None)
         if job is None or (job.overlap(start, end) < -_DAY and not job.start < start < job.end):
             if not strays or start - strays[-1].end >= _DAY:

@@ -72,6 +72,10 @@ class Restart(Struct, frozen=True):
     """When that attempt did them."""
     checkpoint: str | None
 
+    @property
+    def downtime(self) -> int:
+        return max(self.started - self.stopped, 0)
+
 
 class Run(Struct, kw_only=True):
     name: str

@@ -81,7 +81,7 @@ def profiler_op(name: str, stats: Mapping[str, Any], on_stream: bool) -> Op:
         return make_op(EAGER + found[1], found[1])
     if name in (LAYER_CALL, OP_OWNER):
         path = str(stats.get("path") or NO_LAYER)
-        phase = Phase.__members__.get(str(stats.get("phase")).upper(), Phase.FORWARD)
+        phase = Phase.noted(str(stats.get("phase")))
         return Op(path if name == LAYER_CALL else OP_OWNER, layer=path, phase=phase)
     if "hlo_op" in stats and not name.startswith("end: "):
         return make_op(*xla.instruction(stats))
