@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, Callable, Iterator
 
 from .adapters import ADAPTERS
-from .core import active, clock, lifecycle, settings
+from .core import Notes, Recorder, Step, active, clock, frames, lifecycle, recovery, settings
+from .core.guard import is_the_scripts
 from .core.settings import DEFAULT_BUDGET
 
 _KINDS = ("train", "eval", "predict", "init", "input", "summary", "other")
@@ -46,9 +49,36 @@ def record(
 def _safely(function: Callable[..., Any], *args: object) -> Any:
     try:
         return function(*args)
-    except Exception as error:
+    except BaseException as error:
+        if is_the_scripts(error):
+            recovery.after(error)
+            raise
         active.cannot_record("steps", f"a step was not recorded ({active.describe(error)})")
         return None
+
+
+class _Blocks(Notes):
+    """The latest `with step()`, which an exception that lands in its exit may have left open."""
+
+    latest: tuple[Step, FrameType, int] | None = None
+
+    def begin(
+        self, recorder: Recorder, kind: str, number: int | None, frame: FrameType
+    ) -> Step | None:
+        if self.latest is not None and self.latest[0] is recorder.open_step():
+            _, opener, line = self.latest
+            is_again = opener is frame and line == frame.f_lineno
+            has_returned = opener.f_code is frame.f_code and opener not in frames.outwards(frame)
+            if is_again or has_returned:
+                recovery.recover()
+        opened = recorder.begin(kind, "step", number)
+        if opened is not None:
+            self.latest = opened, frame, frame.f_lineno
+            opened.on_close(self._forget)
+        return opened
+
+    def _forget(self) -> None:
+        self.latest = None
 
 
 @contextmanager
@@ -61,9 +91,11 @@ def step(number: int | None = None, *, kind: str = "train") -> Iterator[None]:
     """
     if kind not in _KINDS:
         raise ValueError(f"a step's kind is one of {', '.join(_KINDS)}, not {kind!r}")
-    recorder = active.current()
+    recorder, opened = active.current(), None
     number = None if number is None else int(number)
-    opened = _safely(recorder.begin, kind, "step", number) if recorder else None
+    if recorder is not None:
+        # Above this generator is `__enter__`, and above that the `with` statement.
+        opened = _safely(recorder.notes(_Blocks).begin, recorder, kind, number, sys._getframe(2))
     if opened is None:
         yield
         return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
 from importlib import import_module
 from typing import Any, Callable
 
@@ -12,6 +11,7 @@ from .. import old_python
 from .adapters import ADAPTERS
 from .adapters.keras import if_the_loop_fails
 from .core import lifecycle, settings
+from .core.guard import guarded
 from .core.settings import DEFAULT_BUDGET
 
 
@@ -73,7 +73,7 @@ class StepTimeCallback:
         return f"tb_steptime.load({self._settings.logdir!r})[0]"
 
     def _repr_html_(self) -> str | None:
-        with suppress(Exception):  # nothing is recorded yet, or this Python cannot read it
+        with guarded():  # nothing is recorded yet, or this Python cannot read it
             return str(self.load()._repr_html_())
         return None
 

@@ -5,6 +5,7 @@ recorder                   what an adapter calls: step(), saving(), compiling(),
 lifecycle, active          starting, stopping, forking and exiting; the process's state
 termination                SIGTERM
 patching, importing        getting hooks into a framework's functions
+guard, recovery            letting the script's exceptions through, and going on after one
 steps, saves               the step or save that is under way
 save_hook, wait_hook       hooks that suit any framework
 schedule, capture          when to trace a step, and doing so with the backend's profiler
@@ -37,6 +38,7 @@ from .adapter import Adapter, Backend, Notes, Profiler, Sign
 from .contents import Contents, Flops, ModelNotes, add_flops
 from .event_file import Record
 from .frames_like_importlib_bootstrap import Call, Running
+from .guard import guarded, let_through, uninterrupted
 from .input_workers import as_input_worker, expect_input_workers
 from .options import note_option, option_values, plain
 from .owners import Owner, current_owner, owners_matter, owning
@@ -79,8 +81,10 @@ __all__ = [
     "current_owner",
     "expect_input_workers",
     "frames",
+    "guarded",
     "hide_from_compiler",
     "is_ahead",
+    "let_through",
     "locals_of",
     "masking",
     "note_option",
@@ -94,5 +98,6 @@ __all__ = [
     "step_in_parts",
     "stop_all_tracing",
     "traced_step",
+    "uninterrupted",
     "use_backend",
 ]

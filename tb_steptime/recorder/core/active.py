@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 import threading
-from contextlib import suppress
 from threading import get_ident
 from typing import TYPE_CHECKING, Callable, Sequence
 
 from . import masking
 from .adapter import Adapter, Backend
+from .guard import guarded
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -91,7 +91,7 @@ def say(text: str) -> None:
     global _warned
     if not _warned:
         _warned = True
-        with suppress(Exception):  # stderr is closed, or on the same full disk
+        with guarded():  # stderr is closed, or on the same full disk
             print(f"tb-steptime: {text}. Training goes on.", file=sys.stderr)
 
 

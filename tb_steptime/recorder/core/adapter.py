@@ -50,6 +50,10 @@ class Profiler:
         """With `keep`, leaves the profile's files anywhere below the folder given to `start`."""
         raise NotImplementedError
 
+    def abandon(self) -> None:
+        """Turns our profile off, wherever an exception has cut `start` or `stop` short."""
+        self.stop(keep=False)
+
     def span(self, name: str, **facts: object) -> ContextManager[object]:
         """A span in the running profile."""
         return nullcontext()

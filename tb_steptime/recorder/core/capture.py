@@ -10,7 +10,9 @@ from typing import Callable, ContextManager
 
 from . import active, clock
 from .adapter import Profiler
+from .guard import guarded, let_through, uninterrupted
 from .journal import Journal
+from .log_file import temporary_directory
 from .schedule import Schedule
 
 _MOST_STEPS_OF_ANY_KIND = 24
@@ -21,12 +23,18 @@ _numbers = itertools.count(1)
 
 class Capture:
     def __init__(
-        self, journal: Journal, schedule: Schedule, own_work: Callable[[str], ContextManager[None]]
+        self,
+        journal: Journal,
+        schedule: Schedule,
+        own_work: Callable[[str], ContextManager[None]],
+        flush: Callable[[], None],
     ) -> None:
         self._journal, self._schedule, self._own_work = journal, schedule, own_work
+        self._flush = flush
         self._lock = threading.RLock()
         self._broken = False
         self._profiler: Profiler | None = None
+        self._unstopped: Profiler | None = None  # from before its start until after its stop
         self._kind = self._staging = ""
         self._start = self._cost = self._steps_left = self._all_steps = self._thread = 0
         self._afterwards: list[Callable[[], None]] = []
@@ -48,21 +56,20 @@ class Capture:
         return not self._broken and profiler.can_start() and not profiler.is_in_use()
 
     def start(self, kind: str) -> None:
-        import tempfile
-
         profiler = active.backend.profiler
         with self._lock, self._own_work("trace"):
             try:
                 # Outside the log directory, which the profiler would create if it is missing.
                 name = f"tb-steptime-{os.urandom(8).hex()}"
-                self._staging = os.path.join(tempfile.gettempdir(), name)
-                self._start = clock.now()
+                self._staging = os.path.join(temporary_directory(), name)
+                self._start, self._thread = clock.now(), threading.get_ident()
+                self._unstopped = profiler
                 profiler.start(self._staging)
             except Exception as error:
+                let_through(error)
                 self._give_up(error)
                 return
             self._profiler, self._kind, self._all_steps = profiler, kind, 0
-            self._thread = threading.get_ident()
             self._steps_left = 1 if self._schedule.wants_short_traces else profiler.steps
             self._cost = clock.now() - self._start
 
@@ -90,6 +97,7 @@ class Capture:
                 try:
                     self._afterwards.pop(0)()
                 except Exception as error:
+                    let_through(error)
                     text = f"some layers' details are missing ({active.describe(error)})"
                     active.cannot_record("layers", text)
         self._schedule.allowance.spend(start, clock.now() - start)
@@ -110,35 +118,49 @@ class Capture:
                 try:
                     self._finish(profiler, keep, end)
                 except Exception as error:
+                    let_through(error)
                     self._give_up(error)
+                if keep:
+                    self._flush()  # now, and not when the script may be deleting the directory
             now = clock.now()
             if keep:
                 self._schedule.traced(now, self._cost + now - end)
             self._catch_up()
 
-    def _finish(self, profiler: Profiler, keep: bool, end: int) -> None:
+    def abandon(self) -> None:
+        """Ends a capture that was cut short at any point, and keeps nothing of it."""
         import shutil
 
-        try:
-            try:
-                os.mkdir(self._staging, 0o700)
-            except OSError:
-                profiler.stop(keep=False)
-                raise
-            profiler.stop(keep)
-            if not keep:
-                return
-            stamp = time.strftime("%Y_%m_%d_%H_%M_%S")
-            path = f"plugins/profile/{stamp}_{os.getpid()}_{next(_numbers)}"
-            for folder, _, names in os.walk(self._staging):
-                for name in names:
-                    with open(os.path.join(folder, name), "rb") as file:
-                        self._journal.files.append((f"{path}/{name}", file.read()))
-        finally:
-            shutil.rmtree(self._staging, ignore_errors=True)
+        with self._lock:
+            profiler = self._unstopped
+            if profiler is not None and self._thread == threading.get_ident():
+                self._profiler = None
+                with guarded():
+                    profiler.abandon()
+                uninterrupted(shutil.rmtree, self._staging, True)
+                self._unstopped = None
+
+    def _finish(self, profiler: Profiler, keep: bool, end: int) -> None:
+        if keep:
+            os.mkdir(self._staging, 0o700)
+        profiler.stop(keep)
+        if keep:
+            uninterrupted(self._collect, end)
+        self._unstopped = None
+
+    def _collect(self, end: int) -> None:
+        import shutil
+
+        stamp = time.strftime("%Y_%m_%d_%H_%M_%S")
+        path = f"plugins/profile/{stamp}_{os.getpid()}_{next(_numbers)}"
+        for folder, _, names in os.walk(self._staging):
+            for name in names:
+                with open(os.path.join(folder, name), "rb") as file:
+                    self._journal.files.append((f"{path}/{name}", file.read()))
+        shutil.rmtree(self._staging, ignore_errors=True)
         self._journal.write("capture", path=path, start=self._start, duration_ns=end - self._start)
-        self._journal.flush()  # now, and not when the script may be deleting the directory
 
     def _give_up(self, error: Exception) -> None:
-        self._broken = True
+        self._broken, self._thread = True, threading.get_ident()
+        self.abandon()
         active.cannot_record("layers", f"no more steps are traced ({active.describe(error)})")

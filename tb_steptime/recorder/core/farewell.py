@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 
 from . import process
+from .guard import guarded
 from .settings import VARIABLE, Settings
 
 _PATIENCE_S = 4.5
@@ -32,7 +33,7 @@ def say(settings: Settings, start_s: float, saw_framework: bool, frameworks: str
 
 
 def _has_new_log(folder: str, start_s: float) -> bool:
-    with suppress(OSError):
+    with guarded(OSError):
         return any(entry.stat().st_mtime >= start_s for entry in os.scandir(folder))
     return False
 
@@ -57,6 +58,7 @@ def _summary(settings: Settings) -> str | None:
     environment["PYTHONPATH"] = settings.reader_path
     # Not `-m`, which would import from the user's directory first.
     program = "import sys; del sys.path[0]; from tb_steptime.cli.summary import main; main()"
+    # The script is over, so Ctrl-C here only skips the summary.
     with suppress(OSError, ValueError, subprocess.SubprocessError, KeyboardInterrupt):
         output = subprocess.check_output(
             [settings.reader, "-c", program, _shown(settings)],
@@ -72,7 +74,7 @@ def _summary(settings: Settings) -> str | None:
 
 def _write(text: str) -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
+        with guarded():
             stream.flush()
-    with suppress(OSError):
+    with guarded(OSError):
         os.write(2, text.encode(errors="replace"))

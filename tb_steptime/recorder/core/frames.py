@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Iterator, NamedTuple, Tuple
 
-from . import active
+from . import active, guard
 from .settings import working_directory
 
 Frame = Tuple[str, str, int, bool]  # function, file, line, is_user_code
@@ -157,10 +157,10 @@ def callers() -> list[str]:
 
 def raised_at(error: BaseException) -> str | None:
     """The innermost of the user's lines in the error's traceback."""
-    found, entry = None, error.__traceback__
-    while entry is not None:
+    found = None
+    for entry in guard.entries(error):
         file, is_users, _ = source(entry.tb_frame.f_code.co_filename)
-        found, entry = f"{file}:{entry.tb_lineno}" if is_users else found, entry.tb_next
+        found = f"{file}:{entry.tb_lineno}" if is_users else found
     return found
 
 

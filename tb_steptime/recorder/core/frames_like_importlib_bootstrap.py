@@ -36,26 +36,36 @@ is_inlined: Callable[[], bool] = bool
 """Whether a compiler is reading the caller's bytecode, instead of Python running it."""
 
 
+interruptions = 0
+"""How many of the script's exceptions have landed in the recorder's code."""
+
+
 class Fuse:
     """Permanently turns off a group of hooks when one of them fails."""
 
     blown = False
 
-    def blow(self, error: Exception) -> None:
-        self.blown = True
+    def caught(self, error: BaseException, running: Running | None = None) -> bool:
+        """Deals with what a hook raised. Returns true if it is the script's, to be raised again."""
+        raise NotImplementedError
+
+    def recover(self) -> None:
+        raise NotImplementedError
 
 
 def make_wrapper(original: Any, hook: Hook, fuse: Fuse, only_if: Condition) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_inlined() or fuse.blown or (only_if is not None and not only_if()):
             return original(*args, **kwargs)
-        call = Call(original, args, kwargs)
+        running, seen = None, interruptions
         try:
+            call = Call(original, args, kwargs)
             running = hook(call)
             if running is not None and next(running, True):
                 running = None
-        except Exception as fault:
-            fuse.blow(fault)
+        except BaseException as fault:
+            if fuse.caught(fault, running):
+                raise
             running = None
         if running is None:
             return original(*args, **kwargs)
@@ -70,9 +80,13 @@ def make_wrapper(original: Any, hook: Hook, fuse: Fuse, only_if: Condition) -> C
                     next(running, None)
                 else:
                     running.close()
-            except Exception as fault:
-                fuse.blow(fault)
-            call.error = None  # a cycle through the traceback would keep tensors alive
+                if interruptions != seen:  # this hook has now undone what recovery had reset
+                    fuse.recover()
+            except BaseException as fault:
+                if fuse.caught(fault, running):
+                    raise
+            finally:
+                call.error = None  # a cycle through the traceback would keep tensors alive
         return call.result
 
     return wrapper

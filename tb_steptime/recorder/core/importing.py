@@ -12,6 +12,7 @@ from typing import Any, Callable, Sequence
 from . import active
 from .adapter import Adapter
 from .frames_like_importlib_bootstrap import Loader
+from .guard import let_through
 from .patching import Hooks, Installer
 
 
@@ -53,11 +54,14 @@ class ImportWatcher:
             self._before_framework()
 
     def _install(self, name: str, module: ModuleType) -> None:
-        for hooks, installer in self._waiting.pop(name, ()):
+        for hooks, installer in self._waiting.get(name, [])[:]:
             try:
                 installer(module)
             except Exception as error:
+                let_through(error)
                 hooks.blow(error)
+            self._waiting[name].remove((hooks, installer))  # the import may be tried again
+        self._waiting.pop(name, None)
         if name in self._adapters:
             self._check(name, str(getattr(module, "__version__", "")))
 

@@ -13,12 +13,13 @@ import os
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import FrameType
 from typing import Iterator
 
 from . import active, clock, frames, threads
 from .frames import Stack
+from .guard import guarded
 
 _VARIABLE = "TB_STEPTIME_INPUT_SAMPLES"
 _NAPS_S = (0.014, 0.027, 0.019, 0.024, 0.017)  # uneven, to avoid syncing with a periodic loop
@@ -47,7 +48,7 @@ def expect_input_workers() -> None:
     if _listener is None or _listener[0] != os.getpid():
         import tempfile
 
-        with suppress(OSError):
+        with guarded(OSError):
             _listener = os.getpid(), tempfile.mkdtemp(prefix="tb-steptime-")
             os.environ[_VARIABLE] = _listener[1]
 
@@ -56,7 +57,7 @@ def collect() -> tuple[Counter[Stack], int]:
     """The nanoseconds that workers have sampled since the last call, and their CPU time."""
     stacks: Counter[Stack] = Counter()
     cpu = 0
-    with suppress(OSError, ValueError):
+    with guarded(OSError, ValueError):
         for entry in list(os.scandir(_listener[1])) if _listener else ():
             if entry.name.endswith(".json"):
                 with open(entry.path, encoding="ascii") as file:
@@ -99,7 +100,7 @@ def _sample(folder: str, thread: int, stop: threading.Event, stopped: threading.
     stacks: Counter[Stack] = Counter()
     born = last = sent = clock.now()
     cpu = time.process_time_ns()
-    with suppress(Exception):  # the training process has ended, and its folder is gone
+    with guarded():  # the training process has ended, and its folder is gone
         for number, nap in enumerate(itertools.cycle(_NAPS_S)):
             is_over = stop.wait(nap * (_SLOWER if last - born > _SLOWER_AFTER_NS else 1))
             now = clock.now()

@@ -15,6 +15,7 @@ from typing import Callable, Iterator, NamedTuple, Optional, Tuple, TypeVar
 
 from . import clock, event_file
 from .event_file import Record
+from .guard import let_through
 from .log_file import LogFile
 from .settings import Settings
 
@@ -120,6 +121,7 @@ class Journal:
                 self._file.append(batch.events)
                 self._written += 1
         except OSError as error:
+            let_through(error)
             # The file was just deleted, or no descriptor is free: the next flush retries.
             if self._file is None or error.errno not in (errno.ENOENT, errno.EMFILE):
                 raise

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from functools import lru_cache
 
 from . import clock, event_file
+from .guard import guarded, let_through, uninterrupted
 
 _BINARY = getattr(os, "O_BINARY", 0)
+
+
+@lru_cache(maxsize=None)
+def temporary_directory() -> str:
+    import tempfile
+
+    return uninterrupted(tempfile.gettempdir)
 
 
 class LogFile:
@@ -25,7 +33,7 @@ class LogFile:
         while True:
             name = f"events.out.tfevents.{second}.{host}.{os.getpid()}.steptime"
             self._path = os.path.join(folder, name)
-            with suppress(FileExistsError):  # another recording by this process
+            with guarded(FileExistsError):  # another recording by this process
                 os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
                 break
             second += 1
@@ -33,7 +41,8 @@ class LogFile:
     def is_intact(self) -> bool:
         try:
             return os.stat(self._path).st_size == self._size
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError) as error:
+            let_through(error)
             return False
 
     def append(self, events: list[bytes]) -> None:
@@ -52,7 +61,7 @@ class LogFile:
         folder = self._folder
         for each in folders:  # not `makedirs`, which would bring a deleted log directory back
             folder = os.path.join(folder, each)
-            with suppress(FileExistsError):
+            with guarded(FileExistsError):
                 os.mkdir(folder)
         hidden = os.path.join(folder, f".{name}")
         try:
@@ -60,5 +69,5 @@ class LogFile:
                 file.write(data)
             os.replace(hidden, os.path.join(folder, name))
         finally:
-            with suppress(OSError):
+            with guarded(OSError):
                 os.remove(hidden)

@@ -47,6 +47,10 @@ def current_owner() -> Owner | None:
     return _current.owner
 
 
+def forget_owner() -> None:
+    _current.owner = None
+
+
 def owners_matter() -> bool:
     """Whether a graph is being built, or eager ops are being traced."""
     backend = active.backend

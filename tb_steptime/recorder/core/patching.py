@@ -11,12 +11,12 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
-from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
-from . import active, frames, frames_like_importlib_bootstrap
-from .frames_like_importlib_bootstrap import Condition, Fuse, Hook, make_wrapper
+from . import active, frames, frames_like_importlib_bootstrap, recovery
+from .frames_like_importlib_bootstrap import Condition, Fuse, Hook, Running, make_wrapper
+from .guard import guarded, is_the_scripts
 
 Installer = Callable[[Any], None]  # takes a module
 
@@ -27,11 +27,14 @@ class Hooks(Fuse):
     Args:
         what: What they record, as a plural for messages: "waits for a dataset".
         topic: The topic under which the report says that these records are missing.
-        on_failure: Closes whatever one hook has left open for another to close.
+        on_failure: Closes whatever one hook has left open for another to close. It also runs after
+            an exception of the script's has cut any hook short, and may run several times.
     """
 
     def __init__(self, what: str, topic: str, on_failure: Callable[[], None] | None = None) -> None:
         self._what, self._topic, self._on_failure = what, topic, on_failure
+        if on_failure is not None:
+            recovery.resets.append(on_failure)
         self.installers: list[tuple[str, Installer]] = []
         self._unmet: set[tuple[str, ...]] = set()
         self._wrappers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -70,12 +73,25 @@ class Hooks(Fuse):
         if self._unmet:
             active.cannot_record(self._topic, f"{self._what} are not recorded on {framework}")
 
-    def blow(self, error: Exception) -> None:
-        super().blow(error)
+    def caught(self, error: BaseException, running: Running | None = None) -> bool:
+        if not is_the_scripts(error):
+            self.blow(error)
+            return False
+        if running is not None:
+            with guarded():
+                running.close()
+        recovery.after(error)
+        return True
+
+    def recover(self) -> None:
+        recovery.recover()
+
+    def blow(self, error: BaseException) -> None:
+        self.blown = True
         text = f"{self._what} are no longer recorded ({active.describe(error)})"
         active.cannot_record(self._topic, text)
         if self._on_failure is not None:
-            with suppress(Exception):
+            with guarded():
                 self._on_failure()
 
     def _has_hooked(self, function: Any) -> bool:
@@ -122,7 +138,7 @@ def _copy_signature(original: Any, wrapper: Any) -> None:
     """`inspect.getfullargspec` does not follow `__wrapped__`."""
     import inspect
 
-    with suppress(TypeError, ValueError):  # a built-in may have none
+    with guarded(TypeError, ValueError):  # a built-in may have none
         own = inspect.signature(original, follow_wrapped=False).parameters.values()
         if not own or any(each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in own):
             wrapper.__signature__ = inspect.signature(original)

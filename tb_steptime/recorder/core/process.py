@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import socket
 import sys
-from contextlib import suppress
 
 from . import active, frames, masking
 from .event_file import Record
+from .guard import guarded
 from .settings import COMMAND_VARIABLE
 
 PARENT_VARIABLE = "TB_STEPTIME_PARENT"  # the pid of the nearest recorded ancestor
@@ -38,10 +38,10 @@ def _cores() -> int | None:
 def _memory_bytes() -> int | None:
     """The machine's memory, or the container's limit if that is lower."""
     limits = []
-    with suppress(AttributeError, OSError, ValueError):
+    with guarded(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as limit:
+        with guarded(OSError, ValueError), open(f"/sys/fs/cgroup/{name}") as limit:
             limits.append(int(limit.read()))
     return min(limits, default=None)
 
@@ -77,7 +77,7 @@ def task() -> str | None:
 
 def rss_bytes() -> int | None:
     """Resident memory, where the system has /proc or the user has loaded psutil."""
-    with suppress(OSError), open("/proc/self/statm", "rb") as statm:
+    with guarded(OSError), open("/proc/self/statm", "rb") as statm:
         return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     psutil = sys.modules.get("psutil")
     return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from threading import get_ident
 from typing import Any, Callable, ContextManager, Iterator, TypeVar
 
@@ -12,6 +12,7 @@ from .adapter import Notes
 from .allowance import Allowance
 from .capture import Capture
 from .event_file import Record
+from .guard import guarded
 from .journal import Journal
 from .lines import Doing
 from .programs import Programs
@@ -48,7 +49,7 @@ class Recorder:
         self.fit_program = 0
         """The program number of the latest fit."""
         self._told_shortfall = False
-        self._capture = Capture(journal, self._schedule, self.own_work)
+        self._capture = Capture(journal, self._schedule, self.own_work, lambda: self.writer.flush())
         self._steps = Steps(journal, self._schedule, self._capture)
         self._thread = self._first_thread = get_ident()  # the one that trains
         self._saves: dict[int, Save] = {}  # under way, by thread
@@ -267,15 +268,21 @@ class Recorder:
                 self.confirm(save)
             yield save
         finally:
-            end, background = clock.now(), thread != self._thread
-            del self._saves[thread]
-            if save.is_certain:
-                if not background:
-                    self._steps.idle_since = end
-                if kind == "save":
-                    self._schedule.saved(end)
-                with self.own_work("flush"):
-                    self.note("save_end", **save.ending(end), background=background)
+            self._end_save(thread, save)
+
+    def _end_save(self, thread: int, save: Save) -> None:
+        if self._saves.get(thread) is not save:
+            return
+        end, background = clock.now(), thread != self._thread
+        save.is_over = True
+        if save.is_certain:
+            if not background:
+                self._steps.idle_since = end
+            if save.kind == "save":
+                self._schedule.saved(end)
+            with self.own_work("flush"):
+                self.note("save_end", **save.ending(end), background=background)
+        del self._saves[thread]
 
     def confirm(self, save: Save) -> None:
         if not save.is_certain:
@@ -293,7 +300,7 @@ class Recorder:
         """
 
         def finish(error: BaseException | None) -> None:
-            with suppress(Exception):
+            with guarded():
                 self.note("save_done", **save.completion(error))
 
         return finish
@@ -341,9 +348,20 @@ class Recorder:
         if facts:
             self.note("compile", start=start, duration_ns=clock.now() - start, **facts)
 
+    def recover(self) -> None:
+        """Drops what the calling thread has under way; see `recovery`."""
+        thread = get_ident()
+        self._compiling.discard(thread)
+        if thread == self._thread:
+            self._at_own_work = False
+            self._steps.recover()
+        self._capture.abandon()
+        if thread in self._saves:
+            self._end_save(thread, self._saves[thread])
+
     def note_crash(self, error: BaseException) -> None:
         """Records the exception that ends the recording."""
-        with suppress(Exception):
+        with guarded():
             where, step = frames.raised_at(error), self._steps.last_train_number
             self._sources.want(where)
             facts = {"error": active.describe(error), "where": where, "step": step}
@@ -410,7 +428,7 @@ class Recorder:
     def _doing(self) -> Doing:
         steps, step, thread = self._steps, self._steps.open, self._thread
         save = self._saves.get(thread)
-        if save is not None and save.is_certain:
+        if save is not None and save.is_certain and not save.is_over:
             return Doing(thread, "save")
         if self._at_own_work:
             return Doing(thread, None)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from typing import Any
 
 from . import active
 from .frames_like_importlib_bootstrap import Call, Running
+from .guard import guarded
 
 
 class SaveHook:
@@ -52,7 +52,7 @@ class SaveHook:
                     recorder.confirm(save)
 
     def _count(self, call: Call) -> int | None:
-        with suppress(Exception):  # absent, or a model that is not built
+        with guarded():  # absent, or a model that is not built
             saved = call.argument(0, "model") if self.position else call.result
             return len(getattr(saved, self.variables))
         return None

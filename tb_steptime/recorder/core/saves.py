@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import os
 from collections import Counter
-from contextlib import suppress
 
 from . import active, clock, frames
 from .event_file import Record
+from .guard import guarded, uninterrupted
 from .sampler import Activity
 
 _MOST_CALLS = 2000
@@ -20,7 +20,7 @@ class Save:
     def __init__(self, kind: str, api: str, path: str | None, step: int | None) -> None:
         self.id, self.kind, self.start = next(_ids), kind, clock.now()
         self.activity = Activity("save", self.start, self.id)
-        self.is_certain = False
+        self.is_certain = self.is_over = False
         self._api, self._path, self._step = api, path, step
         self._variables: int | None = None
         self._error: str | None = None
@@ -63,7 +63,7 @@ class Save:
             "id": self.id,
             "duration_ns": end - self.start,
             "path": self._path and frames.short_path(self._path),
-            "bytes": _bytes_at(self._path) if self._path and not self._error else None,
+            "bytes": None if self._error else self._bytes(),
             "variables": self._variables,
             "error": self._error,
             "call_count": sum(self._callers.values()),
@@ -79,9 +79,12 @@ class Save:
         return {
             "id": self.id,
             "time": clock.now(),
-            "bytes": _bytes_at(self._path) if self._path and not error else None,
+            "bytes": None if error else self._bytes(),
             "error": error and active.describe(error),
         }
+
+    def _bytes(self) -> int | None:
+        return uninterrupted(_bytes_at, self._path) if self._path else None
 
 
 def _saver() -> str | None:
@@ -100,6 +103,6 @@ def _bytes_at(path: str) -> int | None:
     files = [path] if os.path.isfile(path) else active.backend.checkpoint_files(path)
     if not files:
         files = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
-    with suppress(OSError):  # another worker is tidying up
+    with guarded(OSError):  # another worker is tidying up
         return sum(map(os.path.getsize, files)) if files else None
     return None

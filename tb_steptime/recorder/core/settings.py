@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
+from .guard import guarded
+
 VARIABLE = "TB_STEPTIME_RECORD"  # holds the settings as JSON
 COMMAND_VARIABLE = "TB_STEPTIME_COMMAND"  # holds the pid of the command itself
 
@@ -54,18 +56,16 @@ def checked(
 
 
 def working_directory() -> str:
-    try:
+    with guarded(OSError):  # it has been removed
         return os.getcwd()
-    except OSError:  # it has been removed
-        return ""
+    return ""
 
 
 def _share(budget: float | str) -> float:
     text = str(budget).strip()
-    try:
+    share = -1.0
+    with guarded(ValueError):
         share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        share = -1
     if not 0 <= share < 1:
         raise ValueError(f"the budget must be a share below 100%, such as 1% or 0.01, not {text!r}")
     return share

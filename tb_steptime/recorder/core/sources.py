@@ -6,9 +6,9 @@ import hashlib
 import os
 import sys
 import time
-from contextlib import suppress
 
 from . import frames, masking
+from .guard import guarded
 from .journal import Journal
 
 _MOST_BYTES = 4 << 20
@@ -52,7 +52,7 @@ class Sources:
         if len(cell) == 4 and cell[1] is None:  # a notebook cell, which is not on disk
             self._texts[file] = list(cell[2])
             return None
-        with suppress(OSError, ValueError):
+        with guarded(OSError, ValueError):
             status = os.stat(path)
             is_as_it_ran = not frames.LOADED < status.st_mtime <= time.time()
             if is_as_it_ran and os.path.isfile(path) and status.st_size <= _MOST_BYTES:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from threading import get_ident
 from typing import Callable, ContextManager, Iterator, NamedTuple
@@ -12,6 +12,7 @@ from . import active
 from .capture import Capture
 from .clock import now, thread_cpu
 from .contents import Contents, ContentsWriter
+from .guard import guarded
 from .journal import Journal
 from .schedule import Schedule
 
@@ -54,7 +55,7 @@ class Step:
     def __init__(self, steps: Steps, kind: str, name: str, thread: int) -> None:
         self._steps, self.kind, self.name, self.thread = steps, kind, name, thread
         self.afterwards: list[Callable[[], None]] = []
-        self.cleanup: Callable[[], None] | None = None
+        self.cleanups: list[Callable[[], object]] = []
 
     def __enter__(self) -> Step:
         return self
@@ -101,7 +102,7 @@ class Step:
 
     def on_close(self, cleanup: Callable[[], None]) -> None:
         """Runs `cleanup` when the step ends or is discarded."""
-        self.cleanup = cleanup
+        self.cleanups.append(cleanup)
 
     def backdate(self, start: int) -> None:
         """Moves the start back to before any hook saw the step.
@@ -175,6 +176,7 @@ class Steps:
     def __init__(self, journal: Journal, schedule: Schedule, capture: Capture) -> None:
         self._journal, self._schedule, self._capture = journal, schedule, capture
         self.open: Step | None = None
+        self._latest: Step | None = None
         self.launched: Step | None = None
         """The latest step whose work may still be running.
 
@@ -192,7 +194,8 @@ class Steps:
         self._waited = 0  # since the last step that launched work
 
     def begin(self, kind: str, name: str, number: int | None, may_trace: bool) -> Step:
-        step, capture = Step(self, kind, name, get_ident()), self._capture
+        step = self._latest = Step(self, kind, name, get_ident())
+        capture = self._capture
         step.number = number
         profiler = active.backend.profiler
         if capture.running:
@@ -209,6 +212,7 @@ class Steps:
         if step.traced and capture.running:
             number = self.next_number.get(kind, 0) if number is None else number
             step.marker = profiler.span(kind, step_num=number, _r=1, steptime_ns=now())
+            step.cleanups.append(partial(step.marker.__exit__, None, None, None))
             step.marker.__enter__()
         self.open = step
         step.start = now()
@@ -267,10 +271,16 @@ class Steps:
             self._schedule.traced(end, 0)  # the user's profile counts as our trace
 
     def _close(self, step: Step) -> None:
-        if step.marker is not None:
-            step.marker.__exit__(None, None, None)
-        if step.cleanup is not None:
-            step.cleanup()
+        while step.cleanups:
+            step.cleanups[0]()
+            del step.cleanups[0]  # only now, so that `recover` repeats one that was cut short
+
+    def recover(self) -> None:
+        """Drops the step that was beginning, open or ending."""
+        self.open, self.is_fetching, self.is_waiting = None, False, False
+        while self._latest is not None and self._latest.cleanups:
+            with guarded():
+                self._latest.cleanups.pop(0)()
 
     def end_paused(self) -> None:
         step = self.open
@@ -352,7 +362,7 @@ class Steps:
         """
         step = self.launched
         if step is not None and step.thread == get_ident():
-            with suppress(Exception), self.waiting(step, for_all=True):
+            with guarded(), self.waiting(step, for_all=True):
                 active.backend.synchronize()
             self.write_launched()
 

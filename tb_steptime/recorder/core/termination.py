@@ -15,11 +15,11 @@ import _thread
 import os
 import sys
 import time
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from . import active, process
+from .guard import guarded
 
 _MACHINES = ("x86_64", "aarch64", "ppc64le")
 _SA_RESETHAND = 0x80000000
@@ -76,7 +76,7 @@ def prepare() -> None:
     # A container's first process doesn't die of SIGTERM.
     if sys.platform != "linux" or os.uname().machine not in _MACHINES or os.getpid() == 1:
         return
-    with suppress(ImportError, OSError, AttributeError, ValueError):  # no ctypes; another thread
+    with guarded(ImportError, OSError, AttributeError, ValueError):  # no ctypes; another thread
         untouched = _signal.getsignal(_signal.SIGTERM) == 0 and not _action().handler
         if untouched and sys.maxsize > 1 << 32:
             _signal.signal(_signal.SIGTERM, _HANDLER)

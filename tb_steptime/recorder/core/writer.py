@@ -6,13 +6,15 @@ import _thread
 import os
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from typing import Callable, Iterator
 
 from . import active, clock, input_workers, process, termination
 from .capture import Capture
 from .clock import SECOND
 from .event_file import Record
+from .guard import guarded, let_through, uninterrupted
 from .journal import Journal
 from .lines import Doing, Lines
 from .sampler import Activity, Sampler
@@ -57,11 +59,11 @@ class Writer:
 
         def sample() -> None:
             began = clock.now()
-            with self._dozing, suppress(Exception):
+            with self._dozing, guarded():
                 while not self._woke.wait(_DOZE_S + min((clock.now() - began) / SECOND / 200, 1)):
                     self._lines.sample(clock.now(), self._doing())
 
-        with suppress(RuntimeError):  # no more threads
+        with guarded(RuntimeError):  # no more threads
             _thread.start_new_thread(sample, ())
 
     def stop_dozing(self) -> None:
@@ -91,7 +93,7 @@ class Writer:
         if self.is_closed:
             return
         with self._or_give_up():
-            self._journal.flush(settle=settle)
+            uninterrupted(partial(self._journal.flush, settle=settle))
 
     def flush_all(self, wanted: bool) -> None:
         """Flushes everything but stays open, for a process that may or may not be about to exit."""
@@ -99,7 +101,7 @@ class Writer:
             return
         with self._or_give_up():
             self._steps.write_launched(final=True)
-            self._last_flush(wanted)
+            uninterrupted(self._last_flush, wanted)
 
     def close(self, clean: bool, wanted: bool) -> None:
         """A log without a step or a save is written only if it is `wanted`."""
@@ -114,7 +116,7 @@ class Writer:
             if self.thread is not None:
                 self._stopped.wait(5)
                 self._sampler.flush(clock.now(), final=True)
-                self._last_flush(wanted, clean)
+                uninterrupted(self._last_flush, wanted, clean)
         self._release()
 
     def disown(self) -> None:
@@ -193,11 +195,12 @@ class Writer:
         try:
             yield
         except Exception as error:
+            let_through(error)
             text = f"recording has stopped ({active.describe(error)})"
             active.say(text)
-            with suppress(Exception):
+            with guarded():
                 self._capture.stop(keep=False)
-            with suppress(Exception):
+            with guarded():
                 self._journal.write("notice", time=clock.now(), text=text)
                 self._journal.flush()
             self._release()

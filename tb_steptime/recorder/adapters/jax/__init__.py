@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 
+from ... import core
 from ...core import Adapter
 from . import backend, compiles, eager, functions, layers, profiler, saves, signs, waits
 
 
 def _rank() -> str | None:
-    with suppress(Exception):  # not imported, or only partly
+    with core.guarded():  # not imported, or only partly
         state = sys.modules["jax._src.distributed"].global_state
         if state.num_processes > 1:
             return f"worker:{state.process_id}"

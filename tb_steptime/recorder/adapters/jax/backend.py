@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any, ContextManager
 
 from ... import core
@@ -30,7 +30,7 @@ class Jax(core.Backend):
     def synchronize(self) -> None:
         """JAX has no call that waits for all work, so this waits for every live array."""
         for array in self.jax.live_arrays():
-            with suppress(Exception):  # donated, or failed: the user's code will get the error
+            with core.guarded():  # donated, or failed: the user's code will get the error
                 if not array.is_ready():
                     array.block_until_ready()
 
@@ -38,7 +38,7 @@ class Jax(core.Backend):
         self._devices = self.jax.local_devices()
 
     def device_memory(self) -> tuple[int, int] | None:
-        with suppress(Exception):  # a CPU reports no memory stats
+        with core.guarded():  # a CPU reports no memory stats
             each = [device.memory_stats() for device in self._devices]
             fullest = max(each, key=lambda stats: int(stats["peak_bytes_in_use"]))
             return int(fullest["bytes_in_use"]), int(fullest["peak_bytes_in_use"])

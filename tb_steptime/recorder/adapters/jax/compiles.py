@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 import weakref
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any, Dict, Iterator, NamedTuple, Tuple
 
 from ... import core
@@ -56,7 +56,7 @@ def _signature(call: core.Call) -> _Signature:
         if hasattr(aval, "weak_type")
     }
     names: list[str] = []
-    with suppress(TypeError, ValueError):
+    with core.guarded(TypeError, ValueError):
         names = list(inspect.signature(function).parameters)
     static = {
         names[at] if at < len(names) else f"args[{at}]": args[at]

@@ -72,7 +72,8 @@ class _Function:
             return self.graph
         try:
             traced = pjit._infer_params(compiled._fun, compiled._jit_info, call.args, call.kwargs)
-        except Exception:  # the call has just consumed its donated arguments
+        except Exception as error:  # the call has just consumed its donated arguments
+            core.let_through(error)
             return self.graph
         return graphs.by_jaxpr.get(traced[0].params["jaxpr"])
 

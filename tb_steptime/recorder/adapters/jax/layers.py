@@ -113,6 +113,7 @@ def _install_nnx(module: Any) -> None:
         try:
             _watch(kind)
         except Exception as error:
+            core.let_through(error)
             HOOKS.blow(error)
 
     hook: Any = init_subclass

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -29,7 +28,7 @@ def given(call: core.Call) -> dict[str, Any]:
 
 def _length(sequence: Any) -> int | None:
     """Calls `len`, which is safe: Keras itself calls it many times."""
-    with suppress(Exception):
+    with core.guarded():
         return len(sequence)
     return None
 
@@ -66,13 +65,13 @@ def describe(data: Any) -> core.Record:
 
 
 def of_loop(call: core.Call) -> core.Record:
-    with suppress(Exception):  # Keras is about to report the bad arguments
+    with core.guarded():  # Keras is about to report the bad arguments
         return {"data": describe(given(call)["x"])}
     return {}
 
 
 def of_fit(call: core.Call) -> core.Record:
-    with suppress(Exception):
+    with core.guarded():
         named, held = given(call), vars(call.args[0])
         validation, callbacks = named.get("validation_data"), named.get("callbacks")
         listed = callbacks if isinstance(callbacks, (list, tuple)) else ()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from ... import core
@@ -53,14 +52,14 @@ class Fit:
 
 def _steps_per_call(model: Any) -> int:
     value: Any = vars(model).get("steps_per_execution", vars(model).get("_steps_per_execution"))
-    with suppress(AttributeError, NotImplementedError):  # a variable, in Keras 2
+    with core.guarded(AttributeError, NotImplementedError):  # a variable, in Keras 2
         value = value.numpy()
     return int(value) if hasattr(value, "__index__") else 1
 
 
 def _batch_size(call: core.Call) -> int | None:
     """The batch size, or None if it could only be read from the batches, as with a generator."""
-    with suppress(Exception):  # Keras is about to report the bad arguments
+    with core.guarded():  # Keras is about to report the bad arguments
         given = arguments.given(call)
         data = given["x"]
         arrays = tensors.leaves(data) or ([data] if hasattr(data, "iloc") else [])

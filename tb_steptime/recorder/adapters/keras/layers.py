@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, Hashable, Iterator
 
@@ -129,7 +129,7 @@ def _claim_variables(layer: Any, noted: _Layer) -> None:
     """Assigns to a layer its own variables, and those of sublayers that it uses without calling."""
     key_of, holders = core.backend().variable_key, core.owners.holders
     own = set(map(key_of, tensors.own_variables(layer)))
-    with suppress(ValueError, AttributeError):  # a model that is not built
+    with core.guarded(ValueError, AttributeError):  # a model that is not built
         for variable in layer.weights:
             key = key_of(variable)
             if key in own or key not in holders or (noted.holds_cell and not noted.cell):

@@ -8,7 +8,6 @@ one call of the model's backend function.
 from __future__ import annotations
 
 import threading
-from contextlib import suppress
 from functools import partial
 from typing import Any, Callable
 
@@ -97,7 +96,7 @@ def _on_fit(call: core.Call) -> core.Running:
 
 def _steps_before(callbacks: Any) -> int:
     """The optimizer's iteration count, which includes earlier steps if it was restored."""
-    with suppress(Exception):  # it has no count, or Keras is about to report the same error
+    with core.guarded():  # it has no count, or Keras is about to report the same error
         return int(callbacks.model.optimizer.iterations.numpy())
     return 0
 

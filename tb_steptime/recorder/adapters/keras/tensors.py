@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-from contextlib import suppress
 from typing import Any
 
 from ... import core
@@ -29,7 +28,7 @@ def leaves(value: Any) -> list[Any]:
 
 
 def shape(tensor: Any) -> list[int | None] | None:
-    with suppress(TypeError, ValueError):  # not even its rank is known
+    with core.guarded(TypeError, ValueError):  # not even its rank is known
         sizes = (getattr(size, "value", size) for size in tensor.shape)
         return [None if size is None else int(size) for size in sizes]
     return None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import suppress
 
+from ... import core
 from ...core import Adapter, Settings
 from . import (
     backend,
@@ -28,7 +28,7 @@ from . import (
 
 
 def _rank() -> str | None:
-    with suppress(KeyError, TypeError, ValueError):
+    with core.guarded(KeyError, TypeError, ValueError):
         place = json.loads(os.environ["TF_CONFIG"])["task"]
         return f"{place['type']}:{place['index']}"
     return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import sys
-from contextlib import suppress
 from typing import Any, ContextManager, Hashable
 
 from ... import core
@@ -89,7 +88,7 @@ class TensorFlow(core.Backend):
     def before_training(self, recorder: core.Recorder) -> None:
         dtype = probe.chosen_dtype()
         if dtype and self.is_eager() and self.context.context_safe() and not self.is_asynchronous():
-            with suppress(Exception):  # this version lacks a kernel
+            with core.guarded():  # this version lacks a kernel
                 probe.measure(recorder, dtype)
 
     def graph_name(self) -> str | None:

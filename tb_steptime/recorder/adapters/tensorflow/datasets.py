@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 import sys
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ... import core
@@ -52,7 +51,7 @@ class Reporter(core.Notes):
 
 
 def _inputs(dataset: Any) -> list[Any]:
-    with suppress(AttributeError):  # the dataset may be only partly constructed
+    with core.guarded(AttributeError):  # the dataset may be only partly constructed
         return [unwrapped(each) for each in dataset._inputs()]
     return []
 
@@ -152,7 +151,7 @@ def _names_by_function(chain: list[Any]) -> dict[bytes, str]:
     """
     if not BACKEND.is_eager() or not hasattr(type(chain[0]), "_metadata"):
         return {}
-    with suppress(Exception):  # not every pipeline can be serialized
+    with core.guarded():  # not every pipeline can be serialized
         tensors = [tensor for stage in chain for tensor in vars(stage).get("_tensors", ())]
         for wrapper in filter(None, map(_function, chain)):
             tensors += wrapper.function.captured_inputs

@@ -55,9 +55,9 @@ class _Watcher:
             try:
                 self._note(os.fsdecode(op_type), inputs, attrs, outputs)
             except Exception as error:
-                core.cannot_record(
-                    "layers", f"some eager ops are not attributed to a layer ({error!r:.200})"
-                )
+                core.let_through(error)
+                text = f"some eager ops are not attributed to a layer ({type(error).__name__})"
+                core.cannot_record("layers", text)
 
     def _note(
         self, op_type: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any]

@@ -209,7 +209,8 @@ def _add_event(recorder: core.Recorder, **fields: object) -> None:
 def _write_graph(recorder: core.Recorder, graph: Any) -> None:
     try:
         graph_def = graph.as_graph_def()
-    except ValueError:  # beyond protobuf's 2 GB
+    except ValueError as error:  # beyond protobuf's 2 GB
+        core.let_through(error)
         return
     functions = graph_def.library.function
     for nodes in (graph_def.node, *(function.node_def for function in functions)):

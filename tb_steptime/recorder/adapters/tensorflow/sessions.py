@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, Callable, Optional, Tuple
 
@@ -54,7 +53,8 @@ def _names(fetches: Any, names: list[str]) -> list[str]:
     else:
         try:
             names.append(str(fetches.name))
-        except AttributeError:
+        except AttributeError as error:
+            core.let_through(error)
             if isinstance(fetches, Mapping):
                 _names(list(fetches.values()), names)
             elif hasattr(fetches, "dense_shape"):  # a sparse tensor
@@ -68,7 +68,7 @@ def _graph_ops(graph: weakref.ref[Any]) -> int | None:
 
 def _read_global_step(recorder: core.Recorder, session: Any) -> int | None:
     for variable in session.graph.get_collection("global_step")[:1]:
-        with recorder.own_work("setup"), suppress(Exception):  # it may be uninitialized
+        with recorder.own_work("setup"), core.guarded():  # it may be uninitialized
             return int(_plain_run(session, variable))
     return None
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
+from ... import core
 from .flops import Shape, static_shape
 
 _FETCHES = ("IteratorGetNext", "IteratorGetNextSync", "OptionalGetValue", "Placeholder")
@@ -78,7 +79,8 @@ class Shapes:
                 copies = self._add(op.type, inputs, op.outputs, dict(op.node_def.attr))
                 for copy, output in zip(copies, op.outputs):
                     copy.set_shape(output.shape)
-            except Exception:  # an op that the scratch graph can't hold
+            except Exception as error:  # an op that the scratch graph can't hold
+                core.let_through(error)
                 copies = [self._placeholder(output, output.shape) for output in op.outputs]
         for output, copy in zip(op.outputs, copies):
             if output.name not in self.given:

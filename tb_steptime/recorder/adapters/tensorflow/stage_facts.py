@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 from typing import Any
 
 from ... import core
@@ -23,13 +22,13 @@ def name_of(dataset: Any) -> str | None:
 
 
 def mark_op(dataset: Any, name: str | None) -> None:
-    with suppress(AttributeError, TypeError):
+    with core.guarded(AttributeError, TypeError):
         vars(dataset._variant_tensor.op)[NOTE] = name
 
 
 def initialized_by(graph: Any, names: tuple[str, ...]) -> str | None:
     """The stage whose iterator these session fetches initialize, if any."""
-    with suppress(KeyError, IndexError, ValueError):
+    with core.guarded(KeyError, IndexError, ValueError):
         op = graph.get_operation_by_name(names[0])
         if op.type == "MakeIterator":
             while NOTE not in vars(op):
@@ -64,6 +63,6 @@ def _element_bytes(dataset: Any) -> int | None:
 def describe(dataset: Any) -> core.Record:
     facts: core.Record = {"made_by": core.frames.call_site()[1]}
     for key, find in (("count", _count), ("element_bytes", _element_bytes)):
-        with suppress(Exception):  # only partly constructed, or has unknown sizes
+        with core.guarded():  # only partly constructed, or has unknown sizes
             facts[key] = find(dataset)
     return facts

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 from typing import Any, Callable, ContextManager
 
 from ... import core
@@ -39,7 +38,7 @@ class Torch(core.Backend):
     def device_memory(self) -> tuple[int, int] | None:
         # The current device is per thread, and querying it here could initialize another GPU.
         device = self._clock.device if self._clock else None
-        with suppress(Exception):
+        with core.guarded():
             return None if device is None else memory.on_device(self.cuda, device)
         return None
 
@@ -72,7 +71,7 @@ def _is_loader(data: object) -> bool:
 
 def rank() -> str | None:
     """For ranks that `torch.multiprocessing` or a trainer starts without a rank variable."""
-    with suppress(Exception):  # not imported, or only partly
+    with core.guarded():  # not imported, or only partly
         distributed = sys.modules["torch.distributed"]
         if distributed.is_initialized() and distributed.get_world_size() > 1:
             return f"worker:{distributed.get_rank()}"

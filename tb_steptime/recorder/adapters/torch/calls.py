@@ -21,9 +21,12 @@ from .steps import Loop
 
 def _drop_step() -> None:
     global _is_open
-    _is_open, recorder = False, core.current()
-    if recorder is not None:
-        recorder.notes(Loop).drop()
+    _is_open, recorder = not HOOKS.blown, core.current()
+    if recorder is not None and recorder.is_training_thread():
+        loop = recorder.notes(Loop)
+        loop.depth = loop.updates = loop.closures = 0
+        loop.in_backward, loop.routine = False, None
+        loop.drop()
 
 
 HOOKS = core.Hooks("PyTorch's steps", "steps", on_failure=_drop_step)

@@ -28,6 +28,7 @@ class DeviceClock:
             recorded = core.clock.now()
             event.record()
         except Exception as error:
+            core.let_through(error)
             self._give_up(error)
             return None
         return partial(self._time_of, event, recorded)
@@ -50,6 +51,7 @@ class DeviceClock:
             before, then = self._latest
             done = then + int(before.elapsed_time(event) * 1e6)
         except Exception as error:  # as when the model has moved to another GPU
+            core.let_through(error)
             self._give_up(error)
             return recorded
         done = min(max(done, recorded), core.clock.now())  # the two clocks drift apart

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ContextManager, Iterator
 from urllib.parse import quote
@@ -139,7 +139,7 @@ class Watcher:
         """The bytes of storage not seen before. Views and results of in-place ops add none."""
         size = 0
         for tensor in _tensors(value, depth):
-            with suppress(Exception):  # a sparse tensor, or a transform's wrapper
+            with core.guarded():  # a sparse tensor, or a transform's wrapper
                 storage = tensor.untyped_storage()
                 if storage not in self._storages and not isinstance(tensor, _parameter()):
                     self._storages.add(storage)
@@ -151,7 +151,7 @@ class Watcher:
         if hasattr(model, "_modules") and not row.startswith("(") and notes.is_new(row):
             output: core.Record = {}
             for tensor in list(_tensors(result))[:1]:
-                with suppress(Exception):  # a nested tensor has no shape
+                with core.guarded():  # a nested tensor has no shape
                     dtype = str(tensor.dtype).rpartition(".")[2]
                     output = {"output_shape": list(map(int, tensor.shape)), "dtype": dtype}
             notes.layers.append(partial(self._describe, paths.unwrapped(model), row, output))

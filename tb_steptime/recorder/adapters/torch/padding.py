@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ def watch(step: core.Step, module: Any, call: core.Call) -> None:
 
 def _count(tokens: Any, padding: int, where: str | None, contents: object) -> None:
     recorder = core.current()
-    with suppress(Exception):  # a transform's wrapper, which has no values by now
+    with core.guarded():  # a transform's wrapper, which has no values by now
         is_real = tokens != padding
         # If a whole row is padding, the first axis is time and not the batch, so skip it.
         if recorder is not None and bool(is_real.any(1).all()):

@@ -59,6 +59,12 @@ class _Kineto(core.Profiler):
                 shutil.copyfileobj(plain, packed, 1 << 20)
             os.remove(path)
 
+    def abandon(self) -> None:
+        self.profile, autograd = None, sys.modules["torch"]._C._autograd
+        if autograd._profiler_enabled():
+            autograd._disable_profiler()
+        sys.modules[_MODULE]._run_on_profiler_stop()
+
     def span(self, name: str, **facts: object) -> ContextManager[object]:
         """A step's span. Not every version writes a span's arguments, so they go into its name."""
         return self.named(f"steptime.step#{name}#{facts['step_num']}#{facts['steptime_ns']}")

@@ -11,7 +11,6 @@ other calls in such a *routine* step need not be inspected.
 from __future__ import annotations
 
 import weakref
-from contextlib import suppress
 from typing import Any
 
 from ... import core
@@ -222,7 +221,7 @@ class Loop(core.Notes):
 
     def _new_program(self, recorder: core.Recorder, optimizer: Any) -> int:
         """Assigns a program number. A restored optimizer may also give the step to resume from."""
-        with suppress(Exception):
+        with core.guarded():
             done = next(iter(optimizer.state.values()))["step"]
             if not self._programs and not getattr(done, "is_cuda", False):
                 recorder.resume_at(int(done))
