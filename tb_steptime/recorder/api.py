@@ -33,7 +33,7 @@ def record(
             By default, 3% of the first minute, and then 1% including the recorder's other work.
         trace_every: Trace every Nth step instead, whatever it costs.
         memory: Record each layer's memory on a CPU. Works only before TensorFlow's first op.
-        source: Store the text of the lines that take time, with credentials masked.
+        source: Store the text of the lines that take time, without their strings and comments.
     """
     wanted = settings.checked(logdir, budget, trace_every, memory, source)
     close = lifecycle.start(ADAPTERS, wanted, whole=True)

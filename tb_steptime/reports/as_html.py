@@ -59,8 +59,8 @@ def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
     omitted += [f"{run.name}: {timeline.note}"] if timeline.note else []
     if line_texts(run):
         omitted.append(
-            f"{run.name}: This file holds lines of the training script's source, with what looks "
-            "like a credential masked. `record --no-source` stores none."
+            f"{run.name}: This file holds lines of the training script's source, without their "
+            "strings and comments. `record --no-source` stores none."
         )
     longest = sorted(range(len(run.saves)), key=lambda index: -(run.saves[index].duration or 0))
     if len(longest) > _SAVES:

@@ -58,7 +58,9 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding | Found]:
         evidence += (
             ", and each new graph is optimised on its first call." if done == "traced" else "."
         )
-        for change in [one for one in repeats[-1].changed if one.how != "guard"][:1]:
+        for change in [
+            one for one in repeats[-1].changed if one.how != "guard" and one.was != one.now
+        ][:1]:
             evidence += (
                 f" Most recently, `{change.argument}` went from {change.was} to {change.now}."
             )

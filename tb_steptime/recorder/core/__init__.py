@@ -16,14 +16,14 @@ sampler, frames            where Python is between steps
 threads                    reading other threads' frames safely
 input_workers              the code that makes input, also in other processes
 lines, activities          which of the user's lines runs at any time, and what it is doing
-sources, masking           the text of those lines, without credentials
+sources                    the text of those lines
 options                    the options that the user's code has set
 farewell                   the summary on a terminal
 writer, journal            the background thread, and the queue of records
 log_file, event_file       the bytes on disk
 """
 
-from . import clock, frames, masking, owners
+from . import clock, frames, owners
 from .active import (
     add_backend,
     cannot_record,
@@ -86,7 +86,6 @@ __all__ = [
     "is_ahead",
     "let_through",
     "locals_of",
-    "masking",
     "note_option",
     "on_save_wait",
     "on_wait",

@@ -7,13 +7,15 @@ import threading
 from threading import get_ident
 from typing import TYPE_CHECKING, Callable, Sequence
 
-from . import masking
+from ... import redaction
 from .adapter import Adapter, Backend
 from .guard import guarded
 
 if TYPE_CHECKING:
     from .recorder import Recorder
     from .steps import Step
+
+_MOST_CHARACTERS = 4000
 
 adapters: Sequence[Adapter] = ()
 backend = Backend()
@@ -104,6 +106,8 @@ def cannot_record(topic: str, text: str, aloud: bool = True) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """An error in one line."""
-    lines = str(error).strip().splitlines()
-    return type(error).__name__ + (f": {masking.message(lines[0])[:200]}" if lines else "")
+    """An error's type, and as much more as cannot be a secret."""
+    text = type(error).__name__
+    with guarded():
+        text = f"{text}: {str(error)[:_MOST_CHARACTERS]}"
+    return redaction.error(text)

@@ -13,6 +13,7 @@ import threading
 from collections import deque
 from typing import Callable, Iterator, NamedTuple, Optional, Tuple, TypeVar
 
+from ... import redaction
 from . import clock, event_file
 from .event_file import Record
 from .guard import let_through
@@ -138,7 +139,7 @@ class Journal:
         self._file, self._written, self.is_provisional = None, 0, True
 
     def _batch(self, rss: int | None) -> _Batch:
-        records, rows = list(_drain(self._records)), list(_drain(self.steps))
+        records, rows = list(map(redaction.record, _drain(self._records))), list(_drain(self.steps))
         for record in records:
             if record["type"] in _REPLACED:
                 self._lasting[record["type"]] = record

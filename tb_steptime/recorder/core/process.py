@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 
-from . import active, frames, masking
+from . import active, frames
 from .event_file import Record
 from .guard import guarded
 from .settings import COMMAND_VARIABLE
@@ -22,7 +22,6 @@ def describe() -> Record:
         "pid": os.getpid(),
         "uid": f"{_IMPORTED}-{os.getpid()}",
         "host": socket.gethostname(),
-        "argv": masking.arguments([str(each) for each in getattr(sys, "argv", [])]),
         "python": "{}.{}.{}".format(*sys.version_info),
         "task": task(),
         "directory": frames.FIRST_DIRECTORY,

@@ -6,8 +6,10 @@ import hashlib
 import os
 import sys
 import time
+from importlib.util import decode_source
 
-from . import frames, masking
+from ... import redaction
+from . import frames
 from .guard import guarded
 from .journal import Journal
 
@@ -20,7 +22,8 @@ class Sources:
 
     def __init__(self, journal: Journal, keeps_text: bool) -> None:
         self._journal, self._keeps_text = journal, keeps_text
-        self._texts: dict[str, list[str]] = {}
+        self._texts: dict[str, str] = {}
+        self._lines: dict[str, list[str]] = {}  # redacted once a line of the file is wanted
         self._wanted: set[str] = set()
         self._told: set[str] = set()
 
@@ -40,24 +43,26 @@ class Sources:
             self._told.add(where)
             file, _, number = where.rpartition(":")
             at = int(number) if number.isdigit() else 0
-            for text in self._texts.get(file, [])[at - 1 : at]:
-                lines[where] = masking.code(text.strip())[:_MOST_CHARACTERS]
+            if file in self._texts and file not in self._lines:
+                self._lines[file] = redaction.source_lines(self._texts[file])
+            for text in self._lines.get(file, [])[at - 1 : at]:
+                lines[where] = text.strip()[:_MOST_CHARACTERS]
         if hashes or lines:
             self._journal.write("source", hashes=hashes, lines=lines)
 
     def _read(self, file: str, path: str) -> str | None:
         """Reads a file and returns its hash, or None if it has changed since the process began."""
-        self._texts[file] = []
+        self._texts[file] = ""
         cell = getattr(sys.modules.get("linecache"), "cache", {}).get(path, ())
         if len(cell) == 4 and cell[1] is None:  # a notebook cell, which is not on disk
-            self._texts[file] = list(cell[2])
+            self._texts[file] = "".join(cell[2])
             return None
-        with guarded(OSError, ValueError):
+        with guarded(OSError, ValueError, SyntaxError):
             status = os.stat(path)
             is_as_it_ran = not frames.LOADED < status.st_mtime <= time.time()
             if is_as_it_ran and os.path.isfile(path) and status.st_size <= _MOST_BYTES:
                 with open(path, "rb") as stream:
                     data = stream.read()
-                self._texts[file] = [line.decode(errors="replace") for line in data.splitlines()]
+                self._texts[file] = decode_source(data)
                 return hashlib.sha256(data).hexdigest()
         return None

@@ -70,7 +70,7 @@ def _signature(call: core.Call) -> _Signature:
 
 def _shown(value: object) -> str:
     if value is None or isinstance(value, (bool, int, float, str, tuple)):
-        return core.masking.message(repr(value))[:80]
+        return repr(value)[:200]
     return f"{type(value).__name__} #{hash(value) & 0xFFFFFF:x}"
 
 

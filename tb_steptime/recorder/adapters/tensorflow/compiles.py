@@ -14,6 +14,7 @@ HOOKS = core.Hooks("traces of a tf.function", "steps")
 
 _MOST_FUNCTIONS = 2000
 _MOST_CHANGES = 8
+_LONGEST = 200
 
 
 class _Argument(NamedTuple):
@@ -36,10 +37,6 @@ class _Compiles(core.Notes):
         self.last: dict[object, tuple[int, _Signature]] = {}  # by source function
 
 
-def _shown(value: object) -> str:
-    return core.masking.message(repr(value))[:80]
-
-
 def _flatten(name: str, constraint: Any) -> Iterator[tuple[str, _Argument]]:
     """The leaves of one of TensorFlow's trace types."""
     if hasattr(constraint, "dtype") and hasattr(constraint, "shape"):
@@ -58,9 +55,9 @@ def _flatten(name: str, constraint: Any) -> Iterator[tuple[str, _Argument]]:
         target = constraint._ref()
         yield name, _Argument(object=f"{type(target).__name__} at {id(target):#x}")
     elif hasattr(constraint, "value"):
-        yield name, _Argument(value=_shown(constraint.value))
+        yield name, _Argument(value=repr(constraint.value)[:_LONGEST])
     else:
-        yield name, _Argument(object=core.masking.message(repr(constraint))[:200])
+        yield name, _Argument(object=repr(constraint)[:_LONGEST])
 
 
 def _flatten_value(name: str, value: Any) -> Iterator[tuple[str, _Argument]]:
@@ -71,7 +68,7 @@ def _flatten_value(name: str, value: Any) -> Iterator[tuple[str, _Argument]]:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _flatten_value(f"{name}[{key!r}]", item)
     elif value is None or isinstance(value, (str, bytes, int, float)):
-        yield name, _Argument(value=_shown(value))
+        yield name, _Argument(value=repr(value)[:_LONGEST])
     else:  # an iterator's spec or the like; these versions keep nothing of other objects
         yield name, _Argument(object=type(value).__name__)
 

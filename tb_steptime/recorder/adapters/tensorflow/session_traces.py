@@ -7,7 +7,6 @@ overlap.
 
 from __future__ import annotations
 
-import copy
 import sys
 import threading
 import weakref
@@ -21,7 +20,7 @@ from . import graphs
 _SOFTWARE_TRACE, _FULL_TRACE = 1, 3
 _MOST_TRACES_IN_A_STEP = 8
 _MOST_GRAPHS = 8
-_LARGEST_CONSTANT = 1024  # bytes; a larger one may be the user's whole data set
+_OPTIONS = ("_class", "data_format", "frame_name", "padding")  # strings that are TensorFlow's own
 _CLOCK_JUMP_US = 1000
 _PATIENCE_S = 10  # our traced call might itself be waiting for the user's thread
 
@@ -186,14 +185,14 @@ def _keep(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any)
 
 
 def _on_our_clock(metadata: Any) -> Any:
-    """Shifts op times to our clock.
+    """A copy of the op times alone, since the rest may hold graphs with their constants.
 
-    TensorFlow uses the wall clock, which may have been adjusted.
+    They are shifted from TensorFlow's wall clock, which may have been adjusted, to ours.
     """
+    moved = type(metadata)(step_stats=metadata.step_stats)
     lead = core.clock.lead() // 1000
     if abs(lead) < _CLOCK_JUMP_US:
-        return metadata
-    moved = copy.deepcopy(metadata)  # it may be the user's
+        return moved
     for node in (node for device in moved.step_stats.dev_stats for node in device.node_stats):
         node.all_start_micros += lead
         for change in (change for memory in node.memory for change in memory.allocation_records):
@@ -215,9 +214,23 @@ def _write_graph(recorder: core.Recorder, graph: Any) -> None:
     functions = graph_def.library.function
     for nodes in (graph_def.node, *(function.node_def for function in functions)):
         for node in nodes:
-            if node.op == "Const" and node.attr["value"].ByteSize() > _LARGEST_CONSTANT:
-                tensor = node.attr["value"].tensor
-                for field, _ in tensor.ListFields():
-                    if field.name not in ("dtype", "tensor_shape"):
-                        tensor.ClearField(field.name)
-    _add_event(recorder, graph_def=graph_def.SerializeToString())
+            _empty(node.attr)
+    kept = type(graph_def)(
+        node=graph_def.node, library=graph_def.library, versions=graph_def.versions
+    )
+    _add_event(recorder, graph_def=kept.SerializeToString())
+
+
+def _empty(attributes: Any) -> None:
+    """Removes the values of constants and the user's strings. Types and shapes stay."""
+    for name, value in attributes.items():
+        if name in _OPTIONS:
+            continue
+        if value.s:
+            value.s = b""
+        if value.list.s:
+            value.list.s[:] = [b""] * len(value.list.s)
+        for tensor in (value.tensor, *value.list.tensor):
+            for field, _ in tensor.ListFields():
+                if field.name not in ("dtype", "tensor_shape"):
+                    tensor.ClearField(field.name)

@@ -13,7 +13,8 @@ HOOKS = core.Hooks("the compiles of torch.compile", "steps")
 _MOST_FUNCTIONS = 2000
 _SIZE = re.compile(r"tensor '(.+?)' (size|rank|stride) mismatch.*?expected (\S+?), actual (\S+)")
 _DTYPE = re.compile(r"tensor '(.+?)' dtype mismatch. expected (\S+?), actual (\S+)")
-_VALUE = re.compile(r"(?:\S+: )?([\w.\[\]'\"]+) == (\S+)")
+_NUMBERED = re.compile(r"^[\d/]+: ")
+_VALUE = re.compile(r"([\w.\[\]'\"]+) == (\S+)")
 _FROM_LOCALS = re.compile(r"L\['(\w+)'\]")
 
 is_under_way = False
@@ -52,7 +53,8 @@ def hide_hooks(torch: Any, passing: CodeType) -> None:
 def _change(reason: str, variables: dict[str, Any]) -> dict[str, str]:
     """Describes what caused a recompile, from the text of the guard that failed."""
     reason = _FROM_LOCALS.sub(r"\1", reason.strip().partition("\n")[0].partition("  #")[0])
-    size, dtype, value = _SIZE.search(reason), _DTYPE.search(reason), _VALUE.match(reason)
+    reason = _NUMBERED.sub("", reason)
+    size, dtype, value = (each.match(reason) for each in (_SIZE, _DTYPE, _VALUE))
     if size:
         return {"argument": size[1], "was": size[3], "now": size[4], "how": "shape"}
     if dtype:
@@ -60,10 +62,8 @@ def _change(reason: str, variables: dict[str, Any]) -> dict[str, str]:
     if value:
         now = variables.get(value[1])
         shown = repr(now) if isinstance(now, (int, float, str)) else "another value"
-        was, shown = (core.masking.message(text)[:80] for text in (value[2], shown))
-        return {"argument": value[1], "was": was, "now": shown, "how": "value"}
-    guard = core.masking.message(reason.partition(": ")[2] or reason)[:120]
-    return {"argument": guard, "was": "true", "now": "false", "how": "guard"}
+        return {"argument": value[1], "was": value[2], "now": shown[:80], "how": "value"}
+    return {"argument": reason[:120], "was": "true", "now": "false", "how": "guard"}
 
 
 def _on_compile(call: core.Call) -> core.Running:
@@ -122,6 +122,7 @@ HOOKS.add(_on_compile, "torch._dynamo.convert_frame:_compile", needed=False)
 HOOKS.add(
     _on_reasons,
     "torch._dynamo.guards:get_and_maybe_log_recompilation_reasons",
+    "torch._dynamo.guards:get_and_maybe_log_recompilation_reason",  # its name until PyTorch 2.5
     needed=False,
 )
 HOOKS.add(_on_backward_compile, "torch._inductor.compile_fx:compile_fx_backward", needed=False)
