@@ -17,6 +17,7 @@ from .chrome.events import Document
 from .io.content import GZIP, open_content
 from .io.files import File, open_binary
 from .io.reading import Reading, Source
+from .io.signatures import TEXT_FORMATS
 
 SLICE = 8 << 20
 """Event files are processed in byte ranges of about this size."""
@@ -68,10 +69,12 @@ def captures(reading: Reading) -> Iterator[Iterator[Capture]]:
     # The JSON decoders recurse once for each level.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), min(reading.limits.depth, 20_000) + 100))
     try:
-        with open_content(reading) as stream:
+        with open_content(reading, reading.source.format in TEXT_FORMATS) as stream:
             yield reader.read(stream, reading)
     except OSError as error:
         raise reading.error(os_cause(error)) from None
+    except MemoryError:
+        raise reading.error("there is not enough memory to read it") from None
     except RecursionError:
         depth = reading.limits.depth
         raise reading.error(f"nests deeper than {depth} levels (raise --limit depth=N)") from None

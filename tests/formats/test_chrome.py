@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import tracemalloc
 from decimal import Decimal
 
 import pytest
@@ -10,6 +11,7 @@ import tb_steptime
 from tb_steptime.formats.chrome import json_scanner
 from tb_steptime.formats.chrome import reader as chrome
 from tb_steptime.formats.chrome import spans as chrome_spans
+from tb_steptime.formats.io.reading import Limits, Reading, Source
 from tests.builders import (
     US0,
     command,
@@ -29,7 +31,7 @@ FORMS = {
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "UTF-16": TEXT.encode("utf-16"),
     "UTF-16 without a mark": TEXT.encode("utf-16-be"),
-    "Windows-1252": TEXT.encode("cp1252"),
+    "UTF-32": TEXT.encode("utf-32"),
     "CRLF": TEXT.replace("\n", "\r\n").encode(),
     "gzip": gzip.compress(TEXT.encode()),
     "gzip of UTF-16": gzip.compress(TEXT.encode("utf-16")),
@@ -195,3 +197,49 @@ def test_limits_can_be_raised(tmp_path):
     assert merged(packed, limits={"ratio": 2000})[1].spans == 1
     deep.write_text('[{"ph":"X","ts":0,"dur":1,"args":{"a":' + "[" * 800 + "]" * 800 + "}}]")
     assert tb_steptime.merge(deep, tmp_path / "out.json").spans == 1
+
+
+@pytest.mark.parametrize("window", [1 << 21, 64])
+def test_a_byte_that_is_not_utf8_spoils_only_its_own_name(tmp_path, monkeypatch, window):
+    monkeypatch.setattr(json_scanner, "WINDOW", window)
+    events = [span("卷积层", 0, 1), span("BAD", 2, 1, args={"of": "é"}), span("naïve", 4, 1)]
+    text = json.dumps(events, ensure_ascii=False).encode().replace(b"BAD", b"caf\xe9")
+    (tmp_path / "t.json").write_bytes(text)
+    found = own_events(merged(tmp_path / "t.json")[0])
+    assert [event["name"] for event in found] == ["卷积层", "caf\ufffd", "naïve"]
+    assert found[1]["args"]["of"] == "é"
+
+
+@pytest.mark.parametrize("place", ["first", "last", "header"])
+@pytest.mark.parametrize("limit", [1, 3])
+@pytest.mark.parametrize(
+    "filler", ["x", '\\"]}', [[1], {"a": "]"}]], ids=["text", "escapes", "list"]
+)
+def test_the_limit_on_an_event_is_exact(tmp_path, place, limit, filler):
+    def status(size):
+        large = filler * (size // (len(json.dumps(filler * 2)) - len(json.dumps(filler))))
+        events = [span("a", 0, 1), span("b", 2, 1)]
+        if place != "header":
+            events[0 if place == "first" else 1]["args"] = {"large": large}
+        document = {"other": large if place == "header" else 0, "traceEvents": events}
+        (tmp_path / "t.json").write_text(json.dumps(document))
+        return command("report", tmp_path / "t.json", "--limit", f"record_mb={limit}")
+
+    assert status((limit << 20) - 200)[0] == 0
+    code, _, err = status((limit << 20) + 200)
+    assert code == 2 and f"t.json: a JSON value is larger than {limit} MB" in err
+
+
+def test_an_event_over_the_limit_is_never_held_in_memory(tmp_path):
+    path = write_trace(tmp_path / "t.json", [span("x" * (70 << 20), 0, 1)])
+    reading = Reading(Source(str(path), "chrome", 0, path.stat().st_size), Limits(record_mb=64))
+    tracemalloc.start()
+    try:
+        with (
+            pytest.raises(tb_steptime.StepTimeError, match="larger than 64 MB"),
+            path.open("rb") as stream,
+        ):
+            list(chrome.read(stream, reading))
+        assert tracemalloc.get_traced_memory()[1] < 40 << 20
+    finally:
+        tracemalloc.stop()

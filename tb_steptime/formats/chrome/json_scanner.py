@@ -14,11 +14,12 @@ import msgspec
 from msgspec import Raw
 
 from ..columns.threads import ahead
-from ..io.content import as_utf8
+from ..io.content import mended
 from ..io.reading import Reading
 from .batch import Batch
 from .damage import Damage, Hole
 from .events import decode_events
+from .extent import extent
 from .parsing import parse
 from .strict_json import to_strict
 
@@ -67,14 +68,16 @@ class _Guess(NamedTuple):
 
 class Scanner:
     def __init__(self, stream: BinaryIO, reading: Reading, at_once: int = 0) -> None:
-        """The first `at_once` bytes are tried as one window, whatever their size."""
+        """The first `at_once` bytes are tried as one window."""
         self._stream, self._reading = stream, reading
         self._buffer = b""
         self._base = 0  # the file offset of the buffer
         self._at = 0
         self._exhausted = False
-        self._at_once = at_once
-        self._window = WINDOW  # small after damage, which tends to recur
+        # A window is parsed whole, so it must be too small for an event over the limit.
+        self._at_once = at_once if at_once < reading.limits.record_bytes else 0
+        self._widest = min(WINDOW, reading.limits.record_bytes)
+        self._window = self._widest  # small after damage, which tends to recur
         self._sound_until, self._in_events = 0, False
         self.damage = Damage()
 
@@ -105,7 +108,7 @@ class Scanner:
     def value(self) -> bytes:
         """The next whole value, as strict JSON."""
         self.peek()
-        wanted = 1 << 12
+        wanted, most = 1 << 12, self._reading.limits.record_bytes
         while True:
             self._fill(wanted)
             window = self._buffer[self._at : self._at + wanted]
@@ -115,15 +118,20 @@ class Scanner:
                 if (zeros := window.find(_ZEROS.encode(), 0, end)) >= 0:
                     raise self.invalid("a block of zeros", zeros)
                 if end < len(window) or complete:  # a number may continue past the window
+                    self._reading.check_size(end, "a JSON value")
                     self._at += end
-                    return to_strict(as_utf8(window[:end]))
+                    return to_strict(mended(window[:end]))
             except json.JSONDecodeError as error:
                 if not _ran_out(error):
                     raise self.invalid(error.msg.lower(), error.pos) from None
                 if complete:
                     raise CutOff from None
-            self._reading.check_size(wanted, "a JSON value")
-            wanted *= 4
+            if wanted < self._widest:
+                wanted *= 4
+            else:  # measured first, so that one over the limit is never held in memory
+                size = max(extent(self._stream, self.offset, most), wanted)
+                self._reading.check_size(size, "a JSON value")
+                wanted = max(size + _NEARBY, 2 * wanted)
 
     def document(self, header: dict[str, Raw]) -> Iterator[Stretch]:
         """The events of the next array or object. An object's other keys go into `header`."""
@@ -175,7 +183,7 @@ class Scanner:
             offset = self.offset
             if offset - self._sound_until > 32 and self._read(self._sound_until, offset).count(0):
                 raise self.invalid("a block of zeros")
-            if self._window == WINDOW and (yield from self._guessed_stretches()):
+            if self._window == self._widest and (yield from self._guessed_stretches()):
                 continue
             self._fill(self._window)
             window = self._buffer[self._at : self._at + self._window]
@@ -184,7 +192,7 @@ class Scanner:
             except msgspec.DecodeError as error:
                 reason = str(error).partition(" - at ")[0]
                 raise Invalid(f"bad trace event after byte {offset:,}: {reason}") from None
-            self._at, self._window = offset + size - self._base, min(2 * self._window, WINDOW)
+            self._at, self._window = offset + size - self._base, min(2 * self._window, self._widest)
             yield Stretch(batch, offset, size)
 
     def skip_damage(self) -> bool:
@@ -246,7 +254,7 @@ class Scanner:
         """
         offset = self.offset
         while True:
-            wanted, self._at_once = max(WINDOW, self._at_once + 1), 0
+            wanted, self._at_once = max(self._widest, self._at_once + 1), 0
             self._stream.seek(offset)
             window = self._stream.read(wanted)
             pattern = _END_OF_EVENTS if len(window) < wanted else _BETWEEN_EVENTS

@@ -9,7 +9,7 @@ from itertools import chain
 from ...errors import InputError
 from ..columns import native
 from ..columns.ranges import LARGEST
-from ..io.content import as_utf8
+from ..io.content import mended
 from ..io.files import open_binary
 from .batch import Batch
 from .decoded import Decoded
@@ -21,7 +21,7 @@ def parse(data: bytes, start: int = 0, end: int | None = None, lenient: bool = F
     """Parses events that are separated by commas. Raises what `decode_events` raises."""
     end = len(data) if end is None else end
     if not data.isascii():
-        data = as_utf8(data[start:end])
+        data = mended(data[start:end])
         start, end = 0, len(data)
     if native.is_used() and len(data) <= LARGEST and (found := scan(data, start, end)):
         return found

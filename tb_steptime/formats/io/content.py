@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,12 +14,6 @@ from .reading import Reading
 
 GZIP = b"\x1f\x8b"
 _CHUNK = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def peek(stream: BinaryIO, size: int) -> bytes:
@@ -30,19 +25,22 @@ def peek(stream: BinaryIO, size: int) -> bytes:
             head = zlib.decompressobj(31).decompress(head, size)
         except zlib.error:
             return head
-    if encoding := _wide_encoding(head):
-        head = head.decode(encoding, errors="ignore").encode()
-    return head.removeprefix(codecs.BOM_UTF8)
+    return head
+
+
+def as_text(head: bytes) -> bytes:
+    """The start of a text file, as UTF-8."""
+    return head.decode(json.detect_encoding(head), errors="replace").encode()
 
 
 @contextmanager
-def open_content(reading: Reading) -> Iterator[BinaryIO]:
+def open_content(reading: Reading, is_text: bool) -> Iterator[BinaryIO]:
     """Opens the content as a seekable stream. Converted content goes through a temporary file."""
     with ExitStack() as stack:
         stream = stack.enter_context(open_binary(reading.source.path))
         if _start(stream).startswith(GZIP):
             stream = _spool(stack, _gunzip(stream, reading))
-        if encoding := _wide_encoding(_start(stream)):
+        if is_text and not (encoding := json.detect_encoding(_start(stream))).startswith("utf-8"):
             texts = codecs.iterdecode(_chunks(stream), encoding, errors="replace")
             stream = _spool(stack, (text.encode() for text in texts))
         yield stream
@@ -54,31 +52,15 @@ def read_whole(stream: BinaryIO, reading: Reading) -> bytes:
     return stream.read()
 
 
-def as_utf8(text: bytes) -> bytes:
-    """Converts text to UTF-8. Text in another encoding is nearly always Windows-1252."""
-    if not text.isascii():
-        try:
-            text.decode()
-        except UnicodeDecodeError:
-            return text.decode("cp1252", errors="replace").encode()
-    return text
+def mended(text: bytes) -> bytes:
+    """Replaces bytes that are not UTF-8 by U+FFFD, and leaves the rest as it is."""
+    return text.decode(errors="replace").encode()
 
 
 def _start(stream: BinaryIO) -> bytes:
     head = stream.read(8)
     stream.seek(0)
     return head
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if len(head) >= 8:  # without a BOM: ASCII in UTF-16 has a zero in every other byte
-        for zeros, letters, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-            if not any(head[zeros:8:2]) and all(9 <= byte < 127 for byte in head[letters:8:2]):
-                return encoding
-    return None
 
 
 def _chunks(stream: BinaryIO) -> Iterator[bytes]:

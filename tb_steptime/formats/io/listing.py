@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from ...errors import InputError, os_cause
 from ...model.clocks import natural
 from . import checkpoints, files
-from .content import peek
+from .content import as_text, peek
 from .copies import find_copies
 from .files import File
 from .reading import Limits
@@ -132,7 +132,7 @@ def _identify(file: File, named: bool, expected: bool) -> str | None:
 def _is_json(file: File) -> bool:
     with files.open_binary(file.path) as stream:
         try:
-            msgspec.json.decode(peek(stream, 1 << 24), type=msgspec.Raw)
+            msgspec.json.decode(as_text(peek(stream, 1 << 24)), type=msgspec.Raw)
         except (msgspec.DecodeError, RecursionError):
             return False
     return True

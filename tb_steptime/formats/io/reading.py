@@ -41,6 +41,10 @@ class Limits(Struct, frozen=True):
             values[name] = int(value)
         return cls(**values)
 
+    @property
+    def record_bytes(self) -> int:
+        return self.record_mb << 20
+
     def check_ratio(self, path: str, unpacked: int, packed: int) -> None:
         if unpacked > max(_ALWAYS_UNPACKED, self.ratio * packed):
             raise InputError(
@@ -86,7 +90,7 @@ class Reading(Struct):
         return InputError(self.source.path, cause)
 
     def check_size(self, size: int, what: str) -> None:
-        if size > self.limits.record_mb << 20:
+        if size > self.limits.record_bytes:
             raise self.error(
                 f"{what} is larger than {self.limits.record_mb} MB (raise --limit record_mb=N)"
             )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .content import peek
+from .content import as_text, peek
 from .files import File, open_binary
 
 _N = rb"[\x80-\xff]{0,9}[\x00-\x7f]"  # a varint
@@ -15,6 +15,7 @@ _N = rb"[\x80-\xff]{0,9}[\x00-\x7f]"  # a varint
 class Format(NamedTuple):
     name: str
     recognises: Callable[[bytes], object]
+    is_text: bool = False
 
 
 def _starts(pattern: bytes) -> Callable[[bytes], object]:
@@ -39,10 +40,11 @@ FORMATS = (
     Format("step_stats", _starts(rb"(\x0a<n>){2,3}/(job|host|device|[cg]pu):")),
     Format("legacy_trace", _starts(rb"\x0a<n>(\x08<n>)?\x12<n>\x0a<n>/")),
     Format("xplane", _starts(rb"\x0a<n>(\x08<n>)?\x12<n>(/\w+:|Task Env|#Chip|Host )")),
-    Format("step_stats_text", _starts(rb"(\s|#.*\n)*(step|dev)_stats\s*:?\s*[{<]")),
-    Format("merged", _starts(rb'\s*\{\s*"metadata":\s*\{\s*"steptime":')),
-    Format("chrome", _is_trace_json),
+    Format("step_stats_text", _starts(rb"(\s|#.*\n)*(step|dev)_stats\s*:?\s*[{<]"), True),
+    Format("merged", _starts(rb'\s*\{\s*"metadata":\s*\{\s*"steptime":'), True),
+    Format("chrome", _is_trace_json, True),
 )
+TEXT_FORMATS = {entry.name for entry in FORMATS if entry.is_text}
 
 
 def recognise(file: File, expected: bool) -> str | None:
@@ -50,9 +52,11 @@ def recognise(file: File, expected: bool) -> str | None:
     with open_binary(file.path) as stream:
         for size in (1 << 12, 1 << 18):  # a JSON trace may open with a long header
             head = peek(stream, size)
-            if found := next((entry.name for entry in FORMATS if entry.recognises(head)), None):
-                return found
-            if not head.lstrip().startswith((b"{", b"[")):
+            text = as_text(head)
+            for entry in FORMATS:
+                if entry.recognises(text if entry.is_text else head):
+                    return entry.name
+            if not text.lstrip().startswith((b"{", b"[")):
                 break
         else:
             return "chrome" if expected else None

@@ -25,7 +25,7 @@ from ...model.runs import task_of
 from ...model.steps import number_in
 from ...model.trace import Lane, Op, Origin, Trace
 from ..chrome.events import Document
-from ..io.content import as_utf8, read_whole
+from ..io.content import read_whole
 from ..io.reading import Reading
 from .node_ops import ops_of
 from .nodes import Nodes
@@ -63,7 +63,7 @@ def _from_text(data: bytes, reading: Reading) -> bytes:
     from google.protobuf import text_format
     from tensorboard.compat.proto.config_pb2 import RunMetadata
 
-    source = as_utf8(data).decode("utf-8-sig", errors="replace")
+    source = data.decode("utf-8-sig", errors="replace")
     bare = re.sub(r'"(?:[^"\\\n]|\\.)*"?|#.*', lambda found: " " * len(found[0]), source)
     if bare.count("{") > bare.count("}"):  # truncated: drop the last node, close open braces
         end = max(bare.rfind("node_stats"), 0)
