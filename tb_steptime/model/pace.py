@@ -20,12 +20,33 @@ _TIME = re.compile(
     r"(?i)(^|[/_])((step|batch|iter|iteration)_?(time|duration|seconds|secs?|ms)"
     r"|(time|sec|seconds|ms)(_per_|/)(step|batch|iter|iteration))(_?\(?(s|sec|seconds|ms|us)\)?)?$"
 )
-_NOT_PER_STEP = re.compile(r"epoch_|evaluation_|keras$")
+_NOT_PER_STEP = re.compile(r"epoch_|keras$")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_OTHER_LOOP = re.compile(
+    r"eval(uat(e|ion|or))?|val(id(at(e|ion|or))?)?|dev|test(ing)?|pred(ict(ion)?)?|infer(ence)?"
+    r"|sanity|generat(e|ion)"
+)
+_PART_OF_A_STEP = re.compile(
+    r"data(load(er|ing)?|set)?|load(er|ing)?|fetch|get|input|wait|forward|fwd|backward|bwd"
+    r"|opt(im(izer)?)?|scheduler|env|save|checkpoint"
+)
+
+
+def _names(tag: str, words: re.Pattern[str]) -> bool:
+    return any(words.fullmatch(word.lower()) for word in _WORD.findall(tag))
+
+
+@lru_cache(maxsize=4096)
+def _follows_training(tag: str) -> bool:
+    """Whether a summary's steps are training steps. Evaluation loops often count their own."""
+    return not _NOT_PER_STEP.match(tag) and not _names(tag, _OTHER_LOOP)
 
 
 @lru_cache(maxsize=4096)
 def is_pace_tag(tag: str) -> bool:
-    return not _NOT_PER_STEP.match(tag) and bool(_RATE.search(tag) or _TIME.search(tag))
+    """Whether a scalar holds the rate or the duration of whole training steps."""
+    is_pace = bool(_RATE.search(tag) or _TIME.search(tag))
+    return is_pace and _follows_training(tag) and not _names(tag, _PART_OF_A_STEP)
 
 
 class Pace(Struct):
@@ -48,10 +69,10 @@ def find_pace(all_series: Mapping[str, Series]) -> Pace | None:
     The sources, best first, are a rate such as `global_step/sec`, a step-time scalar, and the
     intervals between the points of a summary.
     """
-    usable = {tag: s for tag, s in all_series.items() if not _NOT_PER_STEP.match(tag)}
+    usable = {tag: s for tag, s in all_series.items() if _follows_training(tag)}
     longest = sorted(usable, key=lambda tag: (-len(usable[tag].step), tag))
     for pattern in (_RATE, _TIME):
-        for tag in filter(pattern.search, longest):
+        for tag in filter(pattern.search, filter(is_pace_tag, longest)):
             if pace := _from_values(tag, usable[tag], pattern is _RATE):
                 return pace
     return _from_spacing(longest[0], usable[longest[0]]) if longest else None
@@ -107,7 +128,7 @@ def _unit(tag: str, typical: float, spacing: Pace | None) -> int:
 
 def step_numbers(log: Log, pace: Pace) -> range:
     """The steps that a process is known to have run."""
-    series = [s for tag, s in log.series.items() if s.step and not _NOT_PER_STEP.match(tag)]
+    series = [s for tag, s in log.series.items() if s.step and _follows_training(tag)]
     starts = [milestone.step for milestone in log.milestones if milestone.what == "start"]
     first = min(starts or [pace.last[0] - pace.count[0] + 1, *(s.step[0] for s in series)])
     last = max([*pace.last, *(s.step[-1] for s in series), *(m.step for m in log.milestones)])

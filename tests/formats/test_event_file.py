@@ -188,3 +188,26 @@ def test_a_newer_format_is_refused_but_a_newer_record_is_not(tmp_path):
     status, _, err = command("report", tmp_path)
     assert status == 2
     assert "upgrade tb-steptime" in err
+
+
+@pytest.mark.parametrize(
+    ("tag", "value"),
+    [
+        ("eval/steps_per_second", 435),
+        ("test/steps_per_second", 435),
+        ("val/batch_time", 0.0023),
+        ("valid_step_time", 0.0023),
+        ("Time/ValLoop/iter_time", 0.0023),
+        ("data/batch_time", 0.0023),
+        ("train/optimizer_step_time", 0.0023),
+    ],
+)
+def test_only_whole_training_steps_give_the_step_time(tmp_path, tag, value):
+    log = EventFile(tmp_path)
+    for step in range(10, 200, 10):
+        log.scalar(step * 0.0379, step, "train/loss")
+        for own in range(3):
+            log.scalar(step * 0.0379 + own * 0.0023, step * 3 // 10 + own, "val/loss_step")
+        log.scalar(step * 0.0379, step, tag, value)
+    steps = report(tmp_path)["steps"]
+    assert (steps["median_s"], steps["basis"]) == (pytest.approx(0.0379, rel=1e-3), "estimated")
