@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import re
 
+# Controls, surrogates, line and paragraph separators, and Unicode's Bidi_Control characters.
+_STEERING = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]"
+)
+
 
 def duration(seconds: float) -> str:
     """`340 µs`, `1.2 ms`, `17.5 s`, `7 min 48 s`, `2 h 5 min`."""
@@ -49,8 +54,13 @@ def shortened(name: str, most: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Names come from files, and must not reach a terminal as control codes."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+    """Escapes what would steer a terminal, break a line or reorder it. Names come from files."""
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def printable_json(text: str) -> str:
+    """The same for indented JSON, whose values stay as they are."""
+    return _STEERING.sub(lambda at: "\n" if at[0] == "\n" else f"\\u{ord(at[0]):04x}", text)
 
 
 def printable_lines(text: str) -> str:

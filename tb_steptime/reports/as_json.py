@@ -16,6 +16,7 @@ from ..analysis.fits import FitRow
 from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
 from ..analysis.saves import SaveRow
+from ..model.units import printable_json
 from ..store.run import Run
 from .patch import patch
 
@@ -31,7 +32,7 @@ def comparison(found: Comparison) -> str:
 
 
 def _dump(value: object) -> str:
-    return msgspec.json.format(to_json(value), indent=2).decode() + "\n"
+    return printable_json(msgspec.json.format(to_json(value), indent=2).decode()) + "\n"
 
 
 def _run(run: Run) -> dict[str, Any]:

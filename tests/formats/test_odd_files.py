@@ -122,3 +122,16 @@ def test_a_remote_listing_keeps_the_host():
 )
 def test_each_drivers_modification_time_is_understood(info):
     assert remote.modified(info) == 1_700_000_000 * 10**9
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "csv", "json"])
+def test_no_name_can_break_or_reorder_a_line(tmp_path, form):
+    steering = "\u202e\u202a\u2066\u2069\u200f\u061c\u2028\u2029\x85\x9b\x0b"
+    name = f"a{steering}层"
+    write_trace(tmp_path / name / "t.json", timeline(ops=[(f"{name}/Mul", "Mul", 0, 9)]))
+    (tmp_path / name / f"{name}.trace.json").write_text("[{")
+    for arguments in (["report", tmp_path], ["compare", tmp_path, tmp_path]):
+        _, out, err = command(*arguments, "--format", form)
+        assert not set(steering) & set(out + err)
+        assert "u202e" in out and "层" in out and "u202e" in err
+    assert name in [row["name"] for row in report(tmp_path)["layers"]]
