@@ -14,6 +14,7 @@ from .analysis.code import code
 from .analysis.findings import Finding, findings
 from .analysis.pipeline import pipeline
 from .analysis.stages import Stage
+from .analysis.verdict import Verdict, verdict
 from .errors import InputError, StepTimeError
 from .formats.io.files import absolute
 from .formats.io.listing import FORMATS_READ
@@ -128,6 +129,11 @@ class Run:
     def budget(self) -> dict[str, float]:
         """The time budget: the seconds of the run's wall clock, by part."""
         return {part.id: part.seconds for part in budget(self._tables).parts}
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether anything is wrong. An empty `findings` alone does not say that nothing is."""
+        return verdict(self._tables)
 
     @property
     def findings(self) -> list[Finding]:

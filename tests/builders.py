@@ -118,9 +118,23 @@ def ns(seconds):
 
 
 def recorded(
-    directory, durations, gaps=None, more=(), task=None, pid=1, start=0, first=0, **columns
+    directory,
+    durations,
+    gaps=None,
+    more=(),
+    task=None,
+    pid=1,
+    start=0,
+    first=0,
+    idle=0,
+    end="end",
+    born=None,
+    **columns,
 ):
-    """A recorder's log of training steps, in seconds, that start after one second of start-up."""
+    """A recorder's log of training steps, in seconds, that start after one second of start-up.
+
+    It closes `idle` seconds after them, with a record of the type `end`.
+    """
     log = EventFile(
         directory / "steptime", f"events.out.tfevents.{T0 + start}.host.{pid}.steptime", start
     )
@@ -133,8 +147,9 @@ def recorded(
     steps |= {"number": list(range(first, first + count)), "count": [1] * count}
     steps |= {"traced": [0] * count, **columns}
     steps["duration_ns"] = [round(duration * 1e9) for duration in durations]
-    born = {"type": "process", "start": ns(start), "pid": pid, "host": "host", "task": task}
-    log.records(time, born, steps, *more, {"type": "end", "time": ns(time)})
+    facts = {"type": "process", "start": ns(start), "pid": pid, "host": "host", "task": task}
+    last = {"type": end, "time": ns(time + idle)}
+    log.records(time + idle, facts | (born or {}), *[steps] * bool(count), *more, last)
     return log
 
 

@@ -190,12 +190,14 @@ export interface Finding {
 }
 
 export interface Verdict {
-  state: "crashed" | "faults" | "no-fault" | "too-little";
+  state: "crashed" | "stuck" | "faults" | "incomplete" | "too-little" | "no-fault";
   text: string;
   /** The rules that could not run. */
   unchecked: { reason: string; ids: string[] }[];
   /** A command that would log more. */
   code: string | null;
+  /** If faults were found: why others may have been missed. */
+  caveat: string | null;
 }
 
 /** `patch`: the faults' edits, as `tb-steptime fix` prints them. */
@@ -535,6 +537,8 @@ export interface Comparison {
   layer_totals: Change[];
   /** Whether `step` is timed from one step's start to the next's, not to its own end. */
   start_to_start: boolean;
+  /** Why no gate may pass, such as a crash of either run. `summary` begins with them. */
+  objections: string[];
 }
 
 export interface Change {

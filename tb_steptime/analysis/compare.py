@@ -18,6 +18,7 @@ from .budget import LABELS, Basis, Share, budget
 from .noise import Values, interval, noise
 from .selection import main_model, sample
 from .steps import paced, stats, steady
+from .verdict import objection
 from .work import Work, work
 
 Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed"]
@@ -67,6 +68,8 @@ class Comparison(Struct, frozen=True):
     layer_totals: list[Change]
     start_to_start: bool = False
     """Whether `step` is timed from one step's start to the next's, not to its own end."""
+    objections: tuple[str, ...] = ()
+    """Why no gate may pass, such as a crash of either run. `summary` begins with them."""
 
 
 def compare(base: Run, new: Run) -> Comparison:
@@ -111,10 +114,11 @@ def compare(base: Run, new: Run) -> Comparison:
                 f"{choice[0].lower()}{choice[1:].strip()}"
             )
     own = _layers(base, new, with_parts=False)
+    objections = tuple(f"`{run.name}`: {text}" for run in (new, base) if (text := objection(run)))
     return Comparison(
         base.name,
         new.name,
-        summary,
+        " ".join([*objections, summary]),
         step,
         _budgets(base, new),
         own,
@@ -124,6 +128,7 @@ def compare(base: Run, new: Run) -> Comparison:
         lines,
         totals,
         between,
+        objections,
     )
 
 

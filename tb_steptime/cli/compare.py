@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 
-from ..analysis.compare import compare
+from ..analysis.compare import Comparison, compare
 from ..errors import StepTimeError
 from ..reports import render_comparison
 from . import common
 from .terminal import warn
+
+_RULED_OUT = 4  # a pass rules out a slowdown of this many times the limit
 
 
 def run(arguments: Namespace) -> int:
@@ -25,17 +27,31 @@ def run(arguments: Namespace) -> int:
     common.write(
         render_comparison(comparison, base, new, common.format_of(arguments)), arguments.output
     )
-    if allowed is None:
-        return 0
-    if comparison.work.low is None:
-        raise StepTimeError(f"--max-slowdown cannot be judged. {comparison.summary}")
-    if comparison.work.low > allowed:
-        warn(
-            f"the same work is at least {comparison.work.low:.0%} slower, and {allowed * 100:g}% "
-            "is allowed"
-        )
-        return 1
+    if allowed is not None:
+        return _gate(comparison, allowed)
+    for text in comparison.objections if common.format_of(arguments) == "csv" else ():
+        warn(text)
     return 0
+
+
+def _gate(comparison: Comparison, allowed: float) -> int:
+    low, high, limit = comparison.work.low, comparison.work.high, f"{allowed * 100:g}%"
+    if comparison.objections:
+        reason = " ".join(comparison.objections)
+    elif low is None or high is None:
+        reason = comparison.summary
+    elif low > allowed:
+        warn(f"the same work is at least {low:.0%} slower, and {limit} is allowed")
+        return 1
+    elif high > _RULED_OUT * allowed:
+        reason = (
+            f"The change is between {low:+.0%} and {high:+.0%}, which does not rule out "
+            f"{_RULED_OUT} times the limit of {limit}. Train for more steps, use a quieter "
+            "machine, or raise the limit."
+        )
+    else:
+        return 0
+    raise StepTimeError(f"--max-slowdown: cannot judge. {reason}")
 
 
 def _share(text: str) -> float:

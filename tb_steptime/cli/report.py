@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from ..analysis.findings import IDS, findings
+from ..analysis.findings import ENDINGS, IDS, findings
+from ..analysis.verdict import doubt, objection
 from ..errors import StepTimeError
 from ..reports import render_report
+from ..store.run import Run
 from . import common
 from .terminal import warn
 
@@ -20,12 +22,24 @@ def run(arguments: Namespace) -> int:
     common.write(
         render_report(runs, common.format_of(arguments), arguments.table), arguments.output
     )
+    judged = [one for one in runs if one.processes] or runs  # not a folder of checkpoints alone
+    if not gates and common.format_of(arguments) == "csv":  # which has no place for a verdict
+        for one in judged:
+            if text := objection(one):
+                warn(f"{one.name}: {text}")
+    return _gate(judged, gates) if gates else 0
+
+
+def _gate(runs: list[Run], gates: set[str]) -> int:
     failures = [
         f"{one.name}: {finding.id}: {finding.summary}"
-        for one in (runs if gates else ())
+        for one in runs
         for finding in findings(one)
-        if finding.severity == "fault" and gates & {finding.id, "any"}
+        if finding.severity == "fault" and (finding.id in ENDINGS or gates & {finding.id, "any"})
     ]
-    for failure in failures:
-        warn(failure)
-    return 1 if failures else 0
+    doubts = [
+        f"{one.name}: --fail-on: cannot judge. {text}" for one in runs if (text := doubt(one))
+    ]
+    for text in failures or doubts:
+        warn(text)
+    return 1 if failures else 2 if doubts else 0

@@ -23,6 +23,8 @@ class Process(_Record, tag="process"):
     host: str = ""
     task: str | None = None
     parent: int | None = None
+    command: int | None = None
+    pid_namespace: str | None = None
     uid: str | None = None
     directory: str | None = None
     started_in: str | None = None
@@ -371,6 +373,10 @@ class Notice(_Record, tag="notice"):
     topic: str | None = None
 
 
+class Terminated(_Record, tag="terminated"):
+    time: int
+
+
 class End(_Record, tag="end"):
     time: int
 
@@ -395,6 +401,7 @@ Record = (
     | Overhead
     | Notice
     | End
+    | Terminated
     | Program
     | FitBegin
     | FitEnd

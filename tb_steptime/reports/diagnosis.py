@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..analysis.budget import budget
 from ..analysis.code import code
-from ..analysis.findings import findings
+from ..analysis.findings import ENDINGS, findings
 from ..analysis.verdict import verdict
 from ..model.units import counted, duration, percent, printable
 from ..store.run import Run
@@ -23,7 +23,7 @@ _WIDTH = 100
 def about_findings(run: Run) -> Iterator[Block]:
     judged, outcomes = verdict(run), {one.finding: one for one in patch(run).outcomes}
     yield Heading("Findings")
-    if judged.state != "crashed":  # the first finding says that
+    if judged.state not in ("crashed", "stuck"):  # the first finding says that
         yield judged.text
     for index, finding in enumerate(findings(run)):
         place = f" at {finding.where}" if finding.where else ""
@@ -100,19 +100,16 @@ def summary(run: Run, logs: str) -> str:
         f"{'≈' * (p.basis != 'measured')}{percent(p.seconds / whole.total_s)}"
         for p in parts
     )
-    said = lines(f"tb-steptime: {duration(whole.total_s)}: {shares}.", 2)
+    said = lines(f"tb-steptime: {duration(whole.total_s)}{': ' * bool(shares)}{shares}.", 2)
     first = next(iter(findings(run)), None)
-    if first and first.severity == "fault":
-        place = f" at {first.where}" if first.where and first.id != "crash" else ""
-        said = (
-            lines(first.summary, 3) + said
-            if first.id == "crash"
-            else said + lines(f"Fault{place}: {first.summary}", 3)
-        )
-        said += lines(f"Fix: {first.fix}", 3) if first.fix and first.id != "crash" else []
+    if first and first.severity == "fault" and first.id in ENDINGS:
+        said = lines(first.summary, 3) + said
+    elif first and first.severity == "fault":
+        place = f" at {first.where}" if first.where else ""
+        said += lines(f"Fault{place}: {first.summary}", 3)
+        said += lines(f"Fix: {first.fix}", 2 if judged.caveat else 3) if first.fix else []
+        said += lines(judged.caveat, 2) if judged.caveat else []
     else:
-        said += lines(judged.text.replace("cost below", "cost found"), 3) + (
-            lines(f"Note: {first.summary}", 3) if first else []
-        )
+        said += lines(judged.text, 3) + (lines(f"Note: {first.summary}", 3) if first else [])
     command = "fix" if patch(run).diff else "report"
     return "\n".join([*said, printable(f"Next: tb-steptime {command} {shlex.quote(logs)}")]) + "\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ..model.log import Checkpoint
-from .jobs import Job, add_the_rest, find_jobs
+from .jobs import Job, add_the_rest, find_jobs, side_shows
 from .lives import Life
 
 _MOST_NAMED = 3
@@ -13,6 +13,8 @@ _MOST_NAMED = 3
 
 class Choice:
     """Jobs with an event file are numbered from 1, in the order in which they began.
+
+    Groups of traces with no event file follow them.
 
     Args:
         captures: The file, start and end of each trace.
@@ -22,12 +24,14 @@ class Choice:
     def __init__(
         self, lives: Sequence[Life], captures: Sequence[tuple[str, int, int]], wanted: int | None
     ) -> None:
+        self._side_shows = side_shows(lives)
+        lives = [life for life in lives if life.path not in self._side_shows]
         jobs, nothing = find_jobs(lives), Job([], 0, 0)
-        strays = add_the_rest(jobs, lives, captures)
-        newest = max(
-            [*jobs, *strays], key=lambda job: (job.has_steps, job.last_start), default=nothing
-        )
-        self.jobs, self.newest = len(jobs), jobs.index(newest) + 1 if newest.lives else 0
+        rest = add_the_rest(jobs, lives, captures)
+        jobs += [job for job in rest if job.has_steps]
+        strays = [job for job in rest if not job.has_steps]
+        newest = max(jobs or strays, key=lambda job: job.last_start, default=nothing)
+        self.jobs, self.newest = len(jobs), jobs.index(newest) + 1 if jobs else 0
         self.job = newest
         if wanted is not None and jobs:
             self.job = jobs[wanted - 1] if wanted <= len(jobs) else nothing
@@ -37,7 +41,8 @@ class Choice:
     @property
     def foreign(self) -> set[str]:
         """The files of the other jobs."""
-        return {path for job in (*self._others.values(), *self._strays) for path in job.paths}
+        others = (*self._others.values(), *self._strays)
+        return self._side_shows.union(*(job.paths for job in others))
 
     def siblings(self, run: str) -> dict[str, int]:
         """The name and start time of each other job. `run` is the directory's name in the tab."""

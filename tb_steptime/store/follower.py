@@ -20,6 +20,7 @@ from ..model.saves import Save, find_saves
 from ..model.trace import Mark
 from .choice import Choice
 from .compaction import compacted
+from .endings import find_endings
 from .fits import find_fits
 from .indexer import Indexer, StoredPart
 from .lives import life_of
@@ -136,6 +137,7 @@ class Follower:
             flops=traces.flops,
             fits=fits,
             restarts=restarts,
+            endings=find_endings(processes, steps, saves, restarts),
             saves=saves,
             files=self._parts.keys() - foreign,
             notices=list(dict.fromkeys(notices)),
@@ -166,7 +168,7 @@ class Follower:
             (found[at].origin.source, found[at].first + offset, found[at].last + offset)
             for at, _, offset, _, _ in places
         ]
-        choice = Choice(lives, captures if lives else [], self._job)
+        choice = Choice(lives, captures, self._job)
         self.jobs, self.newest = choice.jobs, choice.newest
         return choice
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 
 from msgspec import Struct, field
 
-from ..model.clocks import PLAUSIBLE, SECOND
+from ..model.clocks import PLAUSIBLE, SECOND, is_epoch
 from ..model.log import Checkpoint
 from ..model.runs import profile_folder
 from .lives import Life, same_checkpoint
 
 _DAY = 86_400 * SECOND
+_EXEC = 5 * SECOND  # from a process's last event to the start of the program that replaces it
 _LAST_SAVE = 3600 * SECOND  # after its last event
 
 
@@ -48,20 +49,47 @@ class Job(Struct):
 
     @property
     def began(self) -> str:
+        if not is_epoch(self.start):
+            return "an unknown time"
         return f"{datetime.fromtimestamp(self.start / SECOND, timezone.utc):%Y-%m-%d %H:%M} UTC"
+
+
+def side_shows(lives: Sequence[Life]) -> set[str]:
+    """The logs of programs that only prepared or followed up another's training.
+
+    A shell script's other Python commands are such, and so is a launcher that calls `exec`.
+    """
+    recorded = [life for life in lives if life.recorded]
+    training = {(life.host, life.command) for life in recorded if life.trains and life.command}
+    parents = {(life.host, life.parent) for life in recorded}
+
+    def is_one(life: Life) -> bool:
+        if life.ended:
+            is_alone = not life.parent and (life.host, life.pid) not in parents
+            return is_alone and life.pid != life.command and (life.host, life.command) in training
+        return any(
+            (other.host, other.pid) == (life.host, life.pid) and other.process != life.process
+            for other in recorded
+            if life.start < other.start < life.end + _EXEC
+        )
+
+    return {life.path for life in recorded if life.is_uneventful and is_one(life)}
 
 
 def find_jobs(lives: Sequence[Life]) -> list[Job]:
     """Returns the jobs that have a recording or an event file with steps, oldest first."""
     lives = sorted(lives, key=lambda life: (life.start, life.path))
+    family = _families(lives)
     trainers = [life for life in lives if life.recorded and life.trains]
+    training = {family[life.path] for life in trainers}
+    idle = [life for life in lives if life.recorded and not life.trains]
     recordings = trainers + [
-        life for life in lives if life.recorded and not life.trains and not _beside(life, trainers)
+        life for life in idle if family[life.path] not in training and not _beside(life, trainers)
     ]
     plain = [x for x in lives if not x.recorded and x.trains and not _beside(x, recordings)]
     jobs: list[Job] = []
     for life in sorted(recordings + plain, key=lambda life: (life.start, life.path)):
-        job = next((job for job in reversed(jobs) if _works_with(life, job)), None)
+        job = next((job for job in reversed(jobs) if _works_with(life, job, family)), None)
         resumed = next((job for job in reversed(jobs) if _resumes(life, job)), None)
         if (
             resumed is not None
@@ -74,7 +102,29 @@ def find_jobs(lives: Sequence[Life]) -> list[Job]:
             jobs.append(job := Job([], life.start, life.end))
         job.lives.append(life)
         job.take(life.path, life.start, life.end)
+    taken = {path for job in jobs for path in job.paths}
+    for life in idle:
+        kin = [job for job in jobs if any(_are_kin(life, one, family) for one in job.lives)]
+        if kin and life.path not in taken:
+            nearest = max(reversed(kin), key=lambda job: job.overlap(life.start, life.end))
+            nearest.take(life.path, life.start, life.end)
     return jobs
+
+
+def _families(lives: Sequence[Life]) -> dict[str, object]:
+    """Maps each file to its first recorded ancestor. `lives` are in order of start time."""
+    family: dict[str, object] = {}
+    latest: dict[tuple[str, int | None], Life] = {}  # pids are reused, above all in containers
+    for life in lives:
+        parent = latest.get((life.host, life.parent)) if life.parent else None
+        unlogged = (life.host, life.parent) if life.parent else life.path
+        family[life.path] = family[parent.path] if parent else unlogged
+        latest[life.host, life.pid] = life
+    return family
+
+
+def _are_kin(life: Life, other: Life, family: Mapping[str, object]) -> bool:
+    return family[life.path] == family[other.path] and life.start - other.end < _DAY
 
 
 def add_the_rest(
@@ -114,12 +164,12 @@ def _is_same_process(life: Life, job: Job) -> bool:
     return life.process is not None and life.process in recent
 
 
-def _works_with(life: Life, job: Job) -> bool:
+def _works_with(life: Life, job: Job, family: Mapping[str, object]) -> bool:
     """Ranks that run together do, and so do a process's own files and its children's."""
     if _is_same_process(life, job):
         return True
     for other in job.lives:
-        if life.parent and life.parent == other.parent and life.start - other.end < _DAY:
+        if _are_kin(life, other, family):
             return True
         is_rank = life.task != other.task or life.host != other.host
         are_trainers = life.recorded and other.recorded and life.trains and other.trains

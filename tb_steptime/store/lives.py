@@ -31,8 +31,14 @@ class Life(Struct, kw_only=True):
     task: str | None = None
     process: object = None
     """The same for all the files of one process, where that is known."""
-    parent: object = None
-    """The same for all the children of one recorded process."""
+    pid: int | None = None
+    parent: int | None = None
+    """The pid of its nearest recorded ancestor."""
+    command: int | None = None
+    """The pid of the `record` command that led to it."""
+    ended: bool = False
+    is_uneventful: bool = False
+    """Whether it is a recording with no step, save, rank or crash."""
     saved: set[str] = field(default_factory=set)
     loaded: set[str] = field(default_factory=set)
     """The checkpoints that it loaded before it trained or saved."""
@@ -64,7 +70,7 @@ def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
         return _plain(life, log, parts)
 
     life.recorded, began = True, life.end
-    tables = step_tables(parts)
+    tables = list(step_tables(parts))
     trained = next((rows for table in tables if len(rows := table.filter(kind="train"))), None)
     if trained is not None:
         life.first_step, life.is_underway = trained["number"][0], trained["number"][0] > 1
@@ -78,9 +84,12 @@ def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
     for born in records.select(log.records, records.Process)[:1]:
         life.start, life.host, life.task = min(life.start, born.start), born.host, born.task
         life.process = born.uid or (born.host, born.pid)
-        life.parent = born.parent and (born.host, born.parent)
+        life.pid, life.parent, life.command = born.pid, born.parent, born.command
     for task in records.select(log.records, records.Task):
         life.task = task.task
+    life.ended = bool(records.select(log.records, records.End))
+    crashes = records.select(log.records, records.Crash)
+    life.is_uneventful = not (any(map(len, tables)) or saves or life.task or crashes)
     life.profiles = [profile.path for profile in records.select(log.records, records.Profiled)]
     return life
 

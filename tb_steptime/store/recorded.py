@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import socket
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,6 +46,7 @@ def read_recorded(
         end=max(times, default=0),
         basis="recorded",
         records=log.records,
+        born=born,
         is_rank=any(names[: -1 if born else None]),
     )
     steps = _steps(process, parts) if _has_steps(parts) else STEP_SCHEMA.to_frame()
@@ -51,8 +54,20 @@ def read_recorded(
         process.start = min(process.start, steps["start"][0])
         process.end = max(process.end, steps.select(END.max()).item())
     process.ended = bool(records.select(log.records, records.End))
-    process.live = not process.ended and now - process.end < SILENCE
+    is_over = process.ended or records.select(log.records, records.Terminated)
+    process.live = not is_over and now - process.end < SILENCE and not _is_gone(born)
     return process, steps
+
+
+def _is_gone(born: records.Process | None) -> bool:
+    """Whether a process is known to have exited. Only its own machine or container can tell."""
+    try:
+        here = socket.gethostname(), os.readlink("/proc/self/ns/pid")
+        if born and born.pid > 0 and (born.host, born.pid_namespace) == here:
+            os.kill(born.pid, 0)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 def _steps(process: Process, parts: list[StoredPart]) -> pl.DataFrame:
@@ -67,6 +82,7 @@ def _steps(process: Process, parts: list[StoredPart]) -> pl.DataFrame:
         traced=pl.col("traced") > 0,
         warmup=pl.col("kind").is_first_distinct(),
     )
+    process.advanced = steps.select(pl.max_horizontal(END.max(), pl.max("wait_end"))).item() or 0
     if steps["wait_ns"].null_count() < len(steps):
         steps = _as_they_ran(process, steps)
     return steps.select(STEP_SCHEMA.names())

@@ -9,7 +9,8 @@ import polars as pl
 from msgspec import Struct, field
 
 from ..dialects import framework_of
-from ..model.records import Epoch, Frameworks, R, Record, select
+from ..model.records import Crash, Epoch, Frameworks, R, Record, select
+from ..model.records import Process as Born
 from ..model.saves import Save
 from ..model.steps import main_kind
 from ..model.trace import Counter
@@ -40,6 +41,9 @@ class Process(Struct, kw_only=True):
     live: bool = False
     ended: bool = False
     """Whether the recording was closed cleanly, at Python's exit or at the end of its block."""
+    born: Born | None = None
+    advanced: int = 0
+    """When the host last finished a step, or a wait for one. 0 if it never did."""
     waited: dict[str, Literal["often", "rarely", "never"]] = field(default_factory=dict)
     """For each asynchronous kind of step: how often a wait for its result was recorded."""
     records: list[Record] = field(default_factory=list)
@@ -82,6 +86,29 @@ class Restart(Struct, frozen=True):
         return max(self.started - self.stopped, 0)
 
 
+class Ending(Struct, kw_only=True):
+    """How a recorded process ended, other than by finishing its work."""
+
+    how: Literal["raised", "killed", "terminated", "interrupted", "running", "unrecorded"]
+    """"killed": its log just stops. "unrecorded": the recorder stopped, so the end is not known."""
+    time: int
+    step: int | None
+    """Its last training step."""
+    idle: int
+    """How long before `time` it last finished a step or a save."""
+    is_stuck: bool = False
+    is_worker: bool = True
+    """False for a process that is not meant to train, such as a launcher."""
+    is_resumed: bool = False
+    """Whether a later attempt took up the work."""
+    who: str | None = None
+    """Its name, if the run has several processes."""
+    where: str | None = None
+    line: str | None = None
+    """The text of the line at `where`."""
+    crash: Crash | None = None
+
+
 class Run(Struct, kw_only=True):
     name: str
     start: int
@@ -103,6 +130,8 @@ class Run(Struct, kw_only=True):
     """`FLOPS_SCHEMA`."""
     fits: list[Fit]
     restarts: list[Restart]
+    endings: list[Ending]
+    """Those of the whole run, also if this is only a part of it."""
     saves: list[Save]
     files: set[str]
     """The run's logs and traces. The directory may contain files of other runs too."""

@@ -163,3 +163,11 @@ def test_a_layer_holds_the_layers_inside_it_as_in_the_layer_table(tmp_path):
         for key in ("layers", "layer_totals")
     ]
     assert sizes == [50, 450] and "`block/inner`" in found["summary"]
+
+
+def test_an_interval_too_wide_to_rule_out_four_times_the_limit_does_not_pass(tmp_path):
+    for run in "ab":
+        recorded(tmp_path / run, [0.1] * 14)
+    status, _, err = command("compare", tmp_path / "a", tmp_path / "b", "--max-slowdown", "5%")
+    assert status == 2 and "cannot judge. The change is between -20% and +25%" in err
+    assert compare(tmp_path / "a", tmp_path / "b", "--max-slowdown", "7%")[0] == 0

@@ -7,7 +7,17 @@ from werkzeug.test import Client
 
 import tb_steptime
 from tb_steptime.plugin.routes import Routes
-from tests.builders import T0, EventFile, command, recorded, report, save_records
+from tests.builders import (
+    T0,
+    US0,
+    EventFile,
+    command,
+    recorded,
+    report,
+    save_records,
+    timeline,
+    write_trace,
+)
 
 
 def budget(run):
@@ -140,3 +150,45 @@ def test_plain_logs_resume_by_their_step_numbers(tmp_path, second, runs):
             log.scalar(start + at + 1, step)
     run = json.loads(command("report", tmp_path, "--format", "json")[1])["runs"][0]
     assert (len(run["notices"]), len(run["restarts"])) == (runs - 1, 2 - runs)
+
+
+@pytest.mark.parametrize("child", [{"parent": 1}, {"parent": 5}], ids=["child", "grandchild"])
+def test_a_parent_that_trains_is_one_run_with_its_child(tmp_path, child):
+    train(tmp_path, 20)
+    train(tmp_path, 0, pid=5, start=2, idle=20, born={"parent": 1})
+    train(tmp_path, 10, pid=2, start=3, born=child)
+    run = report(tmp_path)
+    assert [fit["steps"] for fit in run["fits"]] == [20, 10]
+    assert not any("another run" in notice for notice in run["notices"])
+
+
+def test_two_launches_with_the_same_pids_are_two_runs(tmp_path):
+    for start, steps in ((0, 20), (100, 15)):
+        train(tmp_path, 0, start=start, idle=30)
+        train(tmp_path, steps, pid=2, start=start + 1, born={"parent": 1, "uid": str(start)})
+    assert [report(f"{tmp_path}@{job}")["steps"]["count"] for job in (1, 2)] == [20, 15]
+    assert command("report", f"{tmp_path}@3")[0] == 2
+
+
+def test_programs_around_the_training_neither_hide_nor_split_it(tmp_path):
+    train(tmp_path, 0, pid=2, born={"command": 1})
+    train(tmp_path, 0, pid=3, start=5, end="sample", born={"command": 1, "uid": "before exec"})
+    train(tmp_path, 20, pid=3, start=7, born={"command": 1})
+    train(tmp_path, 0, pid=4, start=40, born={"command": 1})
+    run = report(tmp_path)
+    assert (run["duration_s"], run["notices"], run["verdict"]["state"]) == (21, [], "no-fault")
+
+
+def test_traces_a_day_apart_are_runs_of_their_own(tmp_path):
+    for day, count in ((0, 3), (2, 2), (1500, 4)):
+        for step in range(count):
+            start = US0 + (day * 86_400 + step) * 10**6
+            write_trace(tmp_path / f"day{day}_{step}.json", timeline(start))
+    runs = [report(f"{tmp_path}{job}") for job in ("@1", "@2", "@3", "")]
+    assert [(len(run["traces"]), round(run["duration_s"])) for run in runs] == [
+        (3, 2),
+        (2, 1),
+        (4, 3),
+        (4, 3),
+    ]
+    assert ["add @1" in runs[3]["notices"][0], "add @2" in runs[3]["notices"][1]] == [True, True]

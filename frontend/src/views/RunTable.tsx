@@ -16,7 +16,8 @@ const WAIT = { pending: 500, done: 3000 };
 const IN_SIGHT = 100;
 const NAMES = new Intl.Collator("en", { numeric: true });
 /** The worst first. */
-const STATES = ["crashed", "faults", "failed", "too-little", "no-fault", "pending"];
+const BAD = ["crashed", "stuck", "faults", "failed", "incomplete"];
+const STATES = [...BAD, "too-little", "no-fault", "pending"];
 
 const computeShare = ({ budget }: RunRow) =>
   budget?.total_s
@@ -161,7 +162,7 @@ const MARKS = { measured: "", estimated: "≈ ", traced: "", none: "" };
 
 function Figures({ row }: { row: RunRow }) {
   const { steps, budget, state, finding, live } = row;
-  const isFault = state === "faults" || state === "crashed" || state === "failed";
+  const isFault = BAD.includes(state);
   const shares = budget?.parts.map((p) => `${p.label} ${percent(p.seconds / budget.total_s)}`);
   return (
     <>

@@ -40,6 +40,7 @@ from . import (
     stalls,
     step_overhead,
     straggler,
+    stuck,
     summaries,
     tiny_ops,
     unpinned_copies,
@@ -48,11 +49,12 @@ from . import (
 from .finding import Finding, Found
 from .needs import lacking
 
-__all__ = ["IDS", "Finding", "diagnose", "findings"]
+__all__ = ["ENDINGS", "IDS", "Finding", "diagnose", "findings"]
 
 # Each rule sees the earlier rules' findings, so it can skip a symptom whose cause is known.
 _RULES = (
     crash,
+    stuck,
     graph_growth,
     kept_graphs,
     anomaly_detection,
@@ -91,6 +93,8 @@ _RULES = (
     hot_layer,
 )
 IDS = tuple(rule.ID for rule in _RULES)
+ENDINGS = (crash.ID, stuck.ID)
+"""The findings on how a run ended, which come before any cost."""
 
 
 class Diagnosis(NamedTuple):
@@ -98,6 +102,8 @@ class Diagnosis(NamedTuple):
     """A crash, then faults, then info findings; costliest first within each group."""
     unchecked: dict[str, list[str]]
     """The ids of the rules that could not run, grouped by reason."""
+    failed: list[str]
+    """Those of them that raised an exception."""
 
 
 def diagnose(run: Run) -> Diagnosis:
@@ -110,7 +116,7 @@ def findings(run: Run) -> list[Finding]:
 
 def _diagnose(run: Run) -> Diagnosis:
     found: list[Found] = []
-    unchecked = defaultdict(list)
+    unchecked, failed = defaultdict(list), []
     for rule in _RULES:
         try:
             if reason := lacking(run, rule.NEEDS):
@@ -119,11 +125,12 @@ def _diagnose(run: Run) -> Diagnosis:
             new = list(rule.find(run, [one.finding for one in found]))
         except Exception as error:
             unchecked[f"the check failed with {type(error).__name__}: {error}"].append(rule.ID)
+            failed.append(rule.ID)
         else:
             found += (Found(one) if isinstance(one, Finding) else one for one in new)
     found.sort(key=lambda one: _rank(one.finding))
-    return Diagnosis(found, dict(unchecked))
+    return Diagnosis(found, dict(unchecked), failed)
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, float]:
-    return finding.severity != "fault", finding.id != crash.ID, -finding.cost_s
+    return finding.severity != "fault", finding.id not in ENDINGS, -finding.cost_s

@@ -18,7 +18,7 @@ export function Findings({ findings, verdict }: { findings: Finding[]; verdict?:
   const shown = all ? findings : findings.slice(0, Math.max(IN_SIGHT, faults));
   return (
     <ul class="findings" aria-label="Findings">
-      {faults === 0 && verdict && <NoFault verdict={verdict} />}
+      {verdict && (faults === 0 || verdict.caveat) && <Judgement verdict={verdict} />}
       {shown.map((finding) => (
         <Item key={`${finding.id} ${finding.subject}`} finding={finding} />
       ))}
@@ -36,14 +36,15 @@ export function Findings({ findings, verdict }: { findings: Finding[]; verdict?:
 /** Findings don't follow the selection. This sits within the row, so that the charts don't move. */
 const WholeRun = () => view.selection.value && <small>whole run</small>;
 
-function NoFault({ verdict: { state, text, unchecked, code } }: { verdict: Verdict }) {
+function Judgement({ verdict }: { verdict: Verdict }) {
+  const { state, text, caveat, unchecked, code } = verdict;
   const [open, setOpen] = useState(false);
   const skipped = unchecked.flatMap(({ ids }) => ids).length;
   return (
     <li class="finding">
       <Icon name={state === "no-fault" ? "fine" : "info"} />
       <span class="finding-summary">
-        <Prose text={text} />
+        <Prose text={caveat ?? text} />
       </span>
       <span class="finding-facts">
         <WholeRun />

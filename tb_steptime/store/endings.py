@@ -1,0 +1,155 @@
+"""How each recorded process ended, unless it simply finished or is still at work."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from ..model import records
+from ..model.clocks import SECOND
+from ..model.saves import Save
+from .run import Ending, Process, Restart
+from .schemas import END
+
+# A process is stuck once it has been idle for all of these.
+_IDLE_NS, _IDLE_WHILE_LIVE_NS = 3 * SECOND, 10 * SECOND
+_USUAL_STEPS = 10
+_LONGEST_PAUSES = 1.5
+_POOLS = ("multiprocessing/pool.py", "concurrent/futures/process.py", "loky/process_executor.py")
+
+
+def find_endings(
+    processes: Sequence[Process], steps: pl.DataFrame, saves: list[Save], restarts: list[Restart]
+) -> list[Ending]:
+    """Returns the endings. Those of launchers come last, since they only follow from the others."""
+    recorded = [process for process in processes if process.basis == "recorded"]
+    workers = _workers(recorded, set(steps["process"].filter(steps["kind"] == "train").unique()))
+    stepping = set(steps["process"].unique())
+    timed = steps.select("process", "kind", "number", "count", "start", "duration", "warmup")
+    found = []
+    for process in recorded:
+        is_worker = process.index in workers
+        if not is_worker and not records.select(process.records, records.Crash):
+            continue
+        if process.index not in stepping and _is_helper(process, recorded):
+            continue
+        if ending := _ending(process, timed.filter(process=process.index), saves):
+            ending.is_worker = is_worker
+            ending.is_stuck &= is_worker
+            ending.is_resumed = any(
+                one.started > max(ending.time - ending.idle, process.start) for one in restarts
+            )
+            if process.is_rank or len(recorded) > 1 + len(restarts):
+                ending.who = _name(process, is_worker)
+            found.append(ending)
+    return sorted(found, key=lambda one: (not one.is_worker, one.time))
+
+
+def _workers(processes: list[Process], trained: set[int]) -> set[int]:
+    """The processes that train or were meant to. Launchers, helpers and servers only wait."""
+    has_servers = any(process.host.startswith("ps:") for process in processes)
+    meant = [
+        process
+        for process in processes
+        if process.index in trained
+        or not (process.born and process.born.parent)
+        or (process.is_rank and not _is_helper(process, processes))
+    ]
+    return trained | {
+        process.index
+        for process in meant
+        if not (has_servers and trained) and not any(_launched(process, one) for one in meant)
+    }
+
+
+def _launched(process: Process, other: Process) -> bool:
+    a, b = process.born, other.born
+    return bool(a and b and a.host == b.host and a.start <= b.start and a.pid == b.parent)
+
+
+def _is_helper(process: Process, processes: list[Process]) -> bool:
+    """Whether a process with steps started it, and gave it no other rank, as with a data loader."""
+    return any(
+        one.advanced and one.host == process.host and _launched(one, process) for one in processes
+    )
+
+
+def _name(process: Process, is_worker: bool) -> str:
+    if process.is_rank and is_worker:
+        return f"`{process.host}`"
+    return f"process {process.born.pid}" if process.born else "a process"
+
+
+def _ending(process: Process, steps: pl.DataFrame, saves: list[Save]) -> Ending | None:
+    saved = (
+        (save.start or 0) + (save.duration or 0)
+        for save in saves
+        if save.process == process.index and save.detail and not save.detail.background
+    )
+    advanced = max([process.start, process.advanced, *saved])
+    trained = steps.filter(kind="train").tail(1)
+    step = trained["number"][0] + trained["count"][0] - 1 if len(trained) else None
+    ending = Ending(how="killed", time=process.end, step=step, idle=max(process.end - advanced, 0))
+    lapse = next(filter(_stops_recording, records.select(process.records, records.Notice)), None)
+    if crashes := records.select(process.records, records.Crash):
+        crash = ending.crash = crashes[-1]
+        ending.time, ending.where, ending.step = crash.time, crash.where, crash.step
+        ending.how = "interrupted" if crash.error.startswith("KeyboardInterrupt") else "raised"
+        ending.idle = max(crash.time - advanced, 0)
+    elif lapse:
+        ending.how = "unrecorded"
+    elif process.ended:
+        return None
+    elif records.select(process.records, records.Terminated):
+        ending.how = "terminated"
+    elif process.live:
+        ending.how = "running"
+    if lapse and ending.how != "raised":
+        ending.how, ending.time, ending.crash = "unrecorded", lapse.time, None
+    elif ending.how != "raised":
+        if _waits_for_work(process):
+            return None
+        least = _IDLE_WHILE_LIVE_NS if ending.how == "running" else _IDLE_NS
+        ending.is_stuck = ending.idle >= least and ending.idle >= _patience(steps)
+        ending.where = ending.where or (_idle_at(process, advanced) if ending.is_stuck else None)
+    if ending.how == "running" and not (ending.is_stuck and len(steps)):  # start-up may be long
+        return None
+    for source in records.select(process.records, records.Source):
+        ending.line = source.lines.get(ending.where or "", ending.line)
+    return ending
+
+
+def _stops_recording(notice: records.Notice) -> bool:
+    return notice.text.startswith("recording has stopped") or (
+        notice.topic == "steps" and "no longer recorded" in notice.text
+    )
+
+
+def _patience(steps: pl.DataFrame) -> float:
+    """How long a process may go without finishing a step, judging by its earlier steps."""
+    periods = steps.select("kind", "warmup", period=END.diff()).filter(~pl.col("warmup"))
+    usual, longest = periods.select(
+        usual=pl.col("period").filter(kind="train").median(), longest=pl.max("period")
+    ).row(0)
+    return float(max(_USUAL_STEPS * (usual or 0), _LONGEST_PAUSES * (longest or 0)))
+
+
+def _idle_at(process: Process, since: int) -> str | None:
+    """The user's line with the most samples since a time."""
+    spent: Counter[str] = Counter()
+    for lines in records.select(process.records, records.Lines):
+        if lines.start + lines.duration_ns // 2 >= since:
+            spent.update({row.where: row.ns for row in reversed(lines.rows) if row.where})
+    return max(spent, key=spent.__getitem__, default=None)
+
+
+def _waits_for_work(process: Process) -> bool:
+    """Whether it is a pool's worker with no task left. Pools end those by a signal."""
+    for sampled in records.select(process.records, records.Stacks)[-1:]:
+        for frames, _ in sampled.stacks[:1]:
+            for _, file, _, is_users in reversed(frames):
+                if is_users or file.endswith(_POOLS):
+                    return not is_users and bool(process.born and process.born.parent)
+    return False
