@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .redaction import without_credentials
+
 
 class StepTimeError(Exception):
     """Bad usage or bad input. The message says what to change."""
@@ -11,11 +13,15 @@ class InputError(StepTimeError):
     """A file that cannot be used."""
 
     def __init__(self, path: str, cause: str) -> None:
-        super().__init__(path, cause)
+        cause = " ".join(map(without_credentials, cause.split(" ")))  # drivers quote the URL
+        super().__init__(without_credentials(path), cause)
         self.path, self.cause = path, cause
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cause}"
+        return f"{without_credentials(self.path)}: {self.cause}"
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.path, self.cause)
 
 
 def os_cause(error: OSError) -> str:

@@ -16,7 +16,7 @@ from .analysis.pipeline import pipeline
 from .analysis.stages import Stage
 from .analysis.verdict import Verdict, verdict
 from .errors import InputError, StepTimeError
-from .formats.io.files import absolute
+from .formats.io.files import absolute, shown
 from .formats.io.listing import FORMATS_READ
 from .formats.io.reading import Limits
 from .model.ops import Phase
@@ -196,7 +196,7 @@ def read_runs(
         if path in named or not usable:
             raise InputError(path, cause)
     if not usable:
-        raise StepTimeError(f"{', '.join(paths)}: found no logs ({FORMATS_READ})")
+        raise StepTimeError(f"{', '.join(map(shown, paths))}: found no logs ({FORMATS_READ})")
     runs = [follower.run() for follower in followers]
     for follower in followers:
         if follower.is_missing:

@@ -12,6 +12,7 @@ from msgspec import Raw
 from ..formats.chrome import manifest
 from ..formats.chrome.events import Event, decode_events, encode, exact_number, to_us
 from ..formats.chrome.manifest import Manifest, Piece
+from ..redaction import without_credentials
 from .jobs import Chunk, Options
 from .plan import Cut, Plan
 from .preamble import Preamble
@@ -93,7 +94,10 @@ def _header(
         notes=plan.notes,
         processes=preamble.processes,
         pieces=pieces,
-        saves=[save for save, _ in plan.saves],
+        saves=[
+            msgspec.structs.replace(save, run=without_credentials(save.run))
+            for save, _ in plan.saves
+        ],
     )
     theirs = _decoded(top.pop("metadata", b"{}"))
     theirs = theirs if isinstance(theirs, dict) else {"value": theirs}
@@ -106,8 +110,8 @@ def _header(
 def _piece(part: Cut, header: dict[str, Raw]) -> Piece:
     survey, shift = part.survey, part.placement.shift
     return Piece(
-        survey.source,
-        survey.run,
+        without_credentials(survey.source),
+        without_credentials(survey.run),
         survey.host,
         survey.fingerprint,
         survey.clock + part.correction - shift,

@@ -11,6 +11,7 @@ from ..formats.chrome.events import Event, arguments, decode_events, encode, nam
 from ..formats.chrome.manifest import OWN_PID, OWN_PROCESS
 from ..model.nesting import Shelves
 from ..model.runs import short_names
+from ..redaction import without_credentials
 from .jobs import Chunk, ProcessKey
 from .plan import Cut, Plan
 from .rewrite import numeric_tid
@@ -92,7 +93,8 @@ class Preamble:
             key = self._keys[next(iter(part.placement.pids.values()))]
             name = "steps" + self._label(key._replace(host=part.host))
             for mark in part.marks if part.survey.lanes else ():
-                args = {"step": mark.number, "kind": mark.kind, "source": part.survey.source}
+                source = without_credentials(part.survey.source)
+                args = {"step": mark.number, "kind": mark.kind, "source": source}
                 if mark.basis != "marker":
                     args["bounds"] = _BOUNDS[mark.basis]
                 event = Event("X", "Step", f"step {mark.number}", args=args)

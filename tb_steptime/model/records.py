@@ -39,6 +39,7 @@ class Task(_Record, tag="task"):
 class Profiled(_Record, tag="capture"):
     path: str
     start: int | None = None
+    lingers: bool = False
 
 
 class Frameworks(_Record, tag="frameworks"):
@@ -204,6 +205,7 @@ class Sample(_Record, tag="sample"):
     cpu_ns: int | None = None
     device_bytes: Natural | None = None
     device_peak_bytes: Natural | None = None
+    own_bytes: Natural = 0
     fetch_ns: Natural = 0
     fetch_cpu_ns: Natural = 0
 
@@ -333,6 +335,9 @@ class TracedStep(_Record, tag="traced_step"):
     op_flops: dict[str, Natural | None] = field(default_factory=dict)
     batch_size: Natural | None = None
     begins_pass: bool = False
+    micro_batches: Natural = 1
+    traced_micro_batches: Natural = 1
+    cut: str | None = None
 
 
 class Shortfall(_Record, tag="shortfall"):

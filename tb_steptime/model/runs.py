@@ -7,15 +7,23 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 
+from ..redaction import without_credentials
+
+_QUERY = re.compile(r"(?is)^(https?://[^?#]*).*")
 _PROFILE = re.compile(r"(^|/)plugins/profile/[^/]+$")
 _RECORDER = re.compile(r"(^|/)steptime$")
 _SPLIT = re.compile(r"(^|/)(train|validation|eval)$")
 _HELD_OUT = re.compile(r"/(validation|eval)$")
 
 
+def without_query(file: str) -> str:
+    """A web address' query is no part of its file's name, and may be a signature."""
+    return _QUERY.sub(r"\1", file)
+
+
 def run_directory(file: str) -> str:
     """Returns the run directory of a log or trace, without the subdirectories that tools add."""
-    directory = posixpath.dirname(file)
+    directory = posixpath.dirname(without_query(file))
     for pattern in (_PROFILE, _RECORDER, _SPLIT):
         directory = pattern.sub("", directory)
     return directory
@@ -52,7 +60,7 @@ def is_evaluation(file: str) -> bool:
 
 def host_in_name(file: str) -> str:
     """The host that the framework put into the name of an event file or a profile."""
-    directory, name = posixpath.split(file)
+    directory, name = posixpath.split(without_query(file))
     if found := re.search(r"tfevents\.\d+\.([^.]+)", name):
         return found[1]
     return name.partition(".")[0] if _PROFILE.search(directory) or ".pt.trace." in name else ""
@@ -74,7 +82,7 @@ def is_cluster_device(name: str) -> bool:
 
 def short_names(directories: Iterable[str]) -> dict[str, str]:
     """Returns a run name for each directory: its path without the common prefix."""
-    split = {directory: directory.split("/") for directory in directories}
+    split = {directory: without_credentials(directory).split("/") for directory in directories}
     shared = posixpath.commonprefix(list(split.values()))
     keep = min((min(len(shared), len(parts) - 1) for parts in split.values()), default=0)
     return {directory: "/".join(parts[keep:]) or "/" for directory, parts in split.items()}

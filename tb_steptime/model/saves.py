@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..redaction import without_credentials
 from .clocks import SECOND
 from .log import Checkpoint, Log
 from .records import Process, SaveBegin, SaveDone, SaveEnd, Stacks, select
@@ -199,6 +200,6 @@ def _on_disk(checkpoints: Sequence[Checkpoint], logs: Sequence[tuple[Log, int]])
                 save.step = steps[at - 1][1]
         if found.step is not None:
             save.step = found.step
-        save.path, save.bytes = found.path, found.bytes
+        save.path, save.bytes = without_credentials(found.path), found.bytes
         saves.append(save)
     return saves

@@ -16,6 +16,7 @@ from ..model.clocks import SECOND, is_epoch
 from ..model.dating import Evidence
 from ..model.log import Log
 from ..model.placement import Place
+from ..model.runs import without_query
 from ..model.saves import Save, find_saves
 from ..model.trace import Mark
 from .choice import Choice
@@ -207,7 +208,7 @@ class Follower:
         return listed + [(part.source.path, part.error or "") for part in failed]
 
     def _name(self, path: str) -> str:
-        return shown(path.removeprefix(self.directory + "/"))
+        return shown(without_query(path).removeprefix(self.directory + "/"))
 
     def _notices(self, now: int) -> Iterable[str]:
         yield from (f"{self._name(path)}: skipped: {cause}" for path, cause in self.problems())

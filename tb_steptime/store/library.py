@@ -162,7 +162,7 @@ def _names(directories: list[str], root: str, prefix: str | None) -> dict[str, s
         own = posixpath.basename(root)
         below = {d: d[len(root) :].lstrip("/") if d.startswith(root) else "" for d in directories}
         names = {
-            d: path or ("" if prefix else "." if own in below.values() else posixpath.basename(d))
+            d: path or ("" if prefix else "." if own in below.values() else short_names([d])[d])
             for d, path in below.items()
         }
     return {d: "/".join(filter(None, [prefix, name])) or "." for d, name in names.items()}

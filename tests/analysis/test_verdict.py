@@ -159,3 +159,13 @@ def test_short_passes_and_gaps_that_no_sample_caught_are_not_passed_over(tmp_pat
             "fault",
             True,
         )
+
+
+@pytest.mark.parametrize(("own", "found"), [(0, ["memory-growth"]), (10**8, [])])
+def test_the_recorders_memory_is_not_the_scripts(tmp_path, own, found):
+    samples = [
+        {"type": "sample", "time": ns(3 + n), "rss_bytes": (3 + n) * 10**8, "own_bytes": n * own}
+        for n in range(16)
+    ]
+    recorded(tmp_path, [1] * 20, more=samples)
+    assert [finding["id"] for finding in report(tmp_path)["findings"]] == found

@@ -22,14 +22,14 @@ _SETTLES_NS = 30e9
 
 
 def _samples(run: Run) -> tuple[Ints, Ints]:
-    """Times and RSS bytes from warm-up to the last step of the process with the most steps."""
+    """Times and resident bytes, less the recorder's, over the steps of the busiest process."""
     steps = run.main_steps
     found = []
     if len(steps) > 1:
         ends = steps.filter(process=steps["process"].mode().sort()[0]).select(END).to_series()
         first, last = ends[0], ends[-1]
         found = [
-            (s.time, s.rss_bytes)
+            (s.time, s.rss_bytes - s.own_bytes)
             for s in run.records(records.Sample)
             if s.rss_bytes and first <= s.time <= last
         ]
@@ -74,8 +74,8 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
         summary=f"Memory {how} by {units.size(grown)}{rate}, from step {steps['number'][0]:,} on.",
         cost_s=0,
         severity="fault" if leaks else "info",
-        evidence=f"Resident memory went from {units.size(floors[0])} to {units.size(floors[-1])} "
-        "after warm-up"
+        evidence=f"Resident memory, without the recorder's, went from {units.size(floors[0])} to "
+        f"{units.size(floors[-1])} after warm-up"
         + (
             " and was still rising at the end. That costs no time until memory runs out."
             if leaks

@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ...dialects.known import Known
-from ...model.runs import host_in_name
+from ...model.runs import host_in_name, without_query
 from ...model.steps import number_in
 from ...model.trace import Origin, Trace
 from ..columns.threads import ahead
@@ -57,9 +57,8 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[JsonCapture]:
     if first is None:
         return
     if second is None and first.form == "json":  # a number in the name is this capture's step
-        name = re.sub(
-            r"(\.(json|gz|trace|pt))+$", "", posixpath.basename(reading.source.path), flags=re.I
-        )
+        path = without_query(reading.source.path)
+        name = re.sub(r"(\.(json|gz|trace|pt))+$", "", posixpath.basename(path), flags=re.I)
         name = _COPY_SUFFIX.sub("", name)
         first.origin = msgspec.structs.replace(first.origin, number=number_in(name))
     yield JsonCapture(first, reading)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from ...errors import InputError
+from ...redaction import without_credentials
 from . import archives, remote
 from .names import escaped, on_disk
 
@@ -34,7 +35,7 @@ def absolute(path: str) -> str:
 
 def shown(path: str) -> str:
     """A path as the user would type it: relative, if it is below the working directory."""
-    return path.removeprefix(absolute(".") + "/")
+    return without_credentials(path) if is_url(path) else path.removeprefix(absolute(".") + "/")
 
 
 def open_binary(path: str) -> BinaryIO:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import msgspec
 from google.protobuf.message import DecodeError
 
+from ... import redaction
 from ...model.clocks import is_epoch
 from ...model.log import Milestone, Series
 from ...model.pace import is_pace_tag
@@ -60,7 +61,8 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[step_stats.StepCapture]
                 yield from _traces(event.tagged.run_metadata, event.tagged.tag, event.step, reading)
             elif event.log.status in (_START, _CHECKPOINT) and is_epoch(time):
                 what: Any = "start" if event.log.status == _START else "checkpoint"
-                log.milestones.append(Milestone(what, event.step, time, text(event.log.path)))
+                path = redaction.without_credentials(text(event.log.path))
+                log.milestones.append(Milestone(what, event.step, time, path))
         except (DecodeError, msgspec.DecodeError, struct.error):
             unreadable += 1
     if unreadable:
@@ -105,7 +107,11 @@ def _records(value: Any, reading: Reading) -> None:
         )
     for data in value.tensor.strings:
         try:  # a file name that is not UTF-8 leaves lone surrogates
-            reading.log.records.append(_decode_record(to_strict(data) if rb"\ud" in data else data))
+            record = _decode_record(to_strict(data) if rb"\ud" in data else data)
+            if record.__struct_config__.tag in redaction.RULES:  # older logs hold the user's text
+                keys = redaction.record(msgspec.to_builtins(record))
+                record = msgspec.convert(keys, type(record))
+            reading.log.records.append(record)
         except msgspec.ValidationError as error:
             if not re.search(r"Invalid value .* at `\$\.type`", str(error)):  # a newer type
                 reading.warn(f"a record of the recorder was skipped: {error}")

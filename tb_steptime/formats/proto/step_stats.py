@@ -21,7 +21,7 @@ from ...model import clocks
 from ...model.codes import distinct
 from ...model.intervals import Ints
 from ...model.memo import for_ops
-from ...model.runs import task_of
+from ...model.runs import task_of, without_query
 from ...model.steps import number_in
 from ...model.trace import Lane, Op, Origin, Trace
 from ..chrome.events import Document
@@ -43,7 +43,7 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[StepCapture]:
         nodes = parse(in_run_metadata, data, reading, "RunMetadata", depth=2)
     else:
         nodes = parse(lambda data: Nodes.of(Messages.whole(data)), data, reading, "StepStats", 1)
-    name = posixpath.basename(reading.source.path).partition(".")[0]
+    name = posixpath.basename(without_query(reading.source.path)).partition(".")[0]
     yield from captures(nodes, Origin(reading.source.path, number=number_in(name)), reading)
 
 
