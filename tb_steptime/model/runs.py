@@ -10,6 +10,8 @@ from collections.abc import Container, Iterable, Sequence
 from ..redaction import without_credentials
 
 _QUERY = re.compile(r"(?is)^(https?://[^?#]*).*")
+STARTING = ".steptime-starting"
+"""Until training begins, the recorder writes `runs/a/…` to `runs/.steptime-starting/a/…`."""
 _PROFILE = re.compile(r"(^|/)plugins/profile/[^/]+$")
 _RECORDER = re.compile(r"(^|/)steptime$")
 _SPLIT = re.compile(r"(^|/)(train|validation|eval)$")
@@ -23,7 +25,7 @@ def without_query(file: str) -> str:
 
 def run_directory(file: str) -> str:
     """Returns the run directory of a log or trace, without the subdirectories that tools add."""
-    directory = posixpath.dirname(without_query(file))
+    directory = posixpath.dirname(without_query(file)).replace(f"/{STARTING}/", "/")
     for pattern in (_PROFILE, _RECORDER, _SPLIT):
         directory = pattern.sub("", directory)
     return directory

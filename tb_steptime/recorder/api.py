@@ -13,6 +13,7 @@ from .core import Notes, Recorder, Step, active, clock, frames, lifecycle, recov
 from .core.guard import is_the_scripts
 from .core.settings import DEFAULT_BUDGET
 
+_GENERATOR = 0x20  # in `co_flags`
 _KINDS = ("train", "eval", "predict", "init", "input", "summary", "other")
 
 
@@ -39,8 +40,9 @@ def record(
     close = lifecycle.start(ADAPTERS, wanted, whole=True)
     try:
         yield
-    except (Exception, KeyboardInterrupt) as error:
-        lifecycle.note_crash(error)
+    except (Exception, KeyboardInterrupt, SystemExit) as error:
+        if not isinstance(error, SystemExit) or error.code not in (None, 0):
+            lifecycle.note_crash(error)
         raise
     finally:
         close()
@@ -66,14 +68,16 @@ class _Blocks(Notes):
         self, recorder: Recorder, kind: str, number: int | None, frame: FrameType
     ) -> Step | None:
         if self.latest is not None and self.latest[0] is recorder.open_step():
-            _, opener, line = self.latest
-            is_again = opener is frame and line == frame.f_lineno
-            has_returned = opener.f_code is frame.f_code and opener not in frames.outwards(frame)
-            if is_again or has_returned:
+            _, opener, place = self.latest
+            is_again = opener.f_code is frame.f_code and place == frame.f_lasti
+            # A wrapper of `step` returns or yields while the block goes on, and may be nested.
+            is_wrapper = frame.f_code.co_flags & _GENERATOR or "enter" in frame.f_code.co_name
+            callers = (one for one in frames.outwards(frame) if one is not frame)
+            if is_again and not is_wrapper and opener not in callers:
                 recovery.recover()
         opened = recorder.begin(kind, "step", number)
         if opened is not None:
-            self.latest = opened, frame, frame.f_lineno
+            self.latest = opened, frame, frame.f_lasti
             opened.on_close(self._forget)
         return opened
 

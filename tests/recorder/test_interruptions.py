@@ -31,7 +31,7 @@ def test_an_exception_at_any_entry_arrives_and_recording_goes_on(tmp_path, loop)
     found = {}
     for span in log.all("span"):
         window = range(span["start"], span["start"] + span["duration_ns"])
-        inside = [step.traced for step in steps if step.start + step.duration_ns in window]
+        inside = [step.traced for step in steps if step.start in window]
         saved = any(save["start"] in window for save in saves)
         found[span["name"]] = len(inside), any(inside), saved
     assert [(name, found[name]) for name in landed if found[name] != wanted] == []

@@ -1,13 +1,16 @@
 """The recorder changes nothing that a script does, and loses nothing without saying so."""
 
+import os
 import signal
 import subprocess
+import time
 import venv
 
 import pytest
 
+from tb_steptime.recorder.core import process as facts
 from tests.builders import faults, report
-from tests.recorder.harness import RECORD, command, logs_in, recorded, unwrapped
+from tests.recorder.harness import RECORD, SCRIPTS, command, line_of, logs_in, recorded, unwrapped
 from tests.support import every, interpreter
 
 
@@ -38,6 +41,66 @@ def test_until_it_trains_the_log_directory_is_the_scripts_own(tmp_path, name, ex
     assert len(log.part("set-up").steps()) in (3, 36)
 
 
+def test_nothing_shows_in_or_stays_beside_a_directory_that_the_script_makes(tmp_path):
+    (tmp_path / "data").touch()
+    logdir = tmp_path / "runs/a"
+    assert trained(hazard(logdir, "need_new_logdir", logdir).log) == [0, 1, 2]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "runs"]
+
+
+@pytest.mark.parametrize("awake", [[], ["awake"]])
+def test_a_job_that_is_killed_as_it_starts_has_a_log(tmp_path, awake):
+    (tmp_path / "data").touch()
+    logdir = tmp_path / "runs/a"
+    argv = [*RECORD, "--logdir", logdir, *command(None, "hazards.py", "hang_at_start", *awake)]
+    line = line_of("hazards.py", "a rank that never comes")
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, cwd=SCRIPTS) as process:
+        try:
+            process.stdout.readline()
+            (log,) = tmp_path.rglob("*.steptime")  # there before the script's first line
+            deadline = time.monotonic() + 60
+            while line.encode() not in log.read_bytes() and time.monotonic() < deadline:
+                time.sleep(0.1)
+        finally:
+            process.kill()
+    assert not logdir.parent.exists()
+    for path in (logdir, logdir.parent, tmp_path):
+        found = report(path)
+        assert found["verdict"]["state"] != "no-fault"
+        assert line in [one["where"] for one in found["code"]["lines"]]
+
+
+def test_a_rank_that_fails_before_its_first_step_has_a_log(tmp_path):
+    logs = {
+        log.all("process")[0]["task"]: log
+        for log in hazard(tmp_path, "launch_a_rank_that_fails").logs
+    }
+    assert [crash["error"] for crash in logs["worker:1"].all("crash")] == ["KeyError"]
+
+
+def test_exiting_with_a_failure_is_a_crash_unless_training_goes_on(tmp_path):
+    (crash,) = hazard(tmp_path / "a", "exit_after_an_error", status=1).log.all("crash")
+    assert (crash["error"], crash["where"]) == ("KeyError", line_of("hazards.py", "raise KeyError"))
+    assert hazard(tmp_path / "b", "go_on_after_exit").log.all("crash") == []
+
+
+@pytest.mark.parametrize(
+    ("files", "limit"),
+    [
+        ({"cpu.max": "150000 100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu.max": "max 100000"}, None),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_the_cores_are_those_of_the_container(tmp_path, monkeypatch, files, limit):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(facts, "CGROUP", str(tmp_path))
+    assert facts.describe()["cores"] == (limit or len(os.sched_getaffinity(0)))
+
+
 def test_a_later_deletion_gives_one_warning_and_a_new_log(tmp_path):
     run = hazard(tmp_path, "delete_logdir_later", tmp_path, warnings=1)
     assert trained(run.log) == [5, 6, 7]
@@ -56,10 +119,13 @@ def test_the_workers_of_a_pool_keep_their_steps(tmp_path, method):
     assert faults(report(tmp_path)) == []
 
 
-@pytest.mark.parametrize("name", ["wait_in_python", "wait_in_c", "wait_with_a_handler"])
+@pytest.mark.parametrize(
+    "name", ["wait_in_python", "wait_in_c", "wait_with_a_handler", "wait_with_input_workers"]
+)
 def test_sigterm_still_kills_and_loses_nothing(tmp_path, name):
     argv = [*RECORD, "--logdir", str(tmp_path), "--", *command(None, "hazards.py", name)]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
+    env = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             assert process.stdout.readline() == "true\n", "the script can see our handler"
             process.terminate()
@@ -67,6 +133,7 @@ def test_sigterm_still_kills_and_loses_nothing(tmp_path, name):
         finally:
             process.kill()
     assert trained(*logs_in(tmp_path)) == [0, 1, 2]
+    assert [path.name for path in tmp_path.iterdir()] == ["steptime"]
 
 
 @pytest.mark.parametrize("name", ["reset_the_signal_in_c", "replace_itself", "join_all_threads"])

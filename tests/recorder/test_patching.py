@@ -45,7 +45,7 @@ def test_each_call_runs_once_and_there_is_one_warning(hook, capsys):
     function = hooked(lambda value: calls.append(value) or value, hook)
     assert [function(1), function(2)] == calls == [1, 2]
     assert capsys.readouterr().err == (
-        "tb-steptime: batches are no longer recorded (RuntimeError: a bug). Training goes on.\n"
+        "tb-steptime: batches are no longer recorded (RuntimeError). Training goes on.\n"
     )
 
 

@@ -9,7 +9,6 @@ import sys
 import pytest
 
 import tb_steptime
-from tb_steptime.recorder.core import masking
 from tests.builders import report
 from tests.recorder.harness import RECORD, SCRIPTS, line_of, recorded
 from tests.support import ROOT, interpreter
@@ -22,7 +21,7 @@ def test_lines_before_between_and_in_steps(tmp_path):
     lines = {line["where"]: line for line in report(tmp_path)["code"]["lines"]}
     for text, seconds in (("password", 0.4), ("0.02", 0.4), ("logging", 0.6)):
         assert lines[line_of(SCRIPT, text)]["seconds"] == pytest.approx(seconds, rel=0.35)
-    assert lines[line_of(SCRIPT, "password")]["text"] == 'time.sleep(0.4) or {"password": "***"}'
+    assert lines[line_of(SCRIPT, "password")]["text"] == 'time.sleep(0.4) or {"": ""}'
     assert b"hunter2" not in log.path.read_bytes() and b"never stored" not in log.path.read_bytes()
 
 
@@ -34,11 +33,11 @@ def test_no_source_stores_none(tmp_path):
     ]
 
 
-def test_a_crash_is_recorded_with_its_message_masked(tmp_path):
+def test_a_crash_is_recorded_without_its_message(tmp_path):
     log = recorded(tmp_path, None, SCRIPT, "fail", status=1).log
     (crash,) = log.all("crash")
     assert (crash["where"], crash["step"]) == (line_of(SCRIPT, "raise"), 19)
-    assert crash["error"] == "ValueError: cannot reach https://***@example.invalid/data"
+    assert crash["error"] == "ValueError"
 
 
 def test_an_exception_that_leaves_a_record_block_is_a_crash(tmp_path):
@@ -47,48 +46,6 @@ def test_an_exception_that_leaves_a_record_block_is_a_crash(tmp_path):
             pass
         raise KeyError("x")
     assert report(tmp_path)["verdict"]["state"] == "crashed"
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        'API_KEY = "SECRET"',
-        "wandb.login(key='SECRET')",
-        'os.environ["HF_TOKEN"] = "SECRET"',
-        'get(url, auth=("ann", "SECRET"))',
-        'get(url, headers={"Authorization": "Bearer SECRET"})',
-        'connect(user="ann", passwd="""SECRET""")',
-        'read_sql(query, "postgresql://ann:SECRET@db/x")',
-        'connect("host=db password=SECRET")',
-        'load("https://x.invalid/a.npy?sig=SECRET&v=1")',
-        'Client("AKIAABCDEFSECRET1234")',
-        'Client("0123456789abcdefSECRET0123456789")',
-        "load()  # token: SECRET",
-        'dbPassword = "SECRET',
-        r'secret = "a\"SECRET"',
-    ],
-)
-def test_credentials_are_masked(line):
-    assert "SECRET" not in masking.code(line) and "SECRET" not in masking.message(line)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        'model.compile("adam", "sparse_categorical_crossentropy")',
-        'tokens = tokenizer(text, padding="max_length")',
-        'keras.layers.Dense(8, activation="relu")  # a bypass',
-        'np.load("data/2024/train_features_v2.npy")',
-    ],
-)
-def test_ordinary_code_is_not(line):
-    assert masking.code(line) == line
-
-
-def test_arguments_are_masked():
-    assert masking.arguments(["t.py", "--token", "x", "--api-key=y", "--lr", "1"]) == [
-        *("t.py", "--token", "***", "--api-key=***", "--lr", "1")
-    ]
 
 
 def on_a_terminal(home, *arguments, record=RECORD):

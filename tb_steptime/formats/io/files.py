@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from ...errors import InputError
+from ...model.runs import STARTING
 from ...redaction import without_credentials
 from . import archives, remote
 from .names import escaped, on_disk
@@ -85,7 +86,7 @@ def walk(root: str, on_error: Callable[[str, OSError], None]) -> Iterator[File]:
                 continue
             seen.add(real)
             with os.scandir(on_disk(directory)) as entries:
-                visible = sorted(entry.name for entry in entries if not entry.name.startswith("."))
+                visible = sorted(e.name for e in entries if e.name[0] != "." or e.name == STARTING)
         except OSError as error:
             on_error(directory, error)
             continue

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from ...errors import InputError, os_cause
 from ...model.clocks import natural
-from . import checkpoints, files
+from . import checkpoints, files, starting
 from .content import as_text, peek
 from .copies import find_copies
 from .files import File
@@ -82,9 +82,13 @@ class Lister:
             if inner and not inside:
                 raise InputError(path, "is not in the archive")
             return inside
+        folders = [] if files.is_url(path) else starting.folders_for(path)
+        early = [(file, False) for folder in folders for file in files.walk(folder, unreadable)]
         try:
             file = files.look_up(path)
         except FileNotFoundError:
+            if early:
+                return early
             if not re.search(r"[*?\[]", path):
                 raise
             if not (matches := files.matching(path)):
@@ -92,7 +96,7 @@ class Lister:
             return [(file, False) for match in matches for file, _ in self._expand(match, listing)]
         if file:
             return [(file, True)]
-        return [(file, False) for file in files.walk(path, unreadable)]
+        return [*early, *((file, False) for file in files.walk(path, unreadable))]
 
     def _kind(self, file: File, named: bool) -> str | None:
         seen, kind = self._known.get(file.path, (None, None))

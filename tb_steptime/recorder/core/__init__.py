@@ -21,6 +21,8 @@ options                    the options that the user's code has set
 farewell                   the summary on a terminal
 writer, journal            the background thread, and the queue of records
 log_file, event_file       the bytes on disk
+starting                   where the log is until the log directory may be written to
+footprint                  the memory that tracing has added
 """
 
 from . import clock, frames, owners

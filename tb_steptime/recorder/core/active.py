@@ -88,10 +88,10 @@ def use_backend(name: str) -> None:
     backend = backends.get(name, backend)
 
 
-def say(text: str) -> None:
-    """Prints a warning, but only the first in each process. The log has them all."""
+def say(text: str, always: bool = False) -> None:
+    """Prints a warning, but as a rule only the first in each process. The log has them all."""
     global _warned
-    if not _warned:
+    if always or not _warned:
         _warned = True
         with guarded():  # stderr is closed, or on the same full disk
             print(f"tb-steptime: {text}. Training goes on.", file=sys.stderr)

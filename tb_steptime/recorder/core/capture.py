@@ -10,6 +10,7 @@ from typing import Callable, ContextManager
 
 from . import active, clock
 from .adapter import Profiler
+from .footprint import Footprint
 from .guard import guarded, let_through, uninterrupted
 from .journal import Journal
 from .log_file import temporary_directory
@@ -31,6 +32,7 @@ class Capture:
     ) -> None:
         self._journal, self._schedule, self._own_work = journal, schedule, own_work
         self._flush = flush
+        self.footprint = Footprint()
         self._lock = threading.RLock()
         self._broken = False
         self._profiler: Profiler | None = None
@@ -64,6 +66,7 @@ class Capture:
                 self._staging = os.path.join(temporary_directory(), name)
                 self._start, self._thread = clock.now(), threading.get_ident()
                 self._unstopped = profiler
+                self.footprint.begin()
                 profiler.start(self._staging)
             except Exception as error:
                 let_through(error)
@@ -126,6 +129,7 @@ class Capture:
             if keep:
                 self._schedule.traced(now, self._cost + now - end)
             self._catch_up()
+            self.footprint.end()
 
     def abandon(self) -> None:
         """Ends a capture that was cut short at any point, and keeps nothing of it."""
@@ -139,6 +143,8 @@ class Capture:
                     profiler.abandon()
                 uninterrupted(shutil.rmtree, self._staging, True)
                 self._unstopped = None
+            if not self.running:
+                self.footprint.end()
 
     def _finish(self, profiler: Profiler, keep: bool, end: int) -> None:
         if keep:

@@ -19,7 +19,7 @@ from typing import Iterator
 
 from . import active, clock, frames, threads
 from .frames import Stack
-from .guard import guarded
+from .guard import guarded, uninterrupted
 
 _VARIABLE = "TB_STEPTIME_INPUT_SAMPLES"
 _NAPS_S = (0.014, 0.027, 0.019, 0.024, 0.017)  # uneven, to avoid syncing with a periodic loop
@@ -75,7 +75,9 @@ def stop_listening() -> None:
     if _listener is not None and _listener[0] == os.getpid():
         import shutil
 
-        shutil.rmtree(_listener[1], ignore_errors=True)
+        with guarded(OSError):  # first renamed, so that no worker can add to it
+            os.rename(_listener[1], f"{_listener[1]}-over")
+        uninterrupted(shutil.rmtree, f"{_listener[1]}-over", True)
         os.environ.pop(_VARIABLE, None)
         _listener = None
 

@@ -1,8 +1,8 @@
 """Queues what the recorder learns, and writes it out in batches.
 
 Scripts create, clear and delete their log directory during setup, and may fail if it already
-exists. So the log is *provisional* until training begins: all of it is kept in memory, and it is
-silently rewritten if its file disappears.
+exists. So the log is *provisional* until training begins: all of it is kept in memory and in a
+`StartingLog`, and it is silently rewritten if its file disappears.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from .event_file import Record
 from .guard import let_through
 from .log_file import LogFile
 from .settings import Settings
+from .starting import StartingLog
 
 _STEP_COLUMNS = ("kind", "name", "number", "start", "duration_ns", "count", "traced", "program")
 _WAIT_COLUMNS = ("wait_ns", "wait_end")
@@ -71,18 +72,36 @@ class Journal:
         self._batches: list[_Batch] = []  # the unwritten ones; all, while provisional
         self._written = self._size = 0  # how many of those are written, and their total bytes
         self._file: LogFile | None = None
+        self._starting: StartingLog | None = None
         self._step, self._flushed = 0, clock.now()
         self._lock = threading.RLock()
 
     def write(self, type: str, **keys: object) -> None:
         self._records.append({"type": type, **keys})
 
-    def open(self, process: Record) -> None:
-        self._process = {"type": "process", **process}
-        self._opening = [self._process]
+    @property
+    def is_open(self) -> bool:
+        return self._process is not None
+
+    def open(self, process: Record, at_once: bool) -> None:
+        """`at_once` puts the log on disk even before there is anything to say about training."""
+        self._opening = [{"type": "process", **process}]
+        if at_once:
+            self._starting = StartingLog(self._settings.logdir, self._settings.folder)
+        self._process = self._opening[0]
+
+    def disown(self) -> None:
+        self._process = self._starting = None
 
     def close(self) -> None:
         self._process = None
+        self.withdraw()
+
+    def withdraw(self) -> None:
+        """Removes the copy that is outside the log directory, until the next flush."""
+        with self._lock:
+            if self._starting is not None:
+                self._starting.remove()
 
     def flush(self, rss: int | None = None, early: bool = False, settle: bool = False) -> None:
         """Writes out the queue. By default, a provisional log is written only if its file exists.
@@ -108,13 +127,15 @@ class Journal:
         if self._file is not None and not self._file.is_intact():
             self._start_over(process)
         if self._file is None and not (settle or (early and os.path.isdir(self._settings.logdir))):
+            if self._starting is not None:
+                parts = [self._header(), *(batch.events for batch in self._batches)]
+                self._starting.update(process["host"], parts)
             return
         try:
             if self._file is None:
                 file = LogFile(self._settings.folder, process["host"])
-                file.append(
-                    [event_file.version_event(), event_file.records_event(0, self._opening)]
-                )
+                self.withdraw()
+                file.append(self._header())
                 self._file = file
             for batch in self._batches[self._written :]:
                 for path, data in batch.files:
@@ -130,6 +151,9 @@ class Journal:
         self.has_news = False
         if settle or not self.is_provisional:
             self.is_provisional, self._batches, self._written, self._size = False, [], 0, 0
+
+    def _header(self) -> list[bytes]:
+        return [event_file.version_event(), event_file.records_event(0, self._opening)]
 
     def _start_over(self, process: Record) -> None:
         if not self.is_provisional:

@@ -10,7 +10,7 @@ import threading
 from functools import partial
 from typing import Callable, Sequence
 
-from . import active, clock, farewell, process, settings, termination
+from . import active, clock, farewell, frames, input_workers, process, settings, termination
 from .adapter import Adapter
 from .frames_like_importlib_bootstrap import Call
 from .importing import ImportWatcher
@@ -20,6 +20,10 @@ from .settings import Settings
 
 _EXITS = Hooks("the last steps before an abrupt exit", "steps")
 
+_FATAL_SIGNALS = (2, 9, 15)  # SIGINT, SIGKILL and SIGTERM
+
+_failure: tuple[int, BaseException, str | None] | None = None
+"""The latest `sys.exit`, if its status was not 0: the steps done by then, its cause and line."""
 _guests: list[int] = []  # the threads that have joined the whole process's recording from code
 _inherited: list[Recorder] = []
 _command: Recorder | None = None  # the one that `record` started
@@ -75,11 +79,12 @@ def start(
 
 
 def start_from_environment(adapters: Sequence[Adapter]) -> None:
-    """Starts recording under the `record` command. A process that never trains writes no file."""
+    """Starts recording under the `record` command. One that imports no framework leaves no file."""
     global _command
     if settings.VARIABLE in os.environ and not active.recorders:
         install(adapters)
         process.claim_outermost()
+        sys.exit = _EXITS.wrap(sys.exit, _on_system_exit)
         _command = _activate(Settings(**json.loads(os.environ[settings.VARIABLE])), None)
         if _command.parent is None or process.is_command():
             _command.writer.doze()
@@ -118,22 +123,25 @@ def _leave(thread: int) -> None:
 
 def _before_framework() -> None:
     recorder = active.current()
-    if recorder is not None and recorder.parent is None:
+    if recorder is not None and recorder.is_a_job:
         recorder.wake()
-    elif recorder is not None:  # a child may only load data: it waits for its first step
+    elif recorder is not None:
         termination.prepare()
 
 
 def _close_all(clean: bool = True) -> None:
     for recorder in active.recorders.values():
-        recorder.writer.close(clean, wanted=process.is_command())
+        recorder.writer.close(clean, wanted=recorder.is_wanted)
 
 
 def _at_exit() -> None:
     # `sys.last_value` is the exception that ended the script, except at an interactive prompt.
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    if _command is not None and error is not None and _command in active.recorders.values():
-        _command.note_crash(error)
+    if _command is not None and _command in active.recorders.values():
+        if error is not None:
+            _command.note_crash(error)
+        elif _failure is not None and _failure[0] == _command.steps_done:
+            _command.note_crash(*_failure[1:])
     _close_all()
     if _command is not None:
         known = ", ".join(name for adapter in active.adapters for name in adapter.packages)
@@ -145,15 +153,33 @@ def _on_exit(call: Call) -> None:
     _close_all(clean=call.argument(0, "status") == 0)
 
 
-def _on_exec(call: Call) -> None:
+def _on_system_exit(call: Call) -> None:
+    """Some libraries catch the script's exception, and exit with a status instead."""
+    global _failure
+    if _command is not None and threading.current_thread() is threading.main_thread():
+        _failure = None
+        if call.args and call.args[0] not in (None, 0):
+            _failure = _command.steps_done, sys.exc_info()[1] or SystemExit(), frames.where()
+
+
+def _flush_all() -> None:
     for recorder in active.recorders.values():
         recorder.writer.flush_all(wanted=False)  # the next program may yet make the log directory
+
+
+def _on_exec(call: Call) -> None:
+    _flush_all()
+    for recorder in active.recorders.values():
+        recorder.writer.withdraw()
+    input_workers.stop_listening()
 
 
 def _on_kill(call: Call) -> None:
     """Flushes first: a signal handler that has cleaned up often kills its own process again."""
     if call.args[:1] == (os.getpid(),) and call.args[1:] != (0,):
-        _on_exec(call)
+        _flush_all()
+        if call.args[1] in _FATAL_SIGNALS:
+            input_workers.stop_listening()
 
 
 # Forked workers end with `_exit`, and the other `exec` functions call these two.

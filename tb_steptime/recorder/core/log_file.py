@@ -32,22 +32,22 @@ class LogFile:
         second = clock.now() // clock.SECOND
         while True:
             name = f"events.out.tfevents.{second}.{host}.{os.getpid()}.steptime"
-            self._path = os.path.join(folder, name)
+            self.path = os.path.join(folder, name)
             with guarded(FileExistsError):  # another recording by this process
-                os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+                os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
                 break
             second += 1
 
     def is_intact(self) -> bool:
         try:
-            return os.stat(self._path).st_size == self._size
+            return os.stat(self.path).st_size == self._size
         except (FileNotFoundError, NotADirectoryError) as error:
             let_through(error)
             return False
 
     def append(self, events: list[bytes]) -> None:
         rest = memoryview(event_file.framed(events))
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | _BINARY)
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | _BINARY)
         try:
             while rest:
                 written = os.write(descriptor, rest)

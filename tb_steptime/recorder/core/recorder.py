@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from threading import get_ident
 from typing import Any, Callable, ContextManager, Iterator, TypeVar
 
-from . import active, clock, frames, options
+from . import active, clock, frames, options, process
 from .adapter import Notes
 from .allowance import Allowance
 from .capture import Capture
@@ -31,7 +31,7 @@ _Notes = TypeVar("_Notes", bound=Notes)
 
 
 class Recorder:
-    """One recording. It is dormant, and has no log, until `wake` or its first step.
+    """One recording. It is dormant until `wake` or its first step.
 
     Args:
         parent: The pid of the nearest recorded ancestor.
@@ -40,6 +40,10 @@ class Recorder:
 
     def __init__(self, settings: Settings, parent: int | None, exclusive: bool = False) -> None:
         self.settings, self.parent, self.start = settings, parent, clock.now()
+        self.is_wanted = process.is_command()
+        """Whether to leave a log even without a step or a save."""
+        self.is_a_job = parent is None or process.is_new_rank()
+        """False for a child that may only load data. It waits for its first step."""
         self._exclusive = exclusive
         self._journal = journal = Journal(settings, self._on_loss)
         self._allowance = Allowance(settings.budget, settings.budget_is_explicit, self.start)
@@ -70,13 +74,14 @@ class Recorder:
             self._report,
             self._doing,
             self._sources,
+            {"start": self.start, "parent": parent, "started_in": settings.directory},
+            self.is_a_job,
         )
 
     def wake(self) -> None:
         if self.writer.is_dormant:
             with self.own_work("setup"):
-                facts = {"parent": self.parent, "started_in": self.settings.directory}
-                self.writer.start({"start": self.start, **facts})
+                self.writer.start()
 
     # Steps
 
@@ -228,9 +233,14 @@ class Recorder:
     @contextmanager
     def preparing_traces(self) -> Iterator[None]:
         """Wraps setup work that serves many traces, and charges its time to the allowance."""
-        start = clock.now()
-        with self.own_work("setup"):
-            yield
+        start, footprint = clock.now(), self._capture.footprint
+        footprint.begin()
+        try:
+            with self.own_work("setup"):
+                yield
+        finally:
+            if not self._capture.running:
+                footprint.end()
         self._allowance.spend(start, clock.now() - start)
 
     def awaits_first_trace(self) -> bool:
@@ -359,10 +369,11 @@ class Recorder:
         if thread in self._saves:
             self._end_save(thread, self._saves[thread])
 
-    def note_crash(self, error: BaseException) -> None:
+    def note_crash(self, error: BaseException, where: str | None = None) -> None:
         """Records the exception that ends the recording."""
+        self.is_wanted |= self.is_a_job
         with guarded():
-            where, step = frames.raised_at(error), self._steps.last_train_number
+            where, step = frames.raised_at(error) or where, self._steps.last_train_number
             self._sources.want(where)
             facts = {"error": active.describe(error), "where": where, "step": step}
             held = active.backend.memory_by_layer(error)

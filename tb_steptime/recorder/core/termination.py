@@ -18,7 +18,7 @@ import time
 from functools import lru_cache
 from typing import Any
 
-from . import active, process
+from . import active, clock, input_workers
 from .guard import guarded
 
 _MACHINES = ("x86_64", "aarch64", "ppc64le")
@@ -119,7 +119,9 @@ def _die() -> None:
     try:
         _thread.start_new_thread(_kill, (_PATIENCE_S,))
         for recorder in active.recorders.values():
-            recorder.writer.flush_all(wanted=process.is_command())
+            recorder.note("terminated", time=clock.now())
+            recorder.writer.flush_all(wanted=recorder.is_a_job)
+        input_workers.stop_listening()
     finally:
         _kill(0)
 

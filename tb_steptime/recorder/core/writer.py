@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import os
 import threading
 import time
 from contextlib import contextmanager
@@ -39,8 +38,11 @@ class Writer:
         report: Callable[[bool], None],
         doing: Callable[[], Doing],
         sources: Sources,
+        facts: Record,
+        is_a_job: bool,
     ) -> None:
-        self._doing, self._sources = doing, sources
+        self._doing, self._sources, self._facts = doing, sources, facts
+        self._is_a_job = is_a_job
         self._lines = Lines(journal, sources, clock.now())
         self._woke, self._dozing = threading.Event(), threading.Lock()
         self._journal, self._steps, self._capture = journal, steps, capture
@@ -55,14 +57,19 @@ class Writer:
         self._stop, self._stopped = threading.Event(), threading.Event()
 
     def doze(self) -> None:
-        """Samples the lines that run before a framework is imported, and writes nothing."""
+        """Samples the lines that run before a framework is imported, for the case that it hangs."""
 
         def sample() -> None:
-            began = clock.now()
+            began = flushed = clock.now()
             with self._dozing, guarded():
                 while not self._woke.wait(_DOZE_S + min((clock.now() - began) / SECOND / 200, 1)):
                     self._lines.sample(clock.now(), self._doing())
+                    if clock.now() - flushed >= _FLUSH_NS:
+                        flushed = clock.now()
+                        self._journal.flush(self._sum_up(final=False))
 
+        with self._or_give_up():
+            self._open()
         with guarded(RuntimeError):  # no more threads
             _thread.start_new_thread(sample, ())
 
@@ -72,17 +79,25 @@ class Writer:
             if self._dozing.acquire(timeout=1):
                 self._dozing.release()
 
-    def start(self, facts: Record) -> None:
-        self.is_dormant = False
-        self.stop_dozing()
-        with self._or_give_up():
-            facts = {**facts, **process.describe()}
+    def _open(self) -> None:
+        if not self._journal.is_open:
+            facts = {**self._facts, **process.describe()}
             self._task = facts["task"]
-            self._journal.open(facts)
-            os.environ[process.PARENT_VARIABLE] = str(os.getpid())
+            self._journal.open(facts, at_once=self._is_a_job)
+            self._journal.flush()
+
+    def start(self) -> None:
+        def begin() -> None:
+            self.is_dormant = False
+            self.stop_dozing()
+            self._open()
+            process.become_parent()
             self._sampler = Sampler(self._journal, self._sources, clock.now())
             # Unknown to `threading`, so a script that joins all of its threads doesn't wait for it.
             self.thread = _thread.start_new_thread(self._watch, ())
+
+        with self._or_give_up():
+            uninterrupted(begin)
             termination.watch()
 
     @property
@@ -102,6 +117,11 @@ class Writer:
         with self._or_give_up():
             self._steps.write_launched(final=True)
             uninterrupted(self._last_flush, wanted)
+
+    def withdraw(self) -> None:
+        """For a process that is about to become another program, which starts a log of its own."""
+        with self._or_give_up():
+            uninterrupted(self._journal.withdraw)
 
     def close(self, clean: bool, wanted: bool) -> None:
         """A log without a step or a save is written only if it is `wanted`."""
@@ -124,7 +144,7 @@ class Writer:
         self.is_closed = True
         self._woke.set()
         self._switching.stop()
-        self._journal.close()
+        self._journal.disown()
 
     def _last_flush(self, wanted: bool, clean: bool = False) -> None:
         journal = self._journal
@@ -178,8 +198,14 @@ class Writer:
         if task not in (None, self._task):  # a script may set its rank itself
             self._task = task
             journal.write("task", task=task)
-        rss, cpu, ops = process.rss_bytes(), time.process_time_ns(), self.count_ops()
+        (rss, own), cpu, ops = (
+            self._capture.footprint.measure(),
+            time.process_time_ns(),
+            self.count_ops(),
+        )
         more = dict(zip(("device_bytes", "device_peak_bytes"), backend.device_memory() or ()))
+        if own:
+            more["own_bytes"] = own
         fetch = self._steps.fetch
         if fetch.slow_ns:
             more.update(fetch_ns=fetch.slow_ns, fetch_cpu_ns=fetch.slow_cpu_ns)
@@ -197,7 +223,7 @@ class Writer:
         except Exception as error:
             let_through(error)
             text = f"recording has stopped ({active.describe(error)})"
-            active.say(text)
+            active.say(text, always=True)
             with guarded():
                 self._capture.stop(keep=False)
             with guarded():
@@ -208,7 +234,7 @@ class Writer:
     def _release(self) -> None:
         self.is_closed = True
         self._stop.set()
-        self._journal.close()
+        uninterrupted(self._journal.close)
         input_workers.stop_listening()
         active.forget(lambda recorder: recorder.writer is self)
         if all(recorder.writer.is_dormant for recorder in active.recorders.values()):

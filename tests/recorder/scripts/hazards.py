@@ -35,6 +35,54 @@ def make_logdir(logdir):
     steps()
 
 
+def need_new_logdir(logdir):
+    set_up()
+    assert not os.path.exists(os.path.dirname(logdir))
+    os.mkdir(os.path.dirname(logdir))
+    time.sleep(1.1)
+    assert not os.listdir(os.path.dirname(logdir))
+    steps()
+
+
+def hang_at_start(awake=None):
+    if awake:
+        import_only()
+    print(flush=True)
+    time.sleep(600)  # for a rank that never comes
+
+
+def launch_a_rank_that_fails():
+    import_only()
+    subprocess.run([sys.executable, __file__, "fail"], env={**os.environ, "RANK": "1"})
+
+
+def fail():
+    import_only()
+    raise KeyError
+
+
+def exit_after_an_error():
+    steps()
+    try:
+        fail()
+    except KeyError:
+        sys.exit(1)
+
+
+def go_on_after_exit():
+    try:
+        sys.exit(1)
+    except SystemExit:
+        steps()
+
+
+def wait_with_input_workers():
+    from tb_steptime.recorder.core import expect_input_workers
+
+    expect_input_workers()
+    wait_in_python()
+
+
 def need_empty_logdir(logdir):
     set_up()
     os.rmdir(logdir)
