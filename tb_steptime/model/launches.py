@@ -33,8 +33,8 @@ class Launches(NamedTuple):
     """0 if no wait was recorded."""
     function: Ints
     """The same number for steps that run the same code."""
-    weight: Floats
-    """The step's relative cost, used to split a batch whose steps were not all timed alone."""
+    batches: Ints
+    """How many times the step ran the model; 0 for any other call."""
     warmup: Mask
 
 
@@ -61,8 +61,8 @@ def settle(steps: Launches, process_end: int) -> Ran:
     ready[first[1:]] = np.maximum(ready[first[1:]], np.minimum(deadline[:-1], deadline[1:]))
     alone = (blocked & (first == last))[batch]
     timed = _by_function(steps.function, deadline[batch] - ready, alone & ~steps.warmup, np.nan)
-    all_timed = np.logical_and.reduceat(~np.isnan(timed), first)[batch]
-    weight = np.maximum(np.where(all_timed, timed, steps.weight), 1e-6)
+    length = (deadline - ready[first])[batch]
+    weight = np.maximum(_split(steps, length, first, batch, blocked, timed), 1e-6)
 
     total = np.cumsum(weight / np.add.reduceat(weight, first)[batch])
     share = np.diff(total, prepend=0)
@@ -88,6 +88,29 @@ def settle(steps: Launches, process_end: int) -> Ran:
         origin + np.round(done).astype(np.int64),
         differs & ~alone,
     )
+
+
+def _split(
+    steps: Launches, length: Floats, first: Ints, batch: Ints, blocked: Mask, timed: Floats
+) -> Floats:
+    """Each step's part of its batch.
+
+    That is its function's time, when it was timed alone or else among its like. The steps that were
+    never timed share the rest of the batch equally.
+    """
+
+    def total(values: Floats | Ints | Mask) -> Floats:
+        return np.add.reduceat(values.astype(float), first)[batch]
+
+    runs = steps.batches > 0
+    leader = np.maximum.reduceat(np.where(runs, steps.function, 0), first)[batch]
+    is_pure = total(runs & ((steps.function != leader) | steps.warmup)) == 0
+    usable = blocked[batch] & is_pure & runs
+    among_like = _by_function(steps.function, length / np.maximum(total(runs), 1), usable, np.nan)
+    known = np.where(np.isnan(timed), among_like, timed)
+    shares = np.where(np.isnan(known), steps.batches, 0)
+    rest = np.maximum(length - total(np.nan_to_num(known)), 0)
+    return np.where(np.isnan(known), rest * shares / np.maximum(total(shares), 1), known)
 
 
 def _by_function(function: Ints, values: Floats, usable: Mask, otherwise: float) -> Floats:

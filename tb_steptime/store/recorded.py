@@ -19,9 +19,7 @@ from .run import Process
 from .schemas import END, STEP_SCHEMA
 
 SILENCE = 30 * SECOND  # a running recorder writes every few seconds
-# A backward pass takes about twice as long as a forward pass. Other calls do next to nothing.
-_WEIGHTS = {"train": 3.0, "eval": 1.0, "predict": 1.0}
-_LEAST_WEIGHT = 1e-3
+_MODEL_KINDS = ("train", "eval", "predict")
 
 
 def is_recorded(log: Log, parts: Sequence[StoredPart]) -> bool:
@@ -95,14 +93,13 @@ def _as_they_ran(process: Process, steps: pl.DataFrame) -> pl.DataFrame:
     """
     asynchronous = pl.col("wait_ns").is_not_null()
     launched, others = steps.filter(asynchronous), steps.filter(~asynchronous)
-    weight = pl.col("kind").replace_strict(_WEIGHTS, default=_LEAST_WEIGHT) * pl.col("count")
     columns = launched.select(
         "start",
         end=END,
         wait="wait_ns",
         wait_end=pl.col("wait_end").clip(lower_bound=END).fill_null(0),
         function=pl.struct("kind", "name", "count").rank("dense").cast(pl.Int64),
-        weight=weight,
+        batches=pl.col("count") * pl.col("kind").is_in(_MODEL_KINDS),
         warmup=pl.struct("kind", "name").is_first_distinct(),
     )
     ran = settle(Launches(*(column.to_numpy() for column in columns)), process.end)

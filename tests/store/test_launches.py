@@ -100,6 +100,23 @@ def test_a_wait_after_a_small_call_belongs_to_the_training_step(tmp_path):
     assert device.write(tmp_path)["steps"]["median_s"] == pytest.approx(0.036, rel=0.03)
 
 
+@pytest.mark.parametrize("eval_s", [0.004, 0.035, 0.1])
+def test_steps_of_two_kinds_share_a_wait_as_they_were_measured(tmp_path, eval_s):
+    device = Device()
+    for number in range(60):
+        for _ in range(10):
+            device.launch(0.035)
+        for _ in range(5 * (number % 3 == 2)):
+            device.launch(eval_s, "eval")
+        device.wait()
+    device.write(tmp_path)
+    steps = tb_steptime.load(tmp_path)[0].steps
+    for kind, seconds in (("train", 0.035), ("eval", eval_s)):
+        assert steps.filter(kind=kind)["duration_ns"].median() == pytest.approx(
+            seconds * 1e9, rel=0.03
+        )
+
+
 @pytest.mark.parametrize(("fetch_s", "left_s"), [(0.02, 0), (0.06, 0.025)])
 def test_fetching_counts_only_while_the_device_is_idle(tmp_path, fetch_s, left_s):
     device = Device()
