@@ -42,13 +42,13 @@ def source(filename: str) -> _Source:
         return _Source("", is_plumbing=True)
     if installed or filename.startswith("<"):
         typed_in = filename.startswith(("<stdin", "<ipython", "<python-input"))
-        file = installed.group(1) if installed else filename
+        file = installed.group(1).replace("\\", "/") if installed else filename
         if typed_in:
             user_files[file] = filename
         is_plumbing = any(name in adapter.plumbing for adapter in active.adapters)
         return _Source(file, typed_in, is_plumbing or filename.startswith("<frozen importlib"))
     if filename.startswith(_STANDARD_LIBRARY):
-        return _Source(filename[len(_STANDARD_LIBRARY) :])
+        return _Source(filename[len(_STANDARD_LIBRARY) :].replace(os.sep, "/"))
     for pattern, shown in (pair for adapter in active.adapters for pair in adapter.generated):
         if re.fullmatch(pattern, name):
             return _Source(shown)
