@@ -77,9 +77,8 @@ def _lapse(run: Run) -> str | None:
     for one in run.endings:
         if one.how == "unrecorded" and not one.is_resumed:
             whose = f" of {one.who}" if one.who else ""
-            return (
-                f"The recording{whose} stopped {when(one)}, so the rest of the run was not checked."
-            )
+            how = f"is incomplete: {one.notice}" if one.notice else f"stopped {when(one)}"
+            return f"The recording{whose} {how}, so the rest of the run was not checked."
     if failed := diagnose(run).failed:
         return (
             f"{counted(len(failed), 'check')} failed with an error ({', '.join(failed)}), so a "

@@ -108,6 +108,7 @@ def _ending(process: Process, steps: pl.DataFrame, saves: list[Save]) -> Ending 
         ending.how = "running"
     if lapse and ending.how != "raised":
         ending.how, ending.time, ending.crash = "unrecorded", lapse.time, None
+        ending.notice = lapse.text if lapse.topic else None
     elif ending.how != "raised":
         if _waits_for_work(process):
             return None

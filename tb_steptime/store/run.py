@@ -107,6 +107,8 @@ class Ending(Struct, kw_only=True):
     line: str | None = None
     """The text of the line at `where`."""
     crash: Crash | None = None
+    notice: str | None = None
+    """If only a part of the recorder stopped: what it said."""
 
 
 class Run(Struct, kw_only=True):

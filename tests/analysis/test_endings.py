@@ -115,7 +115,7 @@ BAD = {
     "the hooks for steps fail": (
         [alone(idle=50, more=[notice("JAX's steps are no longer recorded", topic="steps")])],
         "incomplete",
-        "The recording stopped after step 29",
+        "The recording is incomplete: JAX's steps are no longer recorded, so the rest",
     ),
     "no step": ([alone([])], "too-little", "the logs hold no steps"),
     "no training step": ([alone(kind=["eval"] * 30)], "too-little", "no training steps"),
