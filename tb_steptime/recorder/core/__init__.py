@@ -9,6 +9,7 @@ guard, recovery            letting the script's exceptions through, and going on
 steps, saves               the step or save that is under way
 save_hook, wait_hook       hooks that suit any framework
 schedule, capture          when to trace a step, and doing so with the backend's profiler
+xla_profiler               when the profiler of TensorFlow and JAX may be stopped
 allowance                  how much time tracing may still take
 owners, contents           which layer or variable an op belongs to; what a traced step ran
 programs                   telling apart the models that train
@@ -52,6 +53,7 @@ from .settings import Settings
 from .steps import Loop, Step
 from .threads import locals_of
 from .wait_hook import is_ahead, on_save_wait, on_wait
+from .xla_profiler import XlaProfiler
 
 __all__ = [
     "Adapter",
@@ -73,6 +75,7 @@ __all__ = [
     "Settings",
     "Sign",
     "Step",
+    "XlaProfiler",
     "add_backend",
     "add_flops",
     "as_input_worker",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from typing import Any
 
 from ... import core
 from ...core import Adapter
@@ -17,8 +19,20 @@ def _rank() -> str | None:
     return None
 
 
+def _check_version(jax: Any) -> None:
+    if re.match(r"0\.([0-8]\.|9\.0)", jax.__version__):
+        compiles.HOOKS.blown = True  # they would fail on the first trace
+        core.cannot_record(
+            "steps",
+            f"JAX {jax.__version__} is too old: the recorder needs 0.9.1 or later to tell training "
+            "steps from other calls",
+        )
+
+
+backend.HOOKS.on_import("jax", _check_version)
+
 ADAPTER = Adapter(
-    packages={"jax": r"0\.(9|\d\d)\."},
+    packages={"jax": r"0\."},
     hooks=[
         backend.HOOKS,
         profiler.HOOKS,

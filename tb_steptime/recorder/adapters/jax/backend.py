@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import Any, ContextManager
 
 from ... import core
-from . import graphs
+from . import devices, graphs
 from .profiler import PROFILER
 
 HOOKS = core.Hooks("JAX's steps", "steps")
@@ -19,7 +19,6 @@ class Jax(core.Backend):
     # Set as JAX is imported.
     jax: Any = None
     tracing: Any = None
-    _devices: Any = ()
 
     def is_eager(self) -> bool:
         return self.tracing is None or bool(self.tracing.trace_state_clean())
@@ -28,21 +27,10 @@ class Jax(core.Backend):
         return True
 
     def synchronize(self) -> None:
-        """JAX has no call that waits for all work, so this waits for every live array."""
-        for array in self.jax.live_arrays():
-            with core.guarded():  # donated, or failed: the user's code will get the error
-                if not array.is_ready():
-                    array.block_until_ready()
-
-    def before_training(self, recorder: core.Recorder) -> None:
-        self._devices = self.jax.local_devices()
+        devices.synchronize()
 
     def device_memory(self) -> tuple[int, int] | None:
-        with core.guarded():  # a CPU reports no memory stats
-            each = [device.memory_stats() for device in self._devices]
-            fullest = max(each, key=lambda stats: int(stats["peak_bytes_in_use"]))
-            return int(fullest["bytes_in_use"]), int(fullest["peak_bytes_in_use"])
-        return None
+        return devices.memory()
 
     def graph_name(self) -> str | None:
         graph = graphs.being_traced()

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 from typing import Any, ContextManager
 
 from ... import core
+from . import devices
 
 HOOKS = core.Hooks("traces of JAX's ops", "layers")
 
 _MODULE = "jax._src.profiler"
 
 
-class _Profiler(core.Profiler):
+class _Profiler(core.XlaProfiler):
     """Uses a separate session, so that the user's `start_trace` finds the state that it expects."""
 
     steps = 1  # so that the profile has no ops from between steps
     module: Any = None  # set as JAX is imported
     has_server = False  # a remote capture may start at any moment
+    has_guided = False  # PGLE profiles the first calls of each function, and fails if ours is on
     _session: Any = None
     _folder = ""
 
@@ -26,17 +29,26 @@ class _Profiler(core.Profiler):
         return self._session is not None or self.module._profile_state.profile_session is not None
 
     def is_reserved(self) -> bool:
+        if self.has_guided or sys.modules["jax"].config.jax_enable_pgle:
+            text = "no step is traced, because profile-guided compilation (PGLE) needs the profiler"
+            core.cannot_record("layers", text, aloud=False)
+            return True
         return self.has_server
 
     def can_start(self) -> bool:
-        return not HOOKS.blown
+        return not HOOKS.blown and bool(devices.clients())
+
+    def synchronize(self) -> None:
+        devices.synchronize()
 
     def start(self, folder: str) -> None:
+        self.note_start(devices.has_accelerator())
         options = self.module.ProfileOptions()
         options.python_tracer_level = 0
         self._session, self._folder = self.module._profiler.ProfilerSession(options), folder
 
     def stop(self, keep: bool) -> None:
+        self.let_device_finish()
         session, self._session = self._session, None
         profile = session.stop()
         if keep:
@@ -59,6 +71,12 @@ def _on_server(call: core.Call) -> None:
     core.stop_all_tracing()
 
 
+def _on_guided(call: core.Call) -> None:
+    PROFILER.has_guided = True
+    core.stop_all_tracing()
+
+
 HOOKS.on_import(_MODULE, lambda module: setattr(PROFILER, "module", module))
 HOOKS.add(_on_start, f"{_MODULE}:start_trace")
 HOOKS.add(_on_server, f"{_MODULE}:start_server")
+HOOKS.add(_on_guided, f"{_MODULE}:PGLEProfiler.__init__", needed=False)

@@ -9,6 +9,7 @@ from ... import core
 from ...core import Adapter, Settings
 from . import (
     backend,
+    chatter,
     compiles,
     datasets,
     estimators,
@@ -58,7 +59,7 @@ ADAPTER = Adapter(
         options.HOOKS,
         shape_compiles.HOOKS,
     ],
-    notes=[datasets.Reporter],
+    notes=[datasets.Reporter, chatter.Heirs],
     rank=_rank,
     environment=_environment,
     input_callers=("script_ops.py",),

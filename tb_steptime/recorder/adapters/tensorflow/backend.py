@@ -73,12 +73,23 @@ class TensorFlow(core.Backend):
             self._gpus = local_gpus(context)
         return self._gpus
 
+    def used_gpus(self, context: Any) -> list[str]:
+        """Running an op on another GPU would load kernels and reserve memory there."""
+        return [device for device in self.gpus(context) if _has_allocated(context, device)]
+
+    def uses_accelerator(self) -> bool:
+        context = self.context.context_safe()
+        if context is None or context._context_handle is None:
+            return False
+        kinds = {name.rpartition("/device:")[2].partition(":")[0] for name in context.devices()}
+        return bool(kinds - {"CPU", "XLA_CPU", "GPU", "XLA_GPU"} or self.used_gpus(context))
+
     def synchronize(self) -> None:
         context = self.context.context_safe()
         if not context.executing_eagerly():
             return
         self._drain(context)
-        for device in self.gpus(context):
+        for device in self.used_gpus(context):
             # A copy to the host waits for all work on the device's stream. The tensor must be new,
             # since a tensor caches its host copy.
             with self.ops.device(device):
@@ -153,6 +164,12 @@ class TensorFlow(core.Backend):
     def checkpoint_files(self, prefix: str) -> list[str]:
         ends = (".index", ".meta", ".data-*")
         return [file for end in ends for file in glob.glob(glob.escape(prefix) + end)]
+
+
+def _has_allocated(context: Any, device: str) -> bool:
+    with core.guarded():  # before TensorFlow 2.5, or an allocator without statistics
+        return bool(context.get_memory_info(device)["peak"])
+    return True
 
 
 def local_gpus(context: Any) -> list[str]:

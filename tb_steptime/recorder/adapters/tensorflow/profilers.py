@@ -8,7 +8,7 @@ import sys
 from typing import Any, ContextManager
 
 from ... import core
-from . import session_traces
+from . import chatter, session_traces
 from .backend import BACKEND
 
 HOOKS = core.Hooks("traces of TensorFlow's ops", "layers")
@@ -21,7 +21,7 @@ _SPANS_OF_2_2 = "tensorflow.python.profiler.traceme"
 _has_server = False  # a remote capture may start at any moment
 
 
-class _Profiler(core.Profiler):
+class _Profiler(core.XlaProfiler):
     def __init__(self, module: Any) -> None:
         self._module, self._folder = module, ""
 
@@ -34,6 +34,9 @@ class _Profiler(core.Profiler):
     def can_start(self) -> bool:
         return BACKEND.is_eager()
 
+    def synchronize(self) -> None:
+        BACKEND.synchronize()
+
 
 class _OldProfiler(_Profiler):
     """For TensorFlow 2.1 and earlier. Its traces have no step markers, so each covers one step."""
@@ -42,15 +45,17 @@ class _OldProfiler(_Profiler):
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
-        self._start = module.start  # the original, before it is hooked
+        self._begin = module.start  # the original, before it is hooked
 
     def start(self, folder: str) -> None:
         self._folder = folder
-        self._start()
+        self.note_start(BACKEND.uses_accelerator())
+        chatter.without(self._begin)
         _warn_of_nameless_ops()
 
     def stop(self, keep: bool) -> None:
-        trace = self._module.stop()
+        self.let_device_finish()
+        trace = chatter.without(self._module.stop)
         if keep:
             with open(os.path.join(self._folder, "local.trace"), "wb") as file:
                 file.write(trace)
@@ -99,16 +104,21 @@ class _NewProfiler(_Profiler):
         return bool(enabled() if callable(enabled) else enabled)
 
     def start(self, folder: str) -> None:
-        session = self._module._pywrap_profiler.ProfilerSession()
-        takes_options = hasattr(self._module, "ProfilerOptions")
-        session.start(folder, *([{}] if takes_options else []))
-        self._session, self._folder = session, folder
+        self.note_start(BACKEND.uses_accelerator())
+        arguments = [folder, {}] if hasattr(self._module, "ProfilerOptions") else [folder]
+        self._session, self._folder = self._module._pywrap_profiler.ProfilerSession(), folder
+        chatter.without(lambda: self._session.start(*arguments))
+
+    def _end(self, keep: bool) -> None:
+        session, self._session = self._session, None  # dropping a session stops it
+        if keep:
+            session.export_to_tb()
 
     def stop(self, keep: bool) -> None:
-        session, self._session = self._session, None
+        self.let_device_finish()
+        chatter.without(lambda: self._end(keep))
         if not keep:
-            return  # dropping a session stops it
-        session.export_to_tb()
+            return
         # Old versions write several profile formats, and an event file that belongs to no run.
         files = glob.glob(os.path.join(glob.escape(self._folder), "**", "*.*"), recursive=True)
         has_xplane = any(file.endswith(".xplane.pb") for file in files)

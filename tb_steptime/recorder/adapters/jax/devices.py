@@ -1,0 +1,38 @@
+"""JAX's devices. Its public functions would start a backend, and that reserves a GPU's memory."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ... import core
+
+
+def clients() -> list[Any]:
+    """The backends that the script has started."""
+    return list(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {}).copy().values())
+
+
+def has_accelerator() -> bool:
+    return any(client.platform != "cpu" for client in clients())
+
+
+def synchronize() -> None:
+    """JAX has no call that waits for all work, so this waits for every live array."""
+    for client in clients():
+        for array in client.live_arrays():
+            with core.guarded():  # donated, or failed: the user's code will get the error
+                if not array.is_ready():
+                    array.block_until_ready()
+
+
+def memory() -> tuple[int, int] | None:
+    """The current and peak bytes of the fullest device, if any holds an array."""
+    found = [(0, 0)]
+    for client in clients():
+        for device in client.local_devices():
+            with core.guarded():  # a CPU reports none
+                stats = device.memory_stats()
+                found.append((int(stats["peak_bytes_in_use"]), int(stats["bytes_in_use"])))
+    peak, current = max(found)
+    return (current, peak) if peak else None
