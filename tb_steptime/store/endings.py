@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -17,7 +18,7 @@ from .schemas import END
 _IDLE_NS, _IDLE_WHILE_LIVE_NS = 3 * SECOND, 10 * SECOND
 _USUAL_STEPS = 10
 _LONGEST_PAUSES = 1.5
-_POOLS = ("multiprocessing/pool.py", "concurrent/futures/process.py", "loky/process_executor.py")
+_POOL_LOOP = re.compile(r"multiprocessing/pool\.py:worker$|:_process_worker$")
 
 
 def find_endings(
@@ -100,10 +101,11 @@ def _ending(process: Process, steps: pl.DataFrame, saves: list[Save]) -> Ending 
         ending.idle = max(crash.time - advanced, 0)
     elif lapse:
         ending.how = "unrecorded"
+    elif told := records.select(process.records, records.Terminated):
+        ending.how, ending.time = "terminated", told[-1].time
+        ending.idle = max(ending.time - advanced, 0)
     elif process.ended:
         return None
-    elif records.select(process.records, records.Terminated):
-        ending.how = "terminated"
     elif process.live:
         ending.how = "running"
     if lapse and ending.how != "raised":
@@ -148,9 +150,9 @@ def _idle_at(process: Process, since: int) -> str | None:
 
 def _waits_for_work(process: Process) -> bool:
     """Whether it is a pool's worker with no task left. Pools end those by a signal."""
-    for sampled in records.select(process.records, records.Stacks)[-1:]:
-        for frames, _ in sampled.stacks[:1]:
-            for _, file, _, is_users in reversed(frames):
-                if is_users or file.endswith(_POOLS):
-                    return not is_users and bool(process.born and process.born.parent)
+    gaps = [one for one in records.select(process.records, records.Stacks) if one.during == "gap"]
+    for frames, _ in gaps[-1].stacks[:1] if gaps else ():
+        for function, file, _, is_users in reversed(frames):
+            if is_users or _POOL_LOOP.search(f"{file}:{function}"):
+                return not is_users
     return False

@@ -13,7 +13,6 @@ from ..model.runs import profile_folder
 from .lives import Life, same_checkpoint
 
 _DAY = 86_400 * SECOND
-_EXEC = 5 * SECOND  # from a process's last event to the start of the program that replaces it
 _LAST_SAVE = 3600 * SECOND  # after its last event
 
 
@@ -55,25 +54,16 @@ class Job(Struct):
 
 
 def side_shows(lives: Sequence[Life]) -> set[str]:
-    """The logs of programs that only prepared or followed up another's training.
-
-    A shell script's other Python commands are such, and so is a launcher that calls `exec`.
-    """
-    recorded = [life for life in lives if life.recorded]
-    training = {(life.host, life.command) for life in recorded if life.trains and life.command}
-    parents = {(life.host, life.parent) for life in recorded}
-
-    def is_one(life: Life) -> bool:
-        if life.ended:
-            is_alone = not life.parent and (life.host, life.pid) not in parents
-            return is_alone and life.pid != life.command and (life.host, life.command) in training
-        return any(
-            (other.host, other.pid) == (life.host, life.pid) and other.process != life.process
-            for other in recorded
-            if life.start < other.start < life.end + _EXEC
-        )
-
-    return {life.path for life in recorded if life.is_uneventful and is_one(life)}
+    """The logs of a shell script's other Python commands, which finished with nothing to show."""
+    training = {(life.host, life.command) for life in lives if life.trains and life.command}
+    parents = {(life.host, life.parent) for life in lives}
+    return {
+        life.path
+        for life in lives
+        if life.is_uneventful
+        and (life.host, life.command) in training
+        and not (life.parent or life.pid == life.command or (life.host, life.pid) in parents)
+    }
 
 
 def find_jobs(lives: Sequence[Life]) -> list[Job]:
@@ -172,8 +162,9 @@ def _works_with(life: Life, job: Job, family: Mapping[str, object]) -> bool:
         if _are_kin(life, other, family):
             return True
         is_rank = life.task != other.task or life.host != other.host
+        is_peer = life.command is not None and life.command == other.command
         are_trainers = life.recorded and other.recorded and life.trains and other.trains
-        if other.overlap(life.start, life.end) > 0 and (is_rank or not are_trainers):
+        if other.overlap(life.start, life.end) > 0 and (is_rank or is_peer or not are_trainers):
             return True
     return False
 

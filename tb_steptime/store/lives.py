@@ -36,9 +36,8 @@ class Life(Struct, kw_only=True):
     """The pid of its nearest recorded ancestor."""
     command: int | None = None
     """The pid of the `record` command that led to it."""
-    ended: bool = False
     is_uneventful: bool = False
-    """Whether it is a recording with no step, save, rank or crash."""
+    """Whether it is a recording that finished with no step, save, rank or crash."""
     saved: set[str] = field(default_factory=set)
     loaded: set[str] = field(default_factory=set)
     """The checkpoints that it loaded before it trained or saved."""
@@ -87,9 +86,9 @@ def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
         life.pid, life.parent, life.command = born.pid, born.parent, born.command
     for task in records.select(log.records, records.Task):
         life.task = task.task
-    life.ended = bool(records.select(log.records, records.End))
     crashes = records.select(log.records, records.Crash)
-    life.is_uneventful = not (any(map(len, tables)) or saves or life.task or crashes)
+    events = any(map(len, tables)) or saves or life.task or crashes
+    life.is_uneventful = not events and bool(records.select(log.records, records.End))
     life.profiles = [profile.path for profile in records.select(log.records, records.Profiled)]
     return life
 

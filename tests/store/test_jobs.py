@@ -172,7 +172,6 @@ def test_two_launches_with_the_same_pids_are_two_runs(tmp_path):
 
 def test_programs_around_the_training_neither_hide_nor_split_it(tmp_path):
     train(tmp_path, 0, pid=2, born={"command": 1})
-    train(tmp_path, 0, pid=3, start=5, end="sample", born={"command": 1, "uid": "before exec"})
     train(tmp_path, 20, pid=3, start=7, born={"command": 1})
     train(tmp_path, 0, pid=4, start=40, born={"command": 1})
     run = report(tmp_path)
@@ -192,3 +191,9 @@ def test_traces_a_day_apart_are_runs_of_their_own(tmp_path):
         (4, 3),
     ]
     assert ["add @1" in runs[3]["notices"][0], "add @2" in runs[3]["notices"][1]] == [True, True]
+
+
+def test_processes_that_one_command_runs_side_by_side_are_one_run(tmp_path):
+    for pid, start in ((2, 0), (3, 1), (4, 100)):
+        train(tmp_path, 20, pid=pid, start=start, born={"command": 1})
+    assert [len(report(f"{tmp_path}@{job}")["fits"]) for job in (1, 2)] == [2, 1]
