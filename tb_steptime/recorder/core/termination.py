@@ -18,7 +18,7 @@ import time
 from functools import lru_cache
 from typing import Any
 
-from . import active, clock, input_workers
+from . import active, clock, input_workers, process
 from .guard import guarded
 
 _MACHINES = ("x86_64", "aarch64", "ppc64le")
@@ -120,7 +120,10 @@ def _die() -> None:
         _thread.start_new_thread(_kill, (_PATIENCE_S,))
         for recorder in active.recorders.values():
             recorder.note("terminated", time=clock.now())
-            recorder.writer.flush_all(wanted=recorder.is_a_job)
+            # A pool ends its workers in this way, and they need leave no log.
+            wanted = recorder.is_wanted or process.is_outermost() or process.is_new_rank()
+            recorder.writer.flush_all(wanted)
+            recorder.writer.withdraw()
         input_workers.stop_listening()
     finally:
         _kill(0)
