@@ -8,7 +8,7 @@ STACKS := tf1 tf2
 python_of = $(shell sed -n '1s/.* //p' $(1))
 export NO_GCE_CHECK := true
 
-.PHONY: demo test test-long test-extra lint bench fuzz stacks
+.PHONY: demo test test-long test-extra test-gpu lint bench fuzz stacks
 
 demo: .venv/ready $(BUNDLE)
 	$(BIN)/python scripts/demo.py $(if $(PORT),--port $(PORT))
@@ -24,6 +24,17 @@ test-long: .venv/dev $(BUNDLE) stacks
 test-extra: STACKS += torch tf2.4 tf2.10 tf2.15 tf2.18
 test-extra: .venv/dev $(BUNDLE) stacks
 	$(BIN)/pytest -m extra
+
+# GPU_PYTHON has a PyTorch that sees a CUDA device. With GPU_LOGS, checks what tests/gpu/record.py
+# has recorded on another machine.
+GPU_PYTHON ?= $(PYTHON)
+test-gpu:
+ifndef GPU_LOGS
+	rm -rf build/gpu
+	$(GPU_PYTHON) tests/gpu/record.py build/gpu
+endif
+	$(MAKE) --no-print-directory .venv/dev
+	STEPTIME_GPU_LOGS=$(or $(GPU_LOGS),build/gpu) $(BIN)/pytest -m long -rP tests/gpu/test_device.py
 
 lint: .venv/dev $(NODE_MODULES)
 	$(BIN)/ruff check .
