@@ -78,10 +78,23 @@ def test_a_rank_that_fails_before_its_first_step_has_a_log(tmp_path):
     assert [crash["error"] for crash in logs["worker:1"].all("crash")] == ["KeyError"]
 
 
-def test_exiting_with_a_failure_is_a_crash_unless_training_goes_on(tmp_path):
-    (crash,) = hazard(tmp_path / "a", "exit_after_an_error", status=1).log.all("crash")
-    assert (crash["error"], crash["where"]) == ("KeyError", line_of("hazards.py", "raise KeyError"))
-    assert hazard(tmp_path / "b", "go_on_after_exit").log.all("crash") == []
+@pytest.mark.parametrize(
+    ("name", "status", "error", "line"),
+    [
+        ("exit_after_an_error", 1, "KeyError", "raise KeyError"),
+        ("exit_by_the_builtin", 1, "SystemExit", "  exit(1)"),
+        ("fail_on_a_thread", 0, "KeyError", "raise KeyError"),
+    ],
+)
+def test_a_failure_that_python_does_not_report_is_a_crash(tmp_path, name, status, error, line):
+    (crash,) = hazard(tmp_path, name, status=status).log.all("crash")
+    assert (crash["error"], crash["where"]) == (error, line_of("hazards.py", line))
+
+
+@pytest.mark.parametrize(("name", "signals"), [("go_on_after_exit", 0), ("exit_in_a_handler", 1)])
+def test_other_exits_are_no_crash(tmp_path, name, signals):
+    log = hazard(tmp_path, name).log
+    assert (log.all("crash"), len(log.all("terminated"))) == ([], signals)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 adapter                    what an adapter provides: hooks, a backend, its profiler, a rank
 recorder                   what an adapter calls: step(), saving(), compiling(), waiting(), note()
 lifecycle, active          starting, stopping, forking and exiting; the process's state
-termination                SIGTERM
+endings, termination       exceptions and exits that end the script; SIGTERM
 patching, importing        getting hooks into a framework's functions
 guard, recovery            letting the script's exceptions through, and going on after one
 steps, saves               the step or save that is under way

@@ -43,9 +43,10 @@ def _was_given_a_frame(frame: FrameType) -> bool:
     return any(type(value) is FrameType for value in given)
 
 
-def _is_a_handler(frame: FrameType) -> bool:
+def is_a_handler(frame: FrameType) -> bool:
     handlers = map(_signal.getsignal, range(1, _signal.NSIG))
-    return any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers)
+    functions = (getattr(handler, "func", handler) for handler in handlers)  # of a partial
+    return any(getattr(function, "__code__", None) is frame.f_code for function in functions)
 
 
 def is_the_scripts(error: BaseException) -> bool:
@@ -54,7 +55,7 @@ def is_the_scripts(error: BaseException) -> bool:
         return not isinstance(error, GeneratorExit)
     path = list(entries(error))
     others = [entry.tb_frame for entry in path if not is_recorders(entry.tb_frame)]
-    if any(_was_given_a_frame(frame) or _is_a_handler(frame) for frame in others):
+    if any(_was_given_a_frame(frame) or is_a_handler(frame) for frame in others):
         return True
     # Another thread can send only a class, which then appears where no statement raised it.
     is_bare = bool(path) and not error.args and not isinstance(error, _THEIR_OWN_TEXT)

@@ -10,7 +10,7 @@ import threading
 from functools import partial
 from typing import Callable, Sequence
 
-from . import active, clock, farewell, frames, input_workers, process, settings, termination
+from . import active, clock, endings, farewell, input_workers, process, settings, termination
 from .adapter import Adapter
 from .frames_like_importlib_bootstrap import Call
 from .importing import ImportWatcher
@@ -22,8 +22,6 @@ _EXITS = Hooks("the last steps before an abrupt exit", "steps")
 
 _FATAL_SIGNALS = (2, 9, 15)  # SIGINT, SIGKILL and SIGTERM
 
-_failure: tuple[int, BaseException, str | None] | None = None
-"""The latest `sys.exit`, if its status was not 0: the steps done by then, its cause and line."""
 _guests: list[int] = []  # the threads that have joined the whole process's recording from code
 _inherited: list[Recorder] = []
 _command: Recorder | None = None  # the one that `record` started
@@ -84,7 +82,7 @@ def start_from_environment(adapters: Sequence[Adapter]) -> None:
     if settings.VARIABLE in os.environ and not active.recorders:
         install(adapters)
         process.claim_outermost()
-        sys.exit = _EXITS.wrap(sys.exit, _on_system_exit)
+        endings.watch()
         _command = _activate(Settings(**json.loads(os.environ[settings.VARIABLE])), None)
         if _command.parent is None or process.is_command():
             _command.writer.doze()
@@ -135,13 +133,8 @@ def _close_all(clean: bool = True) -> None:
 
 
 def _at_exit() -> None:
-    # `sys.last_value` is the exception that ended the script, except at an interactive prompt.
-    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     if _command is not None and _command in active.recorders.values():
-        if error is not None:
-            _command.note_crash(error)
-        elif _failure is not None and _failure[0] == _command.steps_done:
-            _command.note_crash(*_failure[1:])
+        endings.note(_command)
     _close_all()
     if _command is not None:
         known = ", ".join(name for adapter in active.adapters for name in adapter.packages)
@@ -151,15 +144,6 @@ def _at_exit() -> None:
 
 def _on_exit(call: Call) -> None:
     _close_all(clean=call.argument(0, "status") == 0)
-
-
-def _on_system_exit(call: Call) -> None:
-    """Some libraries catch the script's exception, and exit with a status instead."""
-    global _failure
-    if _command is not None and threading.current_thread() is threading.main_thread():
-        _failure = None
-        if call.args and call.args[0] not in (None, 0):
-            _failure = _command.steps_done, sys.exc_info()[1] or SystemExit(), frames.where()
 
 
 def _flush_all() -> None:

@@ -69,6 +69,22 @@ def exit_after_an_error():
         sys.exit(1)
 
 
+def exit_by_the_builtin():
+    steps()
+    exit(1)
+
+
+def fail_on_a_thread():
+    threading.Thread(target=lambda: (steps(), fail())).start()
+
+
+def exit_in_a_handler():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    steps()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(600)
+
+
 def go_on_after_exit():
     try:
         sys.exit(1)
