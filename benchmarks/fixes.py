@@ -18,8 +18,9 @@ def patched_and_cured() -> None:
         if not (case.patch and case.cure):
             continue
         with tempfile.TemporaryDirectory() as home:
-            project = Project(Path(home), name)
-            faulty, cured = project.record("faulty"), project.record("cured", *case.cure)
+            cured = Project(Path(home), name).record("cured", *case.cure)
+            project = Project(Path(home), name, has_cure=False)
+            faulty = project.record("faulty")
             project.patch("faulty")
             first, saved = faulty.run.findings[0], faulty.seconds - cured.seconds
             by_patch = faulty.seconds - project.record("patched").seconds

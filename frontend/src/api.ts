@@ -200,7 +200,7 @@ export interface Verdict {
   caveat: string | null;
 }
 
-/** `patch`: the faults' edits, as `tb-steptime fix` prints them. */
+/** `patch`: the faults' edits. */
 export interface Patch {
   outcomes: {
     /** An index into the overview's findings. */
@@ -214,9 +214,11 @@ export interface Patch {
     /** Why it is not in the diff. */
     refused: string | null;
   }[];
-  /** Empty in an HTML report, because a diff would hold unmasked source. */
+  /** Only the changed lines, without strings' text or comments. Empty in an HTML report. */
   diff: string;
   directory: string;
+  /** The command that prints the whole diff. An HTML report has none. */
+  command?: string;
 }
 
 /** `code?from=&to=`: the wall clock by the user's lines. */

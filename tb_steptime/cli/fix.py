@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from argparse import Namespace
 
 from ..analysis.findings import findings
@@ -12,6 +14,8 @@ from ..reports.patch import patch
 from . import common
 from .terminal import warn
 
+_BY_HAND = "this change depends on what your code means, which the log doesn't show"
+
 
 def run(arguments: Namespace) -> int:
     if arguments.output.lower().endswith(".py"):
@@ -20,20 +24,23 @@ def run(arguments: Namespace) -> int:
         )
     common.check_output(arguments.output)
     found = common.read_one(arguments.path, arguments)
-    made = patch(found)
+    is_piped = arguments.output == "-"
+    made = patch(found, os.getcwd() if is_piped else None)
     outcomes = {one.finding: one for one in made.outcomes}
     faults = [finding for finding in findings(found) if finding.severity == "fault"]
     if not faults:
         warn(f"nothing to fix. {verdict(found).text.replace('cost below', 'cost found')}")
     for index, finding in enumerate(faults):
-        refused = outcomes[index].refused if index in outcomes else ""
+        refused = outcomes[index].refused if index in outcomes else _BY_HAND
         if refused is not None:
             place = f" at {finding.where}" if finding.where else ""
-            warn(
-                f"no patch for {finding.id}{place}{f': {refused}' if refused else ''}. "
-                f"{finding.fix or finding.summary}"
-            )
+            warn(f"no patch for {finding.id}{place}: {refused}. {finding.fix or finding.summary}")
     if made.diff:
         with output.atomic(arguments.output) as stream:
             stream.write(made.text())
+        if is_piped and made.directory != os.path.realpath(os.getcwd()):
+            warn(
+                "git patches no file outside the current directory. To apply this patch, pipe it "
+                f"to `git -C {shlex.quote(made.directory)} apply`."
+            )
     return 2 if made.is_stale else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from . import origins
 from .script import Opener, Refusal, Replacement, Script
 
 
@@ -62,15 +63,39 @@ def receiver(call: ast.Call) -> ast.expr:
     return call.func.value
 
 
-def set_argument(
-    script: Script, call: ast.Call, name: str, value: str, position: int | None = None
-) -> Replacement:
+def given_argument(
+    script: Script, call: ast.Call, name: str, position: int | None = None
+) -> ast.expr | None:
+    """Like `argument`, but also looks into `**mapping`, or refuses if it can't."""
     given = argument(call, position, name)
     for keyword in call.keywords:
         if keyword.arg is None and given is None:
             given = _unpacked(script, keyword.value).get(name)
+    return given
+
+
+def switch(
+    script: Script, call: ast.Call, name: str, value: str, position: int | None = None
+) -> Replacement:
+    """Sets an argument that turns a mode on or off, unless a condition chooses that mode."""
+    origins.check_unconditional(script, call)
+    return set_argument(script, call, name, value, position)
+
+
+def set_argument(
+    script: Script, call: ast.Call, name: str, value: str, position: int | None = None
+) -> Replacement:
+    """Refuses to replace a value that comes from outside, and says where to set it."""
+    try:
+        given = given_argument(script, call, name, position)
+    except Refusal as refusal:
+        raise Refusal(f"{refusal}; set `{name}` to {value} there") from None
     if given is not None:
-        return script.replace(given, value)
+        holders = getattr(script.statement(given), "targets", [])[:1]
+        if call not in script.ancestors(given) and len(_uses(script, holders[0])) > 2:
+            source = ast.unparse(holders[0])
+            raise Refusal(f"other calls take `{name}` from `{source}` too; set it to {value} here")
+        return origins.assign(script, given, f"`{name}`", value)
     (last, _, end), (_, closing, _) = script.tokens(call)[-2:]
     if last == "," and "\n" in script.text[end:closing]:  # one argument per line
         line = script.text[script.text.rindex("\n", 0, end) + 1 : end]
@@ -79,16 +104,25 @@ def set_argument(
     return script.change(end, end, {"(": "", ",": " "}.get(last, ", ") + f"{name}={value}")
 
 
+def _uses(script: Script, name: ast.expr) -> list[ast.Name]:
+    return [each for each in script.nodes(ast.Name) if each.id == getattr(name, "id", None)]
+
+
+def _is_unpacked(node: ast.AST) -> bool:
+    return isinstance(node, ast.keyword) and node.arg is None
+
+
 def _unpacked(script: Script, mapping: ast.expr) -> dict[object, ast.expr]:
     """The arguments that `**mapping` passes.
 
     Refuses unless the mapping is written out in the call, or is a variable that is assigned once
-    and used only here.
+    and only ever unpacked.
     """
+    passed = mapping
     if isinstance(mapping, ast.Name):
-        uses = [n for n in ast.walk(script.tree) if isinstance(n, ast.Name) and n.id == mapping.id]
-        statement = script.statement(next((use for use in uses if use is not mapping), mapping))
-        if len(uses) == 2 and isinstance(statement, ast.Assign):
+        others = [use for use in _uses(script, mapping) if not _is_unpacked(script.parent(use))]
+        statement = script.statement(others[0] if others else mapping)
+        if len(others) == 1 and isinstance(statement, ast.Assign) and others == statement.targets:
             mapping = statement.value
     items: dict[object, ast.expr] = {None: mapping}
     if isinstance(mapping, ast.Dict):
@@ -97,7 +131,8 @@ def _unpacked(script: Script, mapping: ast.expr) -> dict[object, ast.expr]:
     elif isinstance(mapping, ast.Call) and name_of(mapping) == "dict" and not mapping.args:
         items = {keyword.arg: keyword.value for keyword in mapping.keywords}
     if None in items:
-        raise Refusal(f"the call on line {mapping.lineno} takes arguments that are set elsewhere")
+        source = origins.describe(script, passed)
+        raise Refusal(f"the call on line {passed.lineno} takes arguments from {source}")
     return items
 
 
@@ -106,6 +141,9 @@ def drop_keywords(script: Script, call: ast.Call, *names: str) -> Iterator[Repla
     commas = [start for text, start, _ in script.tokens(call) if text == ","]
     for keyword in call.keywords:
         if keyword.arg in names:
+            if not origins.is_fixed(script, keyword.value):
+                source = origins.describe(script, keyword.value)
+                raise Refusal(f"`{keyword.arg}` comes from {source}, which would have no effect")
             start = script.span(keyword)[0]
             before = [comma for comma in commas if comma < start]
             if not before or "#" in script.text[before[-1] : start]:

@@ -24,3 +24,17 @@ def _quoted(name: bytes) -> bytes:
     if escaped != name:
         return b'"' + escaped + b'"'
     return name + b"\t" * (b" " in name)
+
+
+def changed_lines(path: str, texts: tuple[str, str], shown: tuple[list[str], list[str]]) -> str:
+    """The lines that differ between two texts, taken from `shown`, which has the same lines."""
+    old, new = (re.split(r"\r\n|\r|\n", text) for text in texts)
+    found = []
+    for tag, start, end, first, last in difflib.SequenceMatcher(
+        None, old, new, False
+    ).get_opcodes():
+        if tag != "equal":
+            found.append(f"@@ {path}:{start + 1} @@")
+            found += [f"-{line}" for line in shown[0][start:end]]
+            found += [f"+{line}" for line in shown[1][first:last]]
+    return "".join(f"{line}\n" for line in found)

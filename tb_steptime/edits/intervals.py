@@ -1,90 +1,316 @@
-"""Making a call in a loop run less often."""
+"""Making a call in a loop run less often, and still at the end."""
 
 from __future__ import annotations
 
 import ast
-import re
 import textwrap
+from typing import NamedTuple
 
-from . import calls, scopes
+from . import calls, effects, origins, scopes
 from .script import Refusal, Replacement, Script
 
-ASSUMES = "nothing else under the same `if` has to run as often as before"
-_TRAINS = re.compile(
-    r"train_?(op|step|on)|^(train|fit|lr)$|update(?!_state)|optimi[sz]|apply|minimi[sz]e|assign"
-    r"|set_(weights|value)|learning_rate|decay"
-)
+_MOST_CALLERS = 4
+_RANKS = ("get_rank", "rank", "process_index", "is_main_process")
+_EXITS = ("exit", "_exit", "quit")
 
 
-def widened(script: Script, node: ast.AST, factor: int) -> list[Replacement] | None:
-    """Multiplies `n` by `factor` in the `if i % n == 0` that guards a call.
+class Site(NamedTuple):
+    """The statements of a loop that exist to make one call."""
 
-    The `if` may also be around the only call to the enclosing function. Returns None if there is no
-    such `if`.
+    block: list[ast.stmt]
+    loop: scopes.Loop
+    test: ast.Compare | None
+    """The `counter % period == rest` of the `if` around them."""
+
+
+def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: bool = True) -> Site:
+    """Finds them, also if the call is in a function, and refuses unless they can be skipped.
+
+    `is_known`: the log shows what the call itself does.
     """
-    for _ in range(4):
-        for outer in script.ancestors(node):
-            if isinstance(outer, ast.If) and (found := _widened(script, outer, factor)):
-                names = (
-                    getattr(n, "id", getattr(n, "attr", ""))
-                    for s in outer.body
-                    for n in ast.walk(s)
-                )
-                if name := next(filter(_TRAINS.search, names), None):
-                    raise Refusal(f"the `if` on line {outer.lineno} also controls `{name}`")
-                return found
-            if isinstance(outer, scopes.Function):
-                callers = [n for n in ast.walk(script.tree) if calls.name_of(n) == outer.name]
-                looped = [n for n in callers if scopes.loops_around(script, n)] or callers
-                if len(looped) != 1:
-                    return None
-                node = looped[0]
-                break
-        else:
-            return None
-    return None
+    node: ast.AST = call
+    for _ in range(_MOST_CALLERS):
+        if scopes.loops_around(script, node):
+            break
+        name = getattr(scopes.scope_of(script, node), "name", None)
+        callers = [each for each in script.nodes(ast.Call) if calls.name_of(each) == name]
+        looped = [each for each in callers if scopes.loops_around(script, each)] or callers
+        if len(looped) != 1:
+            break
+        node = looped[0]
+    loops, statement = scopes.loops_around(script, node), script.statement(node)
+    if not loops:
+        raise Refusal(f"no single loop in {script.file} decides when line {call.lineno} runs")
+    site = Site([statement], loops[0], None)
+    for outer in script.ancestors(statement):
+        if outer is loops[-1]:
+            break
+        if isinstance(outer, ast.If) and (test := _periodic(outer)):
+            loop = scopes.loops_around(script, outer)[0]
+            site = Site(outer.body, loop, test)
+            break
+        if isinstance(outer, ast.With):  # it may open the file, which empties it
+            opened = {name for item in outer.items for name in scopes.bound(item)}
+            if site.block == outer.body or opened & scopes.reads(statement):
+                site = site._replace(block=[outer])
+    effects.check_skippable(script, site.block, allowed, call if is_known else None)
+    for each in dict.fromkeys((call, node)):
+        _check_steady(script, each, site)
+    return site
 
 
-def _widened(script: Script, guard: ast.If, factor: int) -> list[Replacement] | None:
-    tests = guard.test.values if isinstance(guard.test, ast.BoolOp) else [guard.test]
-    for test in [] if guard.orelse else tests:
+def _periodic(guard: ast.If) -> ast.Compare | None:
+    for test in guard.test.values if isinstance(guard.test, ast.BoolOp) else [guard.test]:
         match test:
-            case ast.Compare(
-                left=ast.BinOp(op=ast.Mod(), right=period),
-                ops=[ast.Eq()],
-                comparators=[ast.Constant(value=int(rest)) as remainder],
-            ):
-                every = period.value if isinstance(period, ast.Constant) else None
-                if isinstance(every, int):
-                    last = every * factor - 1 if rest == every - 1 and rest else rest
-                    return [
-                        script.replace(period, str(every * factor)),
-                        script.replace(remainder, str(last)),
-                    ]
-                if isinstance(period, ast.Name | ast.Attribute | ast.Subscript):
-                    return calls.wrap(script, period, f"({factor} * ")
+            case ast.Compare(left=ast.BinOp(op=ast.Mod()), ops=[ast.Eq()]) if not guard.orelse:
+                return test
     return None
 
 
-def guarded(script: Script, call: ast.Call, condition: str) -> list[Replacement]:
-    statement = script.statement(call)
-    if not isinstance(statement, ast.Expr):
+def _check_steady(script: Script, node: ast.AST, site: Site) -> None:
+    """Refuses if a condition other than the counter's can change from one pass to the next."""
+    loop = scopes.loops_around(script, site.block[0])[-1]
+    for outer in script.ancestors(node):
+        if outer is loop or isinstance(outer, scopes.Function):
+            return
+        if not isinstance(outer, ast.If | ast.IfExp):
+            continue
+        moving = scopes.changed(loop)
+        if scopes.scope_of(script, outer) is not scopes.scope_of(script, loop):
+            moving = set(scopes.bound(scopes.scope_of(script, outer)))
+        if site.test and site.test in ast.walk(outer.test):
+            if isinstance(getattr(outer.test, "op", None), ast.Or):
+                continue
+            moving -= scopes.reads(site.test)
+        is_called = any(
+            isinstance(each, ast.Call) and calls.name_of(each) not in _RANKS
+            for each in ast.walk(outer.test)
+        )
+        if is_called or scopes.reads(outer.test) & moving:
+            raise Refusal(
+                f"the condition on line {outer.lineno} also decides when this runs, so the "
+                "skipped ones might be those that matter"
+            )
+
+
+def check_own_period(script: Script, site: Site, wanted: str) -> None:
+    """Refuses a period that comes from outside, and says to set it to `wanted` there."""
+    match site.test:
+        case ast.Compare(left=ast.BinOp(right=given)) if origins.constant(script, given) is None:
+            raise Refusal(origins.instead(script, given, "the interval", wanted))
+
+
+def _parts(script: Script, test: ast.Compare) -> tuple[ast.expr, int, int]:
+    """The counter, the period and the remainder."""
+    assert isinstance(test.left, ast.BinOp)
+    given = test.left.right
+    period, rest = (
+        getattr(origins.constant(script, each), "value", None)
+        for each in (given, test.comparators[0])
+    )
+    if type(period) is not int or type(rest) is not int or not 0 <= rest < period:
+        raise Refusal(f"the test on line {test.lineno} is not of the form `step % n == 0`")
+    return test.left.left, period, rest
+
+
+def rarer(script: Script, site: Site, factor: int, counter: str) -> list[Replacement]:
+    """Runs the site once in `factor` times. `counter` is used if it has no test of its own."""
+    if site.test is None:
+        return [_guarded(script, site.block[0], f"{counter} % {factor} == 0")]
+    check_own_period(script, site, f"{factor} times its value in this run")
+    _, period, rest = _parts(script, site.test)
+    assert isinstance(site.test.left, ast.BinOp)
+    last = period * factor - 1 if rest == period - 1 and rest else rest
+    return [
+        origins.assign(script, site.test.left.right, "the interval", str(period * factor)),
+        origins.assign(script, site.test.comparators[0], "the remainder", str(last)),
+    ]
+
+
+def rarer_but_last(script: Script, site: Site, factor: int, per_pass: float) -> list[Replacement]:
+    """Like `rarer`, but the last time stays, however long the loop is.
+
+    In a loop over a `range`, it is the same pass as before. In any other, the statements run once
+    more after the loop. `per_pass` is how often they ran in each pass over the data.
+    """
+    check_own_period(script, site, f"{factor} times its value in this run")
+    counter, period, _ = _parts(script, site.test) if site.test else (None, 1, 0)
+    name = _counted(counter) if counter else _loop_counter(site.loop)
+    end = range_end(script, site.loop, name)
+    loops = scopes.loops_around(script, site.block[0])
+    is_own = isinstance(site.loop, ast.For) and name == _loop_counter(site.loop)
+    if is_own and len(loops) > 1 and per_pass < 3:
+        raise Refusal(f"the loop on line {site.loop.lineno} is too short to skip any")
+    is_alone = site.test is None or isinstance(script.parent(site.test), ast.If)
+    if end and site.test is None:
+        test = f"({name} + 1) % {factor} == 0 or {name} + 1 == {end}"
+        return [_guarded(script, site.block[0], test)]
+    if end and site.test and (is_alone or _holds_late(script, site.test, name)):
+        assert counter is not None
+        _, _, rest = _parts(script, site.test)
+        rest = period * factor - 1 if rest == period - 1 and rest else rest
+        counted = script.source(counter)
+        counted = counted if isinstance(counter, ast.Name) else f"({counted})"
+        more = f" and ({counted} % {period * factor} == {rest} or {name} + {period} >= {end})"
+        return calls.wrap(script, site.test, "", more)
+    loop = counted_loop(script, site)
+    _check_counts(loop, name, is_own)
+    _check_ends_plainly(script, loop, name)
+    guard = script.statement(site.test) if site.test else site.block[0]
+    between = [each for each in script.ancestors(guard) if loop in script.ancestors(each)]
+    if not all(isinstance(each, scopes.Loop) for each in between) or not (
+        is_alone or (site.test and _holds_late(script, site.test, name))
+    ):
+        raise Refusal(f"line {guard.lineno} is too deeply nested to repeat after the loop")
+    return [*rarer(script, site, factor, name), *_once_more(script, site, loop)]
+
+
+def counted_loop(script: Script, site: Site) -> scopes.Loop:
+    """The loop whose passes the site's counter runs through without starting again."""
+    counter = scopes.reads(site.test.left) if site.test else {_loop_counter(site.loop)}
+    is_own = _loop_counter(site.loop) in counter
+    return site.loop if is_own else scopes.loops_around(script, site.block[0])[-1]
+
+
+def repeats_after(script: Script, site: Site, made: list[Replacement]) -> bool:
+    """Whether these replacements repeat the site after its loop."""
+    return any(one.start >= script.whole_lines(site.loop)[1] for one in made)
+
+
+def _holds_late(script: Script, test: ast.Compare, name: str) -> bool:
+    """Whether the rest of an `if` can't be true early and false late, as `step > 0` can't."""
+    outer = script.parent(test)
+    assert isinstance(outer, ast.BoolOp)
+    return isinstance(outer.op, ast.Or) or all(
+        ast.unparse(each) in (name, f"{name} > 0", f"{name} != 0")
+        for each in outer.values
+        if each is not test and name in scopes.reads(each)
+    )
+
+
+def _counted(counter: ast.expr) -> str:
+    match counter:
+        case ast.Name(id=name) | ast.BinOp(
+            ast.Name(id=name), ast.Add() | ast.Sub(), ast.Constant()
+        ):
+            return name
+    raise Refusal(f"the test on line {counter.lineno} has no simple counter")
+
+
+def _loop_counter(loop: scopes.Loop) -> str:
+    match loop:
+        case ast.For(target=ast.Name(id=name)) if _range(loop):
+            return name
+        case ast.For(target=ast.Tuple(elts=[ast.Name(id=name), _])) if (
+            calls.name_of(loop.iter) == "enumerate"
+        ):
+            return name
+    return ""
+
+
+def _range(loop: scopes.Loop) -> ast.expr | None:
+    """The end of the range that a loop counts through by ones."""
+    over = getattr(loop, "iter", None)
+    if isinstance(over, ast.Call) and calls.name_of(over) == "tqdm" and over.args:
+        over = over.args[0]
+    match over:
+        case ast.Call(func=ast.Name(id="range" | "trange"), args=[end] | [_, end]):
+            return end
+    return None
+
+
+def range_end(script: Script, loop: scopes.Loop, name: str) -> str | None:
+    """The end of the loop's `range`, if `name` is sure to count all the way up to it."""
+    end = _range(loop)
+    if end is None or _loop_counter(loop) != name or _jumps(script, loop):
+        return None
+    moving = {each for statement in loop.body for each in scopes.changed(statement)}
+    is_plain = all(
+        isinstance(each, ast.Name | ast.Attribute | ast.Subscript | ast.Constant | ast.BinOp)
+        or calls.name_of(each) == "len"
+        for each in ast.walk(end)
+        if isinstance(each, ast.expr)
+    )
+    return script.source(end) if is_plain and not moving & {name, *scopes.reads(end)} else None
+
+
+def _jumps(script: Script, loop: scopes.Loop) -> list[ast.AST]:
+    """What may end a pass of the loop early, other than an error."""
+    found: list[ast.AST] = []
+    for node in ast.walk(loop):
+        is_own = scopes.loops_around(script, node)[:1] == [loop]
+        if (is_own and isinstance(node, ast.Break | ast.Continue)) or (
+            isinstance(node, ast.Return) or calls.name_of(node) in _EXITS
+        ):
+            found.append(node)
+    for outer in script.ancestors(loop):  # a handler around the loop expects it to be cut short
+        found += getattr(outer, "handlers", [])
+    return found
+
+
+def _check_counts(loop: scopes.Loop, name: str, is_own: bool) -> None:
+    stores = [
+        node
+        for statement in loop.body
+        for node in ast.walk(statement)
+        if isinstance(node, ast.stmt) and not hasattr(node, "body") and name in scopes.bound(node)
+    ]
+    if not name or [ast.unparse(each) for each in stores] != [f"{name} += 1"] * (not is_own):
+        raise Refusal(f"the loop on line {loop.lineno} has no simple counter")
+
+
+def _check_ends_plainly(script: Script, loop: scopes.Loop, name: str) -> None:
+    """Refuses unless the line after the loop runs, and not because training went wrong."""
+    moving, jumps = scopes.changed(loop) - {name}, _jumps(script, loop)
+    inner = [node for node in ast.walk(loop) if isinstance(node, ast.Break)]
+    for jump in (*jumps, *inner):
+        guard = script.parent(jump)
+        is_counted = isinstance(jump, ast.Break) and isinstance(guard, ast.If)
+        is_counted = is_counted and not scopes.reads(getattr(guard, "test", guard)) & moving
+        is_counted = is_counted and name in scopes.reads(getattr(guard, "test", guard))
+        if not is_counted and not isinstance(jump, ast.Continue):
+            raise Refusal(
+                f"line {getattr(jump, 'lineno', '')} may end the loop early, so a patch can't tell "
+                "which time is the last"
+            )
+    if loop.orelse or (origins.is_literal(getattr(loop, "test", loop)) and not inner):
+        raise Refusal(f"the loop on line {loop.lineno} has no plain end")
+
+
+def _once_more(script: Script, site: Site, loop: scopes.Loop) -> list[Replacement]:
+    """Repeats the site after the loop, if the loop reached it at all, as a resumed run may not."""
+    guard = script.statement(site.test) if site.test else site.block[0]
+    flag = scopes.fresh_name(script, "has_trained")
+    others = script.parent(site.test) if site.test else None
+    counter = scopes.reads(site.test.left) if site.test else set()
+    tests = [flag]
+    if isinstance(others, ast.BoolOp) and isinstance(others.op, ast.And):
+        tests += [f"({script.source(e)})" for e in others.values if not scopes.reads(e) & counter]
+    body = textwrap.indent(_text(script, site.block), _unit(script, guard))
+    return [
+        script.insert_before(loop, f"{flag} = False"),
+        script.insert_before(guard, f"{flag} = True"),
+        script.insert_after(loop, f"if {' and '.join(tests)}:\n{body}"),
+    ]
+
+
+def _unit(script: Script, statement: ast.stmt) -> str:
+    return "\t" if "\t" in script.indent(statement) else "    "
+
+
+def _text(script: Script, block: list[ast.stmt]) -> str:
+    """The statements without their indentation."""
+    for node in (node for statement in block for node in ast.walk(statement)):
+        if isinstance(node, ast.Constant | ast.JoinedStr) and node.lineno != node.end_lineno:
+            raise Refusal(f"line {node.lineno} has a string that indenting would change")
+    indent = script.indent(block[0])
+    text = script.text[script.whole_lines(block[0])[0] : script.whole_lines(block[-1])[1]]
+    return "\n".join(line.removeprefix(indent) for line in text.rstrip("\r\n").split("\n"))
+
+
+def _guarded(script: Script, statement: ast.stmt, condition: str) -> Replacement:
+    if not isinstance(statement, ast.Expr | ast.With):
         raise Refusal(f"the result of line {statement.lineno} is used")
-    indent, (start, end) = script.indent(statement), script.whole_lines(statement)
-    if any("\n" in text for text, _, _ in script.tokens(statement.value)):
-        raise Refusal(f"line {statement.lineno} has a string that indenting would change")
-    body = textwrap.indent(script.text[start:end], "\t" if "\t" in indent else "    ")
-    return [script.change(start, end, f"{indent}if {condition}:\n{body}")]
-
-
-def every_nth_and_last(script: Script, call: ast.Call, factor: int) -> str:
-    """A condition on the enclosing loop's counter: true every `factor` passes and in the last."""
-    for loop in scopes.loops_around(script, call)[:1]:
-        match loop:
-            case ast.For(
-                target=ast.Name(id=name),
-                iter=ast.Call(func=ast.Name(id="range"), args=[end] | [_, end]),
-            ) if len(loop.body) > 1 and name not in scopes.reads(call.func):
-                if not any(isinstance(node, ast.Call) for node in ast.walk(end)):
-                    return f"{name} % {factor} == 0 or {name} + 1 == {script.source(end)}"
-    raise Refusal(f"no simple loop counter decides when line {call.lineno} runs")
+    body = textwrap.indent(_text(script, [statement]), _unit(script, statement))
+    text = textwrap.indent(f"if {condition}:\n{body}\n", script.indent(statement))
+    return script.change(*script.whole_lines(statement), text)

@@ -83,6 +83,37 @@ def fresh_name(script: Script, wanted: str) -> str:
     return next(name for name in names if name not in taken)
 
 
+def scope_of(script: Script, node: ast.AST) -> ast.AST:
+    """The function around `node`, or else the module."""
+    return next((n for n in script.ancestors(node) if isinstance(n, Function)), script.tree)
+
+
+def modules(script: Script) -> dict[str, str]:
+    """What each imported name stands for, as a dotted path."""
+    found = {}
+    for plain in script.nodes(ast.Import):
+        for alias in plain.names:
+            top = alias.name.partition(".")[0]
+            found[alias.asname or top] = alias.name if alias.asname else top
+    for partial in script.nodes(ast.ImportFrom):
+        for alias in partial.names:
+            found[alias.asname or alias.name] = f"{partial.module or ''}.{alias.name}"
+    return found
+
+
+def words(node: ast.AST) -> set[str]:
+    """Every name, attribute and keyword in the code."""
+    fields = ("id", "attr", "arg")
+    return {word for n in ast.walk(node) for field in fields if (word := getattr(n, field, None))}
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and ast.unparse(node.test) in (
+        "__name__ == '__main__'",
+        "'__main__' == __name__",
+    )
+
+
 def outermost(script: Script, node: ast.AST) -> ast.stmt:
     return [n for n in (node, *script.ancestors(node)) if isinstance(n, ast.stmt)][-1]
 

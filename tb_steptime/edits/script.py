@@ -10,11 +10,16 @@ import textwrap
 import tokenize
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+_Node = TypeVar("_Node", bound=ast.AST)
 
 
 class Refusal(Exception):
-    """An edit cannot be made safely. The message gives the reason, as the end of a sentence."""
+    """An edit cannot be made safely. The message gives the reason, as the end of a sentence.
+
+    Reports show it, so it may name the user's variables, flags and keys, but never quote code.
+    """
 
 
 class Replacement(NamedTuple):
@@ -66,6 +71,12 @@ class Script:
         while node in self._parents:
             node = self._parents[node]
             yield node
+
+    def parent(self, node: ast.AST) -> ast.AST:
+        return self._parents[node]
+
+    def nodes(self, kind: type[_Node]) -> list[_Node]:
+        return [node for node in self._parents if isinstance(node, kind)]
 
     def statement(self, node: ast.AST) -> ast.stmt:
         return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))
@@ -132,9 +143,34 @@ Opener = Callable[[str | None], tuple[Script, int]]
 """Takes a location such as `train.py:41` and returns the script and line, or raises `Refusal`."""
 
 
+class Results(NamedTuple):
+    """What an edit does to the script's results."""
+
+    are_same: bool
+    why: str
+
+
+def same(because: str) -> Results:
+    """Only for a reason that the log shows, or that the edit checks in the source."""
+    return Results(True, because)
+
+
+def differ(how: str) -> Results:
+    return Results(False, how)
+
+
 class Edit(NamedTuple):
     does: str
     make: Callable[[Opener], Iterable[Replacement]]
-    changes: str | None = None
-    """How the edit can change the script's results; None if it cannot."""
+    results: Results
     assumes: str | None = None
+    """What must hold for later runs as it did for the recorded one."""
+
+
+def refused(reason: str) -> Edit:
+    """An edit that the recorded facts rule out, whatever the source says."""
+
+    def make(open_: Opener) -> Iterable[Replacement]:
+        raise Refusal(reason)
+
+    return Edit("Nothing.", make, differ("not known"))

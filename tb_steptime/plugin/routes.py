@@ -6,6 +6,7 @@ import gzip
 import logging
 import math
 import re
+import shlex
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from importlib import resources
@@ -31,6 +32,7 @@ from ..formats.io.reading import Limits
 from ..merger.assemble import FORMATS
 from ..merger.jobs import Align, Options
 from ..merger.merging import Merge
+from ..redaction import without_credentials
 from ..reports.patch import patch
 from ..store.library import Library
 from ..store.run import Run
@@ -147,9 +149,14 @@ class Routes:
         return compare(self._watcher.run(query.text("base"), latest=True), self._run(query))
 
     def _patch(self, query: _Query) -> object:
-        made = patch(self._run(query))
-        diff = made.text().decode(errors="replace")
-        return {"outcomes": made.outcomes, "diff": diff, "directory": made.directory}
+        run = self._run(query)
+        made = patch(run)
+        return {
+            "outcomes": made.outcomes,
+            "diff": made.lines,
+            "directory": made.directory,
+            "command": shlex.join(["tb-steptime", "fix", run.logdir]),
+        }
 
     def _script(self, query: _Query) -> Response:
         script = resources.files("tb_steptime").joinpath("static/index.js").read_bytes()
@@ -157,7 +164,7 @@ class Routes:
 
     def _runs(self, query: _Query) -> object:
         names, scanning, notices = self._watcher.names()
-        searched = [path for _, path in self._watcher.library.roots]
+        searched = [without_credentials(path) for _, path in self._watcher.library.roots]
         return {"runs": names, "searched": searched, "scanning": scanning, "notices": notices}
 
     def _run_table(self, query: _Query) -> object:

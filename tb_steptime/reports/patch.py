@@ -10,11 +10,12 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ..analysis.findings import diagnose
-from ..edits.diff import unified
+from ..edits.diff import changed_lines, unified
 from ..edits.script import Refusal, Replacement, Script
 from ..formats.io.sources import read_if_unchanged
 from ..model import records
 from ..model.units import printable
+from ..redaction import source_lines
 from ..store.run import Run
 
 
@@ -35,10 +36,13 @@ class Outcome(Struct, frozen=True):
 class Patch(NamedTuple):
     outcomes: list[Outcome]
     diff: bytes = b""
+    """With the user's lines as they are, so only for the `fix` command."""
     directory: str = ""
     """The directory in which to apply the diff."""
     is_stale: bool = False
     """Whether a file that the patch needs is missing or has changed since the run."""
+    lines: str = ""
+    """The changed lines, with no text of a string or a comment. It is safe to show these."""
 
     def text(self) -> bytes:
         """Returns the diff with a header of comments, which `git apply` ignores."""
@@ -99,8 +103,12 @@ class _Files:
         raise Refusal(f"{file} has changed since the run, or is not on this machine")
 
 
-def patch(run: Run) -> Patch:
-    """Returns the patch for a run's faults. If two edits conflict, the costlier finding wins."""
+def patch(run: Run, directory: str | None = None) -> Patch:
+    """Returns the patch for a run's faults. If two edits conflict, the costlier finding wins.
+
+    It applies in `directory` if the files are below that, or else where the run was started if
+    they are below that, or else in the files' own directory.
+    """
     files, outcomes = _Files(run), []
     made: list[Replacement] = []
     for index, (finding, edit) in enumerate(diagnose(run).found):
@@ -114,33 +122,32 @@ def patch(run: Run) -> Patch:
         except Refusal as refusal:
             refused = str(refusal)
         except Exception as error:  # a failure loses only this edit
-            refused = f"making it failed ({type(error).__name__}: {error})"
-        notes = f"Can change results: {edit.changes}." if edit.changes else "Results stay the same."
+            refused = f"making it failed ({type(error).__name__})"
+        are_same, why = edit.results
+        notes = f"{'Results stay the same' if are_same else 'Can change results'}: {why}."
         notes += f" Assumes that {edit.assumes}." if edit.assumes else ""
+        notes = "" if refused else notes
         outcomes.append(
-            Outcome(index, finding.id, finding.where, edit.does, bool(edit.changes), notes, refused)
+            Outcome(index, finding.id, finding.where, edit.does, not are_same, notes, refused)
         )
     changed = _changed(files, made)
     if not changed:
         return Patch(outcomes, is_stale=files.is_stale)
-    folders = [os.path.dirname(path) for path in changed]
-    is_below = os.path.commonpath([files.start, *folders]) == files.start
-    base = files.start if is_below else os.path.commonpath(folders)
-    diffs = (
-        unified(os.path.relpath(path, base).replace(os.sep, "/"), *texts)
-        for path, texts in sorted(changed.items())
-    )
-    return Patch(outcomes, b"".join(diffs), base, files.is_stale)
+    common = os.path.commonpath([os.path.dirname(path) for path in changed])
+    wanted = (os.path.realpath(directory) if directory else files.start, files.start, common)
+    base = next(each for each in wanted if os.path.commonpath([each, common]) == each)
+    diff, lines = b"", ""
+    for path, (script, after) in sorted(changed.items()):
+        name, texts = os.path.relpath(path, base).replace(os.sep, "/"), (script.text, after)
+        diff += unified(name, *(text.encode(script.encoding) for text in texts))
+        lines += changed_lines(name, texts, (source_lines(script.text), source_lines(after)))
+    return Patch(outcomes, diff, base, files.is_stale, lines)
 
 
-def _changed(files: _Files, replacements: list[Replacement]) -> dict[str, tuple[bytes, bytes]]:
-    """Returns each changed file's contents before and after the edits, by path."""
+def _changed(files: _Files, replacements: list[Replacement]) -> dict[str, tuple[Script, str]]:
+    """Returns each changed file and its text after the edits, by path."""
     found = {}
     for file in {one.file for one in replacements}:
         script = files.scripts[file]
-        after = script.after(one for one in replacements if one.file == file)
-        found[files.paths[file]] = (
-            script.text.encode(script.encoding),
-            after.encode(script.encoding),
-        )
+        found[files.paths[file]] = script, script.after(r for r in replacements if r.file == file)
     return found

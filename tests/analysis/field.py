@@ -1,6 +1,7 @@
 """Slow scripts as other people write them, and trying our patch on each. Also for benchmarks."""
 
 import json
+import re
 import shutil
 import subprocess
 from typing import NamedTuple
@@ -31,7 +32,7 @@ CASES = {
     "field/histogram_freq": Case("summaries"),
     "field/summaries_each_step": Case("summaries"),
     "field/validation_setup": Case("evaluation-overhead", "model.fit("),
-    "field/shuffle_refill": Case("iterator-restarts", patch="other"),
+    "field/shuffle_refill": Case("iterator-restarts", patch=None),
     "field/map_before_batch": Case("input-bound"),
     "field/no_clear_session": Case("graph-growth"),
     "field/float16_on_cpu": Case("slow-dtype", patch="other"),
@@ -52,13 +53,13 @@ CASES = {
     "field/accuracy_in_loop": Case("graph-growth"),
     "field/changing_lengths": Case("retracing", patch="close"),
     "field/cosine_schedule": Case("graph-growth", cure=None),
-    "field/click_stream": Case("iterator-restarts", ".shuffle(", "other", None),
-    "field/leaf_generator": Case("evaluation-overhead", "verbose=2", "other", None),
-    "field/safe_saver": Case("save-overhead", "sess.run(", cure=None),
+    "field/click_stream": Case("iterator-restarts", ".shuffle(", None, None),
+    "field/leaf_generator": Case("evaluation-overhead", "verbose=2", None, None),
+    "field/safe_saver": Case("save-overhead", "sess.run(", None, cure=None),
     "field/sensor_records": Case("input-bound", cure=None),
     "field/ragged_tagger": Case("shape-compiles", "@function(", "close", None),
-    "field/iterator_each_step": Case("iterator-restarts", patch="other"),
-    "field/take_each_epoch": Case("iterator-restarts", patch="other", cure=None),
+    "field/iterator_each_step": Case("iterator-restarts", patch=None),
+    "field/take_each_epoch": Case("iterator-restarts", patch=None, cure=None),
     "field/single_examples": Case("step-overhead", cure=None),
     "field/python_metric": Case("python-op", patch=None, cure=None),
     "field/scalars_each_batch": Case("summaries", cure=None),
@@ -68,7 +69,7 @@ CASES = {
     "field/shuffle_then_map": Case("input-bound", patch="other", cure=None),
     "field/random_map": Case("input-bound", patch="other", cure=None, remains=True),
     "field/short_epochs": Case("epoch-overhead", patch=None),
-    "everyday/checkpoint_fix": Case("save-overhead", "ModelCheckpoint(", cure=None),
+    "everyday/checkpoint_fix": Case("save-overhead", "ModelCheckpoint(", None, cure=None),
     "everyday/image_folder": Case(
         "input-bound", "image_dataset_from_directory(", "other", ("fixed",)
     ),
@@ -104,13 +105,22 @@ class Trial(NamedTuple):
         return max([ends.max(), *saves]) - ends.min() - self.run.budget.get("recorder", 0)
 
 
+def without_its_cure(text):
+    """The script as its author first wrote it. A patch leaves alone what `--fixed` decides."""
+    text = re.sub(r'(?<=[=(] |.[=(])[\w"]+ if (?:FIXED|args\.fixed) else ', "", text)
+    text = re.sub(r"(?m)^if not FIXED:\n    (?=tf\.config)", "", text)
+    return text.replace("=not FIXED", "=True")
+
+
 class Project:
     """A folder with a copy of one script."""
 
-    def __init__(self, home, name):
+    def __init__(self, home, name, has_cure=True):
         self.home, self.stack = home, stack_of(name)
         self.script = home / f"{name.partition('/')[2]}.py"
         shutil.copy(OWN / f"{name}.py", self.script)
+        if not has_cure:
+            self.script.write_text(without_its_cure(self.script.read_text()))
 
     def record(self, logs, *arguments):
         observe, logdir = OWN / "observe.py", self.home / logs

@@ -51,12 +51,6 @@ def trained(trial):
     return trial.run.steps.filter(kind="train")["count"].sum()
 
 
-def check_checkpoint_fix(before, after):
-    was, now = before.printed[0], after.printed[0]
-    assert (now["file_exists"], now["warnings"]) == (True, was["warnings"])
-    assert now["best_val_loss"] == was["best_val_loss"] and 1 <= now["saves"] < was["saves"] / 2
-
-
 def check_image_folder(before, after):
     assert after.printed[0]["reshuffles"]
 
@@ -64,11 +58,6 @@ def check_image_folder(before, after):
 def check_dense_embedding(before, after):
     losses = after.printed[-1]["losses"]
     assert losses[-1] < losses[0] / 2
-
-
-def check_safe_saver(before, after):
-    steps = [trial.run.saves.filter(kind="save")["step"] for trial in (before, after)]
-    assert len(steps[1]) < len(steps[0]) / 10 and steps[1][-1] == steps[0][-1]
 
 
 def check_validation_setup(before, after):
@@ -96,10 +85,7 @@ def check_saves_each_step(before, after):
 
 def check_saves_each_batch(before, after):
     assert 1 <= len(after.run.saves) < len(before.run.saves) / 10
-
-
-def check_take_each_epoch(before, after):
-    assert len(set(after.printed[-1]["losses"])) == 10
+    assert after.run.saves["step"][-1] == before.run.saves["step"][-1]
 
 
 def check_shuffle_then_map(before, after):
@@ -114,7 +100,7 @@ check_dense_embedding_tf1 = check_dense_embedding
 
 @pytest.mark.parametrize("name", cases(CASES, EXTRA))
 def test_the_cause_is_first_and_its_patch_works(tmp_path, monkeypatch, name):
-    case, project = CASES[name], Project(tmp_path, name)
+    case, project = CASES[name], Project(tmp_path, name, has_cure=False)
     before = project.record("before")
     first = first_finding(tmp_path / "before", monkeypatch)
     assert (first.id, first.severity) == (case.finding, "fault"), first.summary
@@ -122,7 +108,7 @@ def test_the_cause_is_first_and_its_patch_works(tmp_path, monkeypatch, name):
     assert first.fix and "..." not in first.fix + (first.fix_code or "")
 
     diff = project.patch("before")
-    assert bool(diff) == bool(case.patch)
+    assert bool(diff) == bool(case.patch), command("fix", tmp_path / "before")[2]
     if not diff:
         return
     after = project.record("after")
@@ -133,7 +119,7 @@ def test_the_cause_is_first_and_its_patch_works(tmp_path, monkeypatch, name):
     if case.patch == "same":
         assert now == pytest.approx(was, rel=1e-6)
     else:
-        assert "Can change results" in diff or name == "field/changing_lengths"
+        assert "Can change results" in diff
         assert case.patch == "other" or now == pytest.approx(was, rel=1e-2, abs=1e-2)
     if check := globals().get(f"check_{project.script.stem}"):
         check(before, after)

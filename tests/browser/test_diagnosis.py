@@ -3,7 +3,6 @@
 from playwright.sync_api import expect
 
 from tests.browser.server import tensorboard
-from tests.builders import command
 from tests.cli.test_fix import SOURCE, project
 
 
@@ -24,13 +23,18 @@ def test_too_little_is_not_called_no_fault(visit, demo_url):
     expect(tab.findings).to_contain_text("graph-growth")
 
 
-def test_the_tab_shows_the_diff_of_fix_until_the_file_changes(visit, tmp_path):
+def test_the_tab_shows_the_changed_lines_until_the_file_changes(visit, tmp_path):
     script, logs = project(tmp_path)
     with tensorboard("--logdir", logs) as url:
         tab = visit(url)
         tab.findings.get_by_role("button", name="Fix").click()
-        expect(tab.findings.locator("pre")).to_contain_text("predict_on_batch(row)")
-        assert tab.findings.locator("pre").text_content() == command("fix", logs)[1]
+        expect(tab.findings.locator("pre")).to_have_text(
+            [
+                "@@ train.py:3 @@ - q = net.predict(row, verbose=0) "
+                "+ q = net.predict_on_batch(row)",
+                f"tb-steptime fix {logs}",
+            ]
+        )
 
         script.write_text(SOURCE + "token = 1\n")
         for _ in range(2):

@@ -5,6 +5,9 @@ import subprocess
 
 import pytest
 
+from tb_steptime.formats.io.reading import Limits
+from tb_steptime.reports.patch import patch
+from tb_steptime.runs import read_runs
 from tests.builders import EventFile, command, line_samples, ns, report, timed
 from tests.support import ROOT
 
@@ -60,11 +63,12 @@ def test_git_applies_it_and_nothing_else_changes(tmp_path, name, encode):
     assert script.read_bytes() == encode(PATCHED)
 
 
-def test_it_edits_nothing_and_says_what_the_edit_assumes(tmp_path):
+def test_it_edits_nothing_and_says_what_the_edit_assumes(tmp_path, monkeypatch):
     script, logs = project(tmp_path)
+    monkeypatch.chdir(tmp_path)
     status, diff, err = command("fix", logs)
     assert (status, err, script.read_text()) == (0, "", SOURCE)
-    assert "# Results stay the same. Assumes that" in diff
+    assert "# Can change results: sums may be rounded differently. Assumes that" in diff
 
 
 def test_it_applies_where_the_run_was_started_even_inside_a_repository(tmp_path):
@@ -79,6 +83,39 @@ def test_for_a_script_elsewhere_it_says_where_to_apply(tmp_path):
     assert str(tmp_path / "code") in command("fix", logs)[1]
     apply(logs, tmp_path / "code")
     assert script.read_text() == PATCHED
+
+
+@pytest.mark.parametrize("here", [".", "src", "runs"])
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_the_pipe_works_from_any_directory_or_says_how(tmp_path, monkeypatch, here, is_repository):
+    script, logs = project(tmp_path / "src", started_in=tmp_path / "runs")
+    (tmp_path / "runs").mkdir()
+    monkeypatch.chdir(tmp_path / here)
+    if is_repository:
+        subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    _, diff, err = command("fix", logs)
+    assert bool(err) == (here == "runs")
+    piped_to = err.split("`")[1] if err else "git apply"
+    subprocess.run(piped_to, shell=True, input=diff.encode(), check=True)
+    assert script.read_text() == PATCHED
+
+
+def test_the_lines_for_the_tab_hold_no_string_and_no_comment(tmp_path):
+    source = SOURCE.replace("row, verbose", "rows['swordfish'], verbose")
+    _, logs = project(tmp_path, data=source.encode())
+    (run,), _ = read_runs([str(logs)], None, Limits())
+    assert patch(run).lines == (
+        "@@ train.py:3 @@\n"
+        "-    q = net.predict(rows[''], verbose=0)\n"
+        "+    q = net.predict_on_batch(rows[''])\n"
+    )
+
+
+def test_a_flag_is_named_and_left_alone(tmp_path):
+    source = SOURCE.replace("verbose=0", "batch_size=args.batch")
+    source += "parser.add_argument('--batch', default='hunter2')\n"
+    _, diff, err = command("fix", project(tmp_path, data=source.encode())[1])
+    assert diff == "" and "the flag `--batch`" in err and "hunter2" not in err
 
 
 def test_a_project_that_has_moved_is_found_from_its_new_place(tmp_path, monkeypatch):
@@ -122,6 +159,6 @@ def test_it_will_not_write_over_the_script(tmp_path):
 
 def test_the_demo_has_a_patch_and_a_healthy_run_none(monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert "+++ b/growing_graph.py" in command("fix", "demo_logs/growing_graph")[1]
+    assert "+++ b/examples/growing_graph.py" in command("fix", "demo_logs/growing_graph")[1]
     status, diff, err = command("fix", "demo_logs/healthy")
     assert (status, diff, "nothing to fix" in err) == (0, "", True)

@@ -1,12 +1,16 @@
 """An edit changes what it means to, and no other byte."""
 
 import ast
+import contextlib
 
 import pytest
 
-from tb_steptime.analysis.fixes.tensorflow import eager, vectorizing
-from tb_steptime.edits import calls, intervals, scopes
+from tb_steptime.analysis.fixes import jax, traceable
+from tb_steptime.analysis.fixes.tensorflow import graphs, vectorizing
+from tb_steptime.analysis.fixes.torch import autograd
+from tb_steptime.edits import calls, effects, scopes
 from tb_steptime.edits.script import Refusal, Script
+from tb_steptime.model import records
 
 
 def edited(text, name, make):
@@ -30,6 +34,8 @@ def edited(text, name, make):
         ("o = dict(j=1)\nf(**o)", "o = dict(j=1)\nf(**o, k=2)"),
         ("o = load()\nf(**o)", None),
         ("o = {'k': 1}\ng(**o)\nf(**o)", None),
+        ("o = {'j': 1}\ng(**o)\nf(**o)", "o = {'j': 1}\ng(**o)\nf(**o, k=2)"),
+        ("o = {'j': 1}\no.update(c)\nf(**o)", None),
         ("f(*a)", None),
         ("f(x for x in y)", None),
     ],
@@ -60,21 +66,6 @@ def test_taking_a_call_out_of_a_chain(before, after):
 
 
 @pytest.mark.parametrize(
-    ("guard", "after"),
-    [
-        ("i % 5 == 4", "i % 50 == 49"),
-        ("(i + 1) % 5 == 0 or last", "(i + 1) % 50 == 0 or last"),
-        ("i % args.every == 0", "i % (10 * args.every) == 0"),
-        ("loss < best", None),
-    ],
-)
-def test_widening_an_interval_also_from_inside_a_function(guard, after):
-    text = "def check():\n    run()\nfor i in steps:\n    if {}:\n        check()\n"
-    result = edited(text.format(guard), "run", lambda *found: intervals.widened(*found, 10) or [])
-    assert result == text.format(after or guard)
-
-
-@pytest.mark.parametrize(
     ("body", "loop"),
     [("pass", 1), ("data = other", 3), ("data.append(1)", 3), ("data.x = 1", 3)],
 )
@@ -93,14 +84,18 @@ def test_code_leaves_only_loops_that_leave_its_values_alone(body, loop):
         "x = x + np.random.rand()",
         "x = x * rate",
         "log(loss)",
+        "x = x + generator.normal()",
+        "x = x + noise()",
+        "x = x * config.decay",
     ],
 )
 def test_a_step_that_needs_python_gets_no_decorator(line):
     text = "def log(v):\n  print(v)\ndef step(self, x, loss):\n  {}\nfor rate in rates:\n  pass\n"
+    text += "  config.decay = rate\nimport tensorflow as tf, numpy as np\nfrom mine import noise\n"
 
     def check(body):
         script = Script("t.py", text.format(body).encode())
-        eager._check_traceable(script, scopes.function_at(script, 3), set())
+        traceable.check([script], [(script, scopes.function_at(script, 3))])
 
     check("own = [x]; own.append(tf.square(loss))")
     with pytest.raises(Refusal):
@@ -123,7 +118,128 @@ def test_only_a_function_that_ignores_the_batch_axis_is_mapped_as_it_is(body, is
     assert vectorizing._ignores_leading_axes(script, script.tree.body[1].value) == is_safe
 
 
-def test_an_interval_that_also_steers_training_is_left_alone():
-    text = "for i in steps:\n    if i % 5 == 0:\n        check()\n        target.set_weights(w)\n"
-    with pytest.raises(Refusal, match="set_weights"):
-        edited(text, "check", lambda *found: intervals.widened(*found, 10))
+def refusing(reason):
+    return pytest.raises(Refusal, match=reason) if reason else contextlib.nullcontext()
+
+
+@pytest.mark.parametrize(
+    ("text", "source"),
+    [
+        ("p.add_argument('-j', '--jobs', default='hunter2')\nf(k=args.jobs)", "the flag `--jobs`"),
+        ("p.add_argument('--n-cpu', dest='j')\nn = args.j\nf(k=n)", "the flag `--n-cpu`"),
+        ("flags.DEFINE_integer('j', 0, 'hunter2')\nf(k=FLAGS.j)", "the flag `--j`"),
+        ("@click.option('--jobs')\ndef main(jobs):\n  f(k=jobs)", "the flag `--jobs`"),
+        ("p.add_argument('--j')\ndef g(n=0):\n  f(k=n)\ng(a.j)", "the flag `--j`"),
+        (
+            "p.add_argument('--j')\nclass D:\n  def __init__(self, n):\n    self.n = n\n"
+            "  def g(self):\n    f(k=self.n)\nD(n=a.j)",
+            "the flag `--j`",
+        ),
+        ("f(k=self.hparams.jobs)", "the setting `self.hparams.jobs`"),
+        ("f(k=c['data']['jobs'])", """the setting `c["data"]["jobs"]`"""),
+        ("f(k=c.get('jobs', 'hunter2'))", """the setting `c["jobs"]`"""),
+        ("f(k=int(os.environ.get('JOBS', 'hunter2')))", "the environment variable `JOBS`"),
+        ("n = int(os.getenv('JOBS'))\nf(k=n)", "the environment variable `JOBS`"),
+        ("from settings import JOBS\nf(k=JOBS)", "`JOBS`"),
+        ("n = 0\nexec(open('hunter2').read())\nf(k=n)", "`n`"),
+        ("n = 0\nif fast:\n  n = 1\nf(k=n)", "`n`"),
+        ("f(k=0 if '--debug' in sys.argv else 1)", "the flag `--debug`"),
+        ("f(**c.loader)", "the setting `c.loader`"),
+        ("f(k=load('hunter2'))", "line 1"),
+    ],
+)
+def test_a_value_from_outside_is_named_with_the_value_to_give_it(text, source):
+    with pytest.raises(Refusal) as refusal:
+        edited(text, "f", lambda *found: calls.set_argument(*found, "k", "47"))
+    said = str(refusal.value)
+    assert source in said and "47" in said and "hunter2" not in said
+
+
+def test_a_constant_is_changed_where_it_is_set_unless_others_use_it():
+    def make(script, call):
+        return calls.set_argument(script, call, "k", "4")
+
+    assert edited("JOBS = 0\nf(k=JOBS)", "f", make) == "JOBS = 4\nf(k=JOBS)"
+    with refusing("other lines use"):
+        edited("JOBS = 0\nf(k=JOBS)\ng(JOBS)", "f", make)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("if __name__ == '__main__':\n  f(True)", None),
+        ("p.add_argument('--debug')\nif a.debug:\n  f(True)", "--debug"),
+        ("def on():\n  f(True)\nif c.debug:\n  on()", "c.debug"),
+    ],
+)
+def test_a_switch_that_a_flag_guards_stays(text, reason):
+    with refusing(reason):
+        assert "f(False)" in edited(text, "f", lambda *found: calls.switch(*found, "k", "False", 0))
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("return jax.tree.map(lambda w: w - (1 - keep) * w, x)", None),
+        ("y = jnp.tanh(x); scale = 1 / keep; return y * scale", None),
+        ("return x[: int(keep * n)]", "Python number"),
+        ("count = keep * x.shape[0]; return x[: int(count)]", "Python number"),
+        ("return x * math.exp(-keep * 2)", "Python number"),
+        ("return x if keep * 2 > 1 else -x", "Python number"),
+        ("return shrink(x, keep * 2)", "Python number"),
+    ],
+)
+def test_a_static_argument_is_traced_only_if_it_meets_an_array_first(body, reason):
+    text = "import jax, jax.numpy as jnp\n@partial(jax.jit, static_argnums=1)\n"
+    script = Script("t.py", f"{text}def f(x, keep):\n  {body}\n".encode())
+    trace = records.Compile("f", 0, 0, defined="t.py:2")
+    change = records.Change("keep", "0.5", "0.6", "value")
+    edit = jax.FIXES.for_changing_argument(None, trace, None, change).edit
+    with refusing(reason):
+        assert "static_argnums=()" in script.after(edit.make(lambda where: (script, 2)))
+
+
+@pytest.mark.parametrize(
+    ("later", "reason"),
+    [("print(sum(kept))", None), ("mean = sum(kept) / 2\nmean.backward()", "need the graph")],
+)
+def test_a_loss_is_detached_only_if_nothing_differentiates_it_later(later, reason):
+    script = Script("t.py", f"loss.backward()\nkept.append(loss)\n{later}".encode())
+    edit = autograd.for_kept_graphs(records.Option("kept", "t.py:2", {"loss": "loss"})).edit
+    with refusing(reason):
+        assert "append(loss.detach())" in script.after(edit.make(lambda where: (script, 2)))
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("s.run(tf.argmax(out, 1))", None),
+        ("s.run(tf.assign(out, 0.9**i))", None),
+        ("s.run(tf.assign(out, other * i))", "change"),
+        ("s.run(tf.argmax(rows, 1))", "may change"),
+        ("s.run(tf.random_normal([2]))", "state of its own"),
+        ("tf.train.Saver().save(s, path)", "state of its own"),
+    ],
+)
+def test_only_ops_without_state_leave_a_loop(line, reason):
+    text = "import tensorflow as tf\nout, other = tf.ones(2), tf.ones(2)\nrows = [1]\n"
+    script = Script("t.py", f"{text}for i in range(9):\n  {line}\n".encode())
+    edit = graphs.for_growth("ops", "t.py:5", None, ["t.py:5"]).edit
+    with refusing(reason):
+        assert "tf." not in script.after(edit.make(lambda where: (script, 5))).splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("with open(self.paths[i]) as file:\n    file.seek(4)\n    return file.read()", None),
+        ("self.file.seek(i)", "threads share"),
+        ("self.buffer[:] = i", "would change"),
+        ("np.random.seed(i)", "threads share"),
+        ("return next(rows)", "threads share"),
+    ],
+)
+def test_threads_run_only_code_that_shares_no_state(body, reason):
+    script = Script("t.py", f"import numpy as np\ndef get(self, i):\n  {body}\n".encode())
+    with refusing(reason):
+        effects.check_reentrant(script, [scopes.function_at(script, 2)])

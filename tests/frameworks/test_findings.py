@@ -105,7 +105,7 @@ def test_the_cause_is_first_and_its_fix_works(tmp_path, monkeypatch, name):
     check_speaks_only_of(before.log.all("frameworks")[-1]["backend"], before.logdir)
 
     diff = command("fix", before.logdir)[1]
-    assert first.fix and bool(diff) == bool(case.patch)
+    assert first.fix and bool(diff) == bool(case.patch), command("fix", before.logdir)[2]
     if diff:
         subprocess.run(["git", "apply"], input=diff, text=True, cwd=tmp_path, check=True)
     after = record("after", *([] if diff else ["--fixed"]))
@@ -113,6 +113,9 @@ def test_the_cause_is_first_and_its_fix_works(tmp_path, monkeypatch, name):
     assert left == [] or (case.remains and left[0] < first.cost_s / 2)
     was, now = (load(one).steps.filter(kind="train")["count"].sum() for one in (before, after))
     assert now == was
+    if case.finding == "save-overhead":
+        was, now = (load(one).saves.filter(kind="save")["step"][-1] for one in (before, after))
+        assert now == was and "a crash would now lose" in diff.replace("\n#", "")
     if case.patch == "same":
         assert after.printed["weights"] == before.printed["weights"]
     elif diff:

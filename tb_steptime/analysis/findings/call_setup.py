@@ -58,7 +58,7 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Found]:
             evidence=evidence,
             focus=Focus("code"),
         )
-        yield with_fix(finding, fixes.of(run).for_calls_in_loop(sites))
+        yield with_fix(finding, fixes.of(run).for_calls_in_loop(run, sites))
     if not any(site.method.startswith("Estimator.") for site in sites):
         yield from _loads(run)
 

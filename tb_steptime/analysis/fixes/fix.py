@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ...edits.script import Edit
+from ...edits.script import Edit, differ
 from ...model import records
 from ...store.run import Run
 
 _AIM = 0.05  # the target cost, as a share of the remaining time
+STACKED = differ("only if the arrays of one list differ in dtype; NumPy then takes the widest")
 
 
 class Fix(NamedTuple):
@@ -53,6 +54,15 @@ def options(run: Run, name: str) -> list[records.Option]:
     return [
         option for option in run.records(records.Option) if option.name == name and option.where
     ]
+
+
+def facts(run: Run, name: str, *subjects: str | None) -> dict[str, records.Plain] | None:
+    """What the recorder found, about `subjects` if given. None if it didn't look at them all."""
+    found = [one.values for one in run.records(records.Option) if one.name == name]
+    found = [values for values in found if not subjects or values.get("of") in subjects]
+    if not found or set(subjects) - {values.get("of") for values in found}:
+        return None
+    return {key: value for values in reversed(found) for key, value in values.items() if value}
 
 
 def lines_of(chosen: list[records.Option]) -> list[str | None]:

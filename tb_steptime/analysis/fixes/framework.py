@@ -48,7 +48,7 @@ class Fixes:
     for_gap: Callable[[Spent, str], Fix] = general.for_gap
     for_new_functions: Callable[[Run, Compile, str | None], Fix] = _none
     for_changing_argument: Callable[[Run, Compile, str | None, Change], Fix] = _none
-    for_calls_in_loop: Callable[[list[CallSite]], Fix] = _none
+    for_calls_in_loop: Callable[[Run, list[CallSite]], Fix] = _none
     for_lists: Callable[[list[str | None], bool], Fix] = _none
     for_dense_update: Callable[[Run, str], Placed] = _nowhere
     for_small_steps: Callable[[Run], Placed] = _nowhere

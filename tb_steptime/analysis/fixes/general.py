@@ -6,24 +6,20 @@ import ast
 import math
 from collections.abc import Iterator
 
-from ...edits import calls, intervals, scopes
-from ...edits.script import Edit, Opener, Refusal, Replacement
+from ...edits import calls, intervals
+from ...edits.script import Edit, Opener, Refusal, Replacement, differ
 from ...model import records
 from ...store.run import Run
 from ..hints import record_command
 from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
+from . import in_loops, rarer
 from .fix import Cure, Fix
 
-FEWER_SAVES = "there are fewer checkpoints, so the last one may be older; training is the same"
-_SAVES = (
-    *("save", "save_weights", "save_model", "write", "export"),
-    *("save_file", "save_pretrained", "save_state", "save_checkpoint"),
-)
-_SUMMARIES = (
-    *("histogram", "image", "scalar", "audio", "text", "flush", "add_summary"),
-    *("add_histogram", "add_image", "add_images", "add_scalar", "add_scalars", "add_figure"),
+FEWER_EVALUATIONS = differ(
+    "there are fewer evaluations. If one draws random numbers, as each pass over a loader does, "
+    "later steps draw other ones"
 )
 
 
@@ -43,6 +39,7 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
 def save_interval(wanted: int, every: float) -> tuple[str, int]:
     """The advice, and how many times less often to save."""
     advice = f"Save every {wanted:,} steps or less often, to keep saves under 5% of the time."
+    advice += " Save at the end, too."
     return advice, max(math.ceil(wanted / every), 2)
 
 
@@ -53,24 +50,12 @@ def for_frequent_saves(
     if not api:
         return Fix(advice), where
 
-    def make(open_: Opener) -> Iterator[Replacement]:
-        script, call = calls.find(open_, where, *_SAVES)
-        if any(
-            isinstance(a, ast.If) and "%" not in script.source(a.test)
-            for a in script.ancestors(call)
-            if scopes.loops_around(script, a)
-        ):
-            raise Refusal(
-                f"a condition decides whether {where} saves, and a skipped save might be the best "
-                "checkpoint"
-            )
-        yield from intervals.widened(script, call, factor) or intervals.guarded(
-            script, call, intervals.every_nth_and_last(script, call, factor)
-        )
-
-    return Fix(
-        advice, edit=Edit(f"Save {factor} times less often.", make, FEWER_SAVES, intervals.ASSUMES)
-    ), where
+    edit = Edit(
+        f"Save {factor} times less often, and at the end.",
+        lambda open_: in_loops.saves(run, open_, where, factor),
+        rarer.fewer_saves(run, every * factor, every),
+    )
+    return Fix(advice, edit=edit), where
 
 
 def for_evaluation(
@@ -78,20 +63,10 @@ def for_evaluation(
 ) -> tuple[Fix, float]:
     """Returns the fix and the share of the evaluation time that it saves."""
 
-    def make(open_: Opener) -> Iterator[Replacement]:
-        script, line = open_(where)
-        for call in calls.on_line(script, line)[:1]:
-            if found := intervals.widened(script, call, factor):
-                yield from found
-                return
-        raise Refusal(f"no `if step % n == 0` decides when {where} runs")
-
     edit = Edit(
-        f"Evaluate {factor} times less often.",
-        make,
-        changes="there are fewer evaluations, so whatever depends on them gets fewer chances to "
-        "act",
-        assumes=intervals.ASSUMES,
+        f"Evaluate {factor} times less often, and at the end.",
+        lambda open_: in_loops.evaluations(run, open_, where, factor),
+        FEWER_EVALUATIONS,
     )
     return Fix(
         f"Run the evaluation at {where or 'its line'} {factor} times less often, or on fewer "
@@ -104,26 +79,20 @@ def for_summaries(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
     def make(open_: Opener) -> Iterator[Replacement]:
         script, line = open_(top.where)
         for call in calls.on_line(script, line):
-            if calls.name_of(call) in _SUMMARIES:
-                step = calls.argument(
-                    call, 1 if calls.name_of(call) == "add_summary" else 2, "step"
-                )
-                if found := intervals.widened(script, call, factor):
-                    yield from found
-                elif isinstance(step, ast.Name | ast.Attribute):
-                    yield from intervals.guarded(
-                        script, call, f"{script.source(step)} % {factor} == 0"
-                    )
-                else:
+            if calls.name_of(call) in in_loops.SUMMARIES:
+                position = 1 if calls.name_of(call) == "add_summary" else 2
+                step = calls.argument(call, position, "step")
+                site = intervals.site_of(script, call, in_loops.SUMMARIES)
+                if site.test is None and not isinstance(step, ast.Name | ast.Attribute):
                     raise Refusal(f"no simple step counter decides when {top.where} runs")
+                yield from intervals.rarer(script, site, factor, script.source(step or call))
                 return
         raise Refusal(f"{top.where} doesn't write a summary directly")
 
     edit = Edit(
         f"Write these summaries {factor} times less often.",
         make,
-        changes="TensorBoard gets fewer summaries; training is the same",
-        assumes=intervals.ASSUMES,
+        differ("TensorBoard gets fewer summaries"),
     )
     return Fix(
         f"Write the summaries at {top.where or 'that line'} {factor} times less often.", edit=edit

@@ -5,17 +5,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ...edits import calls, scopes
-from ...edits.script import Edit, Opener, Refusal, Replacement
+from ...edits import calls, effects, flows, intervals, origins, scopes
+from ...edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ...model import records
 from ...store.run import Run
 from ..samples import Spent
-from . import general
+from . import general, rarer
 from .fix import Fix, number, options
 from .framework import Fixes
 
 _STATIC = ("static_argnums", "static_argnames")
-_ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div
+_ELEMENTWISE = effects.listed("exp log sqrt cos sin abs minimum maximum clip multiply add")
+_PLAIN_OPTIONS = effects.listed("""
+    save_interval_steps max_to_keep create step_prefix step_format_fixed_length
+    cleanup_tmp_directories enable_async_checkpointing
+""")
 
 
 def _for_new_functions(run: Run, trace: records.Compile, where: str | None) -> Fix:
@@ -42,27 +46,56 @@ def _for_changing_argument(
     def make(open_: Opener) -> Iterator[Replacement]:
         script, line = open_(trace.defined)
         function = scopes.function_at(script, line)
-        for use in ast.walk(function):
-            if isinstance(use, ast.Name) and use.id == name:
-                outer = next(script.ancestors(use))
-                statement = script.statement(use)
-                is_plain = isinstance(outer, ast.BinOp) and isinstance(outer.op, _ARITHMETIC)
-                if not is_plain or isinstance(statement, ast.If | ast.While | ast.For):
-                    raise Refusal(f"line {use.lineno} may need `{name}` as a Python number")
+        flows.check_only_arithmetic(
+            script,
+            function,
+            name,
+            lambda other: _is_traced(script, function, other, name),
+            lambda call: _is_jax(script, call) and calls.name_of(call) in _ELEMENTWISE,
+        )
         marks = [one for one in function.decorator_list if isinstance(one, ast.Call)]
         given = [(c, k.value) for c in marks for k in c.keywords if k.arg in _STATIC]
         if len(given) != 1 or len(getattr(given[0][1], "elts", [name])) != 1:
             raise Refusal(f"no decorator at {trace.defined} makes only `{name}` static")
-        yield script.replace(given[0][1], "()")
+        yield origins.assign(script, given[0][1], "the static arguments", "()")
 
     edit = Edit(
-        f"Pass `{name}` as an array.", make, changes="the value is rounded to float32 earlier"
+        f"Pass `{name}` as an array.", make, differ("the value is rounded to float32 earlier")
     )
+    if "." not in change.now and "e-" not in change.now:
+        edit = refused(f"`{name}` is not a float, so a shape or a branch may depend on it")
     advice = (
         f"`{name}` is static, so each new value triggers a compile. If no shape and no `if` "
         "depends on it, remove it from the static arguments."
     )
-    return Fix(advice, edit=edit if "." in change.now or "e-" in change.now else None)
+    return Fix(advice, edit=edit)
+
+
+def _is_jax(script: Script, call: ast.AST) -> bool:
+    return scopes.modules(script).get(scopes.root(call), "").partition(".")[0] == "jax"
+
+
+def _is_traced(script: Script, function: ast.FunctionDef, node: ast.expr, static: str) -> bool:
+    """Whether the value is an array already, so that combining it with one changes nothing."""
+    if isinstance(node, ast.BinOp):
+        return any(_is_traced(script, function, each, static) for each in (node.left, node.right))
+    if isinstance(node, ast.Subscript):
+        return _is_traced(script, function, node.value, static)
+    if not isinstance(node, ast.Name):
+        return _is_jax(script, node) and calls.name_of(node) not in ("", "shape", "size", "ndim")
+    for outer in script.ancestors(node):
+        if isinstance(outer, ast.Lambda) and node.id in scopes.bound(outer.args):
+            return _is_jax(script, script.parent(outer))  # the leaves of `jax.tree.map`
+    made = [
+        each.value
+        for each in ast.walk(function)
+        if isinstance(each, ast.Assign | ast.AugAssign) and node.id in scopes.bound(each)
+    ]
+    earlier = [each for each in made if script.span(each)[1] <= script.span(node)[0]]
+    is_given = node.id != static and node.id in scopes.bound(function.args)
+    return (is_given or bool(earlier)) and all(
+        _is_traced(script, function, each, static) for each in earlier
+    )
 
 
 def _for_frequent_saves(
@@ -78,13 +111,26 @@ def _for_frequent_saves(
 
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = calls.find(open_, made[0].where, "CheckpointManagerOptions")
+        if len(call.args) > 2 or any(each.arg not in _PLAIN_OPTIONS for each in call.keywords):
+            raise Refusal(
+                f"other options at {made[0].where} also decide which checkpoints are kept"
+            )
         yield calls.set_argument(script, call, "save_interval_steps", str(value), 0)
+        script, call = calls.find(open_, where, "save")
+        step, loops = calls.needed_argument(call, 0, "step"), scopes.loops_around(script, call)
+        name = min(scopes.reads(step), default="")
+        end = len(loops) == 1 and intervals.range_end(script, loops[0], name)
+        if not end or script.statement(call) not in loops[0].body or "force" in scopes.words(call):
+            raise Refusal(
+                f"a patch can't tell which save at {where} is the last, to force that one"
+            )
+        rarer.check_loads(run, keeps_name=steps == 1)
+        yield calls.set_argument(script, call, "force", f"{name} + 1 == {end}")
 
-    code, edit = (
-        f"save_interval_steps={value}",
-        Edit(f"Save every {value:,} steps.", make, general.FEWER_SAVES),
-    )
-    return Fix(f"{advice} Pass `{code}` to `CheckpointManagerOptions`.", code, edit), made[0].where
+    code, does = f"save_interval_steps={value}", f"Save every {value:,} steps, and at the end."
+    edit = Edit(does, make, rarer.fewer_saves(run, value, steps))
+    advice += f" Pass `{code}` to `CheckpointManagerOptions`, and `force=True` to the last `save`."
+    return Fix(advice, code, edit), made[0].where
 
 
 def _for_gap(top: Spent, subject: str) -> Fix:

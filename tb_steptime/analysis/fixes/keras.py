@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...edits import calls
-from ...edits.script import Edit, Opener, Refusal, Replacement
+from ...edits.script import Edit, Opener, Refusal, Replacement, differ
 from ...model import records
 from ...store.run import Run
 from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
+from . import traceable
 from .fix import Cure, Fix, lines_of, options
 from .framework import Fixes
 from .tensorflow import FIXES as KERAS
@@ -34,9 +35,11 @@ def _for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | Non
                     f"{line} leaves `jit_compile` to Keras, which turned it off because a layer "
                     "doesn't support `jit`"
                 )
-            yield calls.set_argument(script, call, "jit_compile", "True")
+            yield calls.switch(script, call, "jit_compile", "True")
+        scripts = traceable.scripts_of(run, open_)
+        traceable.check(scripts, traceable.model_code(scripts))
 
-    edit = Edit("Compile the step.", make, "sums may be rounded differently")
+    edit = Edit("Compile the step.", make, differ("sums may be rounded differently"))
     advice = "On JAX, `jit_compile=False` runs each op from Python. Set it to `True`."
     return Fix(advice, "jit_compile=True", edit), "jit_compile", made[0].where
 

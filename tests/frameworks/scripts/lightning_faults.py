@@ -34,6 +34,13 @@ def batches(count, size=128):
     return torch.utils.data.DataLoader(torch.randn(count, size, 256), batch_size=None)
 
 
+def anomalies():
+    net.body.extend(nn.Tanh() for _ in range(100))
+    trainer = L.Trainer(max_epochs=1, detect_anomaly=True, **QUIET)  # anomalies
+    data = batches(200, 4)
+    trainer.fit(net, data)
+
+
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 which = sys.argv[1]
 net = Net(8_000_000 if "saves" in which else 1)
@@ -52,9 +59,7 @@ with tempfile.TemporaryDirectory() as folder:
         trainer = L.Trainer(max_epochs=40, enable_checkpointing=False, enable_progress_bar=False)
         trainer.fit(net, batches(5), batches(40))  # validates_each_epoch
     elif which == "anomalies":
-        net.body.extend(nn.Tanh() for _ in range(100))
-        trainer = L.Trainer(max_epochs=1, detect_anomaly=True, **QUIET)  # anomalies
-        trainer.fit(net, batches(200, 4))
+        anomalies()
     os.chdir("/")
 results["weights"] = weights(net)
 finish()

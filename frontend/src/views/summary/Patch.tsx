@@ -1,4 +1,4 @@
-/** A fault's edit: what it does, what it assumes, and the diff that `tb-steptime fix` prints. */
+/** A fault's edit: what it does, what it assumes, its changed lines, and how to get the diff. */
 
 import type { Finding } from "../../api";
 import { useAnswer, useRun } from "../../data/hooks";
@@ -20,7 +20,14 @@ export function Patch({ finding }: { finding: Finding }) {
         </p>
       )}
       {isMade && data?.diff ? (
-        <Code text={data.diff} isDiff />
+        <>
+          <Code text={data.diff} isDiff />
+          <p class="patch-notes">
+            These are the changed lines of all of this run's patches, with strings emptied and
+            comments dropped. For the diff to apply, run:
+          </p>
+          <Code text={data.command ?? "tb-steptime fix"} />
+        </>
       ) : (
         finding.fix_code && <Code text={finding.fix_code} />
       )}

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement
-from ....model import records, units
+from ....edits.script import Edit, Opener, Refusal, Replacement, differ, refused, same
+from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
 from ...steps import known_steps
@@ -17,8 +17,21 @@ from ..fix import Cure, Fix
 from ..machine import fits_in_memory
 from .version import autotune
 
+HAS_STATE = re.compile("Variable|Resource|Iterator|Rng|Mutable|Insert|Queue|Counter|WriteFile")
 _UNREPEATABLE = re.compile(
-    "Random|PyFunc|ReadVariable|SampleDistorted|Multinomial|TruncatedNormal|Timestamp"
+    f"{HAS_STATE.pattern}|Random|PyFunc|SampleDistorted|Multinomial|TruncatedNormal|Timestamp"
+    "|CandidateSampler|Shuffle|Fractional"
+)
+_IGNORES_ORDER = (
+    "map",
+    "batch",
+    "padded_batch",
+    "shuffle",
+    "repeat",
+    "prefetch",
+    "options",
+    "optimize",
+    "model",
 )
 
 
@@ -26,7 +39,7 @@ def _repeats(stage: records.Stage) -> bool:
     """Whether the stage gives the same output in every pass, given the same input."""
     ops = stage.op_types if stage.function else []
     return (
-        stage.type not in ("from_generator", "repeat", "random")
+        stage.type not in ("from_generator", "repeat", "random", "directed_interleave", "scan")
         and ops is not None
         and not any(map(_UNREPEATABLE.search, ops))
     )
@@ -69,19 +82,13 @@ def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Cure | None:
     if is_shuffled and (count is None or not _may_reshuffle(pipelines, stage)):
         return None
     again = f".shuffle({int(count or 0)})" * is_shuffled
-    assumes = (
-        f"the cached output{f', {units.size(size)},' if size else ''} fits in memory, and the "
-        "input files don't change"
-    )
-    changes = (
-        "the examples are shuffled in a different order, and reshuffled in each epoch"
-        if is_shuffled
-        else None
-    )
+    results = same("the stages up to the cache have no random op, no state and no Python")
+    if is_shuffled:
+        results = differ("the rows are the same, but are shuffled in a different order")
+    edit = Edit("Compute the examples once.", lambda _: (), results, "the input files don't change")
     if stage.made_by != "map":
-        return _cache_whole(
-            run, pipelines, stage, again, Edit("", lambda _: (), changes, assumes), passes
-        )
+        cure = _cache_whole(run, pipelines, stage, again, edit, passes)
+        return cure and _if_it_fits(cure, size)
 
     def make(open_: Opener) -> Iterator[Replacement]:
         yield calls.append(
@@ -93,16 +100,29 @@ def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Cure | None:
         f"`map` at {last.where}"
     )
     advice += ", and shuffle again after the cache." if again else "."
-    return Cure(
-        Fix(advice, f".cache(){again}", Edit("Compute the examples once.", make, changes, assumes)),
-        saves=1 - 1 / passes,
-    )
+    fix = Fix(advice, f".cache(){again}", edit._replace(make=make))
+    return _if_it_fits(Cure(fix, saves=1 - 1 / passes), size)
+
+
+def _if_it_fits(cure: Cure, size: float | None) -> Cure:
+    if size:
+        return cure
+    advice = f"{cure.fix.advice} Check first that the output fits in memory."
+    edit = refused("the log doesn't show how large the cache would be")
+    return cure._replace(fix=cure.fix._replace(advice=advice, edit=edit))
 
 
 def _may_reshuffle(pipelines: Pipelines, stage: records.Stage) -> bool:
     """Not if the data is batched or split (`take`, `skip`), or another dataset uses this line."""
     before, after = pipelines.upstream(stage), list(pipelines.downstream(stage))
-    is_split = any(one.type in ("take", "skip") for one in (*before, *after))
+    is_split = any(one.type in ("take", "skip", "shard", "zip") for one in before)
+    is_split |= any(one.type not in _IGNORES_ORDER for one in after)
+    ends = (stage, *after)  # the chain stops at a fork, where the data may be split
+    is_split |= any(
+        sum(end.name in (one.inputs or [one.input]) for one in pipelines.stages.values()) > 1
+        and end.type == "map"
+        for end in ends
+    )
     twins = (
         one
         for one in pipelines.stages.values()

@@ -7,36 +7,25 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script
+from ....edits.script import Edit, Opener, Refusal, Replacement, differ, refused
 from ....model import records
 from ....store.run import Run
+from .. import traceable
 from ..fix import Fix, lines_of, options
 from .functions import relaxing
 
-_ROUNDING = "a graph may round differently, and draws different random numbers from the same seed"
-# Calls that need a tensor's value, or that would run only while the function is traced.
-_PYTHON_CALLS = {
-    "numpy",
-    "item",
-    "tolist",
-    "print",
-    "float",
-    "int",
-    "bool",
-    "format",
-    "next",
-    "open",
-}
-_PYTHON_MODULES = {"np", "numpy", "random", "time", "os", "plt", "logging", "math", "env", "wandb"}
+_ROUNDING = differ(
+    "a graph may round differently, and draws different random numbers from the same seed"
+)
 
 
 def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None]:
     """Returns the fix, and the finding's subject and line."""
     switches = options(run, "run_functions_eagerly")
     if switches and switches[-1].values.get("on"):
-        return _switch_off(lines_of(switches[-1:]), "run_functions_eagerly", "run_eagerly", 0)
+        return _switch_off(run, lines_of(switches[-1:]), "run_functions_eagerly", "run_eagerly", 0)
     if eager := [one for one in options(run, "compile") if one.values.get("run_eagerly")]:
-        return _switch_off(lines_of(eager), "compile", "run_eagerly", None)
+        return _switch_off(run, lines_of(eager), "compile", "run_eagerly", None)
     notes = options(run, "eager_step")
     if not notes or run.kind != "train":
         advice = (
@@ -52,7 +41,10 @@ def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None
     )
     if function in ("<module>", "main"):
         return (
-            Fix(f"Move the lines at {notes[0].where}, {moving}."),
+            Fix(
+                f"Move the lines at {notes[0].where}, {moving}.",
+                edit=refused("the step is not a function"),
+            ),
             "the training loop",
             notes[0].where,
         )
@@ -65,7 +57,8 @@ def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None
         script, line = open_(defined)
         node = scopes.function_at(script, line)
         varies = _check_arguments(notes)
-        _check_traceable(script, node, set())
+        scripts = traceable.scripts_of(run, open_)
+        traceable.check(scripts, [(script, node), *traceable.model_code(scripts)])
         if not any(
             calls.name_of(each) in ("apply_gradients", "apply", "assign_sub")
             for each in ast.walk(node)
@@ -82,24 +75,23 @@ def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None
             script.insert_before(node, f"@{tf}.function" + f"({relaxing(run)}=True)" * varies),
         )
 
-    assumes = (
-        "the models and other objects that it calls use only TensorFlow ops, and keep their state "
-        "in variables"
-    )
     return (
-        Fix(advice, "@tf.function", Edit(f"Compile `{function}`.", make, _ROUNDING, assumes)),
+        Fix(advice, "@tf.function", Edit(f"Compile `{function}`.", make, _ROUNDING)),
         function,
         defined,
     )
 
 
 def _switch_off(
-    lines: list[str | None], call: str, name: str, position: int | None
+    run: Run, lines: list[str | None], call: str, name: str, position: int | None
 ) -> tuple[Fix, str, str | None]:
     def make(open_: Opener) -> Iterator[Replacement]:
         for line in lines:
             found = calls.find(open_, line, call, f"experimental_{call}")
-            yield calls.set_argument(*found, name, "False", position)
+            yield calls.switch(*found, name, "False", position)
+        scripts = traceable.scripts_of(run, open_)
+        wrapped = traceable.wrapped(scripts) if position is not None else []
+        traceable.check(scripts, [*wrapped, *traceable.model_code(scripts)])
 
     code = f"{name}=False" if position is None else f"tf.config.{call}(False)"
     subject = name if position is None else call
@@ -107,8 +99,7 @@ def _switch_off(
         f"Turn `{subject}` off.",
         make,
         _ROUNDING,
-        "eager execution was on for debugging, and no code in the step needs `.numpy()` or "
-        "Python's side effects",
+        "eager execution was on only for debugging",
     )
     return (
         Fix(f"Turn `{subject}` off, unless the step needs Python in every call.", code, edit),
@@ -126,44 +117,3 @@ def _check_arguments(notes: list[records.Option]) -> bool:
             raise Refusal(f"the {key} is a Python value that changes, so each call would retrace")
         varies |= len(seen) > 1
     return varies
-
-
-def _check_traceable(script: Script, function: ast.FunctionDef, seen: set[str]) -> None:
-    """Refuses if the function, or one that it calls in the same file, can't be traced safely."""
-    seen.add(function.name)
-    own = set(scopes.bound(function)) - {each.arg for each in function.args.args}
-    given = set(scopes.bound(function))
-    defined = {n.name: n for n in ast.walk(script.tree) if isinstance(n, ast.FunctionDef)}
-    if outer := set(scopes.mutated(function)) - own:
-        raise Refusal(
-            f"`{function.name}` modifies `{min(outer)}`, which a tf.function would do only once"
-        )
-    loops = (node for node in ast.walk(script.tree) if isinstance(node, scopes.Loop))
-    if moving := (scopes.reads(function) - given) & {
-        name for loop in loops for name in scopes.bound(loop)
-    }:
-        raise Refusal(
-            f"`{function.name}` reads `{min(moving)}`, which a loop changes; pass it as an argument"
-        )
-    for node in ast.walk(function):
-        name = calls.name_of(node)
-        is_python = name in _PYTHON_CALLS or (name and scopes.root(node) in _PYTHON_MODULES)
-        holds_tape = isinstance(node, scopes.Loop) and any(
-            calls.name_of(n) == "GradientTape" for n in ast.walk(node)
-        )
-        if (
-            is_python
-            or holds_tape
-            or isinstance(node, ast.Global | ast.Nonlocal | ast.Yield | ast.JoinedStr | ast.Try)
-        ):
-            raise Refusal(
-                f"line {getattr(node, 'lineno', '')} of `{function.name}` needs Python in every "
-                "step"
-            )
-        if (
-            isinstance(node, ast.Call)
-            and name in defined
-            and name not in seen
-            and scopes.root(node) in (name, "self")
-        ):
-            _check_traceable(script, defined[name], seen)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Iterator
 
-from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script
+from ....edits import calls, origins
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
-from .. import general
+from .. import general, rarer, traceable
 from ..fix import Fix, number
 from .version import version
 
@@ -29,22 +30,13 @@ def for_evaluation(
             f"`validation_steps` counts batches, not examples. It is {steps:,}, but the validation "
             f"data's batch count is {size:,}."
         )
-        return _set(where, "validation_steps", size, advice, changes), 1 - size / steps
+        return _set(run, where, "validation_steps", size, advice, changes), 1 - size / steps
     if not size and steps >= 4 * number(fit.options.get("steps_per_epoch"), steps + 1):
         advice = (
             f"`validation_steps` counts batches, and at {steps:,} it is far above "
             "`steps_per_epoch`. If that is the number of examples, divide it by the batch size."
         )
-        changes, assumes = (
-            "the validation data is read once instead of several times",
-            "`validation_steps` is given in examples",
-        )
-        edit = Edit(
-            "Count validation in batches.",
-            lambda open_: _in_batches(open_, where),
-            changes,
-            assumes,
-        )
+        edit = refused("the log doesn't show how many batches the validation data has")
         return Fix(advice, edit=edit), 1 - number(fit.options.get("steps_per_epoch"), 1) / steps
     caution = f" Check `validation_steps={steps}`, too: it counts batches, not examples." * (
         steps > 0 and not size
@@ -58,40 +50,18 @@ def for_evaluation(
         number(fit.options.get("validation_freq"), 1),
     )
     # The last epoch is validated only if `validation_freq` divides the number of epochs.
-    every = next(
-        (n for n in range(now * factor, min(2 * now * factor, epochs) + 1) if epochs % n == 0),
-        min(now * factor, epochs),
-    )
+    every = now * (rarer.dividing(epochs // now, factor) or max(epochs // now, 1))
     if any(monitor.startswith("val") for monitor in fit.monitors):
         advice = (
             "A callback needs a validation after every epoch, so validate on fewer examples, or "
             f"make the epochs {factor} times as long."
         )
-        return Fix(advice + caution), 1 - 1 / factor
+        edit = refused("a callback monitors a validation result")
+        return Fix(advice + caution, edit=edit), 1 - 1 / factor
     advice = f"Validate after every {every} epochs.{caution}"
     return _set(
-        where, "validation_freq", every, advice, "the history has fewer validation results"
+        run, where, "validation_freq", every, advice, "the history has fewer validation results"
     ), 1 - now / every
-
-
-def _in_batches(open_: Opener, where: str | None) -> Iterator[Replacement]:
-    """Divides `validation_steps` by the batch size that `steps_per_epoch` is divided by."""
-    script, call = calls.find(open_, where, "fit", "fit_generator")
-    training, given = (
-        calls.needed_argument(call, None, name) for name in ("steps_per_epoch", "validation_steps")
-    )
-    sizes = [
-        n.right
-        for n in ast.walk(training)
-        if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Div | ast.FloorDiv)
-    ]
-    if (
-        len(sizes) != 1
-        or not isinstance(given, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-        or "/" in script.source(given)
-    ):
-        raise Refusal("the source doesn't show the batch size")
-    yield from calls.wrap(script, given, "", f" // {script.source(sizes[0])}")
 
 
 def _batches_in(run: Run, data: records.Data | None) -> int | None:
@@ -106,20 +76,35 @@ def _batches_in(run: Run, data: records.Data | None) -> int | None:
     return math.ceil(count / math.prod(sizes)) if count else None
 
 
-def _set(where: str | None, name: str, value: int, advice: str, changes: str) -> Fix:
+def _set(run: Run, where: str | None, name: str, value: int, advice: str, changes: str) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = calls.find(open_, where, "fit", "fit_generator")
         if name == "validation_freq":
-            _check_results_unread(script)
+            rarer.check_callbacks(run, "watches")
+            for each in traceable.scripts_of(run, open_):
+                _check_results_unread(each)
         yield calls.set_argument(script, call, name, str(value))
+        epochs = calls.given_argument(script, call, "epochs")
+        if name == "validation_freq" and epochs and not origins.is_fixed(script, epochs):
+            raise Refusal(
+                f"`epochs` comes from {origins.describe(script, epochs)}, and the last epoch is "
+                "validated only if `validation_freq` divides it"
+            )
 
-    return Fix(advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, changes))
+    return Fix(advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, differ(changes)))
 
 
 def _check_results_unread(script: Script) -> None:
     """Refuses if the script reads validation results other than the last, `["val_loss"][-1]`."""
     for node in ast.walk(script.tree):
-        if isinstance(node, ast.Constant) and str(node.value).startswith("val_"):
+        if isinstance(node, ast.Constant) and re.match(r"val_|.*\{val_", str(node.value)):
             outer = list(script.ancestors(node))[1]
-            if not (isinstance(outer, ast.Subscript) and script.source(outer.slice) == "-1"):
-                raise Refusal(f"line {node.lineno} may need a validation result for every epoch")
+            is_read = not (isinstance(outer, ast.Subscript) and script.source(outer.slice) == "-1")
+        else:  # the history as a whole, whose lists would differ in length
+            is_read = isinstance(node, ast.Attribute) and node.attr == "history"
+            is_read = is_read and not isinstance(
+                getattr(script.parent(node), "slice", 0), ast.Constant
+            )
+        if is_read:
+            line = getattr(node, "lineno", "")
+            raise Refusal(f"line {line} may need a validation result for every epoch")

@@ -6,13 +6,17 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script
+from ....edits import calls, effects, flows, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused, same
 from ....model import records
 from ....store.run import Run
 from ...stage_sources import is_users
+from .. import traceable
 from ..fix import Fix, lines_of, options
 from .version import version
+
+_TAKES_TENSORS = effects.listed("assign scalar dropout multiply add minimum maximum exp log sqrt")
+_OTHER_FLOATS = re.compile(r"float(16|64)|double|half")
 
 
 def for_new_functions(run: Run, trace: records.Compile, where: str | None) -> Fix:
@@ -33,9 +37,9 @@ def for_changing_argument(
     name, function = change.argument, trace.function
     if change.how == "value":
         is_float = bool(re.fullmatch(r"-?\d+(\.\d+(e-?\d+)?|e-?\d+)", change.now))
-        edit = (
-            _as_tensor(trace, where, name, is_float) if is_float or change.now.isdecimal() else None
-        )
+        edit = refused(f"`{name}` is not a number")
+        if is_float or change.now.isdecimal():
+            edit = _as_tensor(run, trace, where, name, is_float)
         return Fix(
             f"Pass `{name}` to `{function}` as a tensor, with `tf.constant`: a Python value is "
             "built into the graph.",
@@ -49,13 +53,12 @@ def for_changing_argument(
         option = relaxing(run)
 
         def make(open_: Opener) -> Iterator[Replacement]:
-            yield set_option(*open_(trace.defined), option, "True")
+            script, line = open_(trace.defined)
+            _check_sizes_unread(run, open_, (script, scopes.function_at(script, line)))
+            yield set_option(script, line, option, "True")
 
         edit = Edit(
-            "Let one graph take every shape.",
-            make,
-            assumes=f"`{function}` reads the sizes that vary with `tf.shape`, not with `.shape` or "
-            "`len`",
+            "Let one graph take every shape.", make, differ("sums may be rounded differently")
         )
         return Fix(
             f"Let one graph take every shape of `{name}`, or pad the batches to a few sizes.",
@@ -67,6 +70,19 @@ def for_changing_argument(
     if change.how == "dtype":
         return Fix(f"Cast `{name}` to one dtype before calling `{function}`.")
     return Fix(f"Pass the same object as `{name}` each time, or pass its tensors instead.")
+
+
+def _check_sizes_unread(run: Run, open_: Opener, step: traceable.Found) -> None:
+    """In a graph for every shape, `x.shape` has None for the sizes that vary."""
+    scripts = traceable.scripts_of(run, open_)
+    for script, function in traceable.with_callees(scripts, [step, *traceable.model_code(scripts)]):
+        for node in ast.walk(function):
+            word = getattr(node, "attr", None) or getattr(node, "id", "")
+            is_dynamic = word == "shape" and getattr(script.parent(node), "func", None) is node
+            if word in ("shape", "get_shape", "int_shape", "len", "unstack") and not is_dynamic:
+                raise Refusal(
+                    f"line {getattr(node, 'lineno', '')} may need a size as a Python number"
+                )
 
 
 def relaxing(run: Run) -> str:
@@ -91,23 +107,27 @@ def set_option(script: Script, line: int, option: str, value: str) -> Replacemen
     ]
     if len(wrapping) != 1:
         raise Refusal(f"`{function.name}` has no tf.function of its own")
-    return calls.set_argument(script, wrapping[0], option, value)
+    return calls.switch(script, wrapping[0], option, value)
 
 
-def _as_tensor(trace: records.Compile, where: str | None, name: str, is_float: bool) -> Edit:
+def _as_tensor(
+    run: Run, trace: records.Compile, where: str | None, name: str, is_float: bool
+) -> Edit:
     def make(open_: Opener) -> Iterator[Replacement]:
         home, line = open_(trace.defined)
         function = scopes.function_at(home, line)
         names = [each.arg for each in function.args.args if each.arg != "self"]
         if name not in names:
             raise Refusal(f"`{name}` is not a regular argument of `{function.name}`")
-        for node in ast.walk(function):
-            if (
-                isinstance(node, ast.Name)
-                and node.id == name
-                and not _suits_tensor(home, node, is_float)
-            ):
-                raise Refusal(f"line {node.lineno} may need `{name}` as a Python number")
+        if is_float:
+            _check_float32(run, open_)
+        flows.check_only_arithmetic(
+            home,
+            function,
+            name,
+            lambda other: is_float and _is_float_tensor(home, function, other),
+            lambda call: _takes_tensor(home, call, name, is_float),
+        )
         script, call = calls.find(open_, where, function.name, *_aliases(home, function.name))
         tf, imports = scopes.imported(script, call, "tensorflow", "tf")
         value = calls.needed_argument(call, names.index(name), name)
@@ -116,10 +136,46 @@ def _as_tensor(trace: records.Compile, where: str | None, name: str, is_float: b
             script, value, f"{tf}.constant(", f", {tf}.{'float32' if is_float else 'int64'})"
         )
 
-    return Edit(
-        f"Pass `{name}` as a tensor.",
-        make,
-        assumes=f"`{name}` is combined only with float32 tensors" if is_float else None,
+    results = same("it is used only as a summary's step, or cast to a tensor anyway")
+    if is_float:
+        results = differ("the value is rounded to float32 earlier")
+    return Edit(f"Pass `{name}` as a tensor.", make, results)
+
+
+def _check_float32(run: Run, open_: Opener) -> None:
+    """A Python float takes on the dtype of any tensor, but a float32 tensor doesn't."""
+    dtypes = {str(one.dtype) for model in run.records(records.Model) for one in model.layers}
+    texts = (
+        script.text for script in traceable.scripts_of(run, open_) if "function" in script.text
+    )
+    if any(map(_OTHER_FLOATS.search, (*dtypes, *texts))):
+        raise Refusal("the script also computes in another precision than float32")
+
+
+def _is_float_tensor(script: Script, function: ast.FunctionDef, node: ast.expr) -> bool:
+    """Whether the value comes from a model or a gradient. An argument may have any dtype."""
+    made = [
+        each
+        for each in ast.walk(function)
+        if isinstance(each, ast.Assign) and _is_computed(script, each.value)
+    ]
+    names = flows.reached(script, {name for each in made for name in scopes.bound(each)})
+    names = names & set(scopes.bound(function)) - set(scopes.bound(function.args))
+    if scopes.words(node) & {"shape", "len", "size", "argmax"}:
+        return False
+    return _is_computed(script, node) or bool(scopes.reads(node) & names)
+
+
+def _is_computed(script: Script, node: ast.expr) -> bool:
+    """Whether the code takes a gradient or a mean, or calls a variable, such as a model."""
+    return any(
+        calls.name_of(each) in ("gradient", "reduce_mean")
+        or (
+            isinstance(each.func, ast.Name)
+            and each.func.id in set(scopes.bound(script.tree)) - set(scopes.modules(script))
+        )
+        for each in ast.walk(node)
+        if isinstance(each, ast.Call)
     )
 
 
@@ -134,21 +190,13 @@ def _aliases(script: Script, name: str) -> Iterator[str]:
             yield script.source(node.targets[0]).rpartition(".")[2]
 
 
-def _suits_tensor(script: Script, use: ast.Name, is_float: bool) -> bool:
-    parent = next(script.ancestors(use))
-    if isinstance(parent, ast.keyword):
-        return is_float or parent.arg == "step"
-    is_python = calls.name_of(parent) in (
-        "float",
-        "int",
-        "str",
-        "print",
-        "format",
-        "round",
-    ) or scopes.root(parent) in ("np", "math")
-    if isinstance(parent, ast.Call):
-        return not is_python and (is_float or calls.name_of(parent) == "cast")
-    return is_float and isinstance(parent, ast.BinOp | ast.AugAssign | ast.UnaryOp)
+def _takes_tensor(script: Script, call: ast.Call, name: str, is_float: bool) -> bool:
+    if is_float:
+        is_library = "tensorflow" in scopes.modules(script).get(scopes.root(call), "")
+        return calls.name_of(call) in (_TAKES_TENSORS if is_library else ("assign",))
+    steps = [each.value for each in call.keywords if each.arg == "step"]
+    is_step = "summary" in scopes.words(call.func) and [script.source(s) for s in steps] == [name]
+    return is_step or calls.name_of(call) == "cast"
 
 
 def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> tuple[Fix, str | None]:
@@ -170,12 +218,12 @@ def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> tuple[
                 "False",
             )
         for line in [] if defined else compiles:
-            yield calls.set_argument(*calls.find(open_, line, "compile"), "jit_compile", "False")
+            yield calls.switch(*calls.find(open_, line, "compile"), "jit_compile", "False")
 
     edit = Edit(
         "Turn XLA off.",
         make,
-        changes="sums are rounded differently",
+        differ("sums are rounded differently, and random numbers differ"),
         assumes="a longer run keeps seeing new shapes",
     )
     return Fix(

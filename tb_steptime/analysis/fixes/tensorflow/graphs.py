@@ -6,9 +6,21 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script
+from ....edits import calls, effects, flows, origins, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ
 from ..fix import Fix
+
+_PURE = effects.listed("""
+    argmax argmin cast equal not_equal greater less reduce_mean reduce_sum reduce_max reduce_min
+    square sqrt abs exp log round add subtract multiply divide matmul maximum minimum norm
+    softmax sigmoid relu tanh top_k in_top_k reshape transpose squeeze expand_dims concat stack
+    one_hot confusion_matrix count_nonzero to_float to_int32 constant identity clip_by_value
+    softmax_cross_entropy_with_logits sparse_softmax_cross_entropy_with_logits
+    sigmoid_cross_entropy_with_logits assign assign_add assign_sub
+""")
+"""Ops with no state of their own, so that running one again is like running a new one."""
+_FETCHES = ("run", "eval", "float", "int", "len")
+_NUMBERS = ("math", "numpy", "random", "time", "sys", "os", "argparse")
 
 
 def for_growth(what: str, where: str | None, text: str | None, lines: list[str | None]) -> Fix:
@@ -31,8 +43,10 @@ def for_growth(what: str, where: str | None, text: str | None, lines: list[str |
         edit=Edit(
             "Stop adding ops inside the loop.",
             make,
-            assumes="the loop doesn't rely on getting a new op or variable in each pass, and the "
-            "values that it assigns are not tensors",
+            differ(
+                "only if the graph has a seed and random ops are made later, since each op's seed "
+                "depends on the number of ops before it"
+            ),
         ),
     )
 
@@ -53,11 +67,18 @@ def _loaded(script: Script, line: int) -> list[Replacement]:
                     if _is_tensorflows(script, inner)
                     else [calls.receiver(inner), *inner.args]
                 )
-                if len(parts) != 2 or scopes.reads(parts[1]) & {"tf", scopes.root(parts[0])}:
+                if len(parts) != 2 or flows.names_in(parts[1], _FETCHES) & _tensors(script):
                     break  # the value may be a tensor
                 variable, value, runner = map(script.source, (*parts, session))
                 return [script.replace(whole, f"{variable}.load({value}, {runner})")]
     return []
+
+
+def _tensors(script: Script) -> set[str]:
+    """The names that may hold a tensor: all that come from a module that could make one."""
+    paths = scopes.modules(script).items()
+    seeds = [name for name, path in paths if path.partition(".")[0] not in _NUMBERS]
+    return flows.reached(script, seeds, _FETCHES)
 
 
 def _hoisted(script: Script, line: int) -> Iterator[Replacement]:
@@ -75,6 +96,14 @@ def _hoisted(script: Script, line: int) -> Iterator[Replacement]:
         inner = (node for node in ast.walk(call) if isinstance(node, ast.Call))
         if not all(_is_tensorflows(script, node) for node in inner):
             raise Refusal(f"line {line} computes values for its ops in each pass")
+        for node in ast.walk(call):
+            if isinstance(node, ast.Call) and calls.name_of(node) not in _PURE:
+                raise Refusal(f"`{calls.name_of(node)}` on line {line} may keep state of its own")
+            is_name = isinstance(node, ast.Name) and not origins.is_fixed(script, node)
+            if is_name and getattr(node, "id", "") not in {"self", *_tensors(script)}:
+                raise Refusal(f"line {line} builds its ops from a value that may change")
+            if isinstance(node, ast.Attribute) and node.attr in _reassigned(script):
+                raise Refusal(f"line {line} reads `{node.attr}`, which may change")
         loop, statement = scopes.loop_to_leave(script, call), script.statement(call)
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)]) if (
@@ -93,6 +122,11 @@ def _hoisted(script: Script, line: int) -> Iterator[Replacement]:
                 )
                 yield script.replace(call, name)
         yield script.insert_before(loop, f"{name} = {script.source(call)}")
+
+
+def _reassigned(script: Script) -> set[str]:
+    stored = [each.attr for each in script.nodes(ast.Attribute) if type(each.ctx) is ast.Store]
+    return {name for name in stored if stored.count(name) > 1}
 
 
 def _is_tensorflows(script: Script, call: ast.Call) -> bool:

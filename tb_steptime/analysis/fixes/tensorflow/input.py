@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement
+from ....edits import calls, effects, origins, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records, units
 from ....store.run import Run
 from ...stacks import Culprit
 from ...stages import Pipeline, Stage
-from .. import general
-from ..fix import Cure, Fix, number, options
+from .. import general, sharing
+from ..fix import Cure, Fix, facts, number, options
 from ..machine import busy_cores, cores_of, fetch_load, fits_in_memory
 from .pipeline import for_pipeline
 from .version import has_keras_3, version
@@ -67,18 +67,28 @@ def _from_memory(run: Run, fit: records.FitBegin) -> Fix:
                             f"{fit.where} passes `{name}` as an expression that is too complex to "
                             "edit"
                         )
+                    if _is_mapping(script, each):
+                        raise Refusal(f"{fit.where} passes `{name}` as a dictionary")
                     yield from calls.wrap(script, each, "", "[:]")
 
     edit = Edit(
         "Read the arrays into memory once.",
         make,
-        assumes=f"there is {units.size(size)} of memory to spare, and each name refers to a single "
-        "array",
+        differ("the rows are the same, but Keras may shuffle arrays in another order than a file"),
+        f"there is still {units.size(size)} of memory to spare",
     )
     return Fix(
         f"`fit` reads each batch from the file. The data is {units.size(size)}, so read it into "
         "memory once, with `[:]`.",
         edit=edit,
+    )
+
+
+def _is_mapping(script: Script, node: ast.expr) -> bool:
+    values = [a.value for a in script.nodes(ast.Assign) if ast.unparse(node) in scopes.bound(a)]
+    return any(
+        isinstance(each, ast.Dict | ast.DictComp) or calls.name_of(each) == "dict"
+        for each in (node, *values)
     )
 
 
@@ -132,7 +142,13 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
     made = [one for one in options(run, "PyDataset") if one.values.get("of") == fit.data.name]
 
     def make(open_: Opener) -> Iterator[Replacement]:
+        script, line = open_(fit.data.defined)
+        effects.check_reentrant(script, [scopes.function_at(script, line)])
         if not is_new:
+            if fit.options.get("use_multiprocessing"):
+                raise Refusal(
+                    "each process would draw the same random numbers, or share open files"
+                )
             yield calls.set_argument(
                 *calls.find(open_, fit.where, "fit", "fit_generator"), "workers", str(workers)
             )
@@ -141,10 +157,13 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
             found = calls.find(
                 open_, made[0].where if made else None, "__init__", fit.data.name or ""
             )
+        except Refusal:  # its class never calls its base's constructor
+            found = None
+        is_passed_on = found and any(each.arg is None for each in found[1].keywords)
+        if found and not is_passed_on:
             yield calls.set_argument(*found, "workers", str(workers))
-        except (
-            Refusal
-        ):  # its class passes other arguments on, or never calls its base's constructor
+        else:
+            _check_not_given(open_(fit.where)[0], fit.data.name, workers)
             script, call = calls.find(open_, fit.where, "fit")
             data = calls.needed_argument(call, 0, "x")
             if not isinstance(data, ast.Name | ast.Attribute):
@@ -156,11 +175,18 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
     edit = Edit(
         f"Fetch {workers} batches at once.",
         make,
-        changes="the threads draw random numbers in another order, and Keras may shuffle the "
-        "batches differently",
-        assumes=f"`{fit.data.name}.__getitem__` is thread-safe",
+        differ(
+            "the threads draw random numbers in another order, and Keras may shuffle the batches "
+            "differently"
+        ),
     )
     place = f"`{fit.data.name}`" if is_new else "`fit`"
+    if reason := sharing.against_threads(facts(run, "holdings", fit.data.name)):
+        advice = (
+            f"`{subject}` mostly waits. Once several threads can run it at a time, pass "
+            f"`workers={workers}` to {place}. As it is, {reason}."
+        )
+        return Cure(Fix(advice, edit=refused(reason)), subject, where)
     return Cure(
         Fix(
             f"`{subject}` mostly waits, so fetch several batches at once: pass `workers={workers}` "
@@ -171,3 +197,10 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
         subject,
         where,
     )
+
+
+def _check_not_given(script: Script, name: str | None, workers: int) -> None:
+    """Refuses to set the attribute over an argument of the dataset's constructor."""
+    for call in script.nodes(ast.Call):
+        if calls.name_of(call) == name and (given := calls.given_argument(script, call, "workers")):
+            origins.assign(script, given, "`workers`", str(workers))

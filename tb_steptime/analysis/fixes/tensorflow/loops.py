@@ -3,28 +3,47 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script
+from ....edits import calls, origins, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records
 from ....store.run import Run
 from ...samples import Spent
-from .. import general
-from ..fix import CallSite, Fix, lines_of, options
-from .version import version
+from ...steps import known_steps
+from .. import general, rarer, traceable
+from ..fix import STACKED, CallSite, Fix, lines_of, number, options
+from .version import has_keras_3, version
 
 _ON_BATCH = {"predict": "predict_on_batch", "evaluate": "test_on_batch", "fit": "train_on_batch"}
 _IDLE_KEYWORDS = ("verbose", "batch_size", "epochs", "shuffle")  # no effect on a single batch
 _MOST_BATCHES = 8  # that one `predict_on_batch` call may replace
+_MOST_STEPS = 32  # in one call
+_LENGTHS = ("steps_per_epoch", "validation_steps")
+_WRAPPERS = {"KerasClassifier", "KerasRegressor", "SKLearnClassifier", "SKLearnRegressor"}
 
 
-def for_calls_in_loop(sites: list[CallSite]) -> Fix:
+def _differs_on_batch(run: Run, method: str) -> str | None:
+    """How the method's `_on_batch` form returns something else, in this version of Keras."""
+    is_new = has_keras_3(run)
+    if method == "evaluate" and not (
+        version(run, "keras") >= (3, 15) if is_new else version(run) >= (2, 10)
+    ):
+        return "in this version of Keras, `test_on_batch` doesn't reset the metrics first"
+    if method == "predict" and version(run) in ((2, 0), (2, 1)):
+        return "in this version of Keras, `predict_on_batch` returns tensors"
+    return None
+
+
+def for_calls_in_loop(run: Run, sites: list[CallSite]) -> Fix:
+    reasons = [why for site in sites if (why := _differs_on_batch(run, site.method))]
     small = [
         site
         for site in sites
         if site.takes_arrays
         and site.method in _ON_BATCH
+        and not _differs_on_batch(run, site.method)
         and site.batches <= (_MOST_BATCHES if site.method == "predict" else 1)
     ]
     advice = " ".join(
@@ -60,16 +79,22 @@ def for_calls_in_loop(sites: list[CallSite]) -> Fix:
     edit = Edit(
         f"Use {' and '.join(dict.fromkeys(f'`{_ON_BATCH[site.method]}`' for site in small))}.",
         make,
-        changes="`fit` shuffles the rows of its batch, so sums are rounded differently"
-        if trains
-        else None,
-        assumes="the calls never get much more data than they did in this run",
+        differ(
+            "`fit` shuffles the rows of its batch, so sums and later random draws differ"
+            if trains
+            else "sums may be rounded differently"
+        ),
+        "the calls never get more data than they did in this run",
     )
-    return Fix(advice, edit=edit if small else None)
+    if not small:
+        edit = refused(next(iter(reasons), "the data is not a single batch of arrays"))
+    return Fix(advice, edit=edit)
 
 
 def _on_batch(script: Script, call: ast.Call) -> Iterator[Replacement]:
     method = calls.name_of(call)
+    if wrappers := scopes.words(script.tree) & _WRAPPERS:
+        raise Refusal(f"line {call.lineno} may call a `{min(wrappers)}`, and not a model")
     kept = ("x", "y", "sample_weight", "return_dict", "class_weight")
     others = [
         keyword.arg or "**"
@@ -99,21 +124,53 @@ def for_small_steps(run: Run) -> tuple[Fix, str | None]:
     if version(run) < (2, 4) or not lines:
         return Fix("Use larger batches, if the model learns as well with them."), None
 
+    # Keras runs whole calls, so an epoch that is no multiple of the count would get extra steps.
+    fits = run.records(records.FitBegin)
+    lengths = [number(fit.options.get(name), 0) for fit in fits for name in _LENGTHS]
+    epochs = run.records(records.Epoch)
+    is_whole = len(fits) == 1 and epochs and known_steps(run) % len(epochs) == 0
+    common = math.gcd(*lengths, known_steps(run) // len(epochs) if is_whole else 0)
+    count = max(n for n in range(1, _MOST_STEPS + 1) if common % n == 0)
+
     def make(open_: Opener) -> Iterator[Replacement]:
+        if not is_whole:
+            raise Refusal("the log doesn't show one `fit` with epochs of one length")
+        if count < 4:
+            raise Refusal("no suitable count divides an epoch's steps, and another would add steps")
+        rarer.check_callbacks(run, "per_batch")
+        for script in traceable.scripts_of(run, open_):
+            _check_lengths(script)
         for line in lines:
-            yield calls.set_argument(
-                *calls.find(open_, line, "compile"), "steps_per_execution", "32"
-            )
+            script, call = calls.find(open_, line, "compile")
+            yield calls.set_argument(script, call, "steps_per_execution", str(count))
 
     edit = Edit(
-        "Run 32 steps in each call.",
+        f"Run {count} steps in each call.",
         make,
-        assumes="no callback needs to run after every single batch",
+        differ(
+            f"the steps are the same, since {count} divides an epoch, but one graph for several "
+            "steps may round differently"
+        ),
+        "an epoch keeps its number of steps",
     )
     advice = (
-        "Run many steps in each call, or use larger batches if the model learns as well with them."
+        "Run many steps in each call, or use larger batches if the model learns as well with them. "
+        "The count must divide `steps_per_epoch`."
     )
-    return Fix(advice, "steps_per_execution=32", edit), lines[0]
+    return Fix(advice, f"steps_per_execution={count}" if count > 1 else None, edit), lines[0]
+
+
+def _check_lengths(script: Script) -> None:
+    for call in script.nodes(ast.Call):
+        if calls.name_of(call) not in ("fit", "evaluate", "predict"):
+            continue
+        if calls.given_argument(script, call, "steps") is not None:
+            raise Refusal(f"line {call.lineno} asks for a number of steps, and might get more")
+        for name in _LENGTHS:
+            given = calls.given_argument(script, call, name)
+            if given is not None and not origins.is_fixed(script, given):
+                source = origins.describe(script, given)
+                raise Refusal(f"`{name}` comes from {source}, so no count is sure to divide it")
 
 
 def for_short_epochs(factor: int) -> Fix:
@@ -132,54 +189,9 @@ def for_restarts(run: Run, made: records.Iterator, is_endless: bool) -> Fix:
             "`steps_per_epoch`, so that it keeps one iterator."
         )
     advice = f"Make the iterator at {where} once, before the loop, and keep taking batches from it."
-    if not is_endless:
-        return Fix(f"{advice} Add `.repeat()` to the dataset, so that it never runs out.")
-
-    def make(open_: Opener) -> Iterator[Replacement]:
-        script, line = open_(where)
-        name, on_line = scopes.fresh_name(script, "batch_iterator"), calls.on_line(script, line)
-        if made.called == "initializer":
-            yield from _initialized_once(run, *calls.find(open_, where, "run"))
-            return
-        for call in on_line:
-            if (
-                calls.name_of(call) == "iter"
-                and len(call.args) == 1
-                and isinstance(call.args[0], ast.Name | ast.Attribute)
-            ):
-                loop = scopes.loop_to_leave(script, call)
-                yield from (
-                    script.insert_before(loop, f"{name} = {script.source(call)}"),
-                    script.replace(call, name),
-                )
-                return
-        for call in on_line:
-            if (
-                calls.name_of(call) == "take"
-                and len(call.args) == 1
-                and isinstance(script.statement(call), ast.For)
-            ):
-                dataset = calls.receiver(call)
-                loop = scopes.loop_to_leave(script, dataset)
-                tools, imports = scopes.imported(script, call, "itertools", "itertools")
-                yield from (
-                    *imports,
-                    script.insert_before(loop, f"{name} = iter({script.source(dataset)})"),
-                )
-                yield script.replace(call, f"{tools}.islice({name}, {script.source(call.args[0])})")
-                return
-        raise Refusal(f"{where} has no `iter` or `take` to replace")
-
-    changes = "each pass continues where the last one stopped, so the batches come in another order"
-    return Fix(advice, edit=Edit("Keep one iterator.", make, changes))
-
-
-def _initialized_once(run: Run, script: Script, call: ast.Call) -> Iterator[Replacement]:
-    if len({one.where for one in run.records(records.Iterator)}) > 1:
-        raise Refusal("another line initializes an iterator too, which may be the same one")
-    statement = script.statement(call)
-    yield script.insert_before(scopes.loop_to_leave(script, call), script.source(statement))
-    yield script.remove(statement)
+    advice += "" if is_endless else " Add `.repeat()` to the dataset, so that it never runs out."
+    reason = "each pass would go on where the last one stopped, and so train on other rows"
+    return Fix(f"{advice} Each pass then goes on to other rows.", edit=refused(reason))
 
 
 def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
@@ -203,7 +215,7 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
     edit = Edit(
         "Stack the arrays with NumPy first.",
         make,
-        assumes="the arrays all have one shape and dtype",
+        STACKED,
     )
     return Fix(
         f"At {where}, stack the list with `np.asarray` before TensorFlow gets it.", edit=edit

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Replacement
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ
 from ....store.run import Run
 from ..fix import Fix, lines_of, options
 from .version import has_keras_3, version
@@ -32,11 +34,11 @@ class {name}({keras}.optimizers.Adam):
         return self.assign_sub(variable, {tf}.IndexedSlices(change, rows))
 
 """
-_SPARSE = "the embedding table has no regularizer or clipping that makes its gradient dense"
-_LAZILY = (
+_LAZILY = differ(
     "rows that a batch doesn't look up no longer move with their momentum, so the model learns "
     "differently"
 )
+_NOT_LAZY = re.compile(r"regulariz|clip|weight_decay|Strategy|use_ema|accumulation|l2_loss")
 
 
 def for_slow_dtype(run: Run) -> tuple[Fix, str | None]:
@@ -51,12 +53,17 @@ def for_slow_dtype(run: Run) -> tuple[Fix, str | None]:
                 open_, line, "set_global_policy", "set_dtype_policy", "set_policy", "set_floatx"
             )
             name = "value" if calls.name_of(call) == "set_floatx" else "policy"
-            yield calls.set_argument(script, call, name, '"float32"', 0)
+            yield calls.switch(script, call, name, '"float32"', 0)
+            for node in ast.walk(script.tree):
+                word = getattr(node, "attr", None) or getattr(node, "value", None)
+                is_half = isinstance(word, str) and re.fullmatch(r"b?float16|half", word)
+                if is_half and call not in script.ancestors(node):
+                    raise Refusal(f"line {getattr(node, 'lineno', '')} asks for half precision too")
 
     edit = Edit(
         "Compute in float32.",
         make,
-        "sums are more precise, and activations take twice the memory",
+        differ("sums are more precise, and activations take twice the memory"),
         "the script will go on running without a GPU",
     )
     where = next(iter(lines_of(policies + floats)), None)
@@ -82,6 +89,7 @@ def for_dense_update(run: Run, layer: str) -> tuple[Fix, str | None]:
 
         def make(open_: Opener) -> Iterator[Replacement]:
             script, call = calls.find(open_, where, "AdamOptimizer")
+            _check_plain(script)
             tf, imports = scopes.imported(script, call, "tensorflow", "tf")
             yield from (*imports, script.replace(call.func, f"{tf}.contrib.opt.LazyAdamOptimizer"))
 
@@ -89,27 +97,30 @@ def for_dense_update(run: Run, layer: str) -> tuple[Fix, str | None]:
             "Use `tf.contrib.opt.LazyAdamOptimizer`, which updates only the rows that were "
             "looked up."
         )
-        return Fix(advice, edit=Edit("Use the lazy Adam.", make, _LAZILY, _SPARSE)), where
+        return Fix(advice, edit=Edit("Use the lazy Adam.", make, _LAZILY)), where
     uses_xla = any(one.values.get("jit_compile") for one in options(run, "compile"))
     if adams and has_keras_3(run) and not uses_xla:
-        assumes = (
-            f"{_SPARSE}; there is one replica; and code that loads the model with its optimizer "
-            "also defines the new optimizer class"
-        )
         return Fix(
             advice,
             edit=Edit(
                 "Use an Adam that updates only those rows.",
-                lambda open_: _lazy_adam(open_, where),
+                lambda open_: _lazy_adam(run, open_, where),
                 _LAZILY,
-                assumes,
             ),
         ), where
     return Fix(advice), where
 
 
-def _lazy_adam(open_: Opener, where: str | None) -> Iterator[Replacement]:
+def _check_plain(script: Script) -> None:
+    if word := next(filter(_NOT_LAZY.search, sorted(scopes.words(script.tree))), None):
+        raise Refusal(f"the script uses `{word}`, which a lazy update may not work with")
+
+
+def _lazy_adam(run: Run, open_: Opener, where: str | None) -> Iterator[Replacement]:
     script, line = open_(where)
+    _check_plain(script)
+    if run.saves:
+        raise Refusal("code that loads this run's checkpoints would need the new optimizer's class")
     is_named = not any(calls.name_of(call) == "Adam" for call in calls.on_line(script, line))
     _, call = calls.find(open_, where, "compile" if is_named else "Adam")
     name = scopes.fresh_name(script, "LazyAdam")

@@ -6,8 +6,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script
+from ....edits import calls, flows, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ
 from ..fix import Fix
 
 
@@ -36,6 +36,7 @@ def for_piled_models(builders: list[list[str]], fit: list[str]) -> tuple[Fix, st
         if scope is None:
             raise Refusal("no loop or function of yours both builds and trains the models")
         _check_forgotten(script, scope, calls.on_line(script, last))
+        _check_nothing_older(script, scope)
         keras, imports = _keras_backend(script, scope)
         has_docstring = isinstance(scope, ast.FunctionDef) and bool(ast.get_docstring(scope))
         yield from imports
@@ -44,10 +45,10 @@ def for_piled_models(builders: list[list[str]], fit: list[str]) -> tuple[Fix, st
     edit = Edit(
         "Start each model in an empty graph.",
         make,
-        changes="a seed that was set with `tf.set_random_seed` before the loop no longer applies, "
-        "and the numbering of default layer names restarts",
-        assumes="no layer, optimizer or tensor from before the loop, or from an earlier pass, is "
-        "used again",
+        differ(
+            "a seed that was set with `tf.set_random_seed` before the loop no longer applies, and "
+            "the numbering of default layer names restarts"
+        ),
     )
     advice = (
         "Call `keras.backend.clear_session()` before each model is "
@@ -75,6 +76,27 @@ def _check_forgotten(script: Script, loop: ast.AST, on_line: list[ast.Call]) -> 
         values = [item for value in kept for item in getattr(value, "elts", [value])]
         if any(isinstance(value, ast.Name) and value.id in models for value in values):
             raise Refusal(f"line {values[0].lineno} keeps a model, which would no longer work")
+
+
+def _check_nothing_older(script: Script, scope: ast.stmt) -> None:
+    """Refuses if a layer, an optimizer, a tensor or a session from elsewhere is used again."""
+    if "set_session" in scopes.words(script.tree):
+        raise Refusal("the script sets its own session, which `clear_session` would discard")
+    packages = {
+        n for n, path in scopes.modules(script).items() if re.match("keras|tensorflow", path)
+    }
+    builders = packages | {each.name for each in script.nodes(ast.FunctionDef)}
+    builders &= flows.reached(script, packages)
+    used = scopes.reads(scope).union(*map(scopes.reads, script.nodes(ast.FunctionDef)))
+    for made in script.nodes(ast.Assign):
+        is_older = scope not in script.ancestors(made) and made.lineno < scope.lineno
+        is_older &= scopes.scope_of(script, made) in (script.tree, scopes.scope_of(script, scope))
+        is_graph = scopes.reads(made.value) & builders and not re.search(
+            r"callbacks|datasets|utils|preprocessing|load_data|to_categorical|EarlyStopping",
+            ast.unparse(getattr(made.value, "func", made.value)),
+        )
+        if is_older and is_graph and (names := set(scopes.bound(made)) & used):
+            raise Refusal(f"`{min(names)}` is made before the loop, and would no longer work")
 
 
 def _keras_backend(script: Script, node: ast.AST) -> tuple[str, list[Replacement]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Replacement
+from ....edits import calls, effects, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, differ, refused, same
 from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
@@ -107,8 +108,10 @@ def _batch_first(pipelines: Pipelines, stage: records.Stage, traced: Stage | Non
     edit = Edit(
         "Batch, then map.",
         lambda open_: vectorizing.swapped(open_, stage, batch),
-        assumes="the examples have one shape before the map, too",
+        differ("ops on whole batches may round differently"),
     )
+    if not vectorizing.has_one_shape(pipelines.upstream(stage)[1:]):
+        edit = refused("the examples may differ in shape before the map")
     return Cure(Fix(advice, edit=edit), saves=0.9)
 
 
@@ -122,6 +125,10 @@ def _parallel(run: Run, stage: records.Stage) -> Cure | None:
 
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = calls.find(open_, stage.where, "map", first=stage.function)
+        if any(map(caching.HAS_STATE.search, ops)) or stage.op_types is None:
+            raise Refusal(f"`{stage.function}` may keep state from one example to the next")
+        if runs_python:
+            _check_reentrant(open_, stage)
         # Autotuning is slow to raise the parallelism of a stage that only waits.
         tf, imports = ("", []) if waits else scopes.imported(script, call, "tensorflow", "tf")
         yield from (
@@ -131,17 +138,10 @@ def _parallel(run: Run, stage: records.Stage) -> Cure | None:
             ),
         )
 
-    is_random = any("Random" in op for op in ops)
-    edit = Edit(
-        "Map several examples at once.",
-        make,
-        changes="examples get different random numbers; their order stays the same"
-        if is_random
-        else None,
-        assumes="the Python code that the map calls is thread-safe, and draws no random numbers"
-        if runs_python
-        else None,
-    )
+    results = same("the function has no state and no random op, and the order stays")
+    if runs_python or any("Random" in op for op in ops):
+        results = differ("any random numbers go to other examples; their order stays the same")
+    edit = Edit("Map several examples at once.", make, results)
     reason = "mostly waits" if waits else "leaves cores idle"
     code = "num_parallel_calls=" + ("8" if waits else f"tf.{autotune(run)}")
     return Cure(
@@ -153,3 +153,18 @@ def _parallel(run: Run, stage: records.Stage) -> Cure | None:
         ),
         saves=1 - (1 / min(cores, 8) if waits else busy / cores),
     )
+
+
+def _check_reentrant(open_: Opener, stage: records.Stage) -> None:
+    """Refuses unless the Python code that the map calls is in its file, and shares no state."""
+    script, line = open_(stage.defined)
+    lambdas = [each for each in script.nodes(ast.Lambda) if each.lineno == line]
+    mapped: list[ast.AST] = [*lambdas] or [scopes.function_at(script, line)]
+    defined = {each.name for each in script.nodes(ast.FunctionDef)}
+    for call in script.nodes(ast.Call):
+        if calls.name_of(call) in ("py_function", "numpy_function", "py_func"):
+            given = calls.needed_argument(call, 0, "func")
+            name = getattr(given, "id", None) or getattr(given, "attr", None)
+            if not isinstance(given, ast.Lambda) and name not in defined:
+                raise Refusal(f"line {call.lineno} calls Python code that is not in this file")
+    effects.check_reentrant(script, mapped)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement
+from ....edits import calls, origins, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, same
 from ....model import records
 from ....model.saves import Save
 from ....store.run import Run
-from .. import general
-from ..fix import Fix, lines_of, options
+from ...steps import known_steps
+from .. import general, rarer
+from ..fix import Fix, lines_of, number, options
 
 _PREFETCH = """\
 import contextlib
@@ -42,8 +43,8 @@ _NO_GRAPPLER = (
     "config.graph_options.rewrite_options.disable_meta_optimizer = True\n"
     "session = tf.compat.v1.Session(config=config)"
 )
-
-
+_AFTER_EACH_SAVE = {"train_and_evaluate", "listeners", "saving_listeners"}
+_LENGTHS = ("epochs", "initial_epoch", "steps_per_epoch", "batch_size")
 _RARER = """\
 class {name}({base}):
     \"""Looks only at one epoch in {every}, and at the last.\"""
@@ -72,13 +73,19 @@ def for_many_calls(run: Run, save: Save, end: records.SaveEnd) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
         for line in lines:
             script, call = calls.find(open_, line, "ModelCheckpoint")
+            imported = scopes.modules(script)
+            for name in {"K", "ModelCheckpoint", "FastCheckpoint"} & set(scopes.bound(script.tree)):
+                if not imported.get(name, "").endswith(
+                    ("keras.backend", "callbacks.ModelCheckpoint")
+                ):
+                    raise Refusal(f"the script has its own `{name}`")
             yield script.insert_before(scopes.outermost(script, call), code + "\n")
             yield script.replace(call.func, "FastCheckpoint")
 
     edit = Edit(
         "Fetch all the weights with one call.",
         make,
-        assumes="the script has no other use for the names `K` and `ModelCheckpoint`",
+        same("the same values are written to the same file"),
     )
     return Fix(
         "Fetch all the weights with one call before saving. The file is the same.",
@@ -93,20 +100,20 @@ def for_frequent_saves(
     """The fix that saves every `wanted` steps instead of every `every` steps."""
     advice, factor = general.save_interval(wanted, every)
     if "ModelCheckpoint" in api:
-        return _for_callback(run, advice, where, wanted, factor)
+        return _for_callback(run, advice, where, factor, every)
     if "BackupAndRestore" in api:
         return Fix(advice, f"save_freq={wanted}  # an argument of BackupAndRestore"), where
     if "Hook" in api:
         edit = Edit(
-            f"Save every {wanted:,} steps.",
-            lambda open_: _interval(open_, where, wanted),
-            general.FEWER_SAVES,
+            f"Save every {wanted:,} steps, and when the session closes.",
+            lambda open_: _interval(run, open_, where, wanted),
+            rarer.fewer_saves(run, wanted, every),
         )
         return Fix(advice, edit=edit), where
     return general.for_frequent_saves(run, api, where, wanted, every)
 
 
-def _interval(open_: Opener, where: str | None, wanted: int) -> Iterator[Replacement]:
+def _interval(run: Run, open_: Opener, where: str | None, wanted: int) -> Iterator[Replacement]:
     """Sets the save interval. Hooks, MonitoredTrainingSession and RunConfig name it differently."""
     script, _ = open_(where)
     given = [
@@ -119,34 +126,43 @@ def _interval(open_: Opener, where: str | None, wanted: int) -> Iterator[Replace
     ]
     if len(given) != 1:
         raise Refusal(f"{script.file} doesn't set the steps between checkpoints in one place")
-    yield script.replace(given[0], str(wanted))
+    yield origins.assign(script, given[0], "the interval", str(wanted))
+    if words := scopes.words(script.tree) & _AFTER_EACH_SAVE:
+        raise Refusal(f"`{min(words)}` acts on each checkpoint")
+    opened = [each for each in script.nodes(ast.Call) if "Monitored" in calls.name_of(each)]
+    if not all(isinstance(script.parent(each), ast.withitem) for each in opened):
+        raise Refusal("the session saves when it closes, and no `with` closes it")
+    rarer.check_loads(run, keeps_name=False)
 
 
 def _for_callback(
-    run: Run, advice: str, where: str | None, wanted: int, factor: int
+    run: Run, advice: str, where: str | None, factor: int, every: float
 ) -> tuple[Fix, str | None]:
     made = options(run, "ModelCheckpoint")
     if not made:
         return Fix(advice), where
     in_steps = [one for one in made if type(one.values.get("save_freq")) is int]
     if in_steps:
-
-        def by_steps(open_: Opener) -> Iterator[Replacement]:
-            for line in lines_of(in_steps):
-                yield calls.set_argument(
-                    *calls.find(open_, line, "ModelCheckpoint"), "save_freq", str(wanted)
-                )
-
-        return Fix(
-            advice,
-            f"save_freq={wanted}",
-            Edit(f"Save every {wanted:,} steps.", by_steps, general.FEWER_SAVES),
-        ), in_steps[0].where
+        return _by_steps(run, advice, in_steps, factor), in_steps[0].where
     factor = min(factor, max(len(run.records(records.Epoch)), 2))
 
-    def by_epochs(open_: Opener) -> Iterator[Replacement]:
+    def make(open_: Opener) -> Iterator[Replacement]:
+        _check_keeps_each(run, made)
+        rarer.check_callbacks(run, "stops")
+        planned = [number(fit.options.get("epochs"), 1) for fit in run.records(records.FitBegin)]
+        if [one.number + 1 for one in run.records(records.Epoch)][-1:] != planned[-1:]:
+            raise Refusal("this run did not reach its last epoch, where the patch would save")
         for line in lines_of(made):
             script, call = calls.find(open_, line, "ModelCheckpoint")
+            for option in ("save_freq", "period", "save_best_only"):
+                given = calls.given_argument(script, call, option)
+                if given is not None and not origins.is_fixed(script, given):
+                    source = origins.describe(script, given)
+                    raise Refusal(
+                        f"`{option}` comes from {source}, which a patch must not override"
+                    )
+            if any(number(one.values.get("period"), 1) > 1 for one in made):
+                raise Refusal("`period` already skips epochs; raise that")
             name, top = (
                 scopes.fresh_name(script, "OccasionalCheckpoint"),
                 scopes.outermost(script, call),
@@ -162,17 +178,43 @@ def _for_callback(
         f"Run the checkpoint callback only every {factor} epochs. `save_freq` won't work: there is "
         "no validation result in mid-epoch."
     )
-    best = (
-        "the checkpoint is the best of the epochs checked, not of all epochs; training is the same"
-    )
-    changes = best if any(one.values.get("save_best_only") for one in made) else general.FEWER_SAVES
     code = _RARER.format(
         name="OccasionalCheckpoint", base="keras.callbacks.ModelCheckpoint", every=factor
     ).strip()
-    edit = Edit(
-        f"Save at most once in {factor} epochs.",
-        by_epochs,
-        changes,
-        "training runs for all of its epochs",
-    )
+    does = f"Save once in {factor} epochs, and after the last."
+    edit = Edit(does, make, rarer.fewer_saves(run, every * factor, every))
     return Fix(advice, code, edit), made[0].where
+
+
+def _check_keeps_each(run: Run, made: list[records.Option]) -> None:
+    if any(one.values.get("save_best_only") for one in made):
+        raise Refusal("with `save_best_only`, a skipped save might be the best checkpoint")
+    rarer.check_loads(run)
+
+
+def _by_steps(run: Run, advice: str, made: list[records.Option], factor: int) -> Fix:
+    """Keras doesn't save at the end, so the new interval must divide the number of saves."""
+    now = number(made[0].values.get("save_freq"), 1)
+    count = known_steps(run) // now
+    divisor = rarer.dividing(count, factor)
+    value = now * (divisor or max(count, 1))
+
+    def make(open_: Opener) -> Iterator[Replacement]:
+        _check_keeps_each(run, made)
+        yield calls.set_argument(
+            *calls.find(open_, made[0].where, "ModelCheckpoint"), "save_freq", str(value)
+        )
+        for fit in run.records(records.FitBegin):
+            found = calls.find(open_, fit.where, "fit", "fit_generator")
+            rarer.check_ends_alike(run, *found, *_LENGTHS)
+        if len(made) > 1 or sum(one.kind == "save" for one in run.saves) != count:
+            raise Refusal("more than one `save_freq` decides when this run saves")
+        if divisor is None:
+            raise Refusal("no interval near the right one ends on the last save")
+
+    results = rarer.fewer_saves(run, value, now)
+    return Fix(
+        advice,
+        f"save_freq={value}",
+        Edit(f"Save every {value:,} steps.", make, results, rarer.SAME_LENGTH),
+    )

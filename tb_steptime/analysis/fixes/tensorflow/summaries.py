@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement
+from ....edits.script import Edit, Opener, Refusal, Replacement, differ
 from ....model import records
 from ....store.run import Run
 from ...samples import Spent
@@ -37,7 +37,7 @@ def for_summaries_in_step(run: Run) -> tuple[Fix, str | None]:
         'these summaries are written only where you fetch `tf.summary.merge_all("occasional")`; '
         "training is the same"
     )
-    edit = Edit("Keep these summaries out of `merge_all()`.", make, changes)
+    edit = Edit("Keep these summaries out of `merge_all()`.", make, differ(changes))
     return Fix(advice, edit=edit if heavy else None), next(iter(heavy), None)
 
 
@@ -72,6 +72,6 @@ def _for_callback(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
     advice = f"Set the TensorBoard callback to `{name}={value}`" + (
         ", or 0 for no histograms." if name == "histogram_freq" else "."
     )
-    return Fix(advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, changes)), boards[
-        0
-    ].where
+    return Fix(
+        advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, differ(changes))
+    ), boards[0].where

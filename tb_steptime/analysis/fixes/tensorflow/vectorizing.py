@@ -29,11 +29,33 @@ _ELEMENTWISE = {
     "square",
     "abs",
 }
+_ONE_SHAPE = ("from_tensor_slices", "tf_record", "text_line", "fixed_length_record", "csv")
+_KEEPS_SHAPE = (
+    "repeat",
+    "shuffle",
+    "take",
+    "skip",
+    "shard",
+    "cache",
+    "prefetch",
+    "filter",
+    "options",
+)
 _LAST_AXIS = {"stack", "concat", "expand_dims"}
 
 
 def takes_batches(stage: records.Stage) -> bool:
     return bool(stage.op_types) and all(map(_VECTORIZED.fullmatch, stage.op_types or ()))
+
+
+def has_one_shape(before: list[records.Stage]) -> bool:
+    """Whether the elements of these stages, nearest first, can be batched as they are."""
+    for stage in before:
+        if stage.element_bytes or stage.type in _ONE_SHAPE:
+            return True
+        if stage.type not in _KEEPS_SHAPE:
+            return stage.made_by in ("__init__", "__new__") and stage.type == "flat_map"
+    return False
 
 
 def swapped(open_: Opener, stage: records.Stage, batch: records.Stage) -> Iterator[Replacement]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement
+from ....edits import calls, flows, origins, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, same
 from ....model import records
 from ....store.run import Run
 from ..fix import Fix, options
+
+_DIFFERENTIATES = ("backward", "manual_backward", "grad")
 
 
 def for_anomaly_detection(run: Run, switch: records.Option) -> tuple[Fix, str | None]:
@@ -17,20 +19,25 @@ def for_anomaly_detection(run: Run, switch: records.Option) -> tuple[Fix, str | 
     where = trainers[-1].where if trainers else switch.where
 
     def make(open_: Opener) -> Iterator[Replacement]:
+        names = ("Trainer",) if trainers else ("set_detect_anomaly", "detect_anomaly")
+        script, call = calls.find(open_, where, *names)
+        for block in script.nodes(ast.Try):
+            if block.handlers and any("backward" in scopes.words(each) for each in block.body):
+                raise Refusal(f"line {block.lineno} may catch the error that a NaN raises")
         if trainers:
-            yield calls.set_argument(
-                *calls.find(open_, where, "Trainer"), "detect_anomaly", "False"
-            )
-            return
-        script, call = calls.find(open_, where, "set_detect_anomaly", "detect_anomaly")
-        if calls.name_of(call) == "set_detect_anomaly":
-            yield calls.set_argument(script, call, "mode", "False", 0)
+            yield calls.switch(script, call, "detect_anomaly", "False")
+        elif calls.name_of(call) == "set_detect_anomaly":
+            yield calls.switch(script, call, "mode", "False", 0)
         else:
+            origins.check_unconditional(script, call)
             prefix = script.source(calls.receiver(call))
             yield script.replace(call, f"{prefix}.set_detect_anomaly(False)")
 
     edit = Edit(
-        "Turn anomaly detection off.", make, assumes="you are not looking for the source of a NaN"
+        "Turn anomaly detection off.",
+        make,
+        same("it only checks the gradients, and nothing catches its error"),
+        "you are not looking for the source of a NaN",
     )
     return Fix(
         f"Turn anomaly detection off at {where}, except while you look for a NaN.", edit=edit
@@ -58,11 +65,28 @@ def for_kept_graphs(kept: records.Option) -> Fix:
         ]
         if len(uses) != 1 or not isinstance(uses[0].ctx, ast.Load):
             raise Refusal(f"{kept.where} doesn't use `{name}` exactly once")
+        _check_no_backward(script, script.statement(uses[0]))
         yield from calls.wrap(script, uses[0], "", ".detach()")
 
     edit = Edit(
         f"Keep the value of `{name}` without its graph.",
         make,
-        assumes="nothing calls `backward` on what this line keeps",
+        same("nothing that this line keeps reaches a `backward`"),
     )
     return Fix(f"Keep `{name}.detach()`, which has no graph.", f"{name}.detach()", edit)
+
+
+def _check_no_backward(script: Script, statement: ast.stmt) -> None:
+    """Refuses if what the statement keeps may be differentiated later."""
+    match statement:
+        case (
+            ast.AugAssign(target=kept)
+            | ast.Assign(targets=[kept])
+            | ast.Expr(value=ast.Call(func=ast.Attribute(value=kept, attr="append")))
+        ):
+            names = flows.reached(script, flows.stored(kept), ("item", "detach", "float", "len"))
+        case _:
+            raise Refusal(f"line {statement.lineno} doesn't show where the value is kept")
+    for call in script.nodes(ast.Call):
+        if calls.name_of(call) in _DIFFERENTIATES and flows.names_in(call) & names:
+            raise Refusal(f"line {call.lineno} may need the graph of what is kept")

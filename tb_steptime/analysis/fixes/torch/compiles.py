@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....edits import calls
-from ....edits.script import Edit, Opener, Replacement
+from ....edits.script import Edit, Opener, Replacement, differ
 from ....model import records
 from ....store.run import Run
 from ..fix import Fix, lines_of, options
@@ -33,8 +33,8 @@ def for_changing_argument(
 
     def make(open_: Opener) -> Iterator[Replacement]:
         for line in static:
-            yield calls.set_argument(*calls.find(open_, line, "compile"), "dynamic", "True")
+            yield calls.switch(*calls.find(open_, line, "compile"), "dynamic", "True")
 
-    edit = Edit("Compile once for all sizes.", make, changes="sums may be rounded differently")
+    edit = Edit("Compile once for all sizes.", make, differ("sums may be rounded differently"))
     advice = f"`dynamic=False` at {static[0]} compiles for each size. Pass `dynamic=True`."
     return Fix(advice, "dynamic=True", edit)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
-from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement
+from ....edits import calls, origins
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records
 from ....store.run import Run
-from ...loaders import passes, slowest_loader
+from ...loaders import loaders, passes, slowest_loader
 from ...stacks import Culprit
 from ...stages import Pipeline, Stage
-from .. import general
-from ..fix import Cure, Fix, lines_of, options
+from .. import general, sharing
+from ..fix import Cure, Fix, facts, lines_of, options
 from ..machine import cores_of, fetch_load
+from .trainers import find_call
 
 _WAITING_WORKERS, _MOST_WORKERS = 4, 16
-_GUARD = "on macOS, Windows or Python 3.14, the script has a `__main__` guard"
 
 
 def _argument(run: Run, loader: records.Loader, name: str) -> tuple[str | None, str, str]:
@@ -27,19 +28,49 @@ def _argument(run: Run, loader: records.Loader, name: str) -> tuple[str | None, 
     return loader.where, "DataLoader", name
 
 
+def _holdings(run: Run, loader: records.Loader) -> sharing.Facts | None:
+    """The facts about every loader that a change to this one's line would reach."""
+    place = _argument(run, loader, "")
+    reached = [name for name, one in loaders(run).items() if _argument(run, one, "") == place]
+    known = facts(run, "holdings", *reached)
+    if known is not None and any(loaders(run)[name].iterable for name in reached):
+        known["iterable"] = True
+    return known
+
+
 def _set(run: Run, loader: records.Loader, values: dict[str, object], edit: Edit) -> Fix:
     places = {name: _argument(run, loader, name) for name in values}
 
     def make(open_: Opener) -> Iterator[Replacement]:
         for name, (where, callee, keyword) in places.items():
-            script, call = calls.find(open_, where, callee, f"Seq2Seq{callee}")
-            if callee == "DataLoader" and len(call.args) > 5:
-                raise Refusal(f"{where} passes `num_workers` by position")
-            yield calls.set_argument(script, call, keyword, str(values[name]))
+            script, call = find_call(
+                open_, where, {keyword: values[name]}, callee, f"Seq2Seq{callee}"
+            )
+            if callee == "DataLoader" and len(call.args) > 6:
+                raise Refusal(f"{where} passes its arguments by position")
+            position = 5 if keyword == "num_workers" else None
+            value = str(values[name])
+            if "num_workers" not in values:
+                value = _if_it_has_workers(script, call, keyword.replace(name, "num_workers"))
+            yield calls.set_argument(script, call, keyword, value, position)
+        if not loader.workers:
+            sharing.check_importable(open_, _holdings(run, loader) or {})
 
     code = ", ".join(f"{places[name][2]}={value}" for name, value in values.items())
     where, callee, _ = next(iter(places.values()))
     return Fix(f"pass `{code}` to the `{callee}` at {where}.", code, edit._replace(make=make))
+
+
+def _if_it_has_workers(script: Script, call: ast.Call, keyword: str) -> str:
+    """The value for `persistent_workers`, which is an error if a flag sets the workers to 0."""
+    given = calls.given_argument(script, call, keyword, 5 if keyword == "num_workers" else None)
+    if given is None or origins.is_literal(given):
+        return "True"
+    if not isinstance(given, ast.Name | ast.Attribute | ast.Subscript):
+        raise Refusal(
+            f"`{keyword}` on line {given.lineno} may be 0, and workers can't persist then"
+        )
+    return f"{script.source(given)} > 0"
 
 
 def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Cure:
@@ -61,23 +92,36 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
             f"{once}. Each worker would yield the whole `IterableDataset`, unless the dataset "
             "shards itself with `get_worker_info()`."
         )
-        return Cure(Fix(advice), subject, where)
+        return Cure(Fix(advice, edit=refused("workers would repeat its rows")), subject, where)
     workers = _workers(run, loader)
     if workers <= loader.workers:
         return Cure(Fix(f"{once}: there is no core to spare for more workers."), subject, where)
     values: dict[str, object] = {"num_workers": workers}
+    known = _holdings(run, loader)
     mine = [one for one in passes(run) if one.iterator.stage == loader.name]
-    if not loader.persistent and len(mine) > 1 and not mine[-1].iterator.fresh:
+    is_reused = not loader.persistent and len(mine) > 1 and not mine[-1].iterator.fresh
+    if is_reused and known and not sharing.against_persistence(known) and "drops_rows" not in known:
         values["persistent_workers"] = True
     edit = Edit(
         f"Make batches in {workers} processes.",
         lambda open_: (),
-        changes="the workers draw their own random numbers, and persistent workers shift the seeds",
-        assumes=f"it is safe for each worker to have its own copy of the dataset, and {_GUARD}",
+        differ(
+            "the rows are the same, but the seeds may shift, which changes their shuffled order "
+            "and other random draws"
+        ),
+        "workers are forked, as in this run"
+        if (known or {}).get("start_method") == "fork"
+        else None,
     )
     fix = _set(run, loader, values, edit)
     how = "one at a time, between the steps" if not loader.workers else "too slowly"
     advice = f"Batches are made {how}, so {fix.advice} {once}, to save more."
+    if reason := sharing.against_workers(known, loader.workers > 0):
+        first = "Check that each worker can have a copy of the dataset" if known is None else ""
+        advice = (
+            f"{first or f'Workers are not safe yet: {reason}'}. Then {fix.advice} Or m{once[1:]}."
+        )
+        fix = Fix("", edit=refused(reason))
     saves = 1 - max(loader.workers, 1) / workers if workers > 1 else 1
     return Cure(fix._replace(advice=advice), subject, where, saves)
 
@@ -110,9 +154,13 @@ def for_worker_restarts(run: Run, loader: records.Loader, is_fresh: bool, takes_
     edit = Edit(
         "Keep the workers from one epoch to the next.",
         lambda open_: (),
-        changes="the workers are seeded once, so random draws differ from the second epoch on",
-        assumes="the script doesn't change the dataset between epochs, since persistent workers "
-        "would not see the change",
+        differ(
+            "the rows are the same, but the workers are seeded once, so their shuffled order and "
+            "other random draws differ from the second epoch on"
+        ),
     )
     fix = _set(run, loader, {"persistent_workers": True}, edit)
+    if reason := sharing.against_persistence(_holdings(run, loader)):
+        advice = f"If the workers need nothing new in each epoch, keep them alive: {fix.advice}"
+        return Fix(f"{advice} As it is, {reason}.", edit=refused(reason))
     return fix._replace(advice=f"Keep the workers alive: {fix.advice}")

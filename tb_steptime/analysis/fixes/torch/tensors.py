@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Replacement
+from ....edits.script import Edit, Opener, Refusal, Replacement
 from ....store.run import Run
-from ..fix import Fix
+from ..fix import STACKED, Fix
 
 _MAKERS = ("tensor", "as_tensor", "Tensor", "FloatTensor", "LongTensor")
 
@@ -22,14 +22,18 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
             for call in calls.on_line(script, line)
             if calls.name_of(call) in _MAKERS
         ]
+        if not of_arrays:
+            raise Refusal("some of the lists hold Python floats, which NumPy would make float64")
+        if not found:
+            raise Refusal(f"{lines[0]} makes no tensor directly")
         for at, (script, call) in enumerate(found):
             numpy, imports = scopes.imported(script, call, "numpy", "np")
             yield from () if at else imports
             yield from calls.wrap(script, calls.needed_argument(call, 0, "data"), f"{numpy}.array(")
 
-    edit = Edit("Stack the arrays with NumPy first.", make, assumes="the arrays all have one dtype")
+    edit = Edit("Stack the arrays with NumPy first.", make, STACKED)
     advice = f"At {lines[0]}, wrap the list of arrays in `np.array(...)` before converting it."
-    return Fix(advice, edit=edit if of_arrays else None)
+    return Fix(advice, edit=edit)
 
 
 def for_padding() -> Fix:

@@ -2,29 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import ast
+from collections.abc import Callable, Iterator, Mapping
 
-from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement
+from ....edits import calls, effects, scopes
+from ....edits.script import Edit, Opener, Refusal, Replacement, Results, Script, differ
 from ....model import records
 from ....store.run import Run
-from .. import general
+from ...steps import known_steps
+from .. import general, in_loops, rarer
 from ..fix import Fix, number, options
 
 _ARGUMENTS = "TrainingArguments"
-_RARER = "there are fewer evaluations, so whatever depends on them gets fewer chances to act"
+_LENGTHS = ("max_epochs", "max_steps", "limit_train_batches", "accumulate_grad_batches")
+_PARSERS = ("parse_args_into_dataclasses", "parse_json_file", "parse_yaml_file", "parse_dict")
+_IN_VALIDATION = in_loops.EVALUATES | {"update", "reset", "append", "clear", "super"}
+
+Check = Callable[[Opener], None]
 
 
-def _set(made: records.Option, advice: str, does: str, changes: str, **values: object) -> Fix:
+def find_call(
+    open_: Opener, where: str | None, values: Mapping[str, object], *names: str
+) -> tuple[Script, ast.Call]:
+    """Finds the call that takes `values`. If a parser makes it, names the flags to give that."""
+    called = {calls.name_of(call) for call in calls.on_line(*open_(where))}
+    if called & {*_PARSERS, "LightningCLI"}:
+        prefix = "--trainer." if "LightningCLI" in called and "Trainer" in names else "--"
+        flags = " ".join(
+            f"{prefix}{name} {value}".replace('"', "") for name, value in values.items()
+        )
+        raise Refusal(
+            f"{where} reads these options from the command line or a file, which a patch must not "
+            f"override; pass `{flags}`, or set the same keys"
+        )
+    return calls.find(open_, where, *names)
+
+
+def _set(made: records.Option, advice: str, edit: Edit, check: Check, **values: object) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
-        script, call = calls.find(open_, made.where, made.name, str(made.values.get("of")))
+        script, call = find_call(open_, made.where, values, made.name, str(made.values.get("of")))
+        check(open_)
         if len(call.args) > 1:
             raise Refusal(f"{made.where} passes its arguments by position")
         for name, value in values.items():
             yield calls.set_argument(script, call, name, str(value))
 
     code = ", ".join(f"{name}={value}" for name, value in values.items())
-    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, Edit(does, make, changes))
+    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, edit._replace(make=make))
+
+
+def _edit(does: str, results: Results, assumes: str | None = None) -> Edit:
+    return Edit(does, lambda open_: (), results, assumes)
+
+
+def _check_length(run: Run, open_: Opener) -> None:
+    trainers = options(run, "Trainer")
+    script, call = calls.find(open_, trainers[-1].where if trainers else None, "Trainer")
+    rarer.check_ends_alike(run, script, call, *_LENGTHS)
+    if not any(one.number == 0 for one in run.records(records.Epoch)):
+        raise Refusal("the run was resumed, so its intervals don't start with it")
 
 
 def for_frequent_saves(
@@ -32,85 +68,146 @@ def for_frequent_saves(
 ) -> tuple[Fix, str | None]:
     advice, factor = general.save_interval(wanted, every)
     if api == "ModelCheckpoint":
-        return _for_lightning(run, advice, where, wanted, factor)
+        return _for_lightning(run, advice, where, factor, every)
     if api != "Trainer checkpoint":
         return general.for_frequent_saves(run, api, where, wanted, every)
     for made in options(run, _ARGUMENTS)[-1:]:
         if made.values.get("load_best_model_at_end"):  # saves must coincide with evaluations
-            if made.values.get("save_strategy") != "steps":
-                return Fix(f"{advice} Change `eval_strategy` to match."), made.where
             each = number(made.values.get("eval_steps"), 1)
             wanted = -(-wanted // each) * each
+
+        def check(open_: Opener, given: Mapping[str, object] = made.values) -> None:
+            if given.get("load_best_model_at_end") or given.get("picks_best"):
+                raise Refusal("a skipped save might be the best checkpoint")
+            rarer.check_callbacks(run, "stops")
+            rarer.check_loads(run, keeps_name=False)
+            if not given.get("saves_at_end"):
+                raise Refusal("before version 4.42, Transformers may not save at the end")
+
         values = {} if made.values.get("save_strategy") == "steps" else {"save_strategy": '"steps"'}
-        does = f"Save every {wanted:,} steps."
-        return _set(
-            made, advice, does, general.FEWER_SAVES, **values, save_steps=wanted
-        ), made.where
+        advice += " Change `eval_strategy` to match." * bool(
+            values and made.values.get("load_best_model_at_end")
+        )
+        does = f"Save every {wanted:,} steps, and at the end."
+        edit = _edit(does, rarer.fewer_saves(run, wanted, every))
+        return _set(made, advice, edit, check, **values, save_steps=wanted), made.where
     return Fix(advice), where
 
 
 def _for_lightning(
-    run: Run, advice: str, where: str | None, wanted: int, factor: int
+    run: Run, advice: str, where: str | None, factor: int, every: float
 ) -> tuple[Fix, str | None]:
-    trainers = {one.where for one in options(run, "Trainer")}
+    """Lightning doesn't save at the end, so the new interval must divide the number of saves."""
     callbacks = options(run, "ModelCheckpoint")
-    for made in [one for one in callbacks if one.values.get("every_n_train_steps")][:1]:
-        does = f"Save every {wanted:,} steps."
-        return _set(made, advice, does, general.FEWER_SAVES, every_n_train_steps=wanted), made.where
-    epochs = max(len(run.records(records.Epoch)), 2)
-    for made in callbacks[:1]:
-        every = min(factor * number(made.values.get("every_n_epochs"), 1), epochs)
-        does = f"Save every {every:,} epochs."
-        fix = _set(made, advice, does, general.FEWER_SAVES, every_n_epochs=every)
-        if made.where in trainers and not made.values.get("by_user"):
-            advice += (
-                " Lightning saves after every epoch, unless its `Trainer` gets "
-                f"`callbacks=[ModelCheckpoint({fix.code})]`."
-            )
-            fix = Fix(advice, f"callbacks=[ModelCheckpoint({fix.code})]", _callback(made, fix))
-        return fix, made.where
-    return Fix(advice), where
+    if not callbacks:
+        return Fix(advice), where
+    made = next((one for one in callbacks if one.values.get("every_n_train_steps")), callbacks[0])
+    name, unit, length = "every_n_train_steps", "steps", known_steps(run)
+    if not made.values.get(name):
+        name, unit, length = "every_n_epochs", "epochs", len(run.records(records.Epoch))
+    now = number(made.values.get(name), 1)
+    count, divisor = length // now, rarer.dividing(length // now, factor)
+    value = now * (divisor or max(count, 1))
+
+    def check(open_: Opener) -> None:
+        rarer.check_callbacks(run, "monitors")
+        _check_length(run, open_)
+        rarer.check_loads(run)
+        if sum(one.kind == "save" for one in run.saves) not in (count, 2 * count):
+            raise Refusal(f"more than `{name}` decides when this run saves")
+        if divisor is None:
+            raise Refusal("no interval near the right one ends on the last save")
+
+    results = rarer.fewer_saves(run, known_steps(run) * value / max(length, 1), every)
+    edit = _edit(f"Save every {value:,} {unit}.", results, rarer.SAME_LENGTH)
+    fix = _set(made, advice, edit, check, **{name: value})
+    if made.where in {one.where for one in options(run, "Trainer")} and not made.values.get(
+        "by_user"
+    ):
+        code = f"callbacks=[ModelCheckpoint({fix.code})]"
+        advice += f" Lightning saves after every epoch, unless its `Trainer` gets `{code}`."
+        fix = Fix(advice, code, edit._replace(make=_callback(made, str(fix.code), check)))
+    return fix, made.where
 
 
-def _callback(made: records.Option, fix: Fix) -> Edit | None:
-    def make(open_: Opener) -> Iterator[Replacement]:
+def _callback(
+    made: records.Option, code: str, check: Check
+) -> Callable[[Opener], list[Replacement]]:
+    def make(open_: Opener) -> list[Replacement]:
+        check(open_)
         script, call = calls.find(open_, made.where, "Trainer")
-        source = script.source(call.func)
-        if calls.argument(call, None, "callbacks") is not None or "." not in source:
+        module = script.source(call.func).rpartition(".")[0]
+        if calls.argument(call, None, "callbacks") is not None or not module:
             raise Refusal(f"{made.where} has other callbacks, or doesn't name Lightning's module")
-        module = source.rpartition(".")[0]
-        home = f"{module}.pytorch" if _stands_for(script.text, module) else module
-        value = f"[{home}.callbacks.ModelCheckpoint({fix.code})]"
-        yield calls.set_argument(script, call, "callbacks", value)
+        # The package `lightning` has its callbacks one level down.
+        module += ".pytorch" * (scopes.modules(script).get(module) == "lightning")
+        value = f"[{module}.callbacks.ModelCheckpoint({code})]"
+        return [calls.set_argument(script, call, "callbacks", value)]
 
-    return fix.edit and fix.edit._replace(make=make)
-
-
-def _stands_for(text: str, module: str) -> bool:
-    """Whether a name is the package `lightning` itself, which has its callbacks one level down."""
-    return module == "lightning" or f"import lightning as {module}" in text
+    return make
 
 
 def for_evaluation(
     run: Run, where: str | None, fit: records.FitBegin | None, factor: int
 ) -> tuple[Fix, float]:
     trainer = next((one.trainer for one in run.records(records.FitBegin)), None)
-    advice, does = f"Evaluate {factor} times less often.", f"Evaluate {factor} times less often."
+    advice = f"Evaluate {factor} times less often."
     for made in options(run, "Trainer")[-1:] if trainer == "lightning" else ():
-        name = "val_check_interval"
-        if not number(made.values.get(name), 0):
-            name = "check_val_every_n_epoch"
-        value = factor * number(made.values.get(name), 1)
-        batches = int(run.main_steps["count"].sum()) // max(len(run.records(records.Epoch)), 1)
         if made.values.get("is_fraction"):
             return Fix(f"{advice} Raise `val_check_interval` at {made.where}."), 1 - 1 / factor
-        value = min(value, batches) if name == "val_check_interval" else value
-        return _set(made, advice, does, _RARER, **{name: value}), 1 - 1 / factor
+        return _validate_rarely(run, made, factor), 1 - 1 / factor
     for made in options(run, _ARGUMENTS)[-1:] if trainer == "transformers" else ():
         every = number(made.values.get("eval_steps"), 0)
-        if made.values.get("eval_strategy") != "steps" or made.values.get("load_best_model_at_end"):
-            every = 0
-        if not every:
+        if not every or made.values.get("eval_strategy") != "steps":
             return Fix(f"{advice} See `eval_strategy` at {made.where}."), 1 - 1 / factor
-        return _set(made, advice, does, _RARER, eval_steps=every * factor), 1 - 1 / factor
+
+        def check(open_: Opener, given: Mapping[str, object] = made.values) -> None:
+            if given.get("load_best_model_at_end") or given.get("picks_best"):
+                raise Refusal("the evaluations decide which checkpoint is the best")
+            rarer.check_callbacks(run, "plateau", "watches", "stops")
+
+        factor = rarer.dividing(known_steps(run) // every, factor) or factor
+        advice = f"Evaluate {factor} times less often."
+        edit = _edit(advice, general.FEWER_EVALUATIONS)
+        return _set(made, advice, edit, check, eval_steps=every * factor), 1 - 1 / factor
     return general.for_evaluation(run, where, None, factor)
+
+
+def _validate_rarely(run: Run, made: records.Option, factor: int) -> Fix:
+    """Lightning saves when it validates, so the last validation must stay."""
+    epochs = max(len(run.records(records.Epoch)), 1)
+    name, length = "val_check_interval", known_steps(run) // epochs
+    if not number(made.values.get(name), 0):
+        name, length = "check_val_every_n_epoch", epochs
+    now, saves = number(made.values.get(name), 1), sum(one.kind == "save" for one in run.saves)
+    divisor = rarer.dividing(length // now, factor)
+    value = now * (divisor or max(length // now, 1))
+
+    def check(open_: Opener) -> None:
+        rarer.check_callbacks(run, "plateau", "monitors", "watches", "stops")
+        for hook in options(run, "validation_hook"):
+            script, line = open_(hook.where)
+            function = scopes.function_at(script, line)
+            effects.check_hook(script, function, _IN_VALIDATION)
+        if divisor is None:
+            raise Refusal("no interval near the right one ends on the last validation")
+        if saves:
+            _check_length(run, open_)
+            rarer.check_loads(run)
+        trainer = find_call(open_, made.where, {name: value}, "Trainer")[1]
+        if name == "val_check_interval" and "accumulate_grad_batches" in scopes.words(trainer):
+            raise Refusal("`val_check_interval` counts batches, and this run's steps hold several")
+
+    results, steps = general.FEWER_EVALUATIONS, known_steps(run) / max(saves, 1)
+    if saves:
+        lost = rarer.fewer_saves(run, steps * value / now, steps).why
+        results = differ(f"{results.why}. Lightning saves when it validates, so {lost}")
+    advice = f"Evaluate {value // now} times less often."
+    edit = _edit(advice, results, rarer.SAME_LENGTH)
+    try:
+        rarer.check_callbacks(run, "plateau", "monitors")
+    except Refusal as refusal:
+        advice = "Validate on fewer examples, with `limit_val_batches`, or less often if nothing "
+        fix = _set(made, "", edit, check, **{name: value})
+        return Fix(f"{advice}needs each result. As it is, {refusal}.", edit=fix.edit)
+    return _set(made, advice, edit, check, **{name: value})

@@ -20,6 +20,8 @@ class Fit:
         self._model, self._start, self._where = call.args[0], core.clock.now(), core.frames.where()
         self._batch_size, self._callers = _batch_size(call), core.frames.callers()
         self._facts = arguments.of_fit(call)
+        with core.guarded():
+            _note_dependents(call)
         self.recorder: core.Recorder | None = None
         self.program = 0
         self.loop: core.Loop | None = None
@@ -48,6 +50,20 @@ class Fit:
     def close(self) -> None:
         if self.recorder is not None:
             self.recorder.end_fit()
+
+
+def _note_dependents(call: core.Call) -> None:
+    """Records what a patch to the call's callbacks, or to its `Sequence`, would have to respect."""
+    given = arguments.given(call)
+    listed = given.get("callbacks")
+    if listed is None or isinstance(listed, (list, tuple)):
+        core.callbacks.note(listed or ())
+    data = given["x"]
+    if any(base.__name__ in ("PyDataset", "Sequence") for base in type(data).__mro__[1:]):
+        name = type(data).__name__
+        if name not in core.option_values("holdings", "of"):
+            facts = core.holdings.Holdings(dataset=data).facts
+            core.note_option("holdings", None, of=name, looked=True, **facts)
 
 
 def _steps_per_call(model: Any) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from ... import core
 from . import calls
 from .backend import BACKEND
+from .sharing import Watch
 from .steps import Loop
 
 HOOKS = core.Hooks("waits for a DataLoader", "pipeline")
@@ -89,6 +90,8 @@ def _on_pass(call: core.Call) -> core.Running:
     facts = {"where": where, "called": called, "stage": stage, "fresh": loader not in notes.used}
     notes.used.add(loader)
     recorder.note("iterator", start=start, duration_ns=duration, **facts)
+    if stage is not None and hasattr(call.result, "_dataset"):
+        recorder.notes(Watch).pass_begins(recorder, loader, call.result, stage)
 
 
 def _on_next(call: core.Call) -> core.Running:
@@ -97,8 +100,16 @@ def _on_next(call: core.Call) -> core.Running:
         loop = recorder.notes(Loop)
         loop.before_fetch(recorder, begins_pass=False)
         loop.batch_size = getattr(call.args[0]._index_sampler, "batch_size", None)
-        with recorder.fetching("next"):
-            yield
+        try:
+            with recorder.fetching("next"):
+                yield
+        except GeneratorExit:
+            if type(call.error) is StopIteration:
+                recorder.notes(Watch).look(recorder, call.args[0], "end")
+            raise
+        fetched = call.args[0]._num_yielded
+        if fetched > 1 and not fetched & (fetched - 1):  # a power of two
+            recorder.notes(Watch).look(recorder, call.args[0], "middle")
         if BACKEND.is_asynchronous():
             loop.after_fetch(recorder)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Callable
 
 from ... import core
@@ -20,6 +21,10 @@ def _attributes(name: str, *wanted: str) -> Callable[[core.Call], core.Running]:
         plain = {key: core.plain(getattr(one, "value", one)) for key, one in values.items()}
         if any(isinstance(one, float) and one != 1 for one in values.values()):
             plain["is_fraction"] = True
+        if name == "TrainingArguments":
+            plain["picks_best"] = held.get("metric_for_best_model") is not None
+            major, minor = sys.modules["transformers"].__version__.split(".")[:2]
+            plain["saves_at_end"] = (int(major), int(minor)) >= (4, 42)
         by_user = core.frames.is_users_call()
         core.note_option(name, None, of=type(call.args[0]).__name__, by_user=by_user, **plain)
 
@@ -39,7 +44,7 @@ _TARGETS: list[tuple[Any, list[str]]] = [
     (_on_anomaly_switch, ["torch.autograd.anomaly_mode:set_detect_anomaly.__init__"]),
     (_on_anomaly_block, ["torch.autograd.anomaly_mode:detect_anomaly.__init__"]),
     (
-        _attributes("ModelCheckpoint", "every_n_train_steps", "every_n_epochs", "monitor"),
+        _attributes("ModelCheckpoint", "every_n_train_steps", "every_n_epochs"),
         [f"{home}.callbacks.model_checkpoint:ModelCheckpoint.__init__" for home in LIGHTNING],
     ),
     (

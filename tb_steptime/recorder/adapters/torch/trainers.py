@@ -40,6 +40,11 @@ def _fit(call: core.Call, model: Any, trainer: str) -> core.Running:
         recorder.notes(Loop).title = ""
 
 
+def _is_first_epoch() -> bool:
+    recorder = core.current()
+    return recorder is not None and recorder.notes(_Fit).opening is not None
+
+
 def _begin_epoch(number: int, steps_done: int) -> None:
     recorder = core.current()
     if recorder is None:
@@ -73,8 +78,27 @@ def _on_lightning_fit(call: core.Call) -> core.Running:
     return _fit(call, call.argument(1, "model"), "lightning")
 
 
+def _note_dependents(trainer: Any) -> None:
+    """Records what depends on how often Lightning validates and saves."""
+    model, configs = trainer.lightning_module, trainer.lr_scheduler_configs
+    own = [(name, code) for name, code, is_own in core.callbacks.functions_of(model) if is_own]
+    for name, code in own:
+        if "validation" in name:
+            core.note_option("validation_hook", core.frames.definition(code))
+    names = {name for _, code in own for name in core.holdings.names_in(code)}
+    core.callbacks.note(
+        trainer.callbacks,
+        plateau=any("Plateau" in type(each.scheduler).__name__ for each in configs)
+        or any(each.reduce_on_plateau for each in configs),
+        **core.callbacks.uses(names, type(model).__name__),
+    )
+
+
 def _on_lightning_epoch(call: core.Call) -> core.Running:
     trainer = call.args[0].trainer
+    if _is_first_epoch():
+        with core.guarded():
+            _note_dependents(trainer)
     # Lightning's `global_step` counts the updates of every optimizer.
     _begin_epoch(int(trainer.current_epoch), trainer.global_step // max(len(trainer.optimizers), 1))
     yield
@@ -87,6 +111,10 @@ def _on_transformers_fit(call: core.Call) -> core.Running:
 
 def _on_transformers_epoch(call: core.Call) -> None:
     state = call.argument(2, "state")
+    if _is_first_epoch():
+        with core.guarded():
+            scheduler = type(call.args[0].lr_scheduler).__name__
+            core.callbacks.note(call.args[0].callbacks, plateau="Plateau" in scheduler)
     _begin_epoch(int(state.epoch or 0), int(state.global_step))
 
 

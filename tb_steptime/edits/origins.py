@@ -1,0 +1,172 @@
+"""Where a value comes from. A patch replaces only a value that is written out in the source.
+
+Anything else may be a flag, a configuration key or an environment variable, which must keep
+working. The refusal then names it, as far as the file shows it.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from . import scopes
+from .script import Refusal, Replacement, Script
+
+_MOST_HOPS = 8
+_SHORT_FUNCTION = 3  # statements; a function this short exists to flip its switch
+_WORD = re.compile(r"-{0,2}[A-Za-z_][\w.-]{0,63}")
+_SETS_GLOBALS = {"globals", "exec", "locals"}
+_LITERAL = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Load)
+
+
+def is_literal(node: ast.AST) -> bool:
+    return all(isinstance(each, (*_LITERAL, ast.List, ast.Tuple)) for each in ast.walk(node))
+
+
+def _values(script: Script, name: str) -> Iterator[ast.expr]:
+    """The expressions that are assigned to a name or an attribute, or passed as that parameter."""
+    for node in ast.walk(script.tree):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
+                pairs = [(target, node.value)]
+                if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+                    pairs = list(zip(target.elts, node.value.elts, strict=False))
+                yield from (value for each, value in pairs if ast.unparse(each) == name)
+        elif isinstance(node, scopes.Function):
+            names = [each.arg for each in node.args.args if each.arg != "self"]
+            owner = getattr(script.parent(node), "name", "") if node.name == "__init__" else ""
+            for call in script.nodes(ast.Call) if name in names else ():
+                if ast.unparse(call.func).rpartition(".")[2] == (owner or node.name):
+                    yield from call.args[names.index(name) :][:1]
+                    yield from (each.value for each in call.keywords if each.arg == name)
+
+
+def constant(script: Script, node: ast.expr) -> ast.expr | None:
+    """The literal that `node` is, or that its name is given once and for all."""
+    if is_literal(node):
+        return node
+    if not isinstance(node, ast.Name) or list(scopes.bound(script.tree)).count(node.id) != 1:
+        return None
+    if _SETS_GLOBALS & scopes.reads(script.tree) or "*" in scopes.modules(script):
+        return None
+    stores = [n for n in script.nodes(ast.Name) if n.id == node.id and type(n.ctx) is ast.Store]
+    if not stores or not isinstance(script.statement(stores[0]), ast.Assign | ast.AnnAssign):
+        return None
+    values = (each for each in _values(script, node.id) if not isinstance(each, ast.List))
+    return next(filter(is_literal, values), None)
+
+
+def is_fixed(script: Script, node: ast.expr) -> bool:
+    """Whether the value is the same in every run of this source."""
+    if isinstance(node, ast.BinOp):
+        return is_fixed(script, node.left) and is_fixed(script, node.right)
+    return constant(script, node) is not None
+
+
+def assign(script: Script, node: ast.expr, what: str, value: str) -> Replacement:
+    """Replaces a literal, in place or where its only user gets it from."""
+    literal = constant(script, node)
+    if literal is None:
+        raise Refusal(instead(script, node, what, value))
+    if isinstance(node, ast.Name) and sum(n.id == node.id for n in script.nodes(ast.Name)) > 2:
+        raise Refusal(
+            f"{what} is `{node.id}`, which other lines use too; set it to {value} on line "
+            f"{literal.lineno} if that suits them"
+        )
+    return script.replace(literal, value)
+
+
+def instead(script: Script, node: ast.expr, what: str, value: str) -> str:
+    """The reason for leaving a value alone, and what to do in place of a patch."""
+    source, is_direct = _trace(script, node, 0) or (f"line {node.lineno}", False)
+    action = f"set that to {value}" if is_direct else f"change that so that {what} is {value}"
+    return f"{what} comes from {source}, which a patch must not override; {action}"
+
+
+def describe(script: Script, node: ast.expr) -> str:
+    return (_trace(script, node, 0) or (f"an expression on line {node.lineno}",))[0]
+
+
+def check_unconditional(script: Script, node: ast.AST) -> None:
+    """Refuses code that runs only under a condition, which a patch would make pointless."""
+    for outer in script.ancestors(node):
+        if isinstance(outer, ast.If | ast.IfExp | ast.Match) and not scopes.is_main_guard(outer):
+            test = outer.subject if isinstance(outer, ast.Match) else outer.test
+            raise Refusal(
+                f"{describe(script, test)} turns this on, on line {test.lineno}, and a patch must "
+                "not override that; switch it there"
+            )
+        if isinstance(outer, scopes.Function) and len(outer.body) <= _SHORT_FUNCTION:
+            for call in script.nodes(ast.Call):
+                is_caller = ast.unparse(call.func).rpartition(".")[2] == outer.name
+                if is_caller and scopes.scope_of(script, call) is script.tree:
+                    check_unconditional(script, call)
+
+
+def _word(node: ast.AST | None) -> str | None:
+    """A string literal, if it can be the name of a flag or a key."""
+    text = node.value if isinstance(node, ast.Constant) else None
+    return text if isinstance(text, str) and _WORD.fullmatch(text) else None
+
+
+def _path(node: ast.expr) -> str | None:
+    """`a.b["c"]` for a chain of attributes and keys, with `get` and `getattr` read as such."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=inner, attr=name) if start := _path(inner):
+            return f"{start}.{name}"
+        case ast.Subscript(value=inner, slice=ast.Constant(value=int(at))) if start := _path(inner):
+            return f"{start}[{at}]"
+        case (
+            ast.Subscript(value=inner, slice=key)
+            | ast.Call(func=ast.Attribute(value=inner, attr="get" | "getint"), args=[key, *_])
+        ) if (start := _path(inner)) and _word(key):
+            return f'{start}["{_word(key)}"]'
+        case ast.Call(func=ast.Name(id="getattr"), args=[inner, key, *_]) if _word(key):
+            return (start := _path(inner)) and f"{start}.{_word(key)}"
+        case ast.Call(func=ast.Attribute(attr="getenv") | ast.Name(id="getenv"), args=[key, *_]):
+            return _word(key) and f'environ["{_word(key)}"]'
+    return None
+
+
+def _flag(script: Script, name: str) -> str | None:
+    """The flag of argparse, absl or click that is stored under `name`."""
+    for call in script.nodes(ast.Call):
+        method = ast.unparse(call.func).rpartition(".")[2]
+        given = [word for each in call.args if (word := _word(each))]
+        if method.startswith("DEFINE_") and given[:1] == [name]:
+            return f"--{name}"
+        if method in ("add_argument", "add_option", "option") and given:
+            flag = next((word for word in given if word.startswith("--")), given[0])
+            stored = next((_word(k.value) for k in call.keywords if k.arg == "dest"), None)
+            if name == (stored or flag.lstrip("-").replace("-", "_")):
+                return flag
+    return None
+
+
+def _trace(script: Script, node: ast.expr, hops: int) -> tuple[str, bool] | None:
+    """The flag, key or variable behind a value, and whether the value is exactly that."""
+    path = _path(node)
+    if path is None:
+        is_cast = isinstance(node, ast.Call) and _path(node.func) in ("int", "float", "bool", "str")
+        match node:
+            case ast.Compare(left=left, comparators=[ast.Attribute(attr="argv")]) if (
+                _word(left) or ""
+            ).startswith("--"):
+                return f"the flag `{_word(left)}`", False
+        parts = [n for n in ast.iter_child_nodes(node) if n is not getattr(node, "func", None)]
+        traced = (_trace(script, n, hops) for n in parts if isinstance(n, ast.expr))
+        best = min(filter(None, traced), key=lambda one: one[0].startswith("`"), default=None)
+        return best and (best[0], best[1] and is_cast)
+    last = re.split(r'[."]', path.removesuffix('"]'))[-1]
+    if re.search(r'\benviron\["', path):
+        return f"the environment variable `{last}`", True
+    for value in _values(script, path) if hops < _MOST_HOPS else ():
+        found = _trace(script, value, hops + 1)
+        if found and not found[0].startswith("`"):
+            return found
+    if flag := _flag(script, last):
+        return f"the flag `{flag}`", True
+    return (f"`{path}`" if path == last else f"the setting `{path}`"), True
