@@ -13,6 +13,7 @@ from ..model import records
 from ..model.intervals import Ints, covered, union
 from ..store.run import Run
 from ..store.schemas import END
+from .lingering import lingering
 from .selection import WHOLE, Stretch
 from .steps import (
     EACH,
@@ -106,10 +107,11 @@ def _budget(run: Run, stretch: Stretch) -> Budget:
     slowed = steps["traced"].to_numpy() & ~warmup & run.recorded
     waits = np.minimum(steps["wait"].to_numpy() * selected, free - excess * warmup)
     tracing = np.minimum(excess, np.minimum(_tracing_cost(steps) * selected, free - waits))
+    slower = np.minimum(lingering(run).to_numpy() * selected, free - waits - tracing * slowed)
     shares = {
         "startup": excess[warmup].sum(),
         "input": waits.sum(),
-        "recorder": tracing[slowed].sum(),
+        "recorder": tracing[slowed].sum() + slower.sum(),
     }
     scale = total / max(free.sum(), 1)  # below 1 only where a log's rows overlap
     for part, share in shares.items():
@@ -198,6 +200,8 @@ def _basis(run: Run, part: str, waits_extrapolated: bool) -> Basis:
     if part in ("compute", "repeated") and any(
         process.basis == "estimated" for process in run.main_processes
     ):
+        return "estimated"
+    if part == "recorder" and lingering(run).sum():
         return "estimated"
     waited = {process.waited.get(run.kind or "") for process in run.main_processes}
     if part in ("compute", "python") and waited & {"rarely", "never"}:

@@ -5,14 +5,21 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import polars as pl
+from msgspec.structs import replace
 
 from ..model.steps import main_kind
 from ..model.units import counted
 from ..store.run import Run
 from ..store.schemas import END
 
-LENGTH = pl.col("end") - pl.col("start")
-MIDDLE = pl.col("start") + LENGTH // 2
+LENGTH = pl.col("end") - pl.col("start") + pl.col("untraced")
+"""The time that a traced step's totals stand for."""
+MIDDLE = pl.col("start") + (pl.col("end") - pl.col("start")) // 2
+_ENDS = {
+    "forward": "in the forward pass",
+    "backward": "before the backward pass",
+    "optimizer": "before the update",
+}
 
 
 class Stretch(NamedTuple):
@@ -147,8 +154,31 @@ def _of_main_model(run: Run, stretch: Stretch) -> Sample:
     own = run.windows if model is None else run.windows.filter(model=model)
     if own.is_empty():
         return Sample(own, "No step of this fit was traced.")
-    found = _sample(run, own, stretch)
-    return found._replace(note=choice + found.note)
+    whole = own.filter(pl.col("cut").is_null())
+    found = _sample(run, whole if len(whole) else own, stretch)
+    return found._replace(note=choice + found.note + (about_parts(found.windows) or ""))
+
+
+def about_parts(windows: pl.DataFrame) -> str | None:
+    """A sentence to append, if these traces hold only a part of their steps."""
+    if cut := next(iter(windows["cut"].drop_nulls()), None):
+        return (
+            f" Only a part of the step was traced: the recorder ended the trace "
+            f"{_ENDS.get(cut, 'early')}, so as not to burden the run. Times, shares and sizes are "
+            "of that part alone."
+        )
+    if repeats := [one for one in windows["repeats"] if one > 1]:
+        return (
+            f" Only a part of the step was traced: one micro-batch in {max(repeats):.3g}, and the "
+            "update. The other micro-batches are estimated to be the same, without communication."
+        )
+    return None
+
+
+def without_cut_traces(run: Run) -> Run:
+    """The run without the traces that end early, from which nothing follows for a whole step."""
+    whole = run.windows.filter(pl.col("cut").is_null())
+    return run if len(whole) == len(run.windows) else replace(run, windows=whole, _memo={})
 
 
 def _sample(run: Run, own: pl.DataFrame, stretch: Stretch) -> Sample:

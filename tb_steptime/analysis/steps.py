@@ -11,8 +11,10 @@ from msgspec import Struct
 
 from ..model import records
 from ..model.intervals import Ints, Spans, covered, joined
+from ..model.units import duration
 from ..store.run import Run
 from ..store.schemas import END
+from .lingering import lingering
 from .selection import MIDDLE, WHOLE, Stretch, main_windows
 from .sizes import batch_size
 
@@ -142,7 +144,8 @@ def paced(run: Run) -> pl.DataFrame:
         steps = run.main_steps.with_columns(until=until)
         start, end = steps["start"].to_numpy(), steps["until"].fill_null(steps["start"]).to_numpy()
         paused = covered(start, end, *joined(save_intervals(run), overhead_intervals(run)))
-        return steps.with_columns(period=pl.col("until") - pl.col("start") - pl.Series(paused))
+        period = pl.col("until") - pl.col("start") - pl.Series(paused) - lingering(run)
+        return steps.with_columns(period=period)
 
     return run.remember("paced", compute)
 
@@ -208,6 +211,11 @@ def stats(run: Run) -> StepStats:
         source = f"From the summary “{process.tag}”."
     else:
         basis, source = _RECORDED[process.waited.get(run.kind)]
+    if added := max(lingering(run).unique(), default=0):
+        source += (
+            f" Steps took {duration(added / 1e9)} longer after the first trace, which leaves the "
+            "GPU's profiler attached. That counts as the recorder's time; `--budget 0` avoids it."
+        )
     if process.whole and basis != "traced":
         source += " Includes all that happens between steps."
     kinds = dict(run.steps.group_by("kind").agg(pl.col("count").sum()).sort("kind").iter_rows())

@@ -45,6 +45,9 @@ WINDOW_SCHEMA = pl.Schema(
         "context": pl.UInt32(),  # an index into `Run.contexts`
         "batch_size": pl.Int64(),
         "begins_pass": pl.Boolean(),
+        "repeats": pl.Float64(),  # the step's micro-batches for each one that was traced
+        "untraced": pl.Int64(),  # the time that the others would have added to the trace
+        "cut": pl.String(),  # the phase at which a trace ended early, to save memory
     }
 )
 FLOPS_SCHEMA = pl.Schema({"window": pl.UInt32(), "layer": pl.String(), "flops": pl.Float64()})

@@ -17,6 +17,7 @@ from ..model.rows import shallow
 from ..model.runs import is_cluster_device
 from ..model.trace import Counter, Lane, Op
 from .contexts import Context, Contexts
+from .extrapolation import to_whole_steps
 from .indexer import StoredPart
 from .parts import CaptureInfo
 from .schemas import FLOPS_SCHEMA, OP_SCHEMA, TOTAL_SCHEMA, WINDOW_SCHEMA
@@ -114,8 +115,10 @@ def join_traces(
             if note is not None:
                 notes[len(rows)] = note
             known = 1, context, note and note.batch_size, bool(note and note.begins_pass)
+            repeats = note.micro_batches / max(note.traced_micro_batches, 1) if note else 1
+            part = max(repeats, 1.0), 0, note and note.cut
             rows.append(
-                (len(rows), mark.kind, mark.number, *times, *facts, marked, *known, *origin)
+                (len(rows), mark.kind, mark.number, *times, *facts, marked, *known, *part, *origin)
             )
         for counter in capture.counters:
             joined = counters.setdefault(counter.name, Counter(counter.name, [], []))
@@ -136,10 +139,15 @@ def join_traces(
         reading = thread.submit(earlier.totals, placed)
         table, described, flops = earlier.ops((list(ops), logs, noted), describe)
     totals = reading.result()
-    return Traces(
+    windows, sums = to_whole_steps(
         pl.DataFrame(rows, schema, orient="row").sort("start"),
-        table,
         pl.concat([TOTAL_SCHEMA.to_frame(), *totals], rechunk=len(totals) > _CHUNKS),
+        table,
+    )
+    return Traces(
+        windows,
+        table,
+        sums,
         Spans(placed, list(lanes)),
         list(counters.values()),
         described,

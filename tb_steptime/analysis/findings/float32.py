@@ -19,9 +19,8 @@ _TENSOR_CORES, _BFLOAT16 = 7, 8  # CUDA's compute capability
 
 
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Found]:
-    told = (
-        one.values.get("capability") for one in run.records(records.Option) if one.name == "gpu"
-    )
+    gpus = (one.values for one in run.records(records.Option) if one.name == "gpu")
+    told = (gpu.get("capability") for gpu in gpus if gpu.get("tensor_cores", True))
     capability = next((value for value in told if type(value) is int), 0)
     rows, busy = layers.table(run).rows, sample(run).windows["device_busy"].drop_nulls()
     whole = sum(row.op_us for row in rows)

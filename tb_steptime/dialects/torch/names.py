@@ -14,6 +14,8 @@ from .flops import flops_of
 STEP_MARKERS = ("ProfilerStep#", "steptime.step#")
 BYTES, CLOSURE = "steptime.bytes", "steptime.closure"
 """The recorder's spans: the new memory of a layer's output, and an optimizer's closure."""
+OTHER_THREADS = "(on other threads)"
+"""The recorder's row for a model whose layers run on threads that the profiler does not see."""
 NODE = "autograd::engine::evaluate_function: "
 OP_ARGUMENTS = ("Input Dims", "Input dims", "Concrete Inputs")
 """The arguments that `kineto_op` reads."""

@@ -23,7 +23,7 @@ from ...model.rows import LOSS, OPTIMIZER
 from ...model.trace import Op, Trace
 from ...model.tree import nearest, parents
 from .flops import UNKNOWN
-from .names import BYTES, CLOSURE, NODE, is_layer_call
+from .names import BYTES, CLOSURE, NODE, OTHER_THREADS, is_layer_call
 
 _LONG_NS = 500_000  # a layer that runs no op for this long is busy in Python or NumPy
 _CLIPS = re.compile(r"aten::(linalg_vector_norm|_foreach_(norm|clamp)|_amp_foreach|clamp_$)")
@@ -83,6 +83,8 @@ class _Visit:
         self._tree, self._clips = tree, tree.where(lambda op: _CLIPS.match(op.name))
         self._loose_from = 0  # where the spans after the last layer or node begin
         self._follows_layer, self._last_node, self._last_part = False, 0, ""
+        # The profiler did not see the ops that made these nodes, and their numbers are reused.
+        self._is_threaded = any(op.layer == OTHER_THREADS for op in tree.trace.ops)
         creator = _creators(tree, sequence)
         scopes = np.flatnonzero(tree.is_scope)
         outers, ops = tree.scope[tree.parent[scopes]], tree.trace.op[tree.span[scopes]]
@@ -135,6 +137,8 @@ class _Visit:
     def _node(self, at: int, creator: int | None) -> int:
         self._claim(at, LOSS)
         self._loose_from, self._follows_layer = at, False
+        if self._is_threaded:
+            return self._number(OTHER_THREADS)
         # Some nodes, such as `AccumulateGrad`, have no forward op. They run right after the node
         # that they belong to.
         if creator is not None:
