@@ -15,7 +15,8 @@ def traced_steps(
     durations_ms, cost_ms=20, budget=None, each=None, kinds=("train",), count=1, **events
 ):
     """`saves`, `passes`, `fits` and `models` list the steps before which one happens or begins."""
-    schedule = Schedule(Allowance(0.01 if budget is None else budget, budget is not None, 0), each)
+    allowance = Allowance(0.01 if budget is None else budget, budget is not None, 0)
+    schedule = Schedule(allowance, each, lambda: "rank" in events, lambda: "gpu" in events)
     now, traced, program = 0, [], 1
     for number, duration in enumerate(durations_ms):
         kind = kinds[number % len(kinds)]
@@ -40,6 +41,25 @@ def traced_steps(
 
 def test_the_first_trace_follows_the_warm_up():
     assert traced_steps([500] + [10] * 20) == [5]
+
+
+def test_a_gpus_pace_is_known_before_its_first_trace():
+    assert traced_steps([500] + [10] * 20, gpu=True, saves=[2]) == [15]
+    assert traced_steps([5000] * 6, gpu=True) == [5]
+
+
+def test_ranks_trace_the_same_steps_whatever_their_clocks_say():
+    first, *others = (
+        traced_steps([ms] * 300 + [later] * 700, cost, rank=True, saves=saves, models=[600])
+        for ms, later, cost, saves in [(30, 30, 5, [40]), (31, 90, 900, []), (2000, 20, 50, [])]
+    )
+    assert others == [first, first] and first[:4] == [5, 27, 49, 73] and 605 in first
+
+
+def test_a_rank_keeps_to_an_explicit_budget():
+    assert traced_steps([10] * 500, rank=True, budget=0) == []
+    cheap, costly = (traced_steps([10] * 5000, ms, 0.01, rank=True) for ms in (1, 100))
+    assert set(costly) < set(cheap) and 0 < len(costly) * 100 <= 500
 
 
 def test_slow_steps_are_traced_sooner():

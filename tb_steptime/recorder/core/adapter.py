@@ -37,10 +37,18 @@ class Profiler:
         return False
 
     def is_reserved(self) -> bool:
-        """Whether the user may start the profiler at any moment, without our hooks seeing it."""
+        """Whether to trace nothing, as when the user may start the profiler at any moment."""
         return False
 
     def can_start(self) -> bool:
+        return False
+
+    def can_stop(self) -> bool:
+        """Whether it is safe to stop the profiler at this point of the calling thread."""
+        return True
+
+    def lingers(self) -> bool:
+        """Whether a trace may slow all later steps."""
         return False
 
     def start(self, folder: str) -> None:
@@ -73,6 +81,10 @@ class Backend:
     def is_asynchronous(self) -> bool:
         """Whether a call on this thread may return before its work is done."""
         return False
+
+    def can_wait(self) -> bool:
+        """Whether `synchronize` works, here and now."""
+        return True
 
     def synchronize(self) -> None:
         """Waits until all work is done.

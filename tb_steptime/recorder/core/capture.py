@@ -18,6 +18,12 @@ from .schedule import Schedule
 
 _MOST_STEPS_OF_ANY_KIND = 24
 _LONGEST_NS = 3 * clock.SECOND
+_NSIGHT = (
+    "NSYS_PROFILING_SESSION_ID",
+    "NV_NSIGHT_INJECTION_PORT_BASE",
+    "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
+    "CUDA_INJECTION64_PATH",
+)
 
 _numbers = itertools.count(1)
 
@@ -51,7 +57,24 @@ class Capture:
         profiler = self._profiler
         if profiler is None:
             return False
-        return not profiler.is_bound_to_thread or self._thread == threading.get_ident()
+        is_here = not profiler.is_bound_to_thread or self._thread == threading.get_ident()
+        return is_here and profiler.can_stop()
+
+    @property
+    def is_for_one_step(self) -> bool:
+        """No other thread could stop such a capture, so it must not outlast its step."""
+        profiler = self._profiler
+        return profiler is not None and profiler.is_bound_to_thread and profiler.steps == 1
+
+    def is_wanted(self, kind: str) -> bool:
+        """Whether a trace of this kind of step is due, and the profiler is not someone else's."""
+        if not self._schedule.due(kind):
+            return False
+        if any(name in os.environ for name in _NSIGHT):
+            text = "steps are not traced, since a tool such as Nsight is using the GPU's profiler"
+            active.cannot_record("layers", text, aloud=False)
+            return False
+        return not active.backend.profiler.is_reserved()
 
     def can_start(self) -> bool:
         profiler = active.backend.profiler
@@ -81,10 +104,16 @@ class Capture:
         if kind == self._kind:
             self._steps_left -= 1
             self._cost += self._schedule.excess(duration)
-        if self._steps_left <= 0 or self._all_steps >= _MOST_STEPS_OF_ANY_KIND:
+        is_over = self._steps_left <= 0 or self._all_steps >= _MOST_STEPS_OF_ANY_KIND
+        if is_over or self.is_for_one_step:
             self.stop()
         else:
             self.expire()
+
+    def cut(self) -> None:
+        """Ends the capture in the middle of its step, and keeps it."""
+        self._all_steps += 1
+        self.stop()
 
     def then(self, work: Callable[[], None]) -> None:
         """Runs `work` when no profile of ours is running, and charges the time to the allowance."""
@@ -128,6 +157,8 @@ class Capture:
             now = clock.now()
             if keep:
                 self._schedule.traced(now, self._cost + now - end)
+            else:
+                self._schedule.allowance.spend(now, self._cost + now - end)
             self._catch_up()
             self.footprint.end()
 
@@ -151,10 +182,10 @@ class Capture:
             os.mkdir(self._staging, 0o700)
         profiler.stop(keep)
         if keep:
-            uninterrupted(self._collect, end)
+            uninterrupted(self._collect, end, profiler.lingers())
         self._unstopped = None
 
-    def _collect(self, end: int) -> None:
+    def _collect(self, end: int, lingers: bool) -> None:
         import shutil
 
         stamp = time.strftime("%Y_%m_%d_%H_%M_%S")
@@ -164,7 +195,8 @@ class Capture:
                 with open(os.path.join(folder, name), "rb") as file:
                     self._journal.files.append((f"{path}/{name}", file.read()))
         shutil.rmtree(self._staging, ignore_errors=True)
-        self._journal.write("capture", path=path, start=self._start, duration_ns=end - self._start)
+        facts = {"start": self._start, "duration_ns": end - self._start, "lingers": lingers}
+        self._journal.write("capture", path=path, **facts)
 
     def _give_up(self, error: Exception) -> None:
         self._broken, self._thread = True, threading.get_ident()

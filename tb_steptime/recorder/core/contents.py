@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Callable, Dict, Optional
 
 from .event_file import Record
 from .journal import Journal
-from .owners import Owner
+from .owners import FORWARD, Owner
 
 if TYPE_CHECKING:
     from .steps import Step
@@ -70,6 +70,18 @@ class Contents:
         self.counters: list[Callable[[Contents], None]] = []
         """Callbacks that run after the trace has ended."""
         self.batch_size: int | None = None
+        self.micro_batches = self.traced_micro_batches = 1
+        self.cut: str | None = None
+        """The phase at which the trace ended, if that was before the step did."""
+
+    def part(self) -> Record:
+        """Says which part of the step was traced, unless all of it was."""
+        traced = self.traced_micro_batches
+        if self.cut or not traced:
+            return {"cut": self.cut or FORWARD}
+        if traced < self.micro_batches:
+            return {"micro_batches": self.micro_batches, "traced_micro_batches": traced}
+        return {}
 
 
 class ContentsWriter:
@@ -101,6 +113,7 @@ class ContentsWriter:
             op_flops=contents.op_flops,
             batch_size=contents.batch_size,
             begins_pass=step.begins_pass,
+            **contents.part(),
         )
 
     def _graph(self, notes: ModelNotes) -> int:

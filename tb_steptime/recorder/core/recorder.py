@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from threading import get_ident
 from typing import Any, Callable, ContextManager, Iterator, TypeVar
 
-from . import active, clock, frames, options, process
+from . import active, clock, frames, leading, options, process
 from .adapter import Notes
 from .allowance import Allowance
 from .capture import Capture
@@ -47,7 +47,13 @@ class Recorder:
         self._exclusive = exclusive
         self._journal = journal = Journal(settings, self._on_loss)
         self._allowance = Allowance(settings.budget, settings.budget_is_explicit, self.start)
-        self._schedule = Schedule(self._allowance, settings.trace_every)
+        self._schedule = Schedule(
+            self._allowance,
+            settings.trace_every,
+            leading.is_one_of_several_ranks,
+            lambda: active.backend.profiler.lingers(),
+        )
+        self.usual_duration = self._schedule.mean
         self.program_number = Programs(journal).number
         """Gives the number of a program (what trains, such as a function), for `Step.runs`."""
         self.fit_program = 0
@@ -56,6 +62,7 @@ class Recorder:
         self._capture = Capture(journal, self._schedule, self.own_work, lambda: self.writer.flush())
         self._steps = Steps(journal, self._schedule, self._capture)
         self._thread = self._first_thread = get_ident()  # the one that trains
+        self._led_since = 0
         self._saves: dict[int, Save] = {}  # under way, by thread
         self._compiling: set[int] = set()
         self._notes: dict[type, Any] = {
@@ -182,6 +189,29 @@ class Recorder:
         numbers = self._steps.next_number
         numbers["train"] = max(number, numbers.get("train", 0))
 
+    def take_the_lead(self) -> bool:
+        """Makes the calling thread the training thread, unless another is still training."""
+        with self._beginning:
+            step, now = self._steps.open, clock.now()
+            is_recent = now - max(self._led_since, self._trained_until()) < clock.SECOND
+            is_taken = (is_recent or step is not None) and leading.is_alive(self._thread)
+            if self._exclusive or is_taken or (step is not None and step.paused_at is None):
+                return False
+            self._steps.end_paused()
+            self._thread, self._led_since = get_ident(), now
+            return True
+
+    def _trained_until(self) -> int:
+        return self._steps.idle_since if self._steps.last_train_number is not None else 0
+
+    def branch(self) -> Recorder:
+        """Gives the calling thread a recording of its own, until it ends. A log holds only one."""
+        with active.lock:
+            recorder = Recorder(self.settings, self.parent, exclusive=True)
+            active.set_recorders({**active.recorders, get_ident(): recorder})
+        leading.at_thread_exit(lambda: recorder.writer.close(clean=True, wanted=False))
+        return recorder
+
     def _may_lead(self, thread: int, kind: str) -> bool:
         """Whether a thread may become the training thread.
 
@@ -224,7 +254,7 @@ class Recorder:
             self._schedule.skip_next()
 
     def is_trace_due(self, kind: str) -> bool:
-        return self._schedule.due(kind) and not active.backend.profiler.is_reserved()
+        return self._capture.is_wanted(kind)
 
     def affords_setup(self, cost: int) -> bool:
         """Whether the allowance covers setup work for a trace, given its estimated cost."""
@@ -401,8 +431,12 @@ class Recorder:
 
     @contextmanager
     def own_work(self, what: str) -> Iterator[None]:
-        """Counts the block as recorder overhead, if it delays the training thread between steps."""
-        if self._at_own_work or self._steps.open is not None or get_ident() != self._thread:
+        """Counts the block as recorder overhead, if it delays the training thread.
+
+        Inside a step, only starting and stopping a trace counts.
+        """
+        is_in_step = self._steps.open is not None and what != "trace"
+        if self._at_own_work or is_in_step or get_ident() != self._thread:
             yield
             return
         self._at_own_work, start = True, clock.now()

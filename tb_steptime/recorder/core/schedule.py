@@ -2,19 +2,24 @@
 
 A run's length is not known in advance, so traces are due at geometrically growing step counts:
 wherever the run ends, they are spread over it. More are taken while the allowance has room.
+
+A trace on one rank of a job stalls all of them. So ranks go by the step count alone, and all trace
+the same steps.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Callable
 
 from .allowance import Allowance
 from .clock import SECOND
 from .journal import median
 
 _WARM_UP_STEPS = 5  # also empties a prefetch buffer that filled while the first step compiled
+_BASELINE_STEPS, _BASELINE_NS = 15, 5 * SECOND  # timed before a trace that slows all later steps
 _EARLY_GAP, _EARLY_TRACES = 22, 9  # so that a run of 200 steps has 8 even if one is put off
-_GROWTH, _GROWTH_IF_COSTLY = 1.3, 2.0
+_GROWTH, _GROWTH_IF_COSTLY, _GROWTH_FOR_RANKS = 1.3, 2.0, 1.5
 _CHEAP, _COSTLY = 30, 9  # how many traces the first minute pays for
 _LEAST_SPACING = SECOND
 _CLOSER_FOR_A_FIT = 5  # divides the spacing for a repeated fit; some loops fit in every step
@@ -25,8 +30,17 @@ _MARGIN = 1.5  # under an explicit budget, in case a trace costs more than the l
 
 
 class Schedule:
-    def __init__(self, allowance: Allowance, every: int | None) -> None:
+    def __init__(
+        self,
+        allowance: Allowance,
+        every: int | None,
+        is_a_rank: Callable[[], bool] = bool,
+        lingers: Callable[[], bool] = bool,
+    ) -> None:
+        """`lingers` tells whether a trace may slow all later steps."""
         self.allowance, self._every = allowance, every
+        self._is_a_rank, self._lingers = is_a_rank, lingers
+        self._in_lockstep = False
         self.has_fallen_short = False
         """Whether a trace was due that the allowance did not cover."""
         self.estimate = 0
@@ -110,6 +124,8 @@ class Schedule:
 
     def saved(self, now: int) -> None:
         """Makes a trace due after training's first save, to show whether saving changed steps."""
+        if self._in_lockstep or (self._last_trace is None and self._lingers()):
+            return  # often only one rank saves
         if self._kind == "train" and not self._has_saved and not self._every:
             self._has_saved = True
             if not self.allowance.is_explicit or self._affords(now, urgent=True):
@@ -128,8 +144,12 @@ class Schedule:
         """Whether a traced step has run for so long that its profile may cost far too much."""
         if self._every or (self._last_trace is None and self._has_dropped):
             return False
-        mean = self._totals[kind] / max(self._calls[kind] - 1, 1)
-        return now - start > _OVERRUN * mean + max(self.allowance.left(now), _LEAST_OVERRUN)
+        slack = max(self.allowance.left(now), _LEAST_OVERRUN)
+        return now - start > _OVERRUN * self.mean(kind) + slack
+
+    def mean(self, kind: str) -> int:
+        """The mean duration of this kind's steps, without the first."""
+        return self._totals[kind] // max(self._calls[kind] - 1, 1)
 
     def dropped(self, now: int, cost: int) -> None:
         self._has_dropped, self._follows_save = True, False
@@ -144,10 +164,10 @@ class Schedule:
     def traced(self, now: int, cost: int) -> None:
         self.allowance.spend(now, cost)
         self.estimate = cost
-        if self._last_trace is None or self._steps >= self._target:
+        if not self._in_lockstep and (self._last_trace is None or self._steps >= self._target):
             self._regular += 1
             self._target = self._next_target()
-        if self._is_fit_warm():
+        if self._is_fit_warm() and not self._in_lockstep:
             self._fit_call, self._fit_is_new = None, False
         self._last_trace = now
         self._due = self._follows_save = False
@@ -165,6 +185,9 @@ class Schedule:
         self._skips, self._has_skipped = False, self._skips
         if self._every:
             self._due = calls % self._every == 0
+        elif self._in_lockstep and self._is_agreed_step():
+            may_cost = not self.allowance.is_explicit or self._affords(now, urgent=True)
+            self._due = may_cost and bool(self.allowance.share)
         elif traced:
             self._traced_call = calls
         elif self.allowance.share:
@@ -177,7 +200,20 @@ class Schedule:
                 self.allowance.count_calls(now, sum(self._calls.values()))
             elif self._steps < self._target and self._fit_call is None and duration < _WINDOW_NS:
                 return  # most steps: deciding once in a window is enough
-            self._due = self._due or self._is_time(now, calls)
+            self._due = self._due or (not self._in_lockstep and self._is_time(now, calls))
+
+    def _is_agreed_step(self) -> bool:
+        """Whether the next step is one that every rank traces."""
+        if not self._target:
+            self._target = _BASELINE_STEPS if self._lingers() else _WARM_UP_STEPS
+        is_regular = self._steps >= self._target
+        while self._steps >= self._target:
+            self._target = max(self._target + _EARLY_GAP, int(self._target * _GROWTH_FOR_RANKS))
+        is_new_model = self._regular > 0 and self._fit_is_new and self._is_fit_warm()
+        if is_regular or is_new_model:
+            self._regular += 1
+            self._fit_call, self._fit_is_new = None, False
+        return is_regular or is_new_model
 
     def _adopt(self, kind: str) -> bool:
         """Whether to switch to tracing this kind of step.
@@ -193,6 +229,7 @@ class Schedule:
             if self._kind is not None and total <= 2 * self._totals[self._kind]:
                 return False
         self._kind, self._due, self._last_trace = kind, False, None
+        self._in_lockstep = self._is_a_rank()
         self._steps, self._target, self._regular = self._calls[kind] - 1, 0, 0
         self._window, self._window_ns, self._pace = [], 0, None
         return True
@@ -230,6 +267,9 @@ class Schedule:
     def _is_time(self, now: int, calls: int) -> bool:
         if self._last_trace is None:
             is_warm = (calls >= 2 and self._steps >= _WARM_UP_STEPS) or self._window_ns > SECOND
+            if is_warm and self._lingers():
+                is_long = calls >= _WARM_UP_STEPS and self._totals[self._kind or ""] > _BASELINE_NS
+                is_warm = is_long or calls >= _BASELINE_STEPS
             return is_warm and self._affords(now, urgent=True)
         if self._fit_call is not None and self._fit_is_new:
             return self._is_fit_warm() and self._affords(now, urgent=True)

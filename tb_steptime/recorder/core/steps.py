@@ -96,6 +96,14 @@ class Step:
     def mark_traced(self) -> None:
         self.traced = True
 
+    def trace_the_rest(self) -> bool:
+        """Begins a trace here if one is due, for a step that began without one."""
+        return self._steps.trace_the_rest(self)
+
+    def cut_trace(self, phase: str) -> None:
+        """Ends the step's trace here, and records that it holds only a part of the step."""
+        self._steps.cut_trace(self, phase)
+
     def then(self, work: Callable[[], None]) -> None:
         """Runs `work` after the step has ended, so that it does not add to the step's time."""
         self.afterwards.append(work)
@@ -201,7 +209,7 @@ class Steps:
         if capture.running:
             if kind not in self.next_number:  # the first of a kind is slow, and of no interest
                 capture.stop()
-        elif may_trace and self._schedule.due(kind) and not profiler.is_reserved():
+        elif may_trace and self._schedule.due(kind) and capture.is_wanted(kind):
             if capture.can_start():
                 self.finish_launched()  # so that the profile holds no earlier step's ops
                 self._waited = 0
@@ -210,13 +218,40 @@ class Steps:
             step.begins_pass = self._schedule.begins_pass
         step.traced = profiler.is_in_use()
         if step.traced and capture.running:
-            number = self.next_number.get(kind, 0) if number is None else number
-            step.marker = profiler.span(kind, step_num=number, _r=1, steptime_ns=now())
-            step.cleanups.append(partial(step.marker.__exit__, None, None, None))
-            step.marker.__enter__()
+            self._mark(step)
         self.open = step
         step.start = now()
         return step
+
+    def _mark(self, step: Step) -> None:
+        number = self.next_number.get(step.kind, 0) if step.number is None else step.number
+        span = active.backend.profiler.span(step.kind, step_num=number, _r=1, steptime_ns=now())
+        step.marker = span
+        step.cleanups.append(partial(span.__exit__, None, None, None))
+        span.__enter__()
+
+    def trace_the_rest(self, step: Step) -> bool:
+        backend, capture = active.backend, self._capture
+        if len(active.recorders) > 1 or not capture.is_wanted(step.kind) or not capture.can_start():
+            return False
+        with guarded():  # so that the profile holds no earlier ops
+            backend.synchronize()
+        capture.start(step.kind)
+        if capture.running:
+            step.traced = True
+            self._mark(step)
+        return capture.running
+
+    def cut_trace(self, step: Step, phase: str) -> None:
+        if step.marker is not None and self._capture.can_stop:
+            with guarded():  # so that its ops lie inside its marker
+                active.backend.synchronize()
+            # The note is written now, since the step may never end.
+            step.contents.cut, step.duration = phase, now() - step.start
+            text = "a trace holds only a part of its step, and no finding is based on such a trace"
+            active.cannot_record("layers", text, aloud=False)
+            self._capture.then(partial(self._contents.write, step))
+            self._capture.cut()
 
     def end(self, step: Step, at: int | None = None) -> None:
         end = at or now()
@@ -263,6 +298,8 @@ class Steps:
 
     def _traced(self, step: Step, end: int, pace: int) -> None:
         capture = self._capture
+        if step.has_contents and step.contents.cut:
+            return
         if step.kind != "input" and (step.marker is not None or step.has_contents):
             capture.then(partial(self._contents.write, step))
         if capture.running:
@@ -291,6 +328,8 @@ class Steps:
         if self.open is step:
             self.open = None
             self._close(step)
+            if self._capture.is_for_one_step:
+                self._capture.stop(keep=False)
 
     def drop_costly_trace(self) -> None:
         """A step that runs far longer than usual may be filling the profile with events."""
@@ -361,7 +400,7 @@ class Steps:
         Used only around traced steps, and before a save (which waits anyway).
         """
         step = self.launched
-        if step is not None and step.thread == get_ident():
+        if step is not None and step.thread == get_ident() and active.backend.can_wait():
             with guarded(), self.waiting(step, for_all=True):
                 active.backend.synchronize()
             self.write_launched()

@@ -1,82 +1,169 @@
-"""A loop that runs ahead of a simulated GPU, and then out of its memory.
+"""Loops that run ahead of simulated GPUs. The last runs out of memory."""
 
-`torch.cuda` is replaced as its documentation describes it: work queues up, an event is done when
-the work before it is, and the allocator counts what each layer keeps.
-"""
-
+import os
 import time
 
 import torch
-from common import finish, results
+from common import finish, part
+from simulated_cuda import Layer, memory, read, world
 from torch import nn
 
-clock = time.perf_counter
-device = {"busy_until": 0.0, "bytes": 0, "peak": 0, "waits": 0}
+FRESH = {**vars(world)}
+X = torch.ones(2, 4)
 
 
-def launch(seconds):
-    device["busy_until"] = max(device["busy_until"], clock()) + seconds
-
-
-class Event:
-    def __init__(self, enable_timing=False):
-        self.time = None
-
-    def record(self):
-        self.time = max(device["busy_until"], clock())
-
-    def query(self):
-        return clock() >= self.time
-
-    def synchronize(self):
-        device["waits"] += 1
-        time.sleep(max(self.time - clock(), 0))
-
-    def elapsed_time(self, later):
-        assert self.query() and later.query()
-        return (later.time - self.time) * 1000
-
-
-def synchronize():
-    device["waits"] += 1
-    time.sleep(max(device["busy_until"] - clock(), 0))
-
-
-def statistics(index):
-    return {"allocated_bytes": {"all": {"current": device["bytes"], "peak": device["peak"]}}}
-
-
-class Keeps(nn.Linear):
-    def __init__(self, size):
-        super().__init__(4, 4)
-        self.size = size
-
+class Sleep(nn.Module):
     def forward(self, x):
-        launch(0.01)
-        device["bytes"] += self.size
-        device["peak"] = max(device["peak"], device["bytes"])
-        if device["bytes"] > 1000e6:
-            raise torch.OutOfMemoryError("CUDA out of memory.")
-        return super().forward(x)
+        time.sleep(0.03)
+        return x
 
 
-net = nn.Sequential(Keeps(100_000_000), Keeps(600_000_000), Keeps(1_000_000))
-optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
-vars(torch.cuda).update(
-    _initialized=True,
-    Event=Event,
-    synchronize=synchronize,
-    current_device=lambda: 0,
-    is_current_stream_capturing=lambda: False,
-    get_device_capability=lambda index: (8, 0),
-    memory_stats_as_nested_dict=statistics,
-)
-for step in range(1000):
-    if step == 90:
-        results["waits"] = device["waits"]
-        finish()
-    device["bytes"] = 3_000_000 * step + 1
-    net(torch.ones(2, 4)).sum().backward()
+def setup(*layers, **changes):
+    for index in range(len(memory)):
+        read(index)
+    vars(world).update(FRESH, contexts=set(), **changes)
+    net = nn.Sequential(*layers)
+    return net, torch.optim.SGD(net.parameters(), lr=0.01)
+
+
+def step(net, optimizer):
+    optimizer.zero_grad()
+    net(X).sum().backward()
     optimizer.step()
-    if step % 10 == 9:  # as reading the loss would, where no hook can see it
-        time.sleep(max(device["busy_until"] - clock(), 0))
+
+
+def train(net, optimizer, steps, reads_every=10):
+    for number in range(steps):
+        step(net, optimizer)
+        if (number + 1) % reads_every == 0:
+            for index in range(len(memory)):
+                read(index)  # the host waits
+    return {"contexts": sorted(world.contexts), "waits": world.waits, "profiles": world.profiles}
+
+
+@part
+def on_the_cpu():
+    return train(*setup(Layer("cpu", 0)), 20)
+
+
+@part
+def on_the_second_gpu():
+    return train(*setup(Layer("cuda:1", 0.01), Layer("cuda:1", 0.02)), 30)
+
+
+@part
+def on_two_gpus():
+    return train(*setup(Layer("cuda:1", 0.005), Layer("cuda:2", 0.03)), 20)
+
+
+@part
+def moved():
+    net, optimizer = setup(Layer("cuda:1", 0.03))
+    train(net, optimizer, 5, 5)
+    net[0].weight.place = torch.device("cuda:2")
+    return train(net, optimizer, 20)
+
+
+@part
+def without_statistics():
+    return train(*setup(Layer("cuda:1", 0.03), has_statistics=False), 10)
+
+
+def captured(work):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return graph
+
+
+def replays(with_update):
+    net, optimizer = setup(Layer("cuda:0", 0.03))
+    train(net, optimizer, 4, 4)
+    if with_update:
+        graph = captured(lambda: step(net, optimizer))
+    else:
+        graph = captured(lambda: net(X).sum().backward())
+    for number in range(20):
+        graph.replay()
+        if not with_update:
+            optimizer.step()
+        if number % 10 == 9:
+            read(0)
+    return {"profiles": world.profiles}
+
+
+@part
+def whole_graph():
+    return replays(with_update=True)
+
+
+@part
+def graph_without_the_update():
+    return replays(with_update=False)
+
+
+@part
+def capture_inside_each_step():
+    net, optimizer = setup(Layer("cuda:0", 0.001))
+    for _ in range(10):
+        loss = net(X).sum()
+        captured(lambda: net(X))
+        loss.backward()
+        optimizer.step()
+
+
+@part
+def gtx():
+    return train(*setup(Layer("cuda:0", 0.001), name="NVIDIA GeForce GTX 1660"), 2)
+
+
+@part
+def drift():
+    """As far as a real clock drifts in an hour."""
+    return train(*setup(Layer("cuda:0", 0.005), drift=-0.004), 1000, 4)
+
+
+@part
+def under_nsight():
+    os.environ["NSYS_PROFILING_SESSION_ID"] = "1"
+    found = train(*setup(Layer("cuda:0", 0.001)), 10)
+    del os.environ["NSYS_PROFILING_SESSION_ID"]
+    return found
+
+
+@part
+def without_kernels():
+    return train(*setup(Layer("cuda:0", 0.001), cupti_works=False), 20)
+
+
+@part
+def old_cuda():
+    torch.version.cuda = "12.4"
+    net, optimizer = setup(Layer("cuda:0", 0.001))
+    captured(lambda: net(X))
+    return train(net, optimizer, 10)
+
+
+@part
+def lingering():
+    return train(*setup(Layer("cuda:0", 0.0001), Sleep(), cupti_cost=0.018), 120)
+
+
+@part
+def apple():
+    return train(*setup(Layer("mps:0", 0)), 20)
+
+
+@part
+def out_of_memory():
+    sizes = 100_000_000, 600_000_000, 1_000_000
+    net, optimizer = setup(*(Layer("cuda:1", 0.01, size) for size in sizes))
+    finish()
+    for number in range(1000):
+        memory[1]["current"] = 3_000_000 * number + 1
+        step(net, optimizer)
+        if number % 10 == 9:
+            read(1)
+
+
+finish()

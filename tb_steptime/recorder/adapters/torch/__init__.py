@@ -4,14 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ...core import Adapter, Settings
-from . import backend, calls, compiles, loaders, options, profiler, saves, signs, trainers
-
-
-def _environment(settings: Settings) -> dict[str, str]:
-    """Silences the profiler, which otherwise prints two lines for each trace."""
-    return {"KINETO_LOG_LEVEL": os.environ.get("KINETO_LOG_LEVEL", "6")}
-
+from ...core import Adapter
+from . import backend, calls, compiles, graphs, loaders, options, profiler, saves, signs, trainers
 
 ADAPTER = Adapter(
     packages={"torch": r"2\.([3-9]|\d\d)\."},
@@ -19,6 +13,7 @@ ADAPTER = Adapter(
         backend.HOOKS,
         profiler.HOOKS,
         calls.HOOKS,
+        graphs.HOOKS,
         compiles.HOOKS,
         loaders.HOOKS,
         saves.HOOKS,
@@ -27,7 +22,6 @@ ADAPTER = Adapter(
     ],
     notes=(calls.Gate,),
     rank=backend.rank,
-    environment=_environment,
     fetchers=(os.path.join("torch", "utils", "data", "_utils", "fetch.py"),),
     plumbing=("_contextlib.py",),
     generated=((r"c[a-z2-7]{51}\.py", "<compiled>"),),

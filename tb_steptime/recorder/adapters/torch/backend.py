@@ -6,8 +6,7 @@ import sys
 from typing import Any, Callable, ContextManager
 
 from ... import core
-from . import layers, memory
-from .cuda import DeviceClock
+from . import cuda, devices, layers, memory
 from .profiler import KINETO
 
 HOOKS = core.Hooks("PyTorch's steps", "steps")
@@ -16,31 +15,31 @@ HOOKS = core.Hooks("PyTorch's steps", "steps")
 class Torch(core.Backend):
     name = "torch"
     profiler = KINETO
-    cuda: Any = None  # set as PyTorch is imported
-
-    def __init__(self) -> None:
-        self._clock: DeviceClock | None = None
 
     def is_asynchronous(self) -> bool:
-        return bool(self.cuda._initialized)
+        return bool(devices.in_use())
+
+    def can_wait(self) -> bool:
+        return bool(devices.gpus()) and not cuda.is_capturing()
 
     def synchronize(self) -> None:
-        if not self.cuda.is_current_stream_capturing():
-            self.cuda.synchronize()
+        for index in devices.gpus():
+            sys.modules["torch"].cuda.synchronize(index)
 
     def when_done(self) -> Callable[[], int | None] | None:
-        if not self.cuda._initialized:
+        used = devices.in_use()
+        gpus = [device.index for device in used if device.type == "cuda"]
+        if len(gpus) < len(used):
+            kind = min(device.type for device in used if device.type != "cuda")
+            text = f"step times leave out the work that the {kind} device has still to do"
+            core.cannot_record("steps", text, aloud=False)
             return None
-        if self._clock is None:
-            self._clock = DeviceClock(self.cuda)
-        return self._clock.mark()
+        return cuda.when_done(gpus)
 
     def device_memory(self) -> tuple[int, int] | None:
-        # The current device is per thread, and querying it here could initialize another GPU.
-        device = self._clock.device if self._clock else None
-        with core.guarded():
-            return None if device is None else memory.on_device(self.cuda, device)
-        return None
+        """That of the fullest GPU, which is the one that would run out."""
+        each = filter(None, map(memory.on_device, list(cuda.clocks)))
+        return max(each, key=lambda one: one[1], default=None)
 
     def memory_by_layer(self, error: BaseException) -> dict[str, int] | None:
         return memory.by_layer() if memory.has_run_out(error) else None
@@ -53,9 +52,10 @@ class Torch(core.Backend):
         return layers.span(owner.row, owner.phase)
 
     def note_output(self, inputs: Any, output: Any) -> None:
-        if layers.watcher is not None:
-            layers.watcher.take_inputs(inputs)
-            layers.watcher.mark_output(output)
+        watcher = layers.current()
+        if watcher is not None:
+            watcher.take_inputs(inputs)
+            watcher.mark_output(output)
 
     def batch_size(self, data: Any) -> int | None:
         size = getattr(data, "batch_size", None) if _is_loader(data) else None
@@ -82,8 +82,9 @@ BACKEND = Torch()
 
 
 def _install(torch: Any) -> None:
-    BACKEND.cuda = torch.cuda
     core.add_backend(BACKEND)
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 3):
+        core.cannot_record("steps", "PyTorch before 2.3 is not supported, so its steps are missing")
 
 
 HOOKS.on_import("torch", _install)

@@ -1,27 +1,28 @@
 """The hooks on a model's call, on the backward pass and on an optimizer's step.
 
-No hooks are registered on modules. The patched `Module.__call__` checks a single flag, which is off
-inside the outermost call of an untraced step and throughout a routine step (see `steps`). So a
-layer's call has little overhead.
+No hooks are registered on modules. The `gate` is closed inside the outermost call of an untraced
+step and throughout a routine step (see `steps`), so a layer's call has little overhead.
 """
 
 from __future__ import annotations
 
 import functools
-import sys
 import weakref
 from contextlib import nullcontext
+from threading import get_ident
 from typing import Any, Callable
 
 from ... import core
-from . import compiles, histories, layers, steps, updates
+from . import compiles, devices, gate, graphs, histories, layers, limits, steps, updates
+from .devices import Devices
 from .profiler import KINETO
 from .steps import Loop
 
 
 def _drop_step() -> None:
-    global _is_open
-    _is_open, recorder = not HOOKS.blown, core.current()
+    recorder = core.current()
+    gate.forget_closing()
+    gate.set_open(not HOOKS.blown)
     if recorder is not None and recorder.is_training_thread():
         loop = recorder.notes(Loop)
         loop.depth = loop.updates = loop.closures = 0
@@ -31,27 +32,25 @@ def _drop_step() -> None:
 
 HOOKS = core.Hooks("PyTorch's steps", "steps", on_failure=_drop_step)
 
-_PLAIN_CALL = ("_compiled_call_impl", "_call_impl")
-
 _WITHOUT_DATA = ("KerasTensor", "Proxy", "FakeTensor")
 
-_is_open = True
 _has_grad: Callable[[], bool] = bool
 _is_tracing: Callable[[], object] = bool  # under `torch.jit.trace`, reading a shape adds an op
+_graph_task: Callable[[], int] = int  # -1 unless autograd has called us, on any of its threads
 _models: dict[int, tuple[weakref.ref[Any], bool]] = {}
+_bystanders: set[int] = set()  # threads that ran a backward pass while another was training
 
 
 class Gate(core.Notes):
-    """Resets the flag for a new recording: one that ended inside a step leaves the flag off."""
+    """Opens the gate for a new recording: one that ended inside a step leaves it closed."""
 
     def __init__(self) -> None:
-        global _is_open
-        _is_open = not HOOKS.blown
+        gate.set_apart(core.current() is not None)
+        gate.set_open(not HOOKS.blown)
 
 
 def stop_watching() -> None:
-    global _is_open
-    _is_open = False
+    gate.set_open(False)
 
 
 def _is_model(module: Any) -> bool:
@@ -75,28 +74,40 @@ def _has_data(call: core.Call) -> bool:
 def _on_call(call: core.Call) -> core.Running | None:
     recorder, module = core.current(), call.args[0]
     if recorder is None or compiles.is_under_way or _is_tracing():
-        return None
+        return gate.closed()
     loop = recorder.notes(Loop)
+    if graphs.capturing is not None:
+        if _is_model(module):
+            graphs.capturing.add_model(module, type(module).__name__, _has_grad(), module.training)
+        return gate.closed()
     if id(module) == loop.opener and _has_grad() and _has_data(call):
-        step = loop.begin_routine(recorder)
+        step = None if devices.has_moved(loop.opener) else loop.begin_routine(recorder)
         if step is not None:
             return _routine_call(loop, step, call)
     if loop.depth or loop.in_backward or not recorder.is_training_thread():
-        watcher = layers.watcher
-        return _inner(watcher, call, module) if watcher and not recorder.is_fetching else None
+        return _on_inner_call(recorder, call, module)
     if recorder.is_fetching:
-        return None
+        return gate.closed()
     if _is_model(module) and _has_data(call):
         loop.before_model(recorder, id(module), type(module).__name__, _has_grad(), module.training)
+        recorder.notes(Devices).add(recorder, devices.of(module))
     else:
         loop.before_other_module(recorder)
     return _outermost(recorder, loop, call, module)
 
 
+def _on_inner_call(recorder: core.Recorder, call: core.Call, module: Any) -> core.Running:
+    watcher = layers.current()
+    if watcher is not None and watcher.thread != get_ident() and _graph_task() == -1:
+        watcher.saw_elsewhere(module)
+    elif watcher is not None and not recorder.is_fetching and not watcher.is_too_deep:
+        return _inner(watcher, call, module)
+    return gate.closed()
+
+
 def _routine_call(loop: Loop, step: core.Step, call: core.Call) -> core.Running:
-    global _is_open
-    _is_open = False
-    step.on_close(functools.partial(_leave_routine, loop))
+    gate.set_open(False)
+    step.on_close(loop.leave_routine)
     try:
         yield
     finally:
@@ -104,14 +115,12 @@ def _routine_call(loop: Loop, step: core.Step, call: core.Call) -> core.Running:
             loop.drop()
 
 
-def _leave_routine(loop: Loop) -> None:
-    global _is_open
-    _is_open, loop.routine = not HOOKS.blown, None
-
-
 def _on_compiled_function(function: Any, call: core.Call) -> core.Running | None:
     recorder = core.current()
     if recorder is None or compiles.is_under_way or recorder.is_fetching:
+        return None
+    if graphs.capturing is not None:
+        graphs.capturing.add_model(function, layers.name_of(function), _has_grad(), True)
         return None
     loop = recorder.notes(Loop)
     if loop.routine or loop.depth or loop.in_backward or loop.updates > loop.closures:
@@ -119,67 +128,100 @@ def _on_compiled_function(function: Any, call: core.Call) -> core.Running | None
     if not recorder.is_training_thread():
         return None
     loop.before_model(recorder, id(function), layers.name_of(function), _has_grad(), True)
+    recorder.notes(Devices).add_tensors(recorder, call.args)
     return _outermost(recorder, loop, call, function)
 
 
 def _outermost(recorder: core.Recorder, loop: Loop, call: core.Call, model: Any) -> core.Running:
-    global _is_open
     watcher = layers.watch(recorder, model)
-    loop.depth, _is_open = 1, watcher is not None
+    loop.depth = 1
+    gate.set_open(watcher is not None)
     try:
         if watcher is None:
             yield
         else:
             yield from _inner(watcher, call, model)
     finally:
-        loop.depth, _is_open = 0, not HOOKS.blown
+        loop.depth = 0
+        gate.set_open(not HOOKS.blown)
         if call.error is not None and not loop.updates:
             loop.drop()
+    if recorder.open_step() is not None:
+        recorder.notes(Devices).add_tensors(recorder, call.result)
     loop.after_call()
 
 
 def _inner(watcher: layers.Watcher, call: core.Call, model: Any) -> core.Running:
-    with watcher.calling(model, call):
+    meter = limits.meter()
+    if meter is not None and not meter.admits_call(model):
+        limits.cut(core.owners.FORWARD)
         yield
+    else:
+        with watcher.calling(model, call):
+            yield
 
 
 def _on_backward(call: core.Call) -> core.Running | None:
     recorder = core.current()
-    if recorder is None or compiles.is_under_way or recorder.is_fetching:
+    if recorder is None or compiles.is_under_way or _graph_task() != -1:
+        return None
+    if graphs.capturing is not None:
+        graphs.capturing.has_backward = True
+        return None
+    if not recorder.is_training_thread() and not recorder.take_the_lead():
+        _bystanders.add(get_ident())
         return None
     loop = recorder.notes(Loop)
-    if loop.in_backward or (loop.depth and not recorder.is_training_thread()):
+    if loop.in_backward or recorder.is_fetching:
         return None
     recorder.notes(histories.Graphs).before_backward(recorder, call)
     return None if loop.is_routine_backward() else _backward(recorder, loop, call)
 
 
 def _backward(recorder: core.Recorder, loop: Loop, call: core.Call) -> core.Running:
-    global _is_open
     core.use_backend("torch")
-    loop.before_backward(recorder)
-    was_open, _is_open, loop.in_backward = _is_open, layers.watcher is not None, True
+    is_routine = loop.routine is not None
+    loop.before_backward(recorder, accumulates=call.kwargs.get("accumulate_grad", True))
+    if not is_routine:
+        recorder.notes(Devices).add_tensors(recorder, call.args[0])
+    meter = limits.meter()
+    if meter is not None and not meter.admits_backward(keeps_graph=call.args[2:3] == (True,)):
+        limits.cut(core.owners.BACKWARD)
+    was_open, loop.in_backward = gate.is_open(), True
+    gate.set_open(layers.current() is not None)
     try:
         yield
     finally:
-        _is_open, loop.in_backward = was_open, False
+        loop.in_backward = False
+        gate.set_open(was_open)
         if call.error is not None:
             loop.drop()
-    loop.after_call()
+    loop.after_backward()
 
 
 def _on_update(call: core.Call) -> core.Running | None:
-    recorder = core.current()
+    recorder, optimizer = core.current(), call.args[0]
     if recorder is None or compiles.is_under_way:
         return None
-    loop = recorder.notes(Loop)
-    if loop.in_backward or not recorder.is_training_thread():
+    if graphs.capturing is not None:
+        graphs.capturing.add_optimizer(optimizer)
         return None
-    if loop.is_routine_update(call.args[0]):
+    if _graph_task() != -1:  # each parameter is updated as soon as it has its gradient
+        recorder.notes(Loop).updates_in_backward = True
+        return None
+    if not recorder.is_training_thread():
+        if get_ident() not in _bystanders:
+            return None
+        _bystanders.discard(get_ident())
+        recorder = recorder.branch()
+    loop = recorder.notes(Loop)
+    if loop.is_routine_update(optimizer):
         return _routine_update(loop, call)
-    if loop.routine and not loop.updates:
-        _leave_routine(loop)
-    return _update(recorder, loop, call)
+    if not loop.updates:
+        loop.leave_routine()
+        if call.argument(1, "closure") is None and loop.continues_update(recorder, optimizer):
+            return None
+    return _update(recorder, loop, call, optimizer, call.argument(1, "closure") is not None)
 
 
 def _routine_update(loop: Loop, call: core.Call) -> core.Running:
@@ -193,10 +235,15 @@ def _routine_update(loop: Loop, call: core.Call) -> core.Running:
     loop.end_routine()
 
 
-def _update(recorder: core.Recorder, loop: Loop, call: core.Call) -> core.Running:
-    optimizer, has_closure = call.args[0], call.argument(1, "closure") is not None
+def _update(
+    recorder: core.Recorder, loop: Loop, call: core.Call, optimizer: Any, has_closure: bool
+) -> core.Running:
     if not loop.updates:
         loop.before_update(recorder, optimizer, has_closure)
+        recorder.notes(Devices).add(recorder, devices.of(optimizer))
+        meter = limits.meter()
+        if meter is not None and not meter.admits_update(optimizer):
+            limits.cut(core.owners.FORWARD if has_closure else core.owners.UPDATE)
     is_traced = KINETO.profile is not None and not loop.depth
     loop.updates += 1
     loop.closures += has_closure
@@ -211,11 +258,27 @@ def _update(recorder: core.Recorder, loop: Loop, call: core.Call) -> core.Runnin
     loop.after_update(optimizer)
 
 
+def _on_scaled_update(call: core.Call) -> core.Running:
+    """A step ends here too if `GradScaler` finds an overflow, and leaves out the update."""
+    recorder, optimizer = core.current(), call.args[1]
+    if recorder is None or not recorder.is_training_thread():
+        return
+    loop = recorder.notes(Loop)
+    before = loop.all_updates
+    yield
+    if loop.all_updates == before and recorder.open_step() is not None:
+        if optimizer not in steps.optimizers:  # a trainer's wrapper
+            optimizer = getattr(optimizer, "optimizer", optimizer)
+        loop.leave_routine()
+        loop.before_update(recorder, optimizer, has_closure=False)
+        loop.after_update(optimizer)
+
+
 def _on_new_optimizer(call: core.Call) -> core.Running:
     """PyTorch wraps the `step` of an optimizer's class at this point, so we wrap it here too."""
     yield
     optimizer, recorder = call.args[0], core.current()
-    steps.optimizers.add(optimizer)
+    steps.optimizers[optimizer] = get_ident()
     if recorder is not None:
         recorder.notes(Loop).expect_change()
     if not getattr(type(optimizer).step, "_is_recorded", False):
@@ -234,30 +297,14 @@ def _on_compile(call: core.Call) -> core.Running:
 
 
 def _install(torch: Any) -> None:
-    global _has_grad, _is_tracing
+    global _has_grad, _is_tracing, _graph_task
     _has_grad, _is_tracing = torch.is_grad_enabled, torch._C._get_tracing_state
-    module = torch.nn.Module
-    original, is_inlined = module.__call__, torch.compiler.is_dynamo_compiling
-    observed = HOOKS.wrap(original, _on_call)
-    is_plain = original.__code__.co_names == _PLAIN_CALL
-
-    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_inlined() and _is_open:
-            return observed(self, *args, **kwargs)
-        if is_plain and self._compiled_call_impl is None:  # all that the original would do
-            return self._call_impl(*args, **kwargs)
-        return original(self, *args, **kwargs)
-
-    compiles.hide_hooks(torch, passing=call.__code__)
-    module.__call__ = functools.update_wrapper(call, original)
-    # These modules save `Module.__call__` when they are imported, to restore it after tracing.
-    for name in ("torch.fx._symbolic_trace", "torch._dynamo.utils"):
-        for key, value in list(vars(sys.modules.get(name, core)).items()):
-            if value is original:
-                setattr(sys.modules[name], key, call)
+    _graph_task = torch._C._current_graph_task_id
+    gate.install(torch, lambda original: HOOKS.wrap(original, _on_call))
 
 
 HOOKS.on_import("torch", _install)
 HOOKS.add(_on_backward, "torch.autograd.graph:_engine_run_backward")
 HOOKS.add(_on_new_optimizer, "torch.optim.optimizer:Optimizer._patch_step_function")
+HOOKS.add(_on_scaled_update, "torch.amp.grad_scaler:GradScaler._maybe_opt_step", needed=False)
 HOOKS.add(_on_compile, "torch:compile", needed=False)

@@ -1,65 +1,125 @@
-"""Times the end of a step on the GPU with CUDA events. Only the first event is waited for."""
+"""Times the end of a step on a GPU with CUDA events, without waiting for the step."""
 
 from __future__ import annotations
 
+import re
+import sys
 from functools import partial
 from typing import Any, Callable
 
 from ... import core
 
+_FRESH_NS, _STALE_NS = core.clock.SECOND, 60 * core.clock.SECOND  # the age of an anchor
+_PROMPT_NS = 200_000
+_WITHOUT_TENSOR_CORES = re.compile(r"GTX 16|\bMX\d|\bT\d{3,4}\b")  # but of a generation with them
+
+captures = 0
+"""How many captures of a CUDA graph are under way. A wait or a query, on any thread, spoils one."""
+
+
+def is_capturing() -> bool:
+    """Only for a script that uses a GPU. Native code may begin a capture that no hook sees."""
+    return bool(captures or sys.modules["torch"].cuda.is_current_stream_capturing())
+
 
 class DeviceClock:
-    """A CUDA event gives only the time since another, so each is timed against the previous one."""
+    """One GPU's clock.
 
-    def __init__(self, cuda: Any) -> None:
-        self._cuda = cuda
-        self.device: int | None = None
-        self._latest: tuple[Any, int] | None = None  # a completed event, and when it completed
+    An event gives only the time since another, and the GPU's clock drifts from ours. So each is
+    timed against a recent *anchor*: an event on an idle stream, which completes as it is recorded.
+    """
+
+    def __init__(self, cuda: Any, index: int) -> None:
+        self._cuda, self._index = cuda, index
+        self._stream: Any = None
+        self._anchor: tuple[Any, int] | None = None
+        self._tried = 0
         self._spare: list[Any] = []
         self._is_broken = False
 
     def mark(self) -> Callable[[], int | None] | None:
+        if self._is_broken:
+            return None
         try:
-            if self._is_broken or self._cuda.is_current_stream_capturing():
-                return None
-            if self._latest is None:
-                self._start()
-            event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
             recorded = core.clock.now()
-            event.record()
+            if self._anchor is None or recorded - self._tried > _FRESH_NS:
+                self._anchor, self._tried = self._new_anchor(), recorded
+            event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
+            event.record(self._cuda.current_stream(self._index))
         except Exception as error:
             core.let_through(error)
             self._give_up(error)
             return None
-        return partial(self._time_of, event, recorded)
+        return partial(self._time_of, event, recorded, *self._anchor)
 
-    def _start(self) -> None:
-        self.device = self._cuda.current_device()
-        event = self._cuda.Event(enable_timing=True)
-        event.record()
-        event.synchronize()
-        self._latest = event, core.clock.now()
-        major = self._cuda.get_device_capability(self.device)[0]
-        core.note_option("gpu", capability=int(major))
+    def _new_anchor(self) -> tuple[Any, int]:
+        """Streams may share a hardware queue. If ours is held up, the last anchor has to do."""
+        if self._stream is None:
+            self._describe()
+            self._stream = self._cuda.Stream(self._index)
+        event, start = self._cuda.Event(enable_timing=True), core.clock.now()
+        event.record(self._stream)
+        if self._anchor is None or start - self._anchor[1] > _STALE_NS:
+            event.synchronize()
+            return event, core.clock.now()
+        while not event.query() and core.clock.now() - start < _PROMPT_NS:
+            pass
+        done = core.clock.now()
+        return (event, done) if done - start < _PROMPT_NS else self._anchor
 
-    def _time_of(self, event: Any, recorded: int) -> int | None:
-        if self._is_broken or self._latest is None:
+    def _describe(self) -> None:
+        major = int(self._cuda.get_device_capability(self._index)[0])
+        facts = {"capability": major}
+        with core.guarded():
+            is_amd = sys.modules["torch"].version.hip  # its numbers are not CUDA's capabilities
+            lacks = is_amd or _WITHOUT_TENSOR_CORES.search(self._cuda.get_device_name(self._index))
+            facts["tensor_cores"] = major >= 7 and not lacks
+        core.note_option("gpu", None, **facts)
+
+    def _time_of(self, event: Any, recorded: int, anchor: Any, then: int) -> int | None:
+        if self._is_broken:
             return recorded
         try:
-            if self._cuda.is_current_stream_capturing() or not event.query():
+            if is_capturing() or not event.query():
                 return None
-            before, then = self._latest
-            done = then + int(before.elapsed_time(event) * 1e6)
-        except Exception as error:  # as when the model has moved to another GPU
+            done = then + int(anchor.elapsed_time(event) * 1e6)
+        except Exception as error:
             core.let_through(error)
             self._give_up(error)
             return recorded
-        done = min(max(done, recorded), core.clock.now())  # the two clocks drift apart
-        self._latest = event, done
-        self._spare.append(before)
-        return done
+        self._spare.append(event)
+        return min(max(done, recorded), core.clock.now())
 
     def _give_up(self, error: Exception) -> None:
         self._is_broken = True
         text = f"steps no longer include the GPU's remaining work ({type(error).__name__})"
         core.cannot_record("steps", text)
+
+
+class _Last:
+    """The time at which the last of several devices was done. Each is read only once."""
+
+    def __init__(self, marks: list[Callable[[], int | None]]) -> None:
+        self._marks, self._done = marks, 0
+
+    def __call__(self) -> int | None:
+        while self._marks:
+            done = self._marks[-1]()
+            if done is None:
+                return None
+            self._done = max(self._done, done)
+            self._marks.pop()
+        return self._done
+
+
+clocks: dict[int, DeviceClock] = {}
+
+
+def when_done(gpus: list[int]) -> Callable[[], int | None] | None:
+    if not gpus or is_capturing():
+        return None
+    for index in gpus:
+        if index not in clocks:
+            clocks[index] = DeviceClock(sys.modules["torch"].cuda, index)
+    marks = [mark for mark in (clocks[index].mark() for index in gpus) if mark]
+    return _Last(marks) if len(marks) == len(gpus) else None

@@ -7,19 +7,24 @@ import threading
 import weakref
 from contextlib import contextmanager
 from functools import partial
+from threading import get_ident
 from typing import Any, ContextManager, Iterator
 from urllib.parse import quote
 
 from ... import core
-from . import memory, padding, paths
+from . import memory, padding, paths, tensors
 from .profiler import KINETO
 from .steps import Loop
 
-_MOST_TENSORS = 32
+_DEEPEST = 48  # calls; deeper ones count towards the layer around them
+_OUR_FRAMES = 4 * _DEEPEST + 64  # which must not count against the script's recursion limit
+_OTHER_THREADS = "(on other threads)"
 _MOST_WEIGHED = 8  # models, since a script may make one in every step
 
-watcher: Watcher | None = None
+_watcher: Watcher | None = None
+_raised_limit: list[int] = []
 _weighed: set[int] = set()
+_threaded: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # models, by id
 
 
 def span(row: str, phase: str = core.owners.FORWARD) -> ContextManager[object]:
@@ -34,60 +39,99 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def current() -> Watcher | None:
+    """The watcher, unless a trace has begun or ended since it was made."""
+    return _watcher if _watcher and _watcher.is_traced == (KINETO.profile is not None) else None
+
+
 def watch(recorder: core.Recorder, model: Any) -> Watcher | None:
     """The step's watcher, if its layers are watched.
 
     They are in a traced step, and in each model's first step, where memory most often runs out.
     """
-    global watcher
-    if watcher is not None or (KINETO.profile is None and id(model) in _weighed):
-        return watcher
-    step = recorder.open_step()
+    global _watcher
+    if _watcher is None and KINETO.profile is None and id(model) in _weighed:
+        return None
+    step, watcher = recorder.open_step(), current()
+    if watcher is not None:
+        return watcher if watcher.thread == get_ident() else None
     if step is None or step.paused_at is not None:
         return None
     if KINETO.profile is None:
-        if step.kind != "train" or len(_weighed) >= _MOST_WEIGHED or _is_bare(model):
+        is_spared = id(model) in _weighed or len(_weighed) >= _MOST_WEIGHED or _is_bare(model)
+        if step.kind != "train" or is_spared:
             return None
         _weighed.add(id(model))
-    watcher = Watcher(step, recorder.notes(Loop), recorder.settings.memory)
+    elif not step.traced:  # the trace is another thread's
+        return None
     step.on_close(_stop)
+    _watcher = Watcher(step, recorder.notes(Loop), recorder.settings.memory)
+    if not _raised_limit:
+        _raised_limit.append(sys.getrecursionlimit() + _OUR_FRAMES)
+        sys.setrecursionlimit(_raised_limit[0])
     if step.traced and step.contents.batch_size is None:
         step.contents.batch_size = recorder.notes(Loop).examples()
-    return watcher
+    return _watcher
 
 
 def _stop() -> None:
-    global watcher
-    watcher = None
+    global _watcher
+    _watcher = None
+    if _raised_limit and _raised_limit.pop() == sys.getrecursionlimit():
+        sys.setrecursionlimit(sys.getrecursionlimit() - _OUR_FRAMES)
 
 
 def _is_bare(module: Any) -> bool:
     return hasattr(module, "_modules") and not module._modules and not module._parameters
 
 
-def _tensors(value: Any, depth: int = 2) -> Iterator[Any]:
-    if isinstance(value, sys.modules["torch"].Tensor):
-        yield value
-    elif depth and isinstance(value, (tuple, list, dict)) and len(value) <= _MOST_TENSORS:
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(item, depth - 1)
-
-
 class _Stack(threading.local):
     def __init__(self) -> None:
         self.rows: list[str] = []
+        self.depth = 0
 
 
 class Watcher:
     def __init__(self, step: core.Step, loop: Loop, profiles_memory: bool) -> None:
         self._step, self._loop, self._stack = step, loop, _Stack()
-        self._is_traced, self._profiles_memory = KINETO.profile is not None, profiles_memory
+        self.is_traced, self._profiles_memory = KINETO.profile is not None, profiles_memory
         self._storages: weakref.WeakSet[Any] = weakref.WeakSet()  # already counted, or inputs
-        self._scale = None if self._is_traced else memory.Scale()
+        self._scale = None if self.is_traced else memory.Scale()
         self._parameters: set[int] = set()
+        self._model: Any = None  # the outermost one that is being called
+        self.thread = get_ident()
+
+    @property
+    def is_too_deep(self) -> bool:
+        return self._stack.depth >= _DEEPEST
+
+    def saw_elsewhere(self, module: Any) -> None:
+        """Notes a call on a thread that the profiler does not see, as `DataParallel` makes."""
+        model = self._model
+        if hasattr(model, "_modules") and id(model) not in _threaded:
+            is_replica = getattr(module, "_is_replica", False)
+            if is_replica or any(part is module for part in model.modules()):
+                _threaded[id(model)] = model
+                text = (
+                    "a model that runs its layers on other threads, as `DataParallel` does, has "
+                    "no time by layer; `DistributedDataParallel` has"
+                )
+                core.cannot_record("layers", text, aloud=False)
 
     @contextmanager
     def calling(self, model: Any, call: core.Call) -> Iterator[None]:
+        is_outermost = self._model is None
+        self._stack.depth += 1
+        try:
+            if is_outermost:
+                self._model = model
+            yield from self._calling(model, call)
+        finally:
+            self._stack.depth -= 1
+            if is_outermost:
+                self._model = None
+
+    def _calling(self, model: Any, call: core.Call) -> Iterator[None]:
         names_itself = hasattr(type(model), "add_weight")  # a Keras layer, which its adapter names
         if names_itself or (self._scale is not None and self._loop.in_backward):
             yield
@@ -123,6 +167,8 @@ class Watcher:
         if not hasattr(model, "_modules"):  # a compiled function, or a compiled module's call
             owner = getattr(model, "__self__", None)
             return self._row_of(owner) if hasattr(owner, "_modules") else name_of(model)
+        if _threaded.get(id(model)) is model or rows[-1:] == [_OTHER_THREADS]:
+            return _OTHER_THREADS
         is_loss = type(model).__name__.endswith("Loss") and _is_bare(model)
         if is_loss or rows[-1:] == [core.owners.LOSS]:
             return core.owners.LOSS
@@ -138,9 +184,9 @@ class Watcher:
     def _new_bytes(self, value: Any, depth: int = 2) -> int:
         """The bytes of storage not seen before. Views and results of in-place ops add none."""
         size = 0
-        for tensor in _tensors(value, depth):
+        for tensor in tensors.inside(value, depth):
             with core.guarded():  # a sparse tensor, or a transform's wrapper
-                storage = tensor.untyped_storage()
+                storage = tensors.local(tensor).untyped_storage()
                 if storage not in self._storages and not isinstance(tensor, _parameter()):
                     self._storages.add(storage)
                     size += storage.nbytes()
@@ -150,7 +196,7 @@ class Watcher:
         notes = self._step.contents.eager
         if hasattr(model, "_modules") and not row.startswith("(") and notes.is_new(row):
             output: core.Record = {}
-            for tensor in list(_tensors(result))[:1]:
+            for tensor in list(tensors.inside(result))[:1]:
                 with core.guarded():  # a nested tensor has no shape
                     dtype = str(tensor.dtype).rpartition(".")[2]
                     output = {"output_shape": list(map(int, tensor.shape)), "dtype": dtype}

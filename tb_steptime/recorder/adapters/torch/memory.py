@@ -5,19 +5,28 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from contextlib import contextmanager
-from typing import Any, Callable, Iterator
+from typing import Callable, Iterator
 
-from . import paths, steps
+from ... import core
+from . import devices, paths, steps, tensors
 
 _MOST_LAYERS = 20
 
 _activations: dict[str, int] = {}
 
 
-def on_device(cuda: Any, device: int) -> tuple[int, int]:
-    """The current and peak bytes allocated to tensors."""
-    allocated = cuda.memory_stats_as_nested_dict(device)["allocated_bytes"]["all"]
-    return int(allocated["current"]), int(allocated["peak"])
+def on_device(index: int) -> tuple[int, int] | None:
+    """The current and peak bytes allocated to tensors, unless the allocator keeps no figures."""
+    with core.guarded():
+        figures = sys.modules["torch"].cuda.memory_stats_as_nested_dict(index)
+        allocated = figures["allocated_bytes"]["all"]
+        return int(allocated["current"]), int(allocated["peak"])
+    return None
+
+
+def _level() -> int | None:
+    each = [on_device(index) for index in devices.gpus()]
+    return sum(one[0] for one in each if one) if any(each) else None
 
 
 def has_run_out(error: BaseException) -> bool:
@@ -27,25 +36,20 @@ def has_run_out(error: BaseException) -> bool:
 class Scale:
     """Measures the memory that each layer's forward pass retains in one step, excluding sublayers.
 
-    On a GPU this is the growth in allocated memory. On a CPU it is the size of the layer's output.
+    This is the growth in a GPU's allocated memory, or else the size of the layer's output.
     """
 
     def __init__(self) -> None:
-        self._cuda = sys.modules["torch"].cuda
         self._rows: set[str] = set()
         self._total = 0
 
-    def _level(self) -> int | None:
-        cuda = self._cuda
-        return on_device(cuda, cuda.current_device())[0] if cuda.is_initialized() else None
-
     @contextmanager
     def weighing(self, row: str, output: Callable[[], int]) -> Iterator[None]:
-        before, told = self._level(), self._total
+        before, told = _level(), self._total
         try:
             yield
         finally:
-            after = self._level()
+            after = _level()
             gained = output() if before is None or after is None else after - before
             own = gained if before is None else gained - (self._total - told)
             self._total += own
@@ -61,8 +65,7 @@ def by_layer() -> dict[str, int]:
             if id(parameter) not in seen:
                 seen.add(id(parameter))
                 states = (optimizer.state.get(parameter, {}) for optimizer in steps.optimizers)
-                tensors = [parameter, parameter.grad, *(t for s in states for t in s.values())]
-                held[path] += sum(
-                    t.numel() * t.element_size() for t in tensors if hasattr(t, "numel")
-                )
+                whole = [parameter, parameter.grad, *(t for s in states for t in s.values())]
+                shards = (tensors.local(one) for one in whole if hasattr(one, "numel"))
+                held[path] += sum(one.numel() * one.element_size() for one in shards)
     return {row: size for row, size in held.most_common(_MOST_LAYERS) if size > 0}

@@ -3,16 +3,40 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 import sys
 from contextlib import nullcontext
 from typing import Any, ContextManager
 
 from ... import core
+from . import cuda, devices, quiet
+from .meter import Meter
+from .ticker import Ticker
 
 HOOKS = core.Hooks("traces of PyTorch's ops", "layers")
 
 _MODULE = "torch.autograd.profiler"
+_KERNEL = re.compile(rb'"cat": ?"kernel"')
+
+
+class _Span:
+    """A span that the profiler closes if it stops first."""
+
+    __slots__ = ("_open", "_record")
+
+    def __init__(self, name: str, open_spans: dict[_Span, None]) -> None:
+        self._record = sys.modules["torch"]._C._profiler._RecordFunctionFast(name)
+        self._open = open_spans
+
+    def __enter__(self) -> None:
+        self._record.__enter__()
+        self._open[self] = None
+
+    def __exit__(self, *error: object) -> None:
+        if self in self._open:
+            del self._open[self]
+            self._record.__exit__(None, None, None)
 
 
 class _Kineto(core.Profiler):
@@ -20,49 +44,96 @@ class _Kineto(core.Profiler):
     is_bound_to_thread = True
     is_users = is_starting = False
     profile: Any = None
-    _folder = ""
+    meter: Meter | None = None
+    ticker: Ticker | None = None
+    refusal: str | None = None
+    """Why no more steps can be traced."""
+
+    def __init__(self) -> None:
+        self._folder = ""
+        self._gpus: list[int] = []
+        self._spans: dict[_Span, None] = {}
 
     def is_in_use(self) -> bool:
         return self.profile is not None or self.is_users
 
+    def is_reserved(self) -> bool:
+        """Says why, if nothing can be traced on the devices in use."""
+        kinds = sorted({device.type for device in devices.in_use()} - {"cuda"})
+        reason = self.refusal
+        if kinds:
+            reason = f"a trace would not hold the work of the {kinds[0]} device"
+        if reason:
+            core.cannot_record("layers", f"steps are not traced, since {reason}", aloud=False)
+        return bool(reason)
+
+    def lingers(self) -> bool:
+        return bool(devices.gpus())
+
     def can_start(self) -> bool:
-        torch = sys.modules["torch"]
-        is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-        return not (HOOKS.blown or is_capturing or torch._C._autograd._profiler_enabled())
+        is_enabled = sys.modules["torch"]._C._autograd._profiler_enabled()
+        return not (HOOKS.blown or is_enabled) and self.can_stop()
+
+    def can_stop(self) -> bool:
+        """Autograd restores a thread's profiler after each node, and stopping waits for the GPU."""
+        in_backward = sys.modules["torch"]._C._current_graph_task_id() != -1
+        return not (in_backward or (devices.gpus() and cuda.is_capturing()))
 
     def start(self, folder: str) -> None:
-        recorder, on_gpu = core.current(), sys.modules["torch"].cuda.is_initialized()
+        recorder, self._gpus = core.current(), devices.gpus()
+        has_memory = recorder is not None and recorder.settings.memory
         profile = sys.modules[_MODULE].profile(
             use_kineto=True,
-            use_device="cuda" if on_gpu else None,
+            use_device="cuda" if self._gpus else None,
             record_shapes=True,
             # PyTorch then warns of each block that was allocated before the trace.
-            profile_memory=recorder is not None and recorder.settings.memory,
+            profile_memory=has_memory,
         )
         self.is_starting = True
         try:
-            profile.__enter__()
+            with self._on_our_gpu():
+                profile._prepare_trace()
+                quiet.run(profile._start_trace)
         finally:
             self.is_starting = False
+        meter = self.meter = Meter(has_extras=has_memory or bool(self._gpus))
         self.profile, self._folder = profile, folder
+        if self.ticker is not None:
+            self.ticker.run_while(lambda: self.meter is meter)
+
+    def _on_our_gpu(self) -> Any:
+        """The profiler uses the current device."""
+        return sys.modules["torch"].cuda.device(self._gpus[0]) if self._gpus else nullcontext()
 
     def stop(self, keep: bool) -> None:
-        import gzip
-        import shutil
-
-        profile, self.profile = self.profile, None
-        profile.__exit__(None, None, None)
-        if keep:
+        profile, meter = self.profile, self.meter
+        self._close_spans()
+        for index in self._gpus:
+            sys.modules["torch"].cuda.synchronize(index)
+        with self._on_our_gpu():
+            quiet.run(lambda: profile.__exit__(None, None, None))
+        if keep and meter is not None:
             path = os.path.join(self._folder, f"{socket.gethostname()}.pt.trace.json")
             profile.kineto_results.save(path)
-            with open(path, "rb") as plain, gzip.open(f"{path}.gz", "wb", 1) as packed:
-                shutil.copyfileobj(plain, packed, 1 << 20)
-            os.remove(path)
+            profile.kineto_results = None
+            size, has_kernels = core.uninterrupted(_compress, path)
+            meter.learn(size)
+            if self._gpus and not has_kernels:  # its ops would show only the time to launch them
+                os.remove(f"{path}.gz")
+                self.refusal = "the GPU's profiler (CUPTI) recorded no kernel"
+                self.is_reserved()
+
+    def _close_spans(self) -> None:
+        self.profile = self.meter = None
+        for span in list(self._spans)[::-1]:
+            span.__exit__()
 
     def abandon(self) -> None:
-        self.profile, autograd = None, sys.modules["torch"]._C._autograd
+        quiet.restore()
+        self._close_spans()
+        autograd = sys.modules["torch"]._C._autograd
         if autograd._profiler_enabled():
-            autograd._disable_profiler()
+            quiet.run(autograd._disable_profiler)
         sys.modules[_MODULE]._run_on_profiler_stop()
 
     def span(self, name: str, **facts: object) -> ContextManager[object]:
@@ -72,7 +143,20 @@ class _Kineto(core.Profiler):
     def named(self, name: str) -> ContextManager[object]:
         if self.profile is None:  # leave the user's own profile unchanged
             return nullcontext()
-        return sys.modules["torch"]._C._profiler._RecordFunctionFast(name)  # type: ignore[no-any-return]
+        return _Span(name, self._spans)
+
+
+def _compress(path: str) -> tuple[int, bool]:
+    """Replaces a trace by its gzip file. Returns its size, and whether it has a GPU's kernels."""
+    import gzip
+
+    size, has_kernels, tail = os.path.getsize(path), False, b""
+    with open(path, "rb") as plain, gzip.open(f"{path}.gz", "wb", 1) as packed:
+        for chunk in iter(lambda: plain.read(1 << 20), b""):
+            packed.write(chunk)
+            has_kernels, tail = has_kernels or bool(_KERNEL.search(tail + chunk)), chunk[-32:]
+    os.remove(path)
+    return size, has_kernels
 
 
 KINETO = _Kineto()

@@ -6,20 +6,26 @@ of the calls made on one batch. Such a step *rests* after each call, since nothi
 
 Most training steps begin with the same model and end with the same update as the previous one. The
 other calls in such a *routine* step need not be inspected.
+
+Of a step that accumulates gradients, only the last micro-batch and the update are traced. The step
+before it tells which micro-batch will be the last.
 """
 
 from __future__ import annotations
 
 import weakref
+from threading import get_ident
 from typing import Any
 
 from ... import core
+from . import gate
 
 _PRELUDE_NS = 300_000  # a shorter gap between a fetch and the model's call is `zero_grad` and `to`
 _SAME_BATCH_NS = 5_000_000  # a longer pause between two model calls separates two steps
 _PATIENCE, _PATIENCE_AFTER_AN_UPDATE = 64, 4096  # backward passes before assuming manual updates
 
-optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+optimizers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+"""Each with the thread that made it."""
 
 
 class Loop(core.Notes):
@@ -38,6 +44,8 @@ class Loop(core.Notes):
     """The id of the model that began the last step, if that step ended with a single update."""
     routine: core.Step | None = None
     """The open step, if it is a routine step."""
+    all_updates = 0
+    updates_in_backward = False
 
     def __init__(self) -> None:
         self._step: core.Step | None = None
@@ -47,7 +55,14 @@ class Loop(core.Notes):
         self._backwards = 0
         self._learns = False  # a backward pass or an update is still to come
         self._count = 0  # how many steps it counts as, once it is complete
+        self._micro_batches = 1
+        self._accumulated = False  # the latest micro-batch has had its backward pass
+        self._takes_turns = False  # a backward pass followed an update
+        self._is_spent = False  # no backward pass since the last update
         # State of the whole run:
+        self._expected = 1  # micro-batches
+        self._rounds: dict[int, int] = {}  # by optimizer: how often one step calls it, if not once
+        self._last_updated: list[int] = []  # by the step that has just ended
         self._trained: set[int] = set()
         self._leaders: set[int] = set()  # models that begin training steps without gradients
         self._used: weakref.WeakSet[Any] = weakref.WeakSet()  # optimizers
@@ -71,15 +86,19 @@ class Loop(core.Notes):
 
     def _begin(self, recorder: core.Recorder, kind: str, name: str) -> core.Step | None:
         idle = recorder.idle_since
-        step = self._step = recorder.begin(kind, self.title or name)
+        may_trace = self._expected == 1 or kind != "train"
+        step = self._step = recorder.begin(kind, self.title or name, None, may_trace)
         if step is not None:
-            self._models, self._updated = {}, []
-            self._backwards = self._count = 0
-            self._learns = False
+            self._reset()
             if self._fetched and step.start - idle < _PRELUDE_NS:
                 step.backdate(idle)
             self._fetched = False
         return step
+
+    def _reset(self) -> None:
+        self._models, self._updated, self._last_updated = {}, [], []
+        self._backwards, self._count, self._micro_batches = 0, 0, 1
+        self._learns = self._accumulated = self._takes_turns = self._is_spent = False
 
     def _end(self, step: core.Step) -> None:
         self._step, self.opener = None, 0
@@ -87,7 +106,10 @@ class Loop(core.Notes):
             step.set_kind(self._inference())
         else:
             self._batches = self._fetches
-            if self._count == len(self._updated) == 1:
+            if self._count:
+                self._expected = 1 if self._takes_turns else self._micro_batches
+                self._last_updated = self._updated if self._backwards else []
+            if self._count == len(self._updated) == self._expected == 1:
                 self.opener = next(iter(self._models), 0)
                 self._usual = self._updated[0], step.program
         self._trains = step.name if step.kind == "train" else ""
@@ -115,6 +137,11 @@ class Loop(core.Notes):
         self._backwards = 1
         return True
 
+    def leave_routine(self) -> None:
+        if self.routine is not None:
+            gate.set_open(True)
+            self.routine = None
+
     def is_routine_update(self, optimizer: Any) -> bool:
         return self.routine is not None and id(optimizer) == self._usual[0] and not self.updates
 
@@ -122,6 +149,8 @@ class Loop(core.Notes):
         step, self._step = self.routine, None
         if step is not None:
             self._batches, self._fetches = self._fetches, 1
+            self.all_updates += 1
+            self._last_updated = [self._usual[0]] if self._backwards else []
             step.runs(self._usual[1])
             step.end()
 
@@ -131,7 +160,9 @@ class Loop(core.Notes):
         step = self._own(recorder)
         learns = has_grad and (key in self._trained or (is_training and bool(optimizers)))
         if step is not None and step.paused_at is not None:
-            if self._updated:  # another optimizer is still to come
+            if self._count:  # it took fewer rounds than the last step
+                goes_on = False
+            elif self._updated:  # another optimizer is still to come
                 goes_on = learns or is_training
             else:
                 goes_on = _is_soon(step) and not self._backwards and key not in self._models
@@ -144,8 +175,32 @@ class Loop(core.Notes):
             kind = "train" if learns or key in self._leaders else self._inference()
             if self._begin(recorder, kind, name) is None:
                 return
+        elif self._accumulated and key == next(iter(self._models), None):
+            self._trace_if_last(step)
+            self._micro_batches, self._accumulated = self._micro_batches + 1, False
+            if step.traced:
+                step.contents.traced_micro_batches += 1
+                step.contents.micro_batches = self._micro_batches
         self._models.setdefault(key, has_grad)
         self._learns = self._learns or learns
+
+    def _trace_if_last(self, step: core.Step) -> None:
+        """Begins a trace that is due, if the next micro-batch is expected to be the last."""
+        is_last = self._accumulated and self._micro_batches + 1 == self._expected
+        if is_last and not step.traced and not self.updates and step.trace_the_rest():
+            step.contents.traced_micro_batches = 0
+
+    @property
+    def awaits_update(self) -> bool:
+        return self._accumulated
+
+    def end_if_over(self, recorder: core.Recorder) -> bool:
+        """Ends a step that has rested for long, unless another optimizer is still to come."""
+        step = self._own(recorder)
+        if step is None or step.paused_at is None or (self._updated and not self._count):
+            return False
+        self._end(step)
+        return True
 
     def before_other_module(self, recorder: core.Recorder) -> None:
         """Called before a loss or a metric, which may resume a step but never begins one."""
@@ -166,10 +221,13 @@ class Loop(core.Notes):
                 step.set_kind(self._inference())
             step.rest()
 
-    def before_backward(self, recorder: core.Recorder) -> None:
+    def before_backward(self, recorder: core.Recorder, accumulates: bool = True) -> None:
+        if accumulates:
+            self.leave_routine()  # it has several micro-batches after all
         step = self._own(recorder)
-        if step is not None and step.paused_at and self._backwards and not self._updated:
-            self._end(step)  # its weights were updated by hand
+        by_hand = self._backwards and not self._updated
+        if step is not None and step.paused_at and (by_hand or self._count):
+            self._end(step)
             step = None
         if step is None:
             step = self._begin_unseen(recorder)
@@ -183,9 +241,17 @@ class Loop(core.Notes):
                 if not has_grad:
                     self._leaders.add(key)
         self._backwards += 1
+        self._accumulated = accumulates and not self.updates and not self._updated
+        self._takes_turns, self._is_spent = bool(self._updated), False
         if self._backwards >= self._patience:
             self._is_manual = True
         self._learns = bool(optimizers) and not self._is_manual
+
+    def after_backward(self) -> None:
+        if self.updates_in_backward and self._step is not None and not self._updated:
+            self._count = 1
+        self.updates_in_backward = False
+        self.after_call()
 
     def _begin_unseen(self, recorder: core.Recorder) -> core.Step | None:
         """Begins a step whose forward pass called no module.
@@ -200,9 +266,23 @@ class Loop(core.Notes):
             step.backdate(since)
             text = "steps that call no `nn.Module` are timed from the step or batch before them"
             core.cannot_record("layers", f"{text}, and are not traced", aloud=False)
-        self._step, self._models, self._updated = step, {}, []
-        self._backwards = self._count = 0
+        self._step = step
+        self._reset()
         return step
+
+    def continues_update(self, recorder: core.Recorder, optimizer: Any) -> bool:
+        """Whether this call belongs to the step that has just ended. If so, the next awaits it.
+
+        ZeRO, for one, calls the optimizer once for each group of parameters.
+        """
+        key = id(optimizer)
+        if self._own(recorder) is not None or key not in self._last_updated:
+            return False
+        self._last_updated.append(key)
+        self._rounds[key] = self._last_updated.count(key)
+        self.all_updates += 1
+        self.expect_change()
+        return True
 
     def before_update(self, recorder: core.Recorder, optimizer: Any, has_closure: bool) -> None:
         step = self._own(recorder)
@@ -214,6 +294,8 @@ class Loop(core.Notes):
             step = self._begin(recorder, "train", name)
             if step is None:
                 return
+        elif has_closure:  # Lightning runs the last micro-batch in it
+            self._trace_if_last(step)
         step.resume()
         step.set_kind("train")
         if not step.program:
@@ -231,11 +313,13 @@ class Loop(core.Notes):
         return number
 
     def after_update(self, optimizer: Any) -> None:
+        self.all_updates += 1
         if self._step is None:
             return
         key, updated = id(optimizer), self._updated
-        is_repeat = key in updated
+        is_repeat = key in updated and not self._is_spent
         updated.append(key)
+        self._is_spent = bool(self._backwards)
         self._patience, self._is_manual, self._learns = _PATIENCE_AFTER_AN_UPDATE, False, False
         if optimizer not in self._used:  # the next model of a sweep, while the last is still alive
             self._unused.update(set(map(id, self._used)).difference(updated))
@@ -244,10 +328,14 @@ class Loop(core.Notes):
             self._count = 1
         else:
             self._unused.discard(key)
-            awaited = set(map(id, optimizers)).difference(updated, self._unused)
+            threads = get_ident(), optimizers.get(optimizer)
+            ours = {id(one) for one, thread in optimizers.copy().items() if thread in threads}
+            awaited = ours.difference(updated, self._unused)
             if is_repeat:
                 self._unused |= awaited
-            self._count = 2 if is_repeat else 0 if awaited else 1
+            self._count = 2 if is_repeat else 0 if awaited else max(self._count, 1)
+        if updated.count(key) < self._rounds.get(key, 1) and not self.depth and not self.updates:
+            self._step.rest()
         self.after_call()
 
     def before_fetch(self, recorder: core.Recorder, begins_pass: bool) -> None:
@@ -261,11 +349,13 @@ class Loop(core.Notes):
                 self._end(step)
             else:
                 self._fetches += 1
-        self._fetched = True
+                self._trace_if_last(step)
+        self._fetched, self._last_updated = True, []
 
     def after_fetch(self, recorder: core.Recorder) -> None:
         """On a GPU, begins a traced step early, to include the batch's copy to the device."""
-        if self._step is None and self._trains and recorder.is_trace_due("train"):
+        is_between = self._step is None and self._trains and self._expected == 1
+        if is_between and recorder.is_trace_due("train"):
             self._begin(recorder, "train", self._trains)
 
     def examples(self) -> int | None:

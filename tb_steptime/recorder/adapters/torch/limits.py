@@ -1,0 +1,57 @@
+"""Ends a trace early: before it takes too much memory, or when its step does not go on."""
+
+from __future__ import annotations
+
+import sys
+from threading import get_ident
+
+from ... import core
+from . import compiles
+from .meter import Meter
+from .profiler import HOOKS, KINETO
+from .steps import Loop
+from .ticker import Ticker
+
+_SILENCE_NS = 25_000_000  # of CPU time, beyond that of two whole steps
+_PASSING = ("wrapper", "call")  # our frames between the script's code and PyTorch's
+
+
+def meter() -> Meter | None:
+    """The meter of our trace, if the calling thread could stop that trace here."""
+    found = KINETO.meter
+    return found if found and found.thread == get_ident() and KINETO.can_stop() else None
+
+
+def cut(phase: str) -> None:
+    step = core.traced_step()
+    if step is not None:
+        step.cut_trace(phase)
+
+
+def _is_untimely() -> bool:
+    """Whether the tick has interrupted the recorder itself, or an import, which holds a lock."""
+    codes = [frame.f_code for frame in core.frames.outwards(sys._getframe(1))]
+    codes = codes[codes.index(Ticker.__bool__.__code__) + 1 :]
+    return any(
+        code.co_name == "_find_and_load"
+        or (core.frames.is_ours(code) and (at == 0 or code.co_name not in _PASSING))
+        for at, code in enumerate(codes)
+    )
+
+
+def _on_tick(call: core.Call) -> None:
+    recorder, found = core.current(), meter()
+    step = recorder and recorder.open_step()
+    if not recorder or not found or not step or compiles.is_under_way:
+        return
+    loop = recorder.notes(Loop)
+    if loop.updates > loop.closures:  # counted beforehand
+        return
+    has_room, silence = found.admits_more(), found.silence()
+    if (has_room and silence < _SILENCE_NS) or _is_untimely() or loop.end_if_over(recorder):
+        return
+    if not has_room or silence > _SILENCE_NS + 2 * recorder.usual_duration(step.kind):
+        cut(core.owners.UPDATE if loop.awaits_update else core.owners.FORWARD)
+
+
+KINETO.ticker = Ticker(HOOKS.wrap_call(bool, _on_tick))

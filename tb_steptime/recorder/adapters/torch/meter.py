@@ -1,0 +1,88 @@
+"""Estimates the memory that a trace will take, so that it can be ended in time.
+
+Kineto has no limit and no count to read, and most of its memory is taken only when it stops. So its
+events are estimated from module calls, autograd's nodes and parameters, and each finished trace
+corrects the estimates for the next.
+"""
+
+from __future__ import annotations
+
+import sys
+from threading import get_ident
+from typing import Any
+
+from ... import core
+
+_MOST_BYTES = 115e6
+_EVENT_BYTES, _EVENT_JSON_BYTES = 3500, 410
+# Events, as measured on stacks of linear layers and on Transformers:
+_CALL, _CALL_WITHOUT_GRAD = 3, 12
+_NODE, _NODE_BACKWARD = 3.5, 4.5
+_GRADIENT, _UPDATE, _STATE = 14, 4, 8  # for each parameter, and each tensor of its optimizer state
+_RECOMPUTED = 40  # a call without gradients, if checkpointing repeats it in the backward pass
+_ENOUGH_TO_LEARN_FROM = 2000
+_LONGEST_INTERVAL_NS = 15_000_000
+
+_correction: float | None = None
+
+
+class Meter:
+    """For one trace. Each `admits` method counts what comes next, if there is room for it."""
+
+    def __init__(self, has_extras: bool) -> None:
+        """`has_extras`: the trace also holds kernels or allocations."""
+        self._torch = sys.modules["torch"]
+        self._room = _MOST_BYTES / _EVENT_BYTES / (_correction or (1.4 if has_extras else 1))
+        self._events = self._in_backward = 0.0
+        self._node = self._torch._C._autograd._get_sequence_nr()
+        self._modules: set[int] = set()
+        self.thread = get_ident()
+        self._looked, self._silence = core.clock.thread_cpu(), 0
+
+    def admits_more(self, events: float = 0) -> bool:
+        node = self._torch._C._autograd._get_sequence_nr()
+        nodes, self._node = node - self._node, node
+        self._events += nodes * _NODE
+        self._in_backward += nodes * _NODE_BACKWARD
+        if nodes or events:
+            self._silence = 0
+        if self._events + events > self._room:
+            return False
+        self._events += events
+        return True
+
+    def admits_call(self, module: Any) -> bool:
+        if id(module) not in self._modules:
+            self._modules.add(id(module))
+            self._in_backward += _GRADIENT * len(getattr(module, "_parameters", ()))
+        if self._torch.is_grad_enabled():
+            return self.admits_more(_CALL)
+        if not self._torch._C._is_fwd_grad_enabled():  # inside an autograd function
+            self._in_backward += _RECOMPUTED
+        return self.admits_more(_CALL_WITHOUT_GRAD)
+
+    def admits_backward(self, keeps_graph: bool) -> bool:
+        admits = self.admits_more() and self.admits_more(self._in_backward + 1)
+        if not keeps_graph:
+            self._in_backward, self._modules = 0, set()
+        return admits
+
+    def admits_update(self, optimizer: Any) -> bool:
+        parameters = sum(len(group["params"]) for group in optimizer.param_groups)
+        state = next(iter(optimizer.state.values()), ())
+        each = _UPDATE + _STATE * (len(state) if isinstance(state, dict) else 0)
+        return self.admits_more(parameters * each)
+
+    def silence(self) -> int:
+        """The CPU time since anything was counted, in which the thread may have run many ops.
+
+        It is read at short intervals. A long one was a single op, or a garbage collection.
+        """
+        then, self._looked = self._looked, core.clock.thread_cpu()
+        self._silence += min(self._looked - then, _LONGEST_INTERVAL_NS)
+        return self._silence
+
+    def learn(self, json_bytes: int) -> None:
+        global _correction
+        if self._events >= _ENOUGH_TO_LEARN_FROM:
+            _correction = max(json_bytes / _EVENT_JSON_BYTES / self._events, 0.5)
