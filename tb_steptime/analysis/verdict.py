@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..model.intervals import length, without
 from ..model.records import Notice
 from ..model.units import counted, duration, percent
 from ..store.run import Run
@@ -14,6 +15,7 @@ from .endings import when
 from .findings import ENDINGS, diagnose, findings
 from .findings.needs import FEWEST_STEPS
 from .hints import record_command
+from .steps import intervals
 
 
 class Unchecked(Struct, frozen=True):
@@ -108,8 +110,8 @@ def _lack(run: Run) -> str | None:
         return "the logs hold no steps"
     if run.kind != "train":
         return f"the logs hold no training steps, only `{run.kind}` steps"
-    if parts.seconds("unknown") > parts.total_s / 2:
-        return f"{percent(parts.seconds('unknown') / parts.total_s)} of the time is not in the logs"
+    if (unknown := parts.seconds("unknown") - _launching(run)) > parts.total_s / 2:
+        return f"{percent(unknown / parts.total_s)} of the time is not in the logs"
     if (count := int(steps["count"].sum()) if run.recorded else len(steps)) < FEWEST_STEPS:
         return f"the logs hold only {counted(count, 'step time')}"
     if not run.recorded and run.windows.is_empty():
@@ -117,3 +119,10 @@ def _lack(run: Run) -> str | None:
     if not run.recorded and steps["traced"].all():
         return "the logs hold only traced steps, and nothing about the time between them"
     return None
+
+
+def _launching(run: Run) -> float:
+    """The seconds in which only a recorded launcher or helper ran. The budget leaves them out."""
+    lives = [(p.start, p.end - p.start) for p in run.processes if p.basis == "recorded"]
+    main = [(p.start, p.end - p.start) for p in run.main_processes]
+    return length(without(intervals(lives), intervals(main))) / 1e9

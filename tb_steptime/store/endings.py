@@ -51,18 +51,29 @@ def find_endings(
 def _workers(processes: list[Process], trained: set[int]) -> set[int]:
     """The processes that train or were meant to. Launchers, helpers and servers only wait."""
     has_servers = any(process.host.startswith("ps:") for process in processes)
+    trainers = [process for process in processes if process.index in trained]
     meant = [
         process
         for process in processes
         if process.index in trained
-        or not (process.born and process.born.parent)
         or (process.is_rank and not _is_helper(process, processes))
+        or not ((process.born and process.born.parent) or _serves(process, trainers))
     ]
     return trained | {
         process.index
         for process in meant
         if not (has_servers and trained) and not any(_launched(process, one) for one in meant)
     }
+
+
+def _serves(process: Process, trainers: list[Process]) -> bool:
+    """Whether the same command ran it beside the training, as a shell script may run a server."""
+    command = process.born and process.born.command
+    return bool(command) and any(
+        one.born and one.born.command == command
+        for one in trainers
+        if one.start < process.end and process.start < one.end
+    )
 
 
 def _launched(process: Process, other: Process) -> bool:

@@ -102,6 +102,14 @@ BAD = {
         "stuck",
         "`worker:1` was stuck for 12.0 s after step 9",
     ),
+    "a launcher that raises when its stuck rank is stopped": (
+        [
+            alone([], idle=13, more=[crash(14, "SignalException", None)]),
+            rank(0, idle=12, end="terminated", **CHILD),
+        ],
+        "stuck",
+        "`worker:0` was stuck for 12.0 s",
+    ),
     "a hang at start-up, after a good run": (
         [alone(), alone([], pid=2, start=100, idle=11, end="terminated")],
         "stuck",
@@ -135,6 +143,11 @@ GOOD = {
     "a loader's worker that is killed": [
         rank(0, pid=1),
         rank(0, [], start=0.5, end=CUT, **CHILD),
+    ],
+    "a launcher that is slow to start": [alone([], idle=11), rank(0, start=10, **CHILD)],
+    "a shell script's server that is killed": [
+        alone([], pid=2, idle=20, end=CUT, born={"command": 1}),
+        alone(pid=3, start=2, born={"command": 1}),
     ],
     "a parameter server": [rank(0, [1] * 28), alone([], task="ps:0", idle=28, end=CUT)],
     "a pool's idle worker": [

@@ -20,6 +20,8 @@ _KILLED = (
 
 def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     ended = [one for one in run.endings if one.how != "unrecorded" and not one.is_stuck]
+    if any(one.is_stuck and not one.is_resumed for one in run.endings):
+        ended = [one for one in ended if one.is_worker]  # a launcher raises when it is stopped
     if failed := [one for one in ended if one.how in ("raised", "killed") and not one.is_resumed]:
         # One process's exception gets the others killed, so it is the likelier cause.
         first = min(failed, key=lambda one: (not one.is_worker, one.how != "raised"))
