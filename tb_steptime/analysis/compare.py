@@ -16,7 +16,7 @@ from ..store.run import Run
 from . import layers
 from .budget import LABELS, Basis, Share, budget
 from .noise import Values, interval, noise
-from .selection import main_model, sample
+from .selection import main_model, sample, without_cut_traces
 from .steps import paced, stats, steady
 from .verdict import objection
 from .work import Work, work
@@ -178,6 +178,7 @@ def _step_times(run: Run, between: bool) -> Values:
 
 
 def _layers(base: Run, new: Run, with_parts: bool) -> list[Change]:
+    base, new = without_cut_traces(base), without_cut_traces(new)
     before, after = (_layer_times(run, with_parts) for run in (base, new))
     inferred = [
         row.name for run in (base, new) for row in layers.table(run).rows if row.inferred_us

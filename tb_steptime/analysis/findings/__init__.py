@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ...store.run import Run
+from ..selection import without_cut_traces
 from . import (
     accelerator_idle,
     anomaly_detection,
@@ -115,6 +116,7 @@ def findings(run: Run) -> list[Finding]:
 
 
 def _diagnose(run: Run) -> Diagnosis:
+    run = without_cut_traces(run)
     found: list[Found] = []
     unchecked, failed = defaultdict(list), []
     for rule in _RULES:
