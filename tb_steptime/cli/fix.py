@@ -34,7 +34,9 @@ def run(arguments: Namespace) -> int:
         refused = outcomes[index].refused if index in outcomes else _BY_HAND
         if refused is not None:
             place = f" at {finding.where}" if finding.where else ""
-            warn(f"no patch for {finding.id}{place}: {refused}. {finding.fix or finding.summary}")
+            advice = finding.fix or finding.summary
+            reason = "" if refused in advice else f": {refused}"
+            warn(f"no patch for {finding.id}{place}{reason}. {advice}")
     if made.diff:
         with output.atomic(arguments.output) as stream:
             stream.write(made.text())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import textwrap
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from . import calls, effects, origins, scopes
 from .script import Refusal, Replacement, Script
 
 _MOST_CALLERS = 4
-_RANKS = ("get_rank", "rank", "process_index", "is_main_process")
+_STEADY = re.compile(
+    r"rank|process_index|is_main|is_master|is_chief|distributed$|\b(args|cfg|config|FLAGS|hparams)\b"
+)
 _EXITS = ("exit", "_exit", "quit")
 
 
@@ -69,28 +72,43 @@ def _periodic(guard: ast.If) -> ast.Compare | None:
 
 def _check_steady(script: Script, node: ast.AST, site: Site) -> None:
     """Refuses if a condition other than the counter's can change from one pass to the next."""
-    loop = scopes.loops_around(script, site.block[0])[-1]
-    for outer in script.ancestors(node):
-        if outer is loop or isinstance(outer, scopes.Function):
-            return
-        if not isinstance(outer, ast.If | ast.IfExp):
+    loop, scope = scopes.loops_around(script, site.block[0])[-1], scopes.scope_of(script, node)
+    moving = scopes.changed(loop) | {n for each in script.nodes(ast.Global) for n in each.names}
+    top: ast.AST = loop
+    jump: type[ast.stmt] = ast.Continue
+    if scope is not scopes.scope_of(script, loop):
+        top, jump, moving = scope, ast.Return, moving | set(scopes.bound(scope))
+    line = getattr(node, "lineno", 0)
+    skips = [each for each in ast.walk(top) if isinstance(each, jump) and each.lineno < line]
+    for outer in (outer for each in (node, *skips) for outer in script.ancestors(each)):
+        if top not in script.ancestors(outer):
             continue
-        moving = scopes.changed(loop)
-        if scopes.scope_of(script, outer) is not scopes.scope_of(script, loop):
-            moving = set(scopes.bound(scopes.scope_of(script, outer)))
-        if site.test and site.test in ast.walk(outer.test):
-            if isinstance(getattr(outer.test, "op", None), ast.Or):
-                continue
-            moving -= scopes.reads(site.test)
-        is_called = any(
-            isinstance(each, ast.Call) and calls.name_of(each) not in _RANKS
-            for each in ast.walk(outer.test)
-        )
-        if is_called or scopes.reads(outer.test) & moving:
+        tests: list[ast.expr] = [outer.test] if isinstance(outer, ast.If | ast.IfExp) else []
+        if tests and site.test and site.test in ast.walk(tests[0]):
+            is_and = isinstance(getattr(tests[0], "op", None), ast.And)
+            counter = scopes.reads(site.test)
+            values = getattr(tests[0], "values", []) if is_and else []
+            tests = [
+                each
+                for each in values
+                if not scopes.words(each) <= counter and each is not site.test
+            ]
+        if isinstance(outer, ast.ExceptHandler | ast.Match) or not all(
+            _is_steady(each, moving) for each in tests
+        ):
             raise Refusal(
-                f"the condition on line {outer.lineno} also decides when this runs, so the "
-                "skipped ones might be those that matter"
+                f"the condition on line {getattr(outer, 'lineno', '')} also decides when this "
+                "runs, so the skipped ones might be those that matter"
             )
+
+
+def _is_steady(test: ast.expr, moving: set[str]) -> bool:
+    """Whether a test reads only variables that the loop leaves alone, settings, and the rank."""
+    return not scopes.reads(test) & moving and all(
+        _STEADY.search(ast.unparse(each))
+        for each in ast.walk(test)
+        if isinstance(each, ast.Call | ast.Attribute | ast.Subscript)
+    )
 
 
 def check_own_period(script: Script, site: Site, wanted: str) -> None:

@@ -28,7 +28,6 @@ SAVES_AFTERWARDS = [
     "i = 0\nfor e in range(2):\n  for row in range(n):\n    train()\n    i += 1\n"
     "    if i % 4 == 0:\n      SAVE",
     "for i in range(999):\n  if i >= n:\n    break\n  train()\n  if i % 4 == 0:\n    SAVE",
-    "for i in range(n):\n  train()\n  if i > 150:\n    continue\n  if i % 4 == 0:\n    SAVE",
 ]
 
 
@@ -75,6 +74,9 @@ def test_the_last_save_stays_at_any_length(loop):
         ("loss = train()\nif loss < best:\n  SAVE", "condition on line"),
         ("loss = train()\nif i % 4 == 0 and loss < best:\n  SAVE", "condition on line"),
         ("loss = train()\nif loss != loss:\n  break\nSAVE", "end the loop early"),
+        ("loss = train()\nif loss > best:\n  continue\nSAVE", "condition on line"),
+        ("train()\nif tracker.improved:\n  SAVE", "condition on line"),
+        ("try:\n  train()\nexcept Preempted:\n  SAVE", "condition on line"),
         ("if i % args.every == 0:\n  SAVE", "the setting `args.every`.* 15 times"),
         ("net = Net()\ntrain(net)\nstore.save(net.state_dict(), i)", "`net` is a new one"),
         ("rows = net(x)\ntorch.save({'rows': rows}, f'{i}.pt')", "`rows` is a new"),
@@ -91,6 +93,13 @@ def test_a_save_that_does_more_than_save_is_left_alone(body, reason):
     )
     with pytest.raises(Refusal, match=reason):
         patched(text)
+
+
+@pytest.mark.parametrize("body", ["if i % 4 == 0:\n    SAVE", "if i % 4:\n    return\n  SAVE"])
+def test_a_function_that_decides_for_itself_is_not_called_less_often(body):
+    text = f"def keep():\n  {body}\nfor i in range(n):\n  train()\n  keep()"
+    with pytest.raises(Refusal, match="condition on line"):
+        patched(text.replace("SAVE", SAVE))
 
 
 @pytest.mark.parametrize(

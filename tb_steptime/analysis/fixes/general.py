@@ -53,7 +53,7 @@ def for_frequent_saves(
     edit = Edit(
         f"Save {factor} times less often, and at the end.",
         lambda open_: in_loops.saves(run, open_, where, factor),
-        rarer.fewer_saves(run, every * factor, every),
+        rarer.fewer_saves(run, round(every) * factor, every),
     )
     return Fix(advice, edit=edit), where
 

@@ -17,10 +17,13 @@ SAME_LENGTH = "the data keeps its size, so that training ends on the same step"
 def fewer_saves(run: Run, every: float, now: float) -> Results:
     """What it means to save every `every` steps, and no longer every `now`."""
     every, now = min(round(every), known_steps(run)), round(now)
-    seconds = units.duration(every * typical_step(run) / 1e9)
+    starts = run.main_steps["start"].to_list() or [0]
+    saving = sum(one.duration or 0 for one in run.saves if one.kind == "save")
+    each = max((starts[-1] - starts[0] - saving) / max(known_steps(run), 1), typical_step(run))
+    seconds = units.duration(every * each / 1e9)
     return differ(
         f"there are fewer checkpoints. The last save stays, but a crash would now lose up to "
-        f"{units.counted(every, 'step')} ({seconds} of steps in this run) instead of {now:,}"
+        f"{units.counted(every, 'step')} (about {seconds} of this run) instead of {now:,}"
     )
 
 

@@ -34,11 +34,15 @@ _FOR_FIRST_WORKERS = {
     "asks_for_worker": "`{}` calls `get_worker_info`, so it would act differently in a worker",
     "init_fn": "the loader's `worker_init_fn` has never run",
 }
+_FOR_OTHER_SEEDS = {
+    "picks_rows": "the seeds would shift, so `{}` would pick other rows",
+    "leaves_rows": "the seeds would shift, so each shuffled epoch would leave out other rows",
+}
 _FOR_PERSISTENCE = {
     "between": "`{}` changes between epochs, which persistent workers would not see",
     "setter": "`{}` can change the dataset, which persistent workers would not see",
     "init_fn": "the loader's `worker_init_fn` would run once, and no longer in each epoch",
-    "picks_rows": "the seeds would shift, so `{}` would pick other rows",
+    **_FOR_OTHER_SEEDS,
 }
 _AT_IMPORT = effects.READS - {"open", "to", "cuda"} | effects.listed("""
     Compose Normalize Resize ToTensor getLogger device manual_seed seed set_num_threads
@@ -65,7 +69,7 @@ def against_workers(known: Facts | None, has_workers: bool) -> str | None:
         if known["start_method"] != "fork":
             reasons["unpicklable"] = "`{}` can't be pickled, which workers need on this system"
         if known.get("draws"):
-            reasons["picks_rows"] = _FOR_PERSISTENCE["picks_rows"]
+            reasons |= _FOR_OTHER_SEEDS
     return _first(known, reasons)
 
 

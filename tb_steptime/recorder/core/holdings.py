@@ -39,9 +39,15 @@ _KINDS = {
     "data": r"builtins\.(int|float|str|bytes|bytearray|slice|ImagingCore)"
     r"|numpy\.(generic|dtype|ufunc|_ArrayFunctionDispatcher)"
     r"|(pathlib|enum|datetime|decimal|re|array|logging)\..*"
-    r"|(pandas|pyarrow|tokenizers|sentencepiece)(\..*)?\.\w+"
+    r"|pandas\.(.*\.)?(DataFrame|Series|Index)|(tokenizers|sentencepiece)\..*"
+    r"|pyarrow\.lib\.(Table|RecordBatch|(Chunked)?Array|Schema|Field|DataType)"
     r"|torch\.(dtype|layout|memory_format)|torch\._C\._VariableFunctionsClass",
 }
+# Their datasets and transforms are made for workers, so only what they hold is looked at.
+_TRUSTED = re.compile(
+    r"torch(vision|audio|text|data)?|numpy|scipy|sklearn|PIL|transformers|datasets|accelerate"
+    r"|(pytorch_)?lightning|(tf_)?keras(_preprocessing)?|tensorflow"
+)
 _DRAWS = re.compile(r"(?i)rand|shuffle|choice|uniform|normal_?$|bernoulli|multinomial|dropout")
 
 
@@ -92,12 +98,6 @@ def _kind(kind: type) -> str:
     return "opaque" if is_native and kind is not types.SimpleNamespace else "object"
 
 
-def _is_users(thing: Any) -> bool:
-    module = sys.modules.get(thing.__module__) if isinstance(thing, type) else thing
-    file = vars(module).get("__file__") if module is not None else None
-    return frames.is_user_file(file) if file else getattr(module, "__name__", "") == "__main__"
-
-
 def _is_seeded_for_workers(generator: object) -> bool:
     """Whether it is the global generator of Python, NumPy or PyTorch."""
     homes = (("random", "_inst"), ("numpy.random.mtrand", "_rand"), ("torch", "default_generator"))
@@ -114,6 +114,7 @@ class Holdings:
         """Differs from one look to the next if something has changed."""
         self._seen: dict[int, object] = {}
         self._globals: set[str] = set()
+        self._packages: set[str] = set()
         # The last field says whether pickling the roots would pickle this too.
         self._queue = deque((value, name, True) for name, value in roots.items())
         while self._queue and len(self._seen) < _MOST_OBJECTS:
@@ -128,6 +129,14 @@ class Holdings:
     def changed_since(self, earlier: Holdings) -> str | None:
         keys = (*self.state, *earlier.state)
         return next((k[0] for k in keys if self.state.get(k) != earlier.state.get(k)), None)
+
+    def _is_read(self, name: str) -> bool:
+        """Whether to read a module's code: the user's, or that of a held object's package."""
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        if file is None:
+            return name == "__main__"
+        is_installed = "-packages" in file and name.partition(".")[0] in self._packages
+        return is_installed or frames.is_user_file(file)
 
     def _keep(self, name: str, state: object) -> None:
         self.state[name, len(self.state)] = state
@@ -194,6 +203,8 @@ class Holdings:
             self._items(list(items), count, name, is_sent)
         if kind in ("object", "container"):
             held = attributes(thing)
+            packages = (each.__module__.partition(".")[0] for each in owner.__mro__)
+            self._packages.update(each for each in packages if not _TRUSTED.fullmatch(each))
             if is_sent and "<" in owner.__qualname__:
                 self.facts.setdefault("unpicklable", owner.__name__)
             if _DRAWS.search(owner.__name__):
@@ -237,7 +248,12 @@ class Holdings:
 
     def _class(self, owner: type, entries: Iterable[str], held: set[str]) -> None:
         """Follows the user's methods that reading an example can reach."""
-        members = [pair for c in owner.__mro__ if _is_users(c) for pair in list(vars(c).items())]
+        members = [
+            pair
+            for c in owner.__mro__
+            if self._is_read(c.__module__)
+            for pair in list(vars(c).items())
+        ]
         if not members:
             return
         functions = [(key, _unwrapped(value)) for key, value in members]
@@ -264,7 +280,7 @@ class Holdings:
 
     def _function(self, function: Any, held: set[str] | None) -> None:
         code = function.__code__
-        if not frames.is_user_code(code):
+        if not frames.is_user_code(code) and not self._is_read(str(function.__module__)):
             return
         names, title = names_in(code), frames.name_of(code)
         stored = _operands(code, "STORE_ATTR") & (held or set()) | _operands(code, "STORE_GLOBAL")
@@ -296,7 +312,7 @@ class Holdings:
         if issubclass(type(value), types.ModuleType):
             if value.__name__.partition(".")[0] in ("jax", "tensorflow", "cupy"):
                 self.facts.setdefault("runtime", name)
-            members = vars(value) if _is_users(value) else {}
+            members = vars(value) if self._is_read(value.__name__) else {}
             self._queue.extend(
                 (members[n], f"{name}.{n}", False) for n in sorted(names) if n in members
             )

@@ -115,13 +115,12 @@ def _if_it_fits(cure: Cure, size: float | None) -> Cure:
 def _may_reshuffle(pipelines: Pipelines, stage: records.Stage) -> bool:
     """Not if the data is batched or split (`take`, `skip`), or another dataset uses this line."""
     before, after = pipelines.upstream(stage), list(pipelines.downstream(stage))
-    is_split = any(one.type in ("take", "skip", "shard", "zip") for one in before)
-    is_split |= any(one.type not in _IGNORES_ORDER for one in after)
-    ends = (stage, *after)  # the chain stops at a fork, where the data may be split
-    is_split |= any(
-        sum(end.name in (one.inputs or [one.input]) for one in pipelines.stages.values()) > 1
-        and end.type == "map"
-        for end in ends
+    zipped = (each for one in before if one.type == "zip" for each in pipelines.upstream(one))
+    is_split = (
+        any(one.type in ("take", "skip", "shard") for one in before)
+        or any(one.type == "shuffle" for one in zipped)  # a cache would freeze the pairs
+        or any(one.type not in _IGNORES_ORDER for one in after)
+        or sum(stage.name in one.inputs for one in pipelines.stages.values()) > 1
     )
     twins = (
         one

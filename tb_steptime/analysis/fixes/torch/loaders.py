@@ -33,8 +33,11 @@ def _holdings(run: Run, loader: records.Loader) -> sharing.Facts | None:
     place = _argument(run, loader, "")
     reached = [name for name, one in loaders(run).items() if _argument(run, one, "") == place]
     known = facts(run, "holdings", *reached)
-    if known is not None and any(loaders(run)[name].iterable for name in reached):
-        known["iterable"] = True
+    if known is not None:
+        known["iterable"] = any(loaders(run)[name].iterable for name in reached)
+        # A trainer counts the batches, and doesn't ask for one more to find the end.
+        is_whole = known.get("read_whole") or bool(run.records(records.FitBegin))
+        known["leaves_rows"] = known.get("shuffles") and (known.get("drops_rows") or not is_whole)
     return known
 
 
@@ -100,7 +103,7 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
     known = _holdings(run, loader)
     mine = [one for one in passes(run) if one.iterator.stage == loader.name]
     is_reused = not loader.persistent and len(mine) > 1 and not mine[-1].iterator.fresh
-    if is_reused and known and not sharing.against_persistence(known) and "drops_rows" not in known:
+    if is_reused and not sharing.against_persistence(known):
         values["persistent_workers"] = True
     edit = Edit(
         f"Make batches in {workers} processes.",

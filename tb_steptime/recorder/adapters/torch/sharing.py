@@ -53,6 +53,7 @@ def _setting(loader: Any) -> core.Record:
         "daemon": bool(processes.current_process().daemon),
         "picks_rows": own[0] if own else None,
         "steered_sampler": sampling.get("setter"),
+        "shuffles": any("Random" in name for name, _ in samplers),
         "drops_rows": any(held.get("drop_last") is True for _, held in samplers),
         "init_fn": loader.worker_init_fn is not None,
     }
@@ -79,6 +80,8 @@ class Watch(core.Notes):
         start, name = core.clock.now(), self._names.get(iterator)
         if name is None:
             return
+        if moment == "end":
+            self._tell(recorder, name, {"read_whole": True})
         key = name, id(iterator._dataset)
         before, had_ended = self._last.pop(key, (None, False))
         if len(self._last) >= _MOST_DATASETS:
