@@ -140,8 +140,10 @@ def test_a_failed_save_says_why_and_a_download_keeps_the_runs_name(server, open_
     log = Log(server[0] / "実験 1 & co")
     log.train(40, model())
     log.begin_save()
-    log.end_save(100 * MS, calls=2, error="OSError: No space left on device")
+    log.end_save(100 * MS, calls=2, error="OSError: [Errno 28] No space left on device")
     log.end()
     tab = open_new("実験 1 & co").ready()
-    expect(tab.region("Inside the save")).to_contain_text("It failed: OSError: No space left")
+    expect(tab.region("Inside the save")).to_contain_text(
+        "It failed: OSError: [Errno 28] No space left"
+    )
     assert tab.download("Chrome trace .json").suggested_filename == "実験 1 & co.json"

@@ -107,5 +107,7 @@ def test_a_hint_names_the_directory_that_is_open(tmp_path):
 
 
 def test_a_failed_save_has_its_reason(tmp_path):
-    recorded(tmp_path, [0.01] * 30, more=save_records(1, 1.1, 0.005, error="OSError: disk full"))
-    assert report(tmp_path)["saves"][0]["error"] == "OSError: disk full"
+    recorded(
+        tmp_path, [0.01] * 30, more=save_records(1, 1.1, 0.005, error="OSError: [Errno 28] full")
+    )
+    assert report(tmp_path)["saves"][0]["error"] == "OSError: [Errno 28] No space left on device"

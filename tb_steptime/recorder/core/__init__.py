@@ -9,7 +9,7 @@ guard, recovery            letting the script's exceptions through, and going on
 steps, saves               the step or save that is under way
 save_hook, wait_hook       hooks that suit any framework
 schedule, capture          when to trace a step, and doing so with the backend's profiler
-xla_profiler               when the profiler of TensorFlow and JAX may be stopped
+xla_profiler               when XLA's profiler may be stopped
 allowance                  how much time tracing may still take
 owners, contents           which layer or variable an op belongs to; what a traced step ran
 programs                   telling apart the models that train

@@ -1,4 +1,4 @@
-"""When the profiler that TensorFlow and JAX share may be stopped.
+"""When XLA's profiler, which several frameworks share, may be stopped.
 
 Any thread can stop it. But on a GPU, stopping calls `cuptiFinalize`, which needs an idle device,
 and only the training thread can be sure that nothing more is being launched.
