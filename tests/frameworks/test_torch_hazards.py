@@ -14,6 +14,7 @@ COUNTED = ["by_group", "overflows", "reentrant", "updates_in_backward"]
 CUTS = {
     "many_modules": "forward",
     "many_ops": "forward",
+    "one_long_op": "forward",
     "many_micro_batches": None,
     "left_open_for_modules": "forward",
     "left_open_for_ops": "optimizer",

@@ -207,7 +207,7 @@ def after_warming_up(net, micro_batches=1, steps=3):
 
 @part
 def many_modules():
-    return after_warming_up(stack(2500), steps=4)
+    return after_warming_up(stack(2500), steps=1)
 
 
 @part
@@ -217,14 +217,32 @@ def many_micro_batches():
 
 class Unrolled(nn.Linear):
     def forward(self, x):
-        for _ in range(15_000):
+        for _ in range(10_000):
             x = torch.tanh(x @ self.weight)
         return x
+
+
+class Repeat(nn.Module):
+    def forward(self, x):
+        return x.repeat(250, 1, 1)
+
+
+class First(nn.Module):
+    def forward(self, pair):
+        return pair[0]
 
 
 @part
 def many_ops():
     return after_warming_up(Unrolled(16, 16), steps=1)
+
+
+@part
+def one_long_op():
+    net = nn.Sequential(
+        nn.Linear(16, 16), nn.Unflatten(0, (8, 1)), Repeat(), nn.GRU(16, 16), First()
+    )
+    return after_warming_up(net, steps=1)
 
 
 def left_open(afterwards):

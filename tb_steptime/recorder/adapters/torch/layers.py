@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from ... import core
 from . import memory, padding, paths, tensors
+from .meter import sizing
 from .profiler import KINETO
 from .steps import Loop
 
@@ -141,7 +142,7 @@ class Watcher:
         rows.append(row)
         try:
             if self._scale is not None:
-                with self._scale.weighing(row, lambda: self._new_bytes(call.result)):
+                with self._scale.weighing(row, lambda: self._new_bytes(call.result)), sizing(model):
                     yield
                 return
             padding.watch(self._step, model, call)

@@ -24,7 +24,8 @@ def meter() -> Meter | None:
 
 def cut(phase: str) -> None:
     step = core.traced_step()
-    if step is not None:
+    if step is not None and KINETO.meter is not None:
+        KINETO.meter.has_cut = True
         step.cut_trace(phase)
 
 

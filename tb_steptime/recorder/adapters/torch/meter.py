@@ -8,22 +8,40 @@ corrects the estimates for the next.
 from __future__ import annotations
 
 import sys
+from contextlib import contextmanager
 from threading import get_ident
-from typing import Any
+from typing import Any, Iterator
 
 from ... import core
 
-_MOST_BYTES = 115e6
+_MOST_BYTES = 100e6
 _EVENT_BYTES, _EVENT_JSON_BYTES = 3500, 410
-# Events, as measured on stacks of linear layers and on Transformers:
+# Events, as measured on linear and convolutional networks and on Transformers:
 _CALL, _CALL_WITHOUT_GRAD = 3, 12
-_NODE, _NODE_BACKWARD = 3.5, 4.5
+_NODE, _NODE_BACKWARD = 5.5, 4.5
 _GRADIENT, _UPDATE, _STATE = 14, 4, 8  # for each parameter, and each tensor of its optimizer state
 _RECOMPUTED = 40  # a call without gradients, if checkpointing repeats it in the backward pass
 _ENOUGH_TO_LEARN_FROM = 2000
 _LONGEST_INTERVAL_NS = 15_000_000
 
+_MANY_NODES = 500
+
 _correction: float | None = None
+_heavy: dict[int, int] = {}  # by a module's id: the nodes that one call makes
+
+
+@contextmanager
+def sizing(module: Any) -> Iterator[None]:
+    """Notes a built-in module that makes many nodes in one native call, as a GRU does on a CPU.
+
+    A trace cannot be ended during that call, so it has to be known beforehand.
+    """
+    count = sys.modules["torch"]._C._autograd._get_sequence_nr
+    before = count()
+    yield
+    nodes = count() - before
+    if nodes > _MANY_NODES and type(module).__module__.startswith("torch.") and not module._modules:
+        _heavy[id(module)] = nodes
 
 
 class Meter:
@@ -32,11 +50,11 @@ class Meter:
     def __init__(self, has_extras: bool) -> None:
         """`has_extras`: the trace also holds kernels or allocations."""
         self._torch = sys.modules["torch"]
-        self._room = _MOST_BYTES / _EVENT_BYTES / (_correction or (1.4 if has_extras else 1))
+        self._room = _MOST_BYTES / _EVENT_BYTES / (_correction or (1.25 if has_extras else 1))
         self._events = self._in_backward = 0.0
         self._node = self._torch._C._autograd._get_sequence_nr()
         self._modules: set[int] = set()
-        self.thread = get_ident()
+        self.thread, self.has_cut = get_ident(), False
         self._looked, self._silence = core.clock.thread_cpu(), 0
 
     def admits_more(self, events: float = 0) -> bool:
@@ -52,6 +70,8 @@ class Meter:
         return True
 
     def admits_call(self, module: Any) -> bool:
+        if self._events + _heavy.get(id(module), 0) * _NODE > self._room:
+            return False
         if id(module) not in self._modules:
             self._modules.add(id(module))
             self._in_backward += _GRADIENT * len(getattr(module, "_parameters", ()))

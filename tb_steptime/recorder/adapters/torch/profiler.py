@@ -63,6 +63,8 @@ class _Kineto(core.Profiler):
         reason = self.refusal
         if kinds:
             reason = f"a trace would not hold the work of the {kinds[0]} device"
+        elif not sys.modules["torch"].autograd.kineto_available():
+            reason = "this build of PyTorch lacks its profiler, Kineto"
         if reason:
             core.cannot_record("layers", f"steps are not traced, since {reason}", aloud=False)
         return bool(reason)
@@ -106,22 +108,26 @@ class _Kineto(core.Profiler):
         return sys.modules["torch"].cuda.device(self._gpus[0]) if self._gpus else nullcontext()
 
     def stop(self, keep: bool) -> None:
-        profile, meter = self.profile, self.meter
+        meter, module, results = self.meter, sys.modules[_MODULE], []
         self._close_spans()
         for index in self._gpus:
             sys.modules["torch"].cuda.synchronize(index)
+        # In older versions, the profile's own exit makes a Python object of each event.
         with self._on_our_gpu():
-            quiet.run(lambda: profile.__exit__(None, None, None))
+            quiet.run(lambda: results.append(module._disable_profiler()))
+        module._run_on_profiler_stop()
         if keep and meter is not None:
             path = os.path.join(self._folder, f"{socket.gethostname()}.pt.trace.json")
-            profile.kineto_results.save(path)
-            profile.kineto_results = None
+            quiet.run(lambda: results.pop().save(path))
             size, has_kernels = core.uninterrupted(_compress, path)
             meter.learn(size)
             if self._gpus and not has_kernels:  # its ops would show only the time to launch them
                 os.remove(f"{path}.gz")
-                self.refusal = "the GPU's profiler (CUPTI) recorded no kernel"
-                self.is_reserved()
+                core.cannot_record(
+                    "layers", "a trace with no kernel in it was dropped", aloud=False
+                )
+                if not meter.has_cut:
+                    self.refusal = "the GPU's profiler (CUPTI) does not record kernels"
 
     def _close_spans(self) -> None:
         self.profile = self.meter = None

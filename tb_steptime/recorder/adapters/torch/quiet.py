@@ -13,7 +13,9 @@ from typing import IO, Callable
 
 from ... import core
 
-_PROGRESS = re.compile(rb"(?:STAGE|USDT):\d{4}-\d\d-\d\d [^\]\n]*\] [^\n]*\n")
+_LINE = rb":\d{4}-\d\d-\d\d [^\]\n]*\] "
+# A build for CUDA on a machine without a GPU also complains of that, in a trace of the CPU.
+_PROGRESS = re.compile(rb"((STAGE|USDT)%b|ERROR%bcudaGetDeviceCount)[^\n]*\n" % (_LINE, _LINE))
 
 _diverted: list[tuple[int, IO[bytes]]] = []  # the real standard error, and its stand-in
 
