@@ -19,7 +19,6 @@ input_workers              the code that makes input, also in other processes
 lines, activities          which of the user's lines runs at any time, and what it is doing
 sources                    the text of those lines
 options                    the options that the user's code has set
-holdings, callbacks        what a dataset holds, and what a trainer's callbacks depend on
 farewell                   the summary on a terminal
 writer, journal            the background thread, and the queue of records
 log_file, event_file       the bytes on disk
@@ -27,7 +26,7 @@ starting                   where the log is until the log directory may be writt
 footprint                  the memory that tracing has added
 """
 
-from . import callbacks, clock, frames, holdings, owners
+from . import clock, frames, owners
 from .active import (
     add_backend,
     cannot_record,
@@ -81,7 +80,6 @@ __all__ = [
     "add_flops",
     "as_input_worker",
     "backend",
-    "callbacks",
     "cannot_record",
     "clock",
     "current",
@@ -90,7 +88,6 @@ __all__ = [
     "frames",
     "guarded",
     "hide_from_compiler",
-    "holdings",
     "is_ahead",
     "let_through",
     "locals_of",

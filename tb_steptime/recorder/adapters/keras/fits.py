@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ... import core
+from ...objects import callbacks, holdings
 from . import arguments, tensors
 
 _DEFAULT_BATCH_SIZE = 32
@@ -57,12 +58,12 @@ def _note_dependents(call: core.Call) -> None:
     given = arguments.given(call)
     listed = given.get("callbacks")
     if listed is None or isinstance(listed, (list, tuple)):
-        core.callbacks.note(listed or ())
+        callbacks.note(listed or ())
     data = given["x"]
     if any(base.__name__ in ("PyDataset", "Sequence") for base in type(data).__mro__[1:]):
         name = type(data).__name__
         if name not in core.option_values("holdings", "of"):
-            facts = core.holdings.Holdings(dataset=data).facts
+            facts = holdings.Holdings(dataset=data).facts
             core.note_option("holdings", None, of=name, looked=True, **facts)
 
 

@@ -6,16 +6,20 @@ from the end of one pass to the start of the next reaches new workers; any other
 
 from __future__ import annotations
 
+import re
 import sys
 import weakref
 from collections import Counter
 from typing import Any
 
 from ... import core
+from ...objects import holdings
 
 _FREE_NS, _SHARE = core.clock.SECOND // 20, 500  # beyond the first, looks take 1 part in 500
 _ALWAYS = {"start": 2, "middle": 1, "end": 1}  # looks at each loader, whatever they cost
 _MOST_DATASETS = 32
+# The trainers give each loader a `worker_init_fn` that only seeds the global generators.
+_SEEDS = re.compile(r"-packages.(transformers|lightning|lightning_fabric).")
 _EVERY_ROW = ("SequentialSampler", "RandomSampler", "SubsetRandomSampler", "DistributedSampler")
 _WRAPPERS = (
     "BatchSampler",
@@ -28,7 +32,7 @@ _WRAPPERS = (
 def _samplers(loader: Any) -> list[Any]:
     found = [loader.batch_sampler if loader.batch_sampler is not None else loader.sampler]
     for each in found:
-        held = core.holdings.attributes(each)
+        held = holdings.attributes(each)
         inner = [held[key] for key in ("sampler", "batch_sampler") if held.get(key) is not None]
         found += inner[: 8 - len(found)]
     return found
@@ -39,12 +43,13 @@ def _setting(loader: Any) -> core.Record:
     processes = sys.modules["multiprocessing"]
     context = loader.multiprocessing_context or processes
     method = context.get_start_method(allow_none=True) or processes.get_all_start_methods()[0]
-    samplers = [(type(each).__name__, core.holdings.attributes(each)) for each in _samplers(loader)]
+    samplers = [(type(each).__name__, holdings.attributes(each)) for each in _samplers(loader)]
     main = [frame for frame in core.frames.user_frames() if frame.f_code.co_name == "<module>"]
     main = [frame for frame in main if frame.f_globals.get("__name__") == "__main__"]
     own = [name for name, _ in samplers if name not in (*_EVERY_ROW, *_WRAPPERS)]
     own += [name for name, held in samplers if held.get("replacement") or held.get("_num_samples")]
-    sampling = core.holdings.Holdings(sampler=_samplers(loader)).facts if own else {}
+    sampling = holdings.Holdings(sampler=_samplers(loader)).facts if own else {}
+    starts = core.frames.code_of(loader.worker_init_fn)
     return {
         "start_method": method,
         "entry": f"{core.frames.source(main[0].f_code.co_filename).file}:{main[0].f_lineno}"
@@ -55,7 +60,7 @@ def _setting(loader: Any) -> core.Record:
         "steered_sampler": sampling.get("setter"),
         "shuffles": any("Random" in name for name, _ in samplers),
         "drops_rows": any(held.get("drop_last") is True for _, held in samplers),
-        "init_fn": loader.worker_init_fn is not None,
+        "init_fn": starts is not None and not _SEEDS.search(starts.co_filename),
     }
 
 
@@ -66,7 +71,7 @@ class Watch(core.Notes):
         self._looks: Counter[tuple[str, str]] = Counter()
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         # For each loader and dataset: the last look, and whether a pass had just ended.
-        self._last: dict[tuple[str, int], tuple[core.holdings.Holdings | None, bool]] = {}
+        self._last: dict[tuple[str, int], tuple[holdings.Holdings | None, bool]] = {}
 
     def pass_begins(self, recorder: core.Recorder, loader: Any, iterator: Any, name: str) -> None:
         self._names[iterator] = name
@@ -93,7 +98,7 @@ class Watch(core.Notes):
         self._looks[name, moment] += 1
         facts: core.Record = {"unchecked": "dataset"}
         with recorder.own_work("setup"), core.guarded():
-            now = core.holdings.Holdings(dataset=iterator._dataset, collate_fn=iterator._collate_fn)
+            now = holdings.Holdings(dataset=iterator._dataset, collate_fn=iterator._collate_fn)
             self._last[key], facts = (now, moment == "end"), now.facts
             changed = now.changed_since(before) if before is not None else None
             facts.update({"looked": True} if before is not None else {})

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from ... import core
+from ...objects import callbacks, holdings
 from . import paths
 from .steps import Loop
 
@@ -81,16 +82,16 @@ def _on_lightning_fit(call: core.Call) -> core.Running:
 def _note_dependents(trainer: Any) -> None:
     """Records what depends on how often Lightning validates and saves."""
     model, configs = trainer.lightning_module, trainer.lr_scheduler_configs
-    own = [(name, code) for name, code, is_own in core.callbacks.functions_of(model) if is_own]
+    own = [(name, code) for name, code, is_own in callbacks.functions_of(model) if is_own]
     for name, code in own:
         if "validation" in name:
             core.note_option("validation_hook", core.frames.definition(code))
-    names = {name for _, code in own for name in core.holdings.names_in(code)}
-    core.callbacks.note(
+    names = {name for _, code in own for name in holdings.names_in(code)}
+    callbacks.note(
         trainer.callbacks,
         plateau=any("Plateau" in type(each.scheduler).__name__ for each in configs)
         or any(each.reduce_on_plateau for each in configs),
-        **core.callbacks.uses(names, type(model).__name__),
+        **callbacks.uses(names, type(model).__name__),
     )
 
 
@@ -114,7 +115,7 @@ def _on_transformers_epoch(call: core.Call) -> None:
     if _is_first_epoch():
         with core.guarded():
             scheduler = type(call.args[0].lr_scheduler).__name__
-            core.callbacks.note(call.args[0].callbacks, plateau="Plateau" in scheduler)
+            callbacks.note(call.args[0].callbacks, plateau="Plateau" in scheduler)
     _begin_epoch(int(state.epoch or 0), int(state.global_step))
 
 

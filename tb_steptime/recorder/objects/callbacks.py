@@ -6,8 +6,8 @@ import re
 from types import CodeType, FunctionType
 from typing import AbstractSet, Any, Iterable, Iterator
 
+from ..core import note_option
 from .holdings import attributes, names_in
-from .options import note_option
 
 _TRAINERS = ("keras", "tf_keras", "tensorflow", "lightning", "pytorch_lightning", "transformers")
 _STOPS = {"stop_training", "should_stop", "should_training_stop"}
