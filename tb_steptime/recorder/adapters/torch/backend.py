@@ -28,6 +28,8 @@ class Torch(core.Backend):
 
     def when_done(self) -> Callable[[], int | None] | None:
         used = devices.in_use()
+        if not used:
+            return None
         gpus = [device.index for device in used if device.type == "cuda"]
         if len(gpus) < len(used):
             kind = min(device.type for device in used if device.type != "cuda")

@@ -37,6 +37,7 @@ _WITHOUT_DATA = ("KerasTensor", "Proxy", "FakeTensor")
 _has_grad: Callable[[], bool] = bool
 _is_tracing: Callable[[], object] = bool  # under `torch.jit.trace`, reading a shape adds an op
 _graph_task: Callable[[], int] = int  # -1 unless autograd has called us, on any of its threads
+_cuda: Any = None
 _models: dict[int, tuple[weakref.ref[Any], bool]] = {}
 _bystanders: set[int] = set()  # threads that ran a backward pass while another was training
 
@@ -146,7 +147,7 @@ def _outermost(recorder: core.Recorder, loop: Loop, call: core.Call, model: Any)
         gate.set_open(not HOOKS.blown)
         if call.error is not None and not loop.updates:
             loop.drop()
-    if recorder.open_step() is not None:
+    if _cuda._initialized and recorder.open_step() is not None:
         recorder.notes(Devices).add_tensors(recorder, call.result)
     loop.after_call()
 
@@ -297,9 +298,9 @@ def _on_compile(call: core.Call) -> core.Running:
 
 
 def _install(torch: Any) -> None:
-    global _has_grad, _is_tracing, _graph_task
+    global _has_grad, _is_tracing, _graph_task, _cuda
     _has_grad, _is_tracing = torch.is_grad_enabled, torch._C._get_tracing_state
-    _graph_task = torch._C._current_graph_task_id
+    _graph_task, _cuda = torch._C._current_graph_task_id, torch.cuda
     gate.install(torch, lambda original: HOOKS.wrap(original, _on_call))
 
 

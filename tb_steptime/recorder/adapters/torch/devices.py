@@ -15,6 +15,7 @@ from ... import core
 from . import tensors
 
 _HOST = ("cpu", "meta")
+_NONE: frozenset[Any] = frozenset()
 
 
 class _Placement(NamedTuple):
@@ -31,10 +32,14 @@ class _Placement(NamedTuple):
 
 
 _placements: dict[int, _Placement] = {}
+_has_seen_one = False
 
 
 def _accelerators(found: Iterable[Any]) -> frozenset[Any]:
-    return frozenset(one for one in {tensor.device for tensor in found} if one.type not in _HOST)
+    global _has_seen_one
+    places = frozenset(one for one in {tensor.device for tensor in found} if one.type not in _HOST)
+    _has_seen_one |= bool(places)
+    return places
 
 
 def _parameters(owner: Any) -> list[Any]:
@@ -117,6 +122,8 @@ def _with_memory() -> frozenset[Any]:
 
 
 def in_use() -> frozenset[Any]:
+    if not _has_seen_one and not sys.modules["torch"].cuda._initialized:
+        return _NONE
     recorder = core.current()
     return recorder.notes(Devices).used if recorder else frozenset()
 

@@ -17,7 +17,7 @@ from ... import core
 _MOST_BYTES = 100e6
 _EVENT_BYTES, _EVENT_JSON_BYTES = 3500, 410
 # Events, as measured on linear and convolutional networks and on Transformers:
-_CALL, _CALL_WITHOUT_GRAD = 3, 12
+_CALL, _CALL_WITHOUT_GRAD = 6, 16
 _NODE, _NODE_BACKWARD = 5.5, 4.5
 _GRADIENT, _UPDATE, _STATE = 14, 4, 8  # for each parameter, and each tensor of its optimizer state
 _RECOMPUTED = 40  # a call without gradients, if checkpointing repeats it in the backward pass
