@@ -33,7 +33,7 @@ def all_that_is_shown(logs):
     get = serve(logs)
     (run,) = get("runs")["runs"]
     routes = ("run_table", "overview", "summary", "steps", "layer_series", "layers", "pipeline")
-    for route in (*routes, "code", "timeline", "trace"):
+    for route in (*routes, "code", "timeline", "trace", "patch"):
         shown[route] = str(unpacked(get(route, run=run)))
     shown["compare"] = str(get("compare", run=run, base=run))
     for number in range(len(tb_steptime.load(logs)[0].saves)):
