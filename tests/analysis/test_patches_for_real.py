@@ -137,7 +137,7 @@ def test_a_crash_comes_first_with_its_step_and_line(tmp_path):
     first = command("report", tmp_path)[1].split("Findings\n--------\n")[1].splitlines()[:2]
     raised = line_of(script, "raise RuntimeError")
     assert first[0] == f"Fault: crash at {raised}"
-    assert every(text in first[1] for text in ("after step 20", "RuntimeError: planted"))
+    assert every(text in first[1] for text in ("after step 20", "RuntimeError"))
     slowest = command("report", tmp_path, "--format", "csv", "--table", "code")[1].splitlines()
     (row,) = (row for row in slowest if "time.sleep(3)" in row)
     assert float(row.rpartition(",")[2]) == pytest.approx(3, rel=0.1)

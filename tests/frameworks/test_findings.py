@@ -90,7 +90,8 @@ def check_speaks_only_of(framework, logdir):
 def test_the_cause_is_first_and_its_fix_works(tmp_path, monkeypatch, name):
     case, (source, *arguments) = CASES[name], name.split()
     script = tmp_path / source.rpartition("/")[2]
-    shutil.copy(SCRIPTS / source, script)
+    text = (SCRIPTS / source).read_text()  # a patch leaves alone what `--fixed` decides
+    script.write_text(text.replace('="--fixed" in sys.argv', "=False") if case.patch else text)
     shutil.copy(SCRIPTS / "common.py", tmp_path)
 
     def record(logs, *more):
