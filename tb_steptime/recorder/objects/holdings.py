@@ -16,7 +16,7 @@ from collections import deque
 from itertools import islice
 from typing import Any, Iterable, Iterator
 
-from ..core import frames
+from ..core import frames, guarded
 
 _MOST_OBJECTS = 3000
 _MOST_OF_A_TYPE = 24  # in one container
@@ -59,12 +59,10 @@ def attributes(thing: object) -> dict[str, Any]:
         for name in list(members) if "__slots__" in members else ["__dict__"]:
             slot = members.get(name)
             if type(slot) in (types.MemberDescriptorType, types.GetSetDescriptorType):
-                try:
+                with guarded(AttributeError):  # an empty slot
                     value = slot.__get__(thing)  # type: ignore[union-attr]
-                except AttributeError:  # an empty slot
-                    continue
-                if name != "__weakref__":
-                    found.update(value if name == "__dict__" else {name: value})
+                    if name != "__weakref__":
+                        found.update(value if name == "__dict__" else {name: value})
     return found
 
 
@@ -297,10 +295,8 @@ class Holdings:
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._queue.extend((value, title, False) for value in defaults)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            try:
+            with guarded(ValueError):  # not assigned yet
                 self._queue.extend([(cell.cell_contents, name, False)] * (name != "__class__"))
-            except ValueError:  # not assigned yet
-                continue
         for name in sorted(_operands(code, "LOAD_GLOBAL")):
             if name in function.__globals__:
                 self._global(function.__globals__[name], name, names, function.__module__)
