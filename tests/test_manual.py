@@ -12,6 +12,7 @@ import yaml
 from tests.support import ROOT, every, interpreter, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
 SCRIPT = ROOT / "examples/tutorial/train.py"
 
 
@@ -31,7 +32,7 @@ def anchors(page):
 def test_every_link_has_its_target():
     links = [
         (page, path, anchor)
-        for page in PAGES
+        for page in [*PAGES, CHANGELOG]
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
     ]
     broken = [

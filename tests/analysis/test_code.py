@@ -10,7 +10,7 @@ from tb_steptime.model.intervals import intersection, without
 from tests.builders import command, line_samples, recorded, report
 from tests.support import ROOT
 
-TEXT = 'rows = read("<b>$x$</b>")'
+TEXT = "rows = read(a<b>c)"
 
 
 @pytest.fixture
@@ -53,7 +53,8 @@ def test_a_rare_stall_does_not_get_the_time_of_gaps_too_brief_to_sample(tmp_path
 def test_a_notebook_shows_the_run_with_source_as_text(logs):
     (run,) = tb_steptime.load(logs)
     page = run._repr_html_()
-    assert "Your code" in page and "&lt;b&gt;$x$" in page and "<b>" not in page
+    assert "Your code" in page and "a&lt;b&gt;c" in page and "<b>" not in page
+    assert page.startswith('<div class="tex2jax_ignore mathjax_ignore">')  # "$x$" is no formula
     assert run.lines.row(0)[:3] == ("t.py:8", TEXT, "Your own Python")
     assert tb_steptime.StepTimeCallback(logs)._repr_html_() == page
     assert tb_steptime.StepTimeCallback(logs / "nothing")._repr_html_() is None
