@@ -23,10 +23,11 @@ farewell                   the summary on a terminal
 writer, journal            the background thread, and the queue of records
 log_file, event_file       the bytes on disk
 starting                   where the log is until the log directory may be written to
+chatter                    keeping a profiler's progress lines off standard error
 footprint                  the memory that tracing has added
 """
 
-from . import clock, frames, owners
+from . import chatter, clock, frames, owners
 from .active import (
     add_backend,
     cannot_record,
@@ -81,6 +82,7 @@ __all__ = [
     "as_input_worker",
     "backend",
     "cannot_record",
+    "chatter",
     "clock",
     "current",
     "current_owner",

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from threading import get_ident
 from typing import Any, Callable, ContextManager, Iterator, TypeVar
 
-from . import active, clock, frames, leading, options, process
+from . import active, chatter, clock, frames, leading, options, process
 from .adapter import Notes
 from .allowance import Allowance
 from .capture import Capture
@@ -465,6 +465,7 @@ class Recorder:
             self._told_shortfall = True
             budget = self.settings.budget if self.settings.budget_is_explicit else None
             self.note("shortfall", time=clock.now(), cost_ns=self._schedule.estimate, budget=budget)
+        chatter.catch_up()
         for topic, text in active.gaps.copy():
             self._tell(topic, text)
         for notes in list(self._notes.values()):

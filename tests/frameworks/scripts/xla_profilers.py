@@ -119,7 +119,8 @@ def tensorflow_on_stand_in_gpus():
     import tensorflow as tf
     from tensorflow.python.eager import context
 
-    from tb_steptime.recorder.adapters.tensorflow import backend, chatter
+    from tb_steptime.recorder.adapters.tensorflow import backend, profilers
+    from tb_steptime.recorder.core import chatter
 
     backend.local_gpus = lambda context: context.devices()[1:]
     backend.BACKEND._context_seen = None
@@ -133,7 +134,7 @@ def tensorflow_on_stand_in_gpus():
         program = "import sys; input(); print('from a child', file=sys.stderr)"
         return subprocess.Popen([sys.executable, "-S", "-c", program], stdin=subprocess.PIPE)
 
-    chatter.without(meanwhile).communicate(b"\n")
+    chatter.without(profilers.PROGRESS, meanwhile).communicate(b"\n")
     print("the user's own profile", file=sys.stderr, flush=True)
     with tf.profiler.experimental.Profile(sys.argv[2]):
         step()

@@ -9,7 +9,6 @@ from ... import core
 from ...core import Adapter, Settings
 from . import (
     backend,
-    chatter,
     compiles,
     datasets,
     estimators,
@@ -59,7 +58,7 @@ ADAPTER = Adapter(
         options.HOOKS,
         shape_compiles.HOOKS,
     ],
-    notes=[datasets.Reporter, chatter.Heirs],
+    notes=[datasets.Reporter],
     rank=_rank,
     environment=_environment,
     input_callers=("script_ops.py",),

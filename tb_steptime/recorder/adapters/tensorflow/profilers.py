@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import sys
 from typing import Any, ContextManager
 
 from ... import core
-from . import chatter, session_traces
+from . import session_traces
 from .backend import BACKEND
 
 HOOKS = core.Hooks("traces of TensorFlow's ops", "layers")
@@ -17,6 +18,11 @@ _NEW = "tensorflow.python.profiler.profiler_v2"
 _OLD = "tensorflow.python.eager.profiler"
 _SPANS = "tensorflow.python.profiler.trace"
 _SPANS_OF_2_2 = "tensorflow.python.profiler.traceme"
+PROGRESS = re.compile(
+    rb"(?m)(I\d{4} [\d:.]+ +\d+ |\d{4}-\d\d-\d\d [\d:.]+: I \S*/)"
+    rb"(profiler_session|save_profile|capture_profile|device_tracer\w*|cupti_\w+)\.cc:\d+\] .*\n+"
+    rb"|^Dumped .* to .*tb-steptime-[0-9a-f]{16}.*\n+"
+)
 
 _has_server = False  # a remote capture may start at any moment
 
@@ -50,12 +56,12 @@ class _OldProfiler(_Profiler):
     def start(self, folder: str) -> None:
         self._folder = folder
         self.note_start(BACKEND.uses_accelerator())
-        chatter.without(self._begin)
+        core.chatter.without(PROGRESS, self._begin)
         _warn_of_nameless_ops()
 
     def stop(self, keep: bool) -> None:
         self.let_device_finish()
-        trace = chatter.without(self._module.stop)
+        trace = core.chatter.without(PROGRESS, self._module.stop)
         if keep:
             with open(os.path.join(self._folder, "local.trace"), "wb") as file:
                 file.write(trace)
@@ -107,7 +113,7 @@ class _NewProfiler(_Profiler):
         self.note_start(BACKEND.uses_accelerator())
         arguments = [folder, {}] if hasattr(self._module, "ProfilerOptions") else [folder]
         self._session, self._folder = self._module._pywrap_profiler.ProfilerSession(), folder
-        chatter.without(lambda: self._session.start(*arguments))
+        core.chatter.without(PROGRESS, lambda: self._session.start(*arguments))
 
     def _end(self, keep: bool) -> None:
         session, self._session = self._session, None  # dropping a session stops it
@@ -116,7 +122,7 @@ class _NewProfiler(_Profiler):
 
     def stop(self, keep: bool) -> None:
         self.let_device_finish()
-        chatter.without(lambda: self._end(keep))
+        core.chatter.without(PROGRESS, lambda: self._end(keep))
         if not keep:
             return
         # Old versions write several profile formats, and an event file that belongs to no run.

@@ -7,10 +7,11 @@ import re
 import socket
 import sys
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, ContextManager
 
 from ... import core
-from . import cuda, devices, quiet
+from . import cuda, devices
 from .meter import Meter
 from .ticker import Ticker
 
@@ -18,6 +19,10 @@ HOOKS = core.Hooks("traces of PyTorch's ops", "layers")
 
 _MODULE = "torch.autograd.profiler"
 _KERNEL = re.compile(rb'"cat": ?"kernel"')
+_LINE = rb":\d{4}-\d\d-\d\d [^\]\n]*\] "
+# A build for CUDA on a machine without a GPU also complains of that, in a trace of the CPU.
+_PROGRESS = re.compile(rb"((STAGE|USDT)%b|ERROR%bcudaGetDeviceCount)[^\n]*\n" % (_LINE, _LINE))
+_quietly = partial(core.chatter.without, _PROGRESS)
 
 
 class _Span:
@@ -95,7 +100,7 @@ class _Kineto(core.Profiler):
         try:
             with self._on_our_gpu():
                 profile._prepare_trace()
-                quiet.run(profile._start_trace)
+                _quietly(profile._start_trace)
         finally:
             self.is_starting = False
         meter = self.meter = Meter(has_extras=has_memory or bool(self._gpus))
@@ -108,17 +113,18 @@ class _Kineto(core.Profiler):
         return sys.modules["torch"].cuda.device(self._gpus[0]) if self._gpus else nullcontext()
 
     def stop(self, keep: bool) -> None:
-        meter, module, results = self.meter, sys.modules[_MODULE], []
+        meter, module = self.meter, sys.modules[_MODULE]
         self._close_spans()
         for index in self._gpus:
             sys.modules["torch"].cuda.synchronize(index)
         # In older versions, the profile's own exit makes a Python object of each event.
         with self._on_our_gpu():
-            quiet.run(lambda: results.append(module._disable_profiler()))
+            results = _quietly(module._disable_profiler)
         module._run_on_profiler_stop()
         if keep and meter is not None:
             path = os.path.join(self._folder, f"{socket.gethostname()}.pt.trace.json")
-            quiet.run(lambda: results.pop().save(path))
+            _quietly(partial(results.save, path))
+            del results
             size, has_kernels = core.uninterrupted(_compress, path)
             meter.learn(size)
             if self._gpus and not has_kernels:  # its ops would show only the time to launch them
@@ -135,11 +141,10 @@ class _Kineto(core.Profiler):
             span.__exit__()
 
     def abandon(self) -> None:
-        quiet.restore()
         self._close_spans()
         autograd = sys.modules["torch"]._C._autograd
         if autograd._profiler_enabled():
-            quiet.run(autograd._disable_profiler)
+            _quietly(autograd._disable_profiler)
         sys.modules[_MODULE]._run_on_profiler_stop()
 
     def span(self, name: str, **facts: object) -> ContextManager[object]:

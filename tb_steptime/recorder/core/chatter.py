@@ -1,7 +1,7 @@
-"""Keeps the lines that TensorFlow logs about each of our traces off standard error.
+"""Keeps the lines that a profiler logs about each of our traces off standard error.
 
-Its log level is fixed at import, and would hide the user's messages too. So standard error goes to
-a file while our profile starts or stops, and everything else in that file is then passed on.
+Its log level would hide errors and the user's own messages too. So standard error goes to a file
+while our profile starts or stops, and everything else in that file is then passed on.
 """
 
 from __future__ import annotations
@@ -11,17 +11,12 @@ import re
 import threading
 from typing import Callable, TypeVar
 
-from ... import core
+from .guard import guarded, uninterrupted
 
 _Result = TypeVar("_Result")
 
-_PROGRESS = re.compile(
-    rb"(?m)(I\d{4} [\d:.]+ +\d+ |\d{4}-\d\d-\d\d [\d:.]+: I \S*/)"
-    rb"(profiler_session|save_profile|capture_profile|device_tracer\w*|cupti_\w+)\.cc:\d+\] .*\n+"
-    rb"|^Dumped .* to .*tb-steptime-[0-9a-f]{16}.*\n+"
-)
-
 _lock = threading.RLock()
+_patterns: set[re.Pattern[bytes]] = set()
 
 
 class _Detour:
@@ -34,18 +29,19 @@ class _Detour:
 
     def is_ours(self) -> bool:
         """Not after a fork, nor if the script has closed all files and reused the number."""
-        with core.guarded(OSError):
+        with guarded(OSError):
             return self._pid == os.getpid() and os.path.samestat(
                 self._identity, os.fstat(self.file)
             )
         return False
 
     def pass_on(self) -> None:
-        with core.guarded(OSError):
+        with guarded(OSError):
             size = os.fstat(self.file).st_size - self._passed_on
             text = os.pread(self.file, size, self._passed_on)
             self._passed_on += len(text)
-            text = _PROGRESS.sub(b"", text)
+            for pattern in _patterns:
+                text = pattern.sub(b"", text)
             while text:
                 text = text[os.write(2, text) :]
 
@@ -53,18 +49,19 @@ class _Detour:
 _detour: _Detour | None = None
 
 
-def without(work: Callable[[], _Result]) -> _Result:
-    """Runs `work`, which starts or stops our profile."""
+def without(progress: re.Pattern[bytes], work: Callable[[], _Result]) -> _Result:
+    """Runs `work`, which starts or stops our profile, and drops the lines that match."""
     global _detour
     if os.name != "posix":
         return work()
     with _lock:
+        _patterns.add(progress)
         original = None
         try:
-            with core.guarded(OSError):  # no standard error, or no place for a file
+            with guarded(OSError):  # no standard error, or no place for a file
                 original = os.dup(2)
                 if _detour is None or not _detour.is_ours():
-                    _detour = _Detour()
+                    _detour = uninterrupted(_Detour)
                 os.dup2(_detour.file, 2)
             return work()
         finally:
@@ -81,12 +78,10 @@ def _pass_on() -> None:
         _detour.pass_on()
 
 
-class Heirs(core.Notes):
-    """A process that another thread started just then has inherited the file."""
-
-    def report(self, recorder: core.Recorder, final: bool) -> None:
-        if _lock.acquire(blocking=False):  # after a fork, it may be held forever
-            try:
-                _pass_on()
-            finally:
-                _lock.release()
+def catch_up() -> None:
+    """For a process that another thread started just then, which has inherited the file."""
+    if _lock.acquire(blocking=False):  # after a fork, it may be held forever
+        try:
+            _pass_on()
+        finally:
+            _lock.release()
