@@ -15,6 +15,7 @@ CUTS = {
     "many_modules": "forward",
     "many_ops": "forward",
     "one_long_op": "forward",
+    "kept_graph": "backward",
     "many_micro_batches": None,
     "left_open_for_modules": "forward",
     "left_open_for_ops": "optimizer",

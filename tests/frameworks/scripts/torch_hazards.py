@@ -245,6 +245,20 @@ def one_long_op():
     return after_warming_up(net, steps=1)
 
 
+@part
+def kept_graph():
+    net, state = nn.Linear(16, 16), X.clone().requires_grad_()
+    optimizer = torch.optim.SGD(net.parameters(), 0.01)
+    train(net, 2, optimizer=optimizer)
+    for _ in range(20_000):
+        state = state.tanh()
+    with added_memory() as found:
+        for _ in range(2):
+            (net(X) + state).sum().backward(retain_graph=True)
+            optimizer.step()
+    return found
+
+
 def left_open(afterwards):
     net = stack(20)
     optimizer = torch.optim.Adam(net.parameters())

@@ -186,7 +186,7 @@ def _backward(recorder: core.Recorder, loop: Loop, call: core.Call) -> core.Runn
     if not is_routine:
         recorder.notes(Devices).add_tensors(recorder, call.args[0])
     meter = limits.meter()
-    if meter is not None and not meter.admits_backward(keeps_graph=call.args[2:3] == (True,)):
+    if meter is not None and not meter.admits_backward(call.args[0], call.args[2:3] == (True,)):
         limits.cut(core.owners.BACKWARD)
     was_open, loop.in_backward = gate.is_open(), True
     gate.set_open(layers.current() is not None)

@@ -44,6 +44,16 @@ def sizing(module: Any) -> Iterator[None]:
         _heavy[id(module)] = nodes
 
 
+def _nodes_behind(outputs: Any, most: float) -> int:
+    found = {getattr(output, "grad_fn", None) for output in outputs} - {None}
+    waiting: list[Any] = list(found)
+    while waiting and len(found) <= most:
+        new = {node for node, _ in waiting.pop().next_functions if node is not None} - found
+        found |= new
+        waiting += new
+    return len(found)
+
+
 class Meter:
     """For one trace. Each `admits` method counts what comes next, if there is room for it."""
 
@@ -81,8 +91,11 @@ class Meter:
             self._in_backward += _RECOMPUTED
         return self.admits_more(_CALL_WITHOUT_GRAD)
 
-    def admits_backward(self, keeps_graph: bool) -> bool:
-        admits = self.admits_more() and self.admits_more(self._in_backward + 1)
+    def admits_backward(self, outputs: Any, keeps_graph: bool) -> bool:
+        # A graph that is kept may reach back into earlier steps.
+        reach = _nodes_behind(outputs, self._room / _NODE_BACKWARD) if keeps_graph else 0
+        admits = self.admits_more()
+        admits = admits and self.admits_more(max(self._in_backward, reach * _NODE_BACKWARD) + 1)
         if not keeps_graph:
             self._in_backward, self._modules = 0, set()
         return admits
