@@ -47,7 +47,8 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     is_first = pl.struct("process", "model").is_first_distinct()
     ends_fit = (pl.col("fit") != pl.col("fit").shift(-1)) & run.recorded
     is_inside = steps.select(~is_first & ~ends_fit.fill_null(False)).to_series()
-    steps = steps.select("model", "number", "count", "start", "until", "period")
+    tracing = pl.col("duration") * (pl.col("traced") & run.recorded)  # may be slow for that alone
+    steps = steps.select("model", "number", "count", "start", "until", "period", tracing=tracing)
     steps = steps.filter(is_inside & steps["period"].is_not_null())
     if len(steps) < 5:
         return
@@ -56,7 +57,9 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     known = joined(
         spans_of(others), record_spans([*run.records(records.Compile), *run.records(records.Loop)])
     )
-    steps = steps.with_columns(own=steps["period"] - covered(start, until, *known))
+    steps = steps.with_columns(
+        own=steps["period"] - steps["tracing"] - covered(start, until, *known)
+    )
     usual = (pl.col("own") / pl.col("count")).median().over("model") * pl.col("count")
     times = pl.when(pl.col("count") > 1).then(_TIMES / 3).otherwise(_TIMES)
     excess = pl.col("own") - usual

@@ -24,7 +24,7 @@ writer, journal            the background thread, and the queue of records
 log_file, event_file       the bytes on disk
 starting                   where the log is until the log directory may be written to
 chatter                    keeping a profiler's progress lines off standard error
-footprint                  the memory that tracing has added
+footprint, overflow        the memory that tracing has added, and ending a profile in time
 """
 
 from . import chatter, clock, frames, owners

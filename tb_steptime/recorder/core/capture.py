@@ -14,6 +14,7 @@ from .footprint import Footprint
 from .guard import guarded, let_through, uninterrupted
 from .journal import Journal
 from .log_file import temporary_directory
+from .overflow import Overflow
 from .schedule import Schedule
 
 _MOST_STEPS_OF_ANY_KIND = 24
@@ -39,6 +40,8 @@ class Capture:
         self._journal, self._schedule, self._own_work = journal, schedule, own_work
         self._flush = flush
         self.footprint = Footprint()
+        self.overflow = Overflow()
+        self._bytes = 0  # of the latest profile
         self._lock = threading.RLock()
         self._broken = False
         self._profiler: Profiler | None = None
@@ -91,6 +94,7 @@ class Capture:
                 self._unstopped = profiler
                 self.footprint.begin()
                 profiler.start(self._staging)
+                self.overflow.begin()
             except Exception as error:
                 let_through(error)
                 self._give_up(error)
@@ -115,9 +119,17 @@ class Capture:
         self._all_steps += 1
         self.stop()
 
+    def cut_if_full(self, prepare: Callable[[], bool]) -> None:
+        """From the background thread. `prepare` returns false if the step has ended meanwhile."""
+        with self._lock:
+            traced_ns = clock.now() - self._start
+            if self.can_stop and self.overflow.is_near(traced_ns) and prepare():
+                self.cut()
+                self.overflow.ended_early(traced_ns, self._bytes)
+
     def then(self, work: Callable[[], None]) -> None:
         """Runs `work` when no profile of ours is running, and charges the time to the allowance."""
-        with self._lock:
+        with self._own_work("trace"), self._lock:  # the background thread may be writing a profile
             self._afterwards.append(work)
             if not self.running:
                 self._catch_up()
@@ -190,10 +202,12 @@ class Capture:
 
         stamp = time.strftime("%Y_%m_%d_%H_%M_%S")
         path = f"plugins/profile/{stamp}_{os.getpid()}_{next(_numbers)}"
+        self._bytes = 0
         for folder, _, names in os.walk(self._staging):
             for name in names:
                 with open(os.path.join(folder, name), "rb") as file:
                     self._journal.files.append((f"{path}/{name}", file.read()))
+                    self._bytes += file.tell()
         shutil.rmtree(self._staging, ignore_errors=True)
         facts = {"start": self._start, "duration_ns": end - self._start, "lingers": lingers}
         self._journal.write("capture", path=path, **facts)

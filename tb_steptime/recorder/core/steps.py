@@ -14,10 +14,13 @@ from .clock import now, thread_cpu
 from .contents import Contents, ContentsWriter
 from .guard import guarded
 from .journal import Journal
+from .overflow import LONG_STEP_NS
 from .schedule import Schedule
 
 _SHORTEST_WAIT_NS = 100_000  # reading a result that is ready takes less
 _SLOW_FETCH_NS = 500_000
+_ANY_PHASE = "step"
+_IS_CUT = "a trace holds only a part of its step, and no finding is based on such a trace"
 
 
 class Loop(NamedTuple):
@@ -215,6 +218,8 @@ class Steps:
                 self._waited = 0
                 capture.start(kind)
             step.wants_trace = not profiler.is_in_use()
+            if step.wants_trace:
+                capture.footprint.begin()
             step.begins_pass = self._schedule.begins_pass
         step.traced = profiler.is_in_use()
         if step.traced and capture.running:
@@ -248,8 +253,7 @@ class Steps:
                 active.backend.synchronize()
             # The note is written now, since the step may never end.
             step.contents.cut, step.duration = phase, now() - step.start
-            text = "a trace holds only a part of its step, and no finding is based on such a trace"
-            active.cannot_record("layers", text, aloud=False)
+            active.cannot_record("layers", _IS_CUT, aloud=False)
             self._capture.then(partial(self._contents.write, step))
             self._capture.cut()
 
@@ -283,6 +287,11 @@ class Steps:
             self._schedule.trained(step.program)
         while step.afterwards:
             step.afterwards.pop(0)()
+        self._end_own_trace(step)
+
+    def _end_own_trace(self, step: Step) -> None:
+        if step.wants_trace and not self._capture.running:
+            self._capture.footprint.end()
 
     def fetched(self, name: str, start: int, end: int) -> None:
         self.is_fetching = False
@@ -298,7 +307,7 @@ class Steps:
 
     def _traced(self, step: Step, end: int, pace: int) -> None:
         capture = self._capture
-        if step.has_contents and step.contents.cut:
+        if step.has_contents and step.contents.cut not in (None, _ANY_PHASE):  # written already
             return
         if step.kind != "input" and (step.marker is not None or step.has_contents):
             capture.then(partial(self._contents.write, step))
@@ -330,16 +339,32 @@ class Steps:
             self._close(step)
             if self._capture.is_for_one_step:
                 self._capture.stop(keep=False)
+            self._end_own_trace(step)
 
-    def drop_costly_trace(self) -> None:
-        """A step that runs far longer than usual may be filling the profile with events."""
-        step = self.open
-        if step is None or step.marker is None or step.paused_at or not self._capture.can_stop:
+    def limit_trace(self) -> None:
+        """From the background thread: ends a trace that grows too large, or runs far too long."""
+        step, capture = self._latest, self._capture
+        if step is None or step.paused_at:
             return
-        if self._schedule.is_too_long(step.kind, step.start, now()):
-            self._capture.stop(keep=False)
+        if step.marker is None and self._schedule.mean(step.kind) > LONG_STEP_NS:
+            capture.overflow.observe()
+        if step.marker is None or not step.cleanups or not capture.can_stop:
+            return
+        if step is self.open and self._schedule.is_too_long(step.kind, step.start, now()):
+            capture.stop(keep=False)
             step.traced = False
             self._schedule.dropped(now(), now() - step.start)
+        elif step.start and now() - step.start > LONG_STEP_NS:
+            capture.cut_if_full(partial(self._end_marker, step))
+
+    def _end_marker(self, step: Step) -> bool:
+        """A step whose call has returned is not closed until its work is done."""
+        if step.marker is None or not step.cleanups:
+            return False
+        step.contents.cut = _ANY_PHASE
+        step.marker.__exit__(None, None, None)  # a profile holds only the spans that have ended
+        active.cannot_record("layers", _IS_CUT, aloud=False)
+        return True
 
     def _write(self, step: Step) -> None:
         timing = step.number or 0, step.start, step.duration, step.count, 1 if step.traced else 0

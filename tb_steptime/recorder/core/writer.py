@@ -22,7 +22,7 @@ from .steps import Steps
 from .switching import Switching
 
 _FLUSH_NS = SECOND
-_DOZE_S = 0.02
+_DOZE_S, _TRACING_NAP_S = 0.02, 0.015
 # Without training steps, the log is written after _EARLY_NS of work if its directory exists, and
 # after _SETTLED_NS in any case.
 _EARLY_NS, _SETTLED_NS = 2 * SECOND, 60 * SECOND
@@ -159,9 +159,9 @@ class Writer:
     def _watch(self) -> None:
         flushed = 0
         with self._or_give_up():
-            while not self._stop.wait(self._sampler.nap()):
+            while not self._stop.wait(self._nap()):
                 termination.poll()
-                self._steps.drop_costly_trace()
+                self._steps.limit_trace()
                 now, activities, doing = clock.now(), self._activities(), self._doing()
                 self._sampler.sample(now, activities, doing.thread, self._lines.sample(now, doing))
                 if now - flushed >= _FLUSH_NS:
@@ -170,6 +170,9 @@ class Writer:
                     self._flush_regularly(now, activities)
         self._switching.stop()
         self._stopped.set()
+
+    def _nap(self) -> float:
+        return _TRACING_NAP_S if self._capture.can_stop else self._sampler.nap()
 
     def _flush_regularly(self, now: int, activities: dict[int, Activity]) -> None:
         steps, step = self._steps, self._steps.open

@@ -153,10 +153,16 @@ def _own_trace(
     _mark(step, session)
     with _our_trace:
         yield
-    step.then(partial(_keep, recorder, step, metadata, session))
+    step.then(partial(_keep_and_free, recorder, step, metadata, session))
     if theirs is not None:  # the user's metadata gets what it would without the recorder
         theirs.CopyFrom(metadata)
         theirs.ClearField("step_stats")
+
+
+def _keep_and_free(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any) -> None:
+    _keep(recorder, step, metadata, session)
+    with recorder.own_work("trace"):
+        metadata.ClearField("step_stats")
 
 
 def _mark(step: core.Step, session: Any) -> None:
@@ -180,19 +186,21 @@ def _keep(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any)
         tag = f"{call}{step.kind}_{step.number}"
         trace = {"tag": tag, "run_metadata": _on_our_clock(metadata).SerializeToString()}
         _add_event(recorder, step=step.number or 0, tagged_run_metadata=trace)
-    # Writing it out costs about as much again as encoding it.
-    recorder.traced(step, 2 * (core.clock.now() - start))
+        recorder.writer.flush()  # now, so that its time and memory count as the recorder's
+    recorder.traced(step, core.clock.now() - start)
 
 
 def _on_our_clock(metadata: Any) -> Any:
-    """A copy of the op times alone, since the rest may hold graphs with their constants.
+    """The op times alone, since the rest may hold graphs with their constants.
 
     They are shifted from TensorFlow's wall clock, which may have been adjusted, to ours.
     """
-    moved = type(metadata)(step_stats=metadata.step_stats)
     lead = core.clock.lead() // 1000
     if abs(lead) < _CLOCK_JUMP_US:
-        return moved
+        lead = 0
+        if [field.name for field, _ in metadata.ListFields()] == ["step_stats"]:
+            return metadata
+    moved = type(metadata)(step_stats=metadata.step_stats)
     for node in (node for device in moved.step_stats.dev_stats for node in device.node_stats):
         node.all_start_micros += lead
         for change in (change for memory in node.memory for change in memory.allocation_records):
