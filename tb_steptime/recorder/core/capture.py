@@ -119,13 +119,17 @@ class Capture:
         self._all_steps += 1
         self.stop()
 
-    def cut_if_full(self, prepare: Callable[[], bool]) -> None:
-        """From the background thread. `prepare` returns false if the step has ended meanwhile."""
+    def cut_if_full(self, prepare: Callable[[], bool]) -> bool:
+        """From the background thread. Returns whether it has cut a large profile.
+
+        `prepare` returns false if the step has ended meanwhile.
+        """
         with self._lock:
             traced_ns = clock.now() - self._start
             if self.can_stop and self.overflow.is_near(traced_ns) and prepare():
                 self.cut()
-                self.overflow.ended_early(traced_ns, self._bytes)
+                return self.overflow.ended_early(traced_ns, self._bytes)
+            return False
 
     def then(self, work: Callable[[], None]) -> None:
         """Runs `work` when no profile of ours is running, and charges the time to the allowance."""

@@ -10,14 +10,14 @@ from collections import deque
 
 from . import process
 
-LONG_STEP_NS = 50_000_000  # a shorter step cannot run enough ops
+LONG_STEP_NS = 25_000_000  # a shorter step cannot run enough ops
 _MOST_GROWTH = 8e6  # writing the profile then takes about ten times as much
-_LARGE_PROFILE = 1.5e6  # in bytes on disk
+_LARGE_PROFILE = 2.5e6  # in bytes on disk
 
 
 class Overflow:
     def __init__(self) -> None:
-        self._sizes: deque[int] = deque(maxlen=32)
+        self._sizes: deque[int] = deque(maxlen=64)
         self._growth, self._ceiling = _MOST_GROWTH, float("inf")
         self._longest_ns = float("inf")
 
@@ -27,14 +27,16 @@ class Overflow:
 
     def begin(self) -> None:
         size = process.rss_bytes() or 0
-        swing = max([size, *self._sizes.copy()]) - size  # the samples miss the very peak
-        self._ceiling = size + 2 * swing + self._growth
+        sizes = [size, *self._sizes.copy()]
+        self._ceiling = size + 2 * (max(sizes) - min(sizes)) + self._growth  # samples miss the peak
 
     def is_near(self, traced_ns: int) -> bool:
         return traced_ns > self._longest_ns or (process.rss_bytes() or 0) > self._ceiling
 
-    def ended_early(self, traced_ns: int, profile_bytes: int) -> None:
-        if profile_bytes < _LARGE_PROFILE:  # it was the script that grew
-            self._growth, self._longest_ns = 8 * self._growth, float("inf")
-        else:  # later profiles reuse this one's memory, so their growth would not show
-            self._longest_ns = min(self._longest_ns, traced_ns)
+    def ended_early(self, traced_ns: int, profile_bytes: int) -> bool:
+        """Learns from a profile that was cut. Returns whether it really was large."""
+        room = max(_LARGE_PROFILE / max(profile_bytes, 1), 1)  # much, if the script has grown
+        self._growth *= room
+        # Later profiles reuse this one's memory, so their growth may not show.
+        self._longest_ns = traced_ns * room
+        return room < 2

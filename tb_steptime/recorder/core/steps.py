@@ -346,7 +346,8 @@ class Steps:
         step, capture = self._latest, self._capture
         if step is None or step.paused_at:
             return
-        if step.marker is None and self._schedule.mean(step.kind) > LONG_STEP_NS:
+        is_long = self._schedule.mean(step.kind) > LONG_STEP_NS
+        if step.marker is None and is_long:
             capture.overflow.observe()
         if step.marker is None or not step.cleanups or not capture.can_stop:
             return
@@ -354,16 +355,15 @@ class Steps:
             capture.stop(keep=False)
             step.traced = False
             self._schedule.dropped(now(), now() - step.start)
-        elif step.start and now() - step.start > LONG_STEP_NS:
-            capture.cut_if_full(partial(self._end_marker, step))
+        elif is_long and capture.cut_if_full(partial(self._end_marker, step)):
+            active.cannot_record("layers", _IS_CUT, aloud=False)
 
     def _end_marker(self, step: Step) -> bool:
         """A step whose call has returned is not closed until its work is done."""
-        if step.marker is None or not step.cleanups:
+        if step.marker is None or not step.cleanups or not step.start:
             return False
         step.contents.cut = _ANY_PHASE
         step.marker.__exit__(None, None, None)  # a profile holds only the spans that have ended
-        active.cannot_record("layers", _IS_CUT, aloud=False)
         return True
 
     def _write(self, step: Step) -> None:
