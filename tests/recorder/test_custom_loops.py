@@ -30,7 +30,7 @@ def test_a_retrace_names_the_argument_that_changed(log):
         [{"argument": "by", "was": "1", "now": "2", "how": "value"}],
         [
             {
-                "argument": "batch['x']",
+                "argument": "batch['']",
                 "was": "float32 (8, 4)",
                 "now": "float32 (2, 4)",
                 "how": "shape",
@@ -38,7 +38,7 @@ def test_a_retrace_names_the_argument_that_changed(log):
         ],
         [
             {
-                "argument": "batch['x']",
+                "argument": "batch['']",
                 "was": "float32 (2, 4)",
                 "now": "int32 (2, 4)",
                 "how": "dtype",

@@ -58,6 +58,10 @@ class Profiler:
         """With `keep`, leaves the profile's files anywhere below the folder given to `start`."""
         raise NotImplementedError
 
+    def can_be_cut(self) -> bool:
+        """Whether another thread may stop the running profile in the middle of a step."""
+        return False
+
     def abandon(self) -> None:
         """Turns our profile off, wherever an exception has cut `start` or `stop` short."""
         self.stop(keep=False)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import itertools
 import os
 import threading
 import time
-from typing import Callable, ContextManager
+from typing import Callable, ContextManager, Hashable
 
 from . import active, clock
 from .adapter import Profiler
@@ -19,6 +20,8 @@ from .schedule import Schedule
 
 _MOST_STEPS_OF_ANY_KIND = 24
 _LONGEST_NS = 3 * clock.SECOND
+_WATCH_S = 0.004
+IS_CUT = "a trace holds only a part of its step, and no finding is based on such a trace"
 _NSIGHT = (
     "NSYS_PROFILING_SESSION_ID",
     "NV_NSIGHT_INJECTION_PORT_BASE",
@@ -94,7 +97,6 @@ class Capture:
                 self._unstopped = profiler
                 self.footprint.begin()
                 profiler.start(self._staging)
-                self.overflow.begin()
             except Exception as error:
                 let_through(error)
                 self._give_up(error)
@@ -113,23 +115,36 @@ class Capture:
             self.stop()
         else:
             self.expire()
+        if not self.running:
+            self.overflow.ended_whole(self._bytes)
 
     def cut(self) -> None:
         """Ends the capture in the middle of its step, and keeps it."""
         self._all_steps += 1
         self.stop()
 
-    def cut_if_full(self, prepare: Callable[[], bool]) -> bool:
-        """From the background thread. Returns whether it has cut a large profile.
+    def cut_when_full(self, program: Hashable, prepare: Callable[[], bool]) -> None:
+        """Watches the running capture's size. `prepare` returns false between steps."""
 
-        `prepare` returns false if the step has ended meanwhile.
-        """
+        def watch(start: int) -> None:
+            with guarded():
+                while self.running and self._start == start:
+                    time.sleep(_WATCH_S)
+                    traced_ns = clock.now() - start
+                    if self.overflow.is_near(traced_ns):
+                        self._cut_if_still(start, traced_ns, prepare)
+
+        profiler = self._profiler
+        if profiler is not None and profiler.can_be_cut() and self.overflow.begin(program):
+            with guarded(RuntimeError):  # no more threads
+                _thread.start_new_thread(watch, (self._start,))
+
+    def _cut_if_still(self, start: int, traced_ns: int, prepare: Callable[[], bool]) -> None:
         with self._lock:
-            traced_ns = clock.now() - self._start
-            if self.can_stop and self.overflow.is_near(traced_ns) and prepare():
+            if self.running and self._start == start and prepare():
                 self.cut()
-                return self.overflow.ended_early(traced_ns, self._bytes)
-            return False
+                if self.overflow.ended_early(traced_ns, self._bytes):
+                    active.cannot_record("layers", IS_CUT, aloud=False)
 
     def then(self, work: Callable[[], None]) -> None:
         """Runs `work` when no profile of ours is running, and charges the time to the allowance."""

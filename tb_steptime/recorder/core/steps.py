@@ -9,18 +9,16 @@ from threading import get_ident
 from typing import Callable, ContextManager, Iterator, NamedTuple
 
 from . import active
-from .capture import Capture
+from .capture import IS_CUT, Capture
 from .clock import now, thread_cpu
 from .contents import Contents, ContentsWriter
 from .guard import guarded
 from .journal import Journal
-from .overflow import LONG_STEP_NS
 from .schedule import Schedule
 
 _SHORTEST_WAIT_NS = 100_000  # reading a result that is ready takes less
 _SLOW_FETCH_NS = 500_000
 _ANY_PHASE = "step"
-_IS_CUT = "a trace holds only a part of its step, and no finding is based on such a trace"
 
 
 class Loop(NamedTuple):
@@ -187,6 +185,7 @@ class Steps:
     def __init__(self, journal: Journal, schedule: Schedule, capture: Capture) -> None:
         self._journal, self._schedule, self._capture = journal, schedule, capture
         self.open: Step | None = None
+        self._program = 0  # of the latest training step
         self._latest: Step | None = None
         self.launched: Step | None = None
         """The latest step whose work may still be running.
@@ -217,6 +216,7 @@ class Steps:
                 self.finish_launched()  # so that the profile holds no earlier step's ops
                 self._waited = 0
                 capture.start(kind)
+                capture.cut_when_full((kind, self._program), self._end_marker)
             step.wants_trace = not profiler.is_in_use()
             if step.wants_trace:
                 capture.footprint.begin()
@@ -253,7 +253,7 @@ class Steps:
                 active.backend.synchronize()
             # The note is written now, since the step may never end.
             step.contents.cut, step.duration = phase, now() - step.start
-            active.cannot_record("layers", _IS_CUT, aloud=False)
+            active.cannot_record("layers", IS_CUT, aloud=False)
             self._capture.then(partial(self._contents.write, step))
             self._capture.cut()
 
@@ -284,6 +284,7 @@ class Steps:
             self._traced(step, end, pace)
         self._schedule.stepped(kind, end, pace, step.traced, step.count)
         if kind == "train":
+            self._program = step.program
             self._schedule.trained(step.program)
         while step.afterwards:
             step.afterwards.pop(0)()
@@ -341,26 +342,27 @@ class Steps:
                 self._capture.stop(keep=False)
             self._end_own_trace(step)
 
-    def limit_trace(self) -> None:
-        """From the background thread: ends a trace that grows too large, or runs far too long."""
-        step, capture = self._latest, self._capture
-        if step is None or step.paused_at:
+    def drop_costly_trace(self) -> None:
+        """A step that runs far longer than usual may be filling the profile with events."""
+        step = self.open
+        if step is None or step.marker is None or step.paused_at or not self._capture.can_stop:
             return
-        is_long = self._schedule.mean(step.kind) > LONG_STEP_NS
-        if step.marker is None and is_long:
-            capture.overflow.observe()
-        if step.marker is None or not step.cleanups or not capture.can_stop:
-            return
-        if step is self.open and self._schedule.is_too_long(step.kind, step.start, now()):
-            capture.stop(keep=False)
+        if self._schedule.is_too_long(step.kind, step.start, now()):
+            self._capture.stop(keep=False)
             step.traced = False
             self._schedule.dropped(now(), now() - step.start)
-        elif is_long and capture.cut_if_full(partial(self._end_marker, step)):
-            active.cannot_record("layers", _IS_CUT, aloud=False)
 
-    def _end_marker(self, step: Step) -> bool:
-        """A step whose call has returned is not closed until its work is done."""
-        if step.marker is None or not step.cleanups or not step.start:
+    def observe_memory(self) -> None:
+        """Samples the memory of warm steps that are not traced."""
+        step = self._latest
+        is_warm = step is not None and step.marker is None and self._schedule.mean(step.kind)
+        if is_warm and active.backend.profiler.can_be_cut():
+            self._capture.overflow.observe()
+
+    def _end_marker(self) -> bool:
+        """Prepares a cut, from another thread. A step is closed only once its work is done."""
+        step = self._latest
+        if step is None or step.marker is None or not step.cleanups or not step.start:
             return False
         step.contents.cut = _ANY_PHASE
         step.marker.__exit__(None, None, None)  # a profile holds only the spans that have ended

@@ -22,7 +22,7 @@ from .steps import Steps
 from .switching import Switching
 
 _FLUSH_NS = SECOND
-_DOZE_S, _TRACING_NAP_S = 0.02, 0.015
+_DOZE_S, _BRIEF_NAP_S = 0.02, 0.005
 # Without training steps, the log is written after _EARLY_NS of work if its directory exists, and
 # after _SETTLED_NS in any case.
 _EARLY_NS, _SETTLED_NS = 2 * SECOND, 60 * SECOND
@@ -161,7 +161,8 @@ class Writer:
         with self._or_give_up():
             while not self._stop.wait(self._nap()):
                 termination.poll()
-                self._steps.limit_trace()
+                self._steps.drop_costly_trace()
+                self._steps.observe_memory()
                 now, activities, doing = clock.now(), self._activities(), self._doing()
                 self._sampler.sample(now, activities, doing.thread, self._lines.sample(now, doing))
                 if now - flushed >= _FLUSH_NS:
@@ -172,7 +173,7 @@ class Writer:
         self._stopped.set()
 
     def _nap(self) -> float:
-        return _TRACING_NAP_S if self._capture.can_stop else self._sampler.nap()
+        return _BRIEF_NAP_S if self._capture.overflow.wants_samples else self._sampler.nap()
 
     def _flush_regularly(self, now: int, activities: dict[int, Activity]) -> None:
         steps, step = self._steps, self._steps.open

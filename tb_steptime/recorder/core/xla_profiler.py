@@ -32,6 +32,9 @@ class XlaProfiler(Profiler):
         is_ours = any(recorder.writer.thread == me for recorder in active.recorders.values())
         return self._is_on_device and is_ours and clock.now() - self._start < _LONGEST_NS
 
+    def can_be_cut(self) -> bool:
+        return not self._is_on_device
+
     def synchronize(self) -> None:
         raise NotImplementedError
 
