@@ -198,6 +198,12 @@ def test_a_profile_without_a_clock_and_waits_keep_their_meaning(log, seconds, me
     assert [trace["step"] for trace in run["traces"]] == [5, 6, 7]
 
 
+def test_a_trace_of_one_micro_batch_keeps_its_meaning():
+    run = report(ROOT / "tests/recorder/frozen/v1-parts/accumulated")
+    assert "one micro-batch in 4" in run["layer_steps"]["note"]
+    assert (run["steps"]["count"], run["verdict"]["state"]) == (20, "no-fault")
+
+
 def test_recorded_fits_and_owners_keep_their_meaning():
     logs = ROOT / "tests/recorder/frozen/v1-fits"
     assert [fit["steps"] for fit in report(logs / "two-models")["fits"]] == [20, 20]
