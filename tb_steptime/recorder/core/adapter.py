@@ -32,6 +32,9 @@ class Profiler:
     is_bound_to_thread = False
     """Whether only the thread that started the profiler can stop it."""
 
+    origin: int | None = None
+    """When the profile's own clock began, if that is well after `start` was called."""
+
     def is_in_use(self) -> bool:
         """Whether the profiler is running, for us or for the user."""
         return False

@@ -104,6 +104,7 @@ class Capture:
             self._profiler, self._kind, self._all_steps = profiler, kind, 0
             self._steps_left = 1 if self._schedule.wants_short_traces else profiler.steps
             self._cost = clock.now() - self._start
+            self._start = profiler.origin or self._start
 
     def stepped(self, kind: str, duration: int) -> None:
         self._all_steps += 1

@@ -6,7 +6,7 @@ import glob
 import os
 import re
 import sys
-from typing import Any, ContextManager
+from typing import Any, Callable, ContextManager
 
 from ... import core
 from . import session_traces
@@ -43,6 +43,13 @@ class _Profiler(core.XlaProfiler):
     def synchronize(self) -> None:
         BACKEND.synchronize()
 
+    def _start_quietly(self, start: Callable[[], object]) -> None:
+        def timed() -> None:
+            self.origin = core.clock.now()  # before TensorFlow 2.17, a profile has no date
+            start()
+
+        core.chatter.without(PROGRESS, timed)
+
 
 class _OldProfiler(_Profiler):
     """For TensorFlow 2.1 and earlier. Its traces have no step markers, so each covers one step."""
@@ -56,7 +63,7 @@ class _OldProfiler(_Profiler):
     def start(self, folder: str) -> None:
         self._folder = folder
         self.note_start(BACKEND.uses_accelerator())
-        core.chatter.without(PROGRESS, self._begin)
+        self._start_quietly(self._begin)
         _warn_of_nameless_ops()
 
     def stop(self, keep: bool) -> None:
@@ -113,7 +120,7 @@ class _NewProfiler(_Profiler):
         self.note_start(BACKEND.uses_accelerator())
         arguments = [folder, {}] if hasattr(self._module, "ProfilerOptions") else [folder]
         self._session, self._folder = self._module._pywrap_profiler.ProfilerSession(), folder
-        core.chatter.without(PROGRESS, lambda: self._session.start(*arguments))
+        self._start_quietly(lambda: self._session.start(*arguments))
 
     def _end(self, keep: bool) -> None:
         session, self._session = self._session, None  # dropping a session stops it
