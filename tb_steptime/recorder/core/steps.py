@@ -96,6 +96,7 @@ class Step:
 
     def mark_traced(self) -> None:
         self.traced = True
+        self._steps.begin_own_trace(self)
 
     def trace_the_rest(self) -> bool:
         """Begins a trace here if one is due, for a step that began without one."""
@@ -218,8 +219,6 @@ class Steps:
                 capture.start(kind)
                 capture.cut_when_full((kind, self._program), self._end_marker)
             step.wants_trace = not profiler.is_in_use()
-            if step.wants_trace:
-                capture.footprint.begin()
             step.begins_pass = self._schedule.begins_pass
         step.traced = profiler.is_in_use()
         if step.traced and capture.running:
@@ -290,8 +289,12 @@ class Steps:
             step.afterwards.pop(0)()
         self._end_own_trace(step)
 
+    def begin_own_trace(self, step: Step) -> None:
+        if step.wants_trace:
+            self._capture.footprint.begin()
+
     def _end_own_trace(self, step: Step) -> None:
-        if step.wants_trace and not self._capture.running:
+        if step.wants_trace and step.traced and not self._capture.running:
             self._capture.footprint.end()
 
     def fetched(self, name: str, start: int, end: int) -> None:

@@ -163,8 +163,10 @@ class Writer:
                 termination.poll()
                 self._steps.drop_costly_trace()
                 self._steps.observe_memory()
-                now, activities, doing = clock.now(), self._activities(), self._doing()
-                self._sampler.sample(now, activities, doing.thread, self._lines.sample(now, doing))
+                now, doing = clock.now(), self._doing()
+                hit = self._lines.sample(now, doing)
+                activities = self._activities()  # only now: the threads may have moved on
+                self._sampler.sample(now, activities, doing.thread, hit)
                 if now - flushed >= _FLUSH_NS:
                     flushed = now
                     self._switching.update(now, self._doing().thread)
