@@ -8,7 +8,7 @@ STACKS := tf1 tf2
 python_of = $(shell sed -n '1s/.* //p' $(1))
 export NO_GCE_CHECK := true
 
-.PHONY: demo test test-long test-extra test-gpu lint bench fuzz stacks
+.PHONY: demo test test-long test-extra test-gpu lint bench stacks
 
 demo: .venv/ready $(BUNDLE)
 	$(BIN)/python scripts/demo.py $(if $(PORT),--port $(PORT))
@@ -47,20 +47,11 @@ bench: STACKS += torch peers
 bench: .venv/dev $(BUNDLE) stacks
 	$(BIN)/python -m benchmarks $(ONLY)
 
-# Needs clang with libFuzzer (Debian: clang libclang-rt-dev).
-fuzz:
-	mkdir -p build/fuzz
-	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -o build/fuzzer \
-	  tests/native/fuzz.c $(filter-out native/module.c,$(wildcard native/*.c))
-	printf '{"ph": "X", "ts": 1.5, "args": {"a": [null, "\\u00e9"]}}, {}' > build/fuzz/seed
-	build/fuzzer build/fuzz -max_total_time=$(or $(SECONDS),600) -artifact_prefix=build/
-
 stacks:
 	@$(MAKE) --no-print-directory -k -j2 $(STACKS:%=.venvs/%/ready) || { test -z "$$CI" && \
 	  echo "*** A stack could not be installed, so its tests will be SKIPPED. ***"; }
 
-# Installing compiles the C extension.
-.venv/ready: pyproject.toml $(wildcard native/*) | $(NODE_MODULES)
+.venv/ready: pyproject.toml | $(NODE_MODULES)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --upgrade pip
 	$(BIN)/pip install -q -e .

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import psutil
 
 OURS = str(Path(sys.executable).with_name("tb-steptime"))
-WITHOUT_EXTENSION = ["env", "STEPTIME_NATIVE=0"]
 Command = Sequence[object]
 
 

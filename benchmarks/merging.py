@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import inputs
-from .measure import OURS, WITHOUT_EXTENSION, Cost, cost, header, output, row, seconds
+from .measure import OURS, cost, header, output, row, seconds
 
 OUT = inputs.HOME / "merged.json"
 JQ = 'cd "$0" && jq -s \'{traceEvents: map(.traceEvents[])}\' timeline_* > "$1"'
@@ -42,27 +42,19 @@ def _remove_output() -> None:
     OUT.unlink(missing_ok=True)
 
 
-def _in_python(path: Path) -> Cost:
-    """The cost without the extension. The output must equal the one that was just written."""
-    expected = OUT.read_bytes()
-    found = cost([*WITHOUT_EXTENSION, *_merge(path)], 3, _remove_output)
-    assert OUT.read_bytes() == expected
-    return found
-
-
 def _beside_jq(work: str, traces: Path, category: str) -> NDArray[np.float64]:
     """Prints a row, and returns the ops that both outputs hold."""
     peer = cost(["sh", "-c", JQ, traces, OUT], before=_remove_output)
     expected = _ops(OUT, category)
     ours = cost(_merge(traces), 7, _remove_output)
     _check(expected, category)
-    row(work, ours, f"jq one-liner: {peer}", ours.against(peer), _in_python(traces))
+    row(work, ours, f"jq one-liner: {peer}", ours.against(peer))
     return expected
 
 
 def beside_peers() -> None:
     home, torch_trace = inputs.densenet(), inputs.torch_trace()
-    header("work", "tb-steptime", "peer", "ratio", "without the extension")
+    header("work", "tb-steptime", "peer", "ratio")
     _beside_jq("merge a PyTorch trace", torch_trace, "cpu_op")
     expected = _beside_jq("merge 50 timelines", home / "json", "Op")
 
@@ -73,7 +65,7 @@ def beside_peers() -> None:
     assert len(expected) == int(spans)
     ratio = f"{float(peer_s) / ours.seconds:.1f}× as fast"
     peer = f"`Timeline` alone: {float(peer_s):.1f} s"
-    row("the same steps from an event file", ours, peer, ratio, _in_python(events))
+    row("the same steps from an event file", ours, peer, ratio)
 
     small = [inputs.many_files() / f"timeline_{step}.json" for step in (0, 1)]
     ours_s, bare = (
@@ -85,7 +77,6 @@ def beside_peers() -> None:
         f"{ours_s * 1e3:.0f} ms",
         f"`python -c pass`: {bare * 1e3:.0f} ms",
         f"{ours_s / bare:.1f}× as long",
-        "",
     )
 
 

@@ -12,10 +12,10 @@ import tb_steptime
 from tests import perfetto_engine
 
 from . import inputs
-from .measure import OURS, WITHOUT_EXTENSION, cost, header, output, row
+from .measure import OURS, cost, header, output, row
 
 _CACHE = inputs.HOME / "cache"
-_COLUMNS = "work", "tb-steptime", "peer", "ratio", "without the extension"
+_COLUMNS = "work", "tb-steptime", "peer", "ratio"
 
 
 def _report(path: Path) -> list[object]:
@@ -47,11 +47,11 @@ def beside_xprof() -> None:
     our_ms = sum(trace["duration_us"] for trace in traces) / len(traces) / 1000
     assert abs(our_ms / their_ms - 1) < 0.02, (our_ms, their_ms)
     ours, peer = cost(_report(path), 7, forget), cost(xprof, 3, forget)
-    rust, slow = cost(overview, 7, forget), cost([*WITHOUT_EXTENSION, *_report(path)], 3, forget)
+    rust = cost(overview, 7, forget)
     forget()
     header(*_COLUMNS)
-    row("XPlane to layers", ours, f"XProf's op stats: {peer}", ours.against(peer), slow)
-    row("the same", ours, f"`xprof-rs get_overview`: {rust}", ours.against(rust), slow)
+    row("XPlane to layers", ours, f"XProf's op stats: {peer}", ours.against(peer))
+    row("the same", ours, f"`xprof-rs get_overview`: {rust}", ours.against(rust))
 
 
 def beside_perfetto() -> None:
@@ -64,6 +64,5 @@ def beside_perfetto() -> None:
     peer = cost(["sh", "-c", 'exec "$@" < "$0" > /dev/null', requests, *perfetto_engine.command()])
     requests.unlink()
     ours = cost(_report(path), 7, _clear_cache)
-    slow = cost([*WITHOUT_EXTENSION, *_report(path)], 3, _clear_cache)
     header(*_COLUMNS)
-    row("report on a PyTorch trace", ours, f"Perfetto loading it: {peer}", ours.against(peer), slow)
+    row("report on a PyTorch trace", ours, f"Perfetto loading it: {peer}", ours.against(peer))

@@ -15,7 +15,6 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import InputError, StepTimeError
-from ..formats.columns import native
 from ..formats.io.files import shown
 from ..tuning import tune_process
 from .terminal import warn
@@ -35,8 +34,7 @@ def _parser() -> ArgumentParser:
         epilog="Exit status: 0 done, 1 a gate failed, 2 bad usage or input.",
         allow_abbrev=False,
     )
-    version = f"tb-steptime {__version__} ({native.describe()})"
-    parser.add_argument("--version", action="version", version=version)
+    parser.add_argument("--version", action="version", version=f"tb-steptime {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str) -> ArgumentParser:

@@ -13,7 +13,7 @@ import msgspec
 from ..dialects.known import Known
 from ..errors import os_cause
 from ..model.trace import Trace
-from .chrome.events import Document
+from .chrome.document import Document
 from .io.content import GZIP, open_content
 from .io.files import File, open_binary
 from .io.reading import Reading, Source

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..errors import InputError
-from ..formats.chrome.parsing import is_scannable
 from .jobs import Job, Result
 from .work import work
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 _WORTH_PROCESSES = 12 << 20
 _PER_FILE = 32 << 10  # a file costs as much time as this many more bytes
-_SMALLEST = 1 << 20  # the work on a smaller file is mostly Python's
 _LARGEST = 64 << 20  # a thread with a larger file would delay Ctrl-C
 _MOST_THREADS = 3  # with more, they wait for the GIL
 _TASK = 1 << 20  # less work than this is not worth a message to a worker
@@ -76,12 +74,6 @@ def _attempt_all(jobs: list[Job]) -> list[Result | InputError]:
 
 
 def _threads_here(jobs: list[Job], count: int) -> int:
-    """How many of `count` workers can be threads of this process.
-
-    All can if the C extension does most of the work, since it releases the GIL. Otherwise one can.
-    """
-    sizes, options = [job.source.size for job in jobs], jobs[0].options
-    if count > _MOST_THREADS or max(sizes) > _LARGEST or options.jq:
-        return 0
-    is_json = all(job.source.format == "chrome" for job in jobs) and not options.min_duration
-    return count if is_json and min(sizes) > _SMALLEST and is_scannable(jobs[0].source.path) else 1
+    """How many of `count` workers can be threads of this process."""
+    is_long = max(job.source.size for job in jobs) > _LARGEST or jobs[0].options.jq
+    return 0 if count > _MOST_THREADS or is_long else 1

@@ -10,7 +10,8 @@ from ..dialects.known import NOTHING
 from ..formats import registry
 from ..formats.chrome.batch import LIMIT, Batch, Changes
 from ..formats.chrome.decoded import Decoded
-from ..formats.chrome.events import Document, Event, encode
+from ..formats.chrome.document import Document
+from ..formats.chrome.events import Event, encode
 from ..formats.chrome.outline import Outline, about_faults, outline, sound_events
 from ..formats.columns.threads import ahead
 from ..formats.io.reading import Reading

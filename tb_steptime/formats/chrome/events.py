@@ -9,21 +9,15 @@ cannot hold an epoch time to the nanosecond. `args` stays undecoded.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 
-from ...model.identity import Fingerprint
-from ...model.trace import Mark, Origin
 from .strict_json import to_strict
-
-if TYPE_CHECKING:
-    from .batch import Batch
-    from .tally import Tally
 
 NO_ARGS = Raw()
 
@@ -54,25 +48,6 @@ class _PlainEvent(Event, forbid_unknown_fields=True, gc=False):
     dur: int | None = None
     id: int | None = None
     args: Raw = NO_ARGS
-
-
-class Document(Struct):
-    """One capture as trace events."""
-
-    origin: Origin
-    batches: Callable[[], Iterable[Batch]]
-    """Yields the events in batches of bounded size. The last caller may use them up."""
-    header: dict[str, Raw] = field(default_factory=dict)
-    """The top-level keys other than `traceEvents`."""
-    form: str = "json"
-    """The source format: one of `FORMS`."""
-    fingerprint: Fingerprint | None = None
-    kind: str | None = None
-    marks: list[Mark] | None = None
-    identities: dict[Any, str] | None = None
-    """The last four fields are set if the format provides them without a scan of the events."""
-    tally: Tally | None = None
-    """Set if the reader has counted the events, which saves decoding them again for that."""
 
 
 _decode_plain = msgspec.json.Decoder(list[_PlainEvent]).decode

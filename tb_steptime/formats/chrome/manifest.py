@@ -19,7 +19,8 @@ from ...model.saves import SaveNote
 from ...model.trace import Mark, Origin
 from .batch import Batch
 from .decoded import Decoded
-from .events import Document, Event, arguments
+from .document import Document
+from .events import Event, arguments
 
 KEY = "steptime"
 OPENER = "steptime_piece"

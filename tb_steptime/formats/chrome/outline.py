@@ -18,7 +18,8 @@ from ...model.runs import task_of
 from ...model.trace import Lane, Mark, Op
 from .batch import Batch
 from .decoded import Decoded
-from .events import Document, Event, arguments, to_ns, to_us
+from .document import Document
+from .events import Event, arguments, to_ns, to_us
 from .tally import Tally, note_marks
 
 _AT_A_TIME = 64  # how many spans to decode, when the first few may be enough

@@ -22,7 +22,8 @@ from ...model.trace import Origin, Trace
 from ..columns.threads import ahead
 from ..io.reading import Reading
 from .batch import Batch
-from .events import Document, Event, arguments
+from .document import Document
+from .events import Event, arguments
 from .json_scanner import CutOff, Invalid, Scanner
 from .manifest import OPENER, Manifest
 from .parsing import joined, parse

@@ -17,7 +17,8 @@ from ..columns.threads import ahead
 from ..io.reading import Reading
 from .batch import Batch, Groups
 from .decoded import Decoded
-from .events import Document, Event, arguments, to_ns, to_us
+from .document import Document
+from .events import Event, arguments, to_ns, to_us
 from .outline import Outline, about_faults, outline, sound_events
 
 _MOST_REMEMBERED = 20_000  # groups of spans

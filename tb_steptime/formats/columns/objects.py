@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model.intervals import Ints
-from . import native
 from .ranges import slices
 
 ABSENT, NOT_PLAIN = -1, -2
@@ -47,20 +46,9 @@ def integers(values: Ints, present: NDArray[np.bool_] | None = None) -> Numbers:
 def write(members: Mapping[str, Texts | Numbers]) -> memoryview:
     """Returns an object for each row, separated by commas. The keys must need no escapes."""
     prefixes = [f'"{key}":'.encode() for key in members]
-    if not native.is_used():
-        cells = map(_members, prefixes, members.values())
-        rows = (b"{%s}" % b",".join(filter(None, row)) for row in zip(*cells, strict=True))
-        return memoryview(b",".join(rows))
-    whole = np.ascontiguousarray
-    text, size = native.extension.write(
-        tuple(
-            (prefix, whole(column.ranges), column.data, -1)
-            if isinstance(column, Texts)
-            else (prefix, whole(column.values), whole(column.places), column.scale)
-            for prefix, column in zip(prefixes, members.values(), strict=True)
-        )
-    )
-    return memoryview(text)[:size]
+    cells = map(_members, prefixes, members.values())
+    rows = (b"{%s}" % b",".join(filter(None, row)) for row in zip(*cells, strict=True))
+    return memoryview(b",".join(rows))
 
 
 def _members(prefix: bytes, column: Texts | Numbers) -> list[bytes]:

@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...model.intervals import Ints
-from . import native
 
 LARGEST = (1 << 31) - 1
 """The size of the largest buffer that ranges can describe."""
-
-
-def as_column(data: bytes) -> Ints:
-    return np.frombuffer(data, dtype=np.int64)
 
 
 def between(start: Any, end: Any) -> Ints:
@@ -39,18 +34,13 @@ def packed(items: Sequence[bytes]) -> tuple[bytes, Ints]:
 
 
 def slices(data: bytes, ranges: Ints) -> list[bytes]:
-    if native.is_used():
-        return native.extension.slices(data, np.ascontiguousarray(ranges))
     bounds = zip(offsets(ranges).tolist(), sizes(ranges).tolist(), strict=True)
     return [data[at : at + size] for at, size in bounds]
 
 
 def group(data: bytes, *columns: Ints) -> tuple[Ints, Ints]:
     """Like `group_values`, for the rows of one or more columns of ranges."""
-    if not native.is_used():
-        return group_values(zip(*(slices(data, column) for column in columns), strict=True))
-    codes, firsts = native.extension.group(data, tuple(map(np.ascontiguousarray, columns)))
-    return as_column(codes), as_column(firsts)
+    return group_values(zip(*(slices(data, column) for column in columns), strict=True))
 
 
 def group_values(values: Iterable[Hashable]) -> tuple[Ints, Ints]:

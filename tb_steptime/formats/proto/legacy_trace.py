@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 from ...model.trace import Origin
 from ..chrome.decoded import Decoded
-from ..chrome.events import Document, Event, naming, to_us
+from ..chrome.document import Document
+from ..chrome.events import Event, naming, to_us
 from ..chrome.reader import JsonCapture
 from ..io.content import read_whole
 from ..io.reading import Reading

@@ -24,7 +24,7 @@ from ...model.memo import for_ops
 from ...model.runs import task_of, without_query
 from ...model.steps import number_in
 from ...model.trace import Lane, Op, Origin, Trace
-from ..chrome.events import Document
+from ..chrome.document import Document
 from ..io.content import read_whole
 from ..io.reading import Reading
 from .node_ops import ops_of

@@ -8,18 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from ...model.intervals import Ints
-from ..columns import native
-from ..columns.ranges import LARGEST, as_column, between, offsets, packed, sizes, slices
+from ..columns.ranges import LARGEST, between, offsets, packed, sizes, slices
 from .schema import messages
 
-T = TypeVar("T")
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 _INVALID = "Error parsing message"
 
@@ -62,15 +60,10 @@ class Messages(NamedTuple):
         """For each of a few large messages: it without a repeated field, and that field's items."""
         for row in range(len(self.ranges)):
             one = self.take(slice(row, row + 1))
-            if native.is_used():
-                found = native.extension.every(one.data, one.ranges, nested(number), True)
-                rest = one.at(as_column(_valid(found)[1]))
-                yield b"".join(rest.items()), one.inside(number)
-            else:
-                message = _repeated(number).FromString(*one.items())
-                items = Messages.of(message.items[:])
-                message.ClearField("items")
-                yield message.SerializeToString(), items
+            message = _repeated(number).FromString(*one.items())
+            items = Messages.of(message.items[:])
+            message.ClearField("items")
+            yield message.SerializeToString(), items
 
     def at(self, ranges: Ints) -> Messages:
         return Messages(self.data, ranges)
@@ -83,9 +76,6 @@ class Messages(NamedTuple):
 
     def last(self, *tags: int) -> list[Ints]:
         """For each tag, each message's last value of it, or 0."""
-        if native.is_used():
-            found = native.extension.last(self.data, np.ascontiguousarray(self.ranges), tags)
-            return list(map(as_column, _valid(found)))
         columns = [np.zeros(len(self.ranges), np.int64) for _ in tags]
         for rows, found_tags, values in _fields(self):
             for tag, column in zip(tags, columns, strict=True):
@@ -94,10 +84,6 @@ class Messages(NamedTuple):
 
     def every(self, tag: int) -> tuple[Ints, Ints]:
         """How often each message has a field, and all its values in order."""
-        if native.is_used():
-            found = native.extension.every(self.data, np.ascontiguousarray(self.ranges), tag, False)
-            counts, values = map(as_column, _valid(found))
-            return counts, values
         nothing = np.zeros((2, 0), np.int64)
         pairs = [np.array([rows, values])[:, tags == tag] for rows, tags, values in _fields(self)]
         owners, values = np.concatenate([nothing, *pairs], axis=1)
@@ -114,12 +100,6 @@ def _checked(data: bytes) -> bytes:
     if len(data) > LARGEST:
         raise DecodeError("a message is larger than 2 GB")
     return data
-
-
-def _valid(result: T | None) -> T:
-    if result is None:
-        raise DecodeError(_INVALID)
-    return result
 
 
 @cache

@@ -21,7 +21,8 @@ from ...model import clocks
 from ...model.trace import Lane, Op, Origin, Trace
 from ..chrome.batch import Batch
 from ..chrome.decoded import Decoded
-from ..chrome.events import Document, naming
+from ..chrome.document import Document
+from ..chrome.events import naming
 from ..chrome.tally import Tally
 from ..io.content import read_whole
 from ..io.reading import Reading

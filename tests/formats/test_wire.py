@@ -1,17 +1,13 @@
-"""Both readers of the wire format agree with the protobuf library."""
+"""Columns of fields agree with the protobuf library."""
 
 import random
 
-import numpy as np
-import pytest
 from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tb_steptime.formats.columns.native import extension
 from tb_steptime.formats.proto.schema import messages
 from tb_steptime.formats.proto.wire import Messages, integer, nested
-from tests.native.paths import both
 
 pb = messages(Row="a:int64=1 b:bytes=2 c:int64*=300 d:double=4 e:float=5 items:bytes*=6")
 INT = st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300)
@@ -38,7 +34,7 @@ def read(items):
 def test_valid_messages(items):
     rows = [pb.Row.FromString(item) for item in items]
     expected = [row.a for row in rows], [row.b for row in rows], [len(row.c) for row in rows]
-    assert both(read, items) == [(*expected, [value for row in rows for value in row.c])] * 2
+    assert read(items) == (*expected, [value for row in rows for value in row.c])
 
     def split():
         parts = Messages.of(items).split(6)
@@ -47,7 +43,7 @@ def test_valid_messages(items):
             for rest, own in parts
         ]
 
-    assert both(split) == [rows] * 2
+    assert split() == rows
 
 
 def test_damaged_messages():
@@ -56,28 +52,6 @@ def test_damaged_messages():
     for _ in range(1500):
         data = bytearray(whole[: dice.choice([len(whole), dice.randint(1, len(whole))])])
         data[dice.randrange(len(data))] = dice.choice([0, 0x80, 0xFF, dice.randrange(256)])
-        found, expected = both(read, [whole, bytes(data), whole])
-        assert found == expected, data
+        found = read([whole, bytes(data), whole])
         refused += found is None
     assert 300 < refused < 1400
-
-
-@pytest.mark.parametrize("bad", [1 << 32 | 4, 5 << 32, 2**32 - 1, -1])
-def test_a_range_outside_its_buffer_is_refused(bad):
-    data, column = b"{}\x08\x01", np.array([2, bad])
-    calls = [
-        lambda: extension.scan(data, column, (), 0, False),
-        lambda: extension.decimals(data, column, 0),
-        lambda: extension.group(data, (column,)),
-        lambda: extension.group(data, (column[:1], column)),
-        lambda: extension.slices(data, column),
-        lambda: extension.last(data, column[1:], (8,)),
-        lambda: extension.every(data, column[1:], 8, False),
-        lambda: extension.write(((b"", column & 0xFF000000FF, data, -1),)),
-        lambda: extension.write(((b"", column, b"\0", 0),)),
-        lambda: extension.write(((b"", column, b"\x7f\x7f", 3),)),
-        lambda: extension.group(data, (column,) * 33),
-    ]
-    for call in calls:
-        with pytest.raises(ValueError):
-            call()
