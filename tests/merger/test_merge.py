@@ -281,11 +281,8 @@ def test_threads_and_small_spool_files_give_the_same_bytes(files, tmp_path, merg
     monkeypatch.setattr("tb_steptime.formats.chrome.json_scanner.WINDOW", 2000)
     alone = merge(tmp_path)
     monkeypatch.setattr(running, "_WORTH_PROCESSES", 0)
-    monkeypatch.setattr(running, "_SMALLEST", 0)
     monkeypatch.setattr(running, "_TASK", 0)
-    monkeypatch.setattr(running, "is_scannable", lambda path: True)
     monkeypatch.setattr("tb_steptime.workers.cores", lambda: 3)
-    monkeypatch.setattr("tb_steptime.workers.subprocess", None)
     monkeypatch.setattr(spool, "_FILE_SIZE", 3000)
     assert merge(tmp_path) == alone
 
