@@ -204,7 +204,7 @@ def rows(run):
 
 
 def op_us(row):
-    return row["forward_us"] + row["backward_us"] + row["optimizer_us"]
+    return row["op_us"]
 
 
 def faults(run):

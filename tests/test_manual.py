@@ -1,19 +1,34 @@
-"""The manual's commands work as they are written, and its links lead somewhere."""
+"""The manual's examples work as they are written, and all that it names or links to exists."""
 
+import contextlib
+import inspect
+import io
+import json
 import os
 import re
+import shlex
 import shutil
 import sys
+from argparse import ArgumentParser
 from pathlib import Path
 
 import pytest
 import yaml
 
+import tb_steptime
+from tb_steptime.__main__ import main
+from tb_steptime.analysis.budget import LABELS
+from tb_steptime.plugin.loader import StepTimeLoader
+from tb_steptime.recorder import launch
+from tests.builders import command
 from tests.support import ROOT, every, interpreter, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CHANGELOG = ROOT / "CHANGELOG.md"
 SCRIPT = ROOT / "examples/tutorial/train.py"
+DEMO = ROOT / "demo_logs"
+RESUMED = ROOT / "tests/recorder/frozen/v1-fits/resumed"
+MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
 def blocks(page, language):
@@ -21,7 +36,7 @@ def blocks(page, language):
 
 
 def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.S | re.M)
 
 
 def anchors(page):
@@ -47,6 +62,115 @@ def test_every_link_has_its_target():
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def quoted(text):
+    return re.findall(r"`([^`]+)`", text)
+
+
+def table(page, heading):
+    """The rows of the table whose first column has this heading, as lists of cells."""
+    text = re.search(rf"^\| {heading} \|.*\n.*\n((?:\|.*\n)+)", prose(ROOT / page), re.M)[1]
+    return [line.strip("| ").split(" | ") for line in text.splitlines()]
+
+
+def commands():
+    """Each `tb-steptime` command that has arguments, without its pipe or its comment."""
+    lines = re.findall(r"(?:^|\$ |`|  |run: |\()tb-steptime (\w+ [^`|>#)\n]+)", MANUAL, re.M)
+    return sorted({line.strip() for line in lines})
+
+
+@pytest.mark.parametrize("line", [one for one in commands() if not one.startswith("record")])
+def test_each_command_runs_on_the_demo_logs(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.make_archive("logs", "zip", DEMO / "pytorch_loop")
+    # A patch needs the recorded script where it ran, which `test_the_tutorial` has.
+    logs = "fine_tuning" if line.startswith("fix") else "pytorch_loop"
+    line = re.sub(r" (logs(/\w*)?|LOGDIR)(?= |$)", f" demo/{logs}", line)
+    line = line.replace("timelines/", "demo/gpflow_timelines")
+    words = [re.sub("^demo", str(DEMO), word) for word in shlex.split(line)]
+    status, out, err = command(*words)
+    assert status == ("input-bound" in words or "any" in words), err  # that run has this fault
+    assert Path(words[words.index("-o") + 1]).stat().st_size if "-o" in words else out + err
+
+
+@pytest.mark.parametrize("line", [one for one in commands() if one.startswith("record")])
+def test_record_takes_each_command(line):
+    assert "train.py" in launch._parser().parse_args(shlex.split(line)[1:]).command
+
+
+def test_every_flag_and_choice_exists():
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        for name in ("", "record", "report", "compare", "merge", "index", "fix"):
+            with pytest.raises(SystemExit):
+                main([*name.split(), "--help"])
+        StepTimeLoader().define_flags(parser := ArgumentParser())
+        parser.print_help()
+    usage, flag = out.getvalue(), r"(?<![\w-])--[a-z][\w-]*"
+    ours = r"-|tb-steptime|tensorboard|record|report|compare|merge|index|fix"
+    spans = [one for page in PAGES for one in quoted(prose(page)) if re.match(ours, one)]
+    named = set(re.findall(flag, " ".join(spans)))
+    assert named and named - set(re.findall(flag, usage)) == set()
+    choices = dict(re.findall(r"(--[\w-]+) \{(.*?)\}", usage))
+    options = {quoted(row[0])[0]: quoted(row[1]) for row in table("docs/report.md", "option")}
+    aligns = {one.split()[1] for one in spans if one.startswith("--align ")}
+    assert aligns == set(choices["--align"].split(","))
+    for name in ("--format", "--table"):
+        assert set(options[name]) - {"OUT"} == set(choices[name].split(","))
+
+
+def keys(value, path=""):
+    if isinstance(value, list):
+        return {key for item in value for key in keys(item, path)}
+    if isinstance(value, dict) and not path.endswith(".kinds"):
+        return {path}.union(*(keys(item, f"{path}.{name}") for name, item in value.items()))
+    return {path}
+
+
+def test_every_key_of_the_json_exists():
+    (example,) = blocks("docs/report.md", "jsonc")
+    named = keys(json.loads(re.sub(r"//.*", "", example)))
+    logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED
+    assert named - keys(json.loads(command("report", *logs, "--format", "json")[1])) == set()
+
+    compared = json.loads(command("compare", *logs[:2], "--format", "json")[1])
+    named = {key for row in table("docs/report.md", "JSON key") for key in quoted(row[0])}
+    assert named and named - compared.keys() == set()
+    assert {quoted(row[0])[0] for row in table("docs/report.md", "part")} == LABELS.keys()
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(DEMO / "starved_input", "logs/run1")
+    (example,) = blocks("docs/python.md", "python")
+    exec(example, names := {})
+    assert "Training waits for input" in capsys.readouterr().out
+    page = (ROOT / "docs/python.md").read_text()
+    keywords, fields = page.partition("## `merge(")[2].split("`MergeResult`")
+    assert set(quoted(fields)) <= set(dir(names["result"]))
+    keywords = set(filter(str.isidentifier, quoted(keywords.partition("\n")[2])))
+    assert keywords and keywords <= inspect.signature(tb_steptime.merge).parameters.keys()
+
+
+def test_every_column_of_a_run_exists():
+    (run,) = tb_steptime.load(DEMO / "starved_input")
+    for attributes, holds in table("docs/python.md", "attribute"):
+        for name in quoted(attributes):
+            value = run.findings[0] if name == "findings" else getattr(run, name)
+            named = set(filter(str.isidentifier, quoted(holds))) - {"Finding"}
+            assert named <= set(getattr(value, "columns", dir(value))), name
+
+
+def test_every_call_in_the_manual_fits_its_function():
+    """`StepTimeHook` needs TensorFlow, so the recorder's tests call that."""
+    names = "|".join(set(tb_steptime.__all__) - {"StepTimeHook"})
+    calls = re.findall(
+        rf"(?:[`\[]|with |tb_steptime\.)({names})\((.*?)\)(?=[`:\]]|$)", MANUAL, re.M
+    )
+    assert {"load", "merge", "record", "step", "span", "StepTimeCallback"} <= dict(calls).keys()
+    for name, arguments in calls:
+        parameters = inspect.signature(getattr(tb_steptime, name)).parameters
+        assert set(re.findall(r"(\w+)=", arguments)) <= parameters.keys(), name
 
 
 @pytest.fixture

@@ -345,8 +345,6 @@ export interface LayerTable {
   step_us: number;
   /** Share of compute op time that has a layer. */
   attributed: number | null;
-  /** The same, with the optimizer's row counted as one. */
-  attributed_or_optimizer: number | null;
   /** The same, with the loss and the metrics too. */
   owned: number | null;
   has_memory: boolean;
@@ -372,6 +370,7 @@ export interface Row {
   kind: "layer" | "compute" | "input" | "communication" | "copy" | "idle";
   /** The layer's class, or the op's type. */
   type: string | null;
+  op_us: number;
   forward_us: number;
   backward_us: number;
   optimizer_us: number;
@@ -527,8 +526,6 @@ export interface Comparison {
     base_basis: Budget["parts"][number]["basis"];
     new_basis: Budget["parts"][number]["basis"];
   }[];
-  /** Op time in microseconds per traced step, largest difference first. */
-  layers: Change[];
   /** Seconds of training for each `unit`, with stalls and saves. */
   work: Change;
   unit: string;

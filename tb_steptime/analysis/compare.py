@@ -57,8 +57,6 @@ class Comparison(Struct, frozen=True):
     summary: str
     step: Change
     budget: list[BudgetChange]
-    layers: list[Change]
-    """Each layer without its sublayers."""
     work: Change
     """Seconds of training per `unit`, including the time between steps."""
     unit: str
@@ -66,6 +64,7 @@ class Comparison(Struct, frozen=True):
     """The parts of `work`, in the same unit. `lines` uses that unit too."""
     lines: list[Change]
     layer_totals: list[Change]
+    """Op time in microseconds per traced step. A layer includes its sublayers."""
     start_to_start: bool = False
     """Whether `step` is timed from one step's start to the next's, not to its own end."""
     objections: tuple[str, ...] = ()
@@ -98,7 +97,7 @@ def compare(base: Run, new: Run) -> Comparison:
             whole, approximate=any(stats(run).basis == "estimated" for run in (base, new))
         )
         parts, lines = _breakdown(works[0], works[1], scales)
-    totals = _layers(base, new, with_parts=True)
+    totals = _layers(base, new)
     summary = _summary(base.name, new.name, whole, between) + _explanation(
         whole, parts, lines, totals, scales
     )
@@ -113,7 +112,6 @@ def compare(base: Run, new: Run) -> Comparison:
                 f" {run.name}, for the median step and the layers: "
                 f"{choice[0].lower()}{choice[1:].strip()}"
             )
-    own = _layers(base, new, with_parts=False)
     objections = tuple(f"`{run.name}`: {text}" for run in (new, base) if (text := objection(run)))
     return Comparison(
         base.name,
@@ -121,7 +119,6 @@ def compare(base: Run, new: Run) -> Comparison:
         " ".join([*objections, summary]),
         step,
         _budgets(base, new),
-        own,
         whole,
         unit,
         parts,
@@ -177,9 +174,9 @@ def _step_times(run: Run, between: bool) -> Values:
     return steps.select(seconds).to_series().drop_nulls().to_numpy()
 
 
-def _layers(base: Run, new: Run, with_parts: bool) -> list[Change]:
+def _layers(base: Run, new: Run) -> list[Change]:
     base, new = without_cut_traces(base), without_cut_traces(new)
-    before, after = (_layer_times(run, with_parts) for run in (base, new))
+    before, after = (_layer_times(run) for run in (base, new))
     inferred = [
         row.name for run in (base, new) for row in layers.table(run).rows if row.inferred_us
     ]
@@ -192,12 +189,12 @@ def _layers(base: Run, new: Run, with_parts: bool) -> list[Change]:
             change = Change(
                 name, change.base, change.new, verdict="added" if name in after else "removed"
             )
-        is_rough = any(within(row, name) if with_parts else row == name for row in inferred)
+        is_rough = any(within(row, name) for row in inferred)
         changes.append(replace(change, approximate=is_rough))
     return _ranked(changes)
 
 
-def _layer_times(run: Run, with_parts: bool) -> dict[str, Values]:
+def _layer_times(run: Run) -> dict[str, Values]:
     windows, counts = sample(run).windows["window", "count"]
     sums = layers.per_step(run).filter(pl.col("window").is_in(windows.implode()))
     position = {window: index for index, window in enumerate(windows)}
@@ -207,7 +204,7 @@ def _layer_times(run: Run, with_parts: bool) -> dict[str, Values]:
             times.setdefault(layer, np.zeros(len(windows)))[position[window]] += (
                 ns / 1000 / counts[position[window]]
             )
-            layer = layer.rpartition("/")[0] if with_parts and is_layer(layer) else ""
+            layer = layer.rpartition("/")[0] if is_layer(layer) else ""
     return times
 
 

@@ -38,6 +38,8 @@ class Row(Struct, frozen=True):
     name: str
     kind: str
     type: str | None = None
+    op_us: float = 0
+    """The three phases, and the ops that have none, such as those of input and copies."""
     forward_us: float = 0
     backward_us: float = 0
     optimizer_us: float = 0
@@ -57,11 +59,6 @@ class Row(Struct, frozen=True):
     forward_wall_us: float = 0
     backward_wall_us: float = 0
     optimizer_wall_us: float = 0
-    """These three add up to `wall_us`."""
-
-    @property
-    def op_us(self) -> float:
-        return self.forward_us + self.backward_us + self.optimizer_us
 
 
 _TIMES_AND_COUNTS = [name for name in Row.__struct_fields__ if name.endswith("_us")]
@@ -74,12 +71,12 @@ class LayerTable(Struct, frozen=True):
     note: str
     step_us: float
     attributed: float | None
-    attributed_or_optimizer: float | None
+    """The share of compute op time that has a layer."""
+    owned: float | None
+    """The same, with the loss, the metrics and the optimizer."""
     has_memory: bool
     has_device: bool
     rows: list[Row]
-    owned: float | None = None
-    """The share of compute op time that has a layer, or is the loss, metrics or optimizer."""
     sublayers: dict[str, list[Row]] = field(default_factory=dict)
     """When grouped by class: for each class, the time of the layers inside it, by their class."""
 
@@ -154,7 +151,8 @@ def _rows(ops: pl.DataFrame, key: pl.Expr, label: pl.Expr, steps: int) -> list[R
         .then(category)
         .otherwise(pl.lit("compute")),
         type=label,
-        forward_us=mean("duration", COUNTED & (phase <= Phase.FORWARD)),
+        op_us=mean("duration", COUNTED),
+        forward_us=mean("duration", COUNTED & (phase == Phase.FORWARD)),
         backward_us=mean("duration", COUNTED & (phase == Phase.BACKWARD)),
         optimizer_us=mean("duration", COUNTED & (phase == Phase.OPTIMIZER)),
         wall_us=mean("wall", always),
@@ -164,7 +162,7 @@ def _rows(ops: pl.DataFrame, key: pl.Expr, label: pl.Expr, steps: int) -> list[R
         executions=mean("count", (ROLE != Role.KERNEL) & (ROLE != Role.PYTHON), 1),
         kernels=mean("count", ROLE == Role.KERNEL, 1),
         python_us=mean("wall", ROLE == Role.PYTHON),
-        forward_wall_us=mean("wall", phase <= Phase.FORWARD),
+        forward_wall_us=mean("wall", phase == Phase.FORWARD),
         backward_wall_us=mean("wall", phase == Phase.BACKWARD),
         optimizer_wall_us=mean("wall", phase == Phase.OPTIMIZER),
     )
@@ -199,7 +197,9 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
             rows[_OPS_SHOWN:] = [total(f"({len(lighter):,} lighter ops)", lighter)]
     compute = ops.filter(COUNTED, pl.col("category") == "compute")
     by_row = dict(compute.group_by("layer").agg(pl.col("duration").sum()).iter_rows())
-    spent, owned = sum(by_row.values()), sum(ns for row, ns in by_row.items() if is_layer(row))
+    spent = sum(by_row.values())
+    attributed = sum(ns for row, ns in by_row.items() if is_layer(row))
+    owned = attributed + sum(by_row.get(row, 0) for row in (LOSS, METRICS, OPTIMIZER))
     roles = set(ops["role"].unique())
     note = chosen.note
     if Role.LAUNCH in roles and Role.KERNEL not in roles:
@@ -211,14 +211,11 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
         chosen.kind,
         note,
         step_us,
+        attributed / spent if spent else None,
         owned / spent if spent else None,
-        (owned + by_row.get(OPTIMIZER, 0)) / spent if spent else None,
         bool(ops["bytes"].sum()),
         bool(roles & {Role.KERNEL, Role.LAUNCH}),
         rows,
-        (owned + sum(by_row.get(row, 0) for row in (LOSS, METRICS, OPTIMIZER))) / spent
-        if spent
-        else None,
         _sublayers(run, chosen, ops) if grouping == "class" and inside is None else {},
     )
 

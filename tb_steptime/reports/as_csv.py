@@ -56,7 +56,6 @@ def comparison(found: Comparison) -> str:
     rows += [
         {"what": "budget_s", "name": p.id, "base": p.base_s, "new": p.new_s} for p in found.budget
     ]
-    rows += [{"what": "layer_us", **asdict(change)} for change in found.layers]
     rows += [{"what": "work_s", **asdict(found.work)}]
     for what, changes in (
         ("part_s", found.parts),

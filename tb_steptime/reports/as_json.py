@@ -1,4 +1,4 @@
-"""The report for programs. `docs/report.md` describes it; within a schema, keys are only added."""
+"""The report for programs. `docs/report.md` describes it."""
 
 from __future__ import annotations
 
@@ -48,7 +48,6 @@ def _run(run: Run) -> dict[str, Any]:
         "fits": [fit_row(run, fit) for fit in whole.fits],
         "restarts": [replace(one, start=one.start + run.start / 1e9) for one in whole.restarts],
         "attributed": table.attributed,
-        "attributed_or_optimizer": table.attributed_or_optimizer,
         "owned": table.owned,
         "layer_steps": {
             "count": table.steps,

@@ -80,15 +80,13 @@ def _layer_table(title: str, rows: list[tuple[int, layers.Row]], table: layers.L
     header += ["Python and dispatch"] * is_eager
     cells = []
     for depth, row in rows:
-        phases = row.forward_us, row.backward_us, row.optimizer_us
         line = [
             "  " * depth
             + row.name
             + (" (partly inferred)" if row.inferred_us > row.op_us / 20 else "")
         ]
         line += map(
-            micros,
-            (row.op_us, *(phases if row.kind in ("layer", "compute") else (0, 0, 0)), row.wall_us),
+            micros, (row.op_us, row.forward_us, row.backward_us, row.optimizer_us, row.wall_us)
         )
         line += [
             micros(row.host_us),

@@ -60,7 +60,7 @@ def test_layers_that_change_come_and_go(tmp_path):
         for step in range(4):
             write_trace(tmp_path / run / f"t{step}.json", timeline(US0 + step * 1000, ops))
     _, found = compare(tmp_path / "a", tmp_path / "b")
-    assert {row["name"]: row["verdict"] for row in found["layers"]} == {
+    assert {row["name"]: row["verdict"] for row in found["layer_totals"]} == {
         "fc": "slower",
         "new": "added",
         "old": "removed",
@@ -158,11 +158,9 @@ def test_a_layer_holds_the_layers_inside_it_as_in_the_layer_table(tmp_path):
         for step in range(4):
             write_trace(tmp_path / run / f"t{step}.json", timeline(US0 + step * 1000, ops))
     found = compare(tmp_path / "a", tmp_path / "b")[1]
-    sizes = [
-        {row["name"]: row["new"] for row in found[key]}["block"]
-        for key in ("layers", "layer_totals")
-    ]
-    assert sizes == [50, 450] and "`block/inner`" in found["summary"]
+    sizes = {row["name"]: row["new"] for row in found["layer_totals"]}
+    assert (sizes["block"], sizes["block/inner"]) == (450, 400)
+    assert "`block/inner`" in found["summary"]
 
 
 def test_an_interval_too_wide_to_rule_out_four_times_the_limit_does_not_pass(tmp_path):

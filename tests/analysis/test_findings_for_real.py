@@ -29,7 +29,7 @@ def test_healthy_runs_have_no_fault(recordings, name):
     run = load(recordings.workload(name))
     assert faults(run) == []
     compute = run.layers.filter(run.layers["kind"].is_in(["layer", "compute"]))
-    time = compute["forward_us"] + compute["backward_us"] + compute["optimizer_us"]
+    time = compute["op_us"]
     assert time.filter(compute["kind"] == "layer").sum() >= 0.9 * time.sum()
     assert compute.filter(kind="layer")["optimizer_us"].sum() > 0.5 * compute["optimizer_us"].sum()
 

@@ -78,7 +78,7 @@ def test_profiles(directory):
 
 @each(TF2)
 def test_nine_tenths_have_an_owner_also_under_xla(directory):
-    assert report(directory)["attributed_or_optimizer"] >= 0.9
+    assert report(directory)["owned"] >= 0.9
 
 
 def test_filter_gradients_land_on_the_layer_whose_kernel_has_their_shape():

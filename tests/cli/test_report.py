@@ -132,9 +132,7 @@ def test_load_gives_frames_and_typed_findings():
     assert isinstance(run.findings[0], tb_steptime.Finding)
     counted = run.spans.filter(role="op", kind="train")
     mean_us = counted["duration_ns"].sum() / counted["step"].n_unique() / 1000
-    assert mean_us == pytest.approx(
-        sum(run.layers[f"{phase}_us"].sum() for phase in ("forward", "backward", "optimizer"))
-    )
+    assert mean_us == pytest.approx(run.layers["op_us"].sum())
     assert run.stages.filter("bottleneck")["function"].to_list() == [run.findings[0].subject]
     assert run.budget["input"] > run.budget["compute"]
 

@@ -69,8 +69,6 @@ def by_name(run):
 
 def attributed(run):
     """The share of op time, without input waits, that has a layer, the loss or the optimizer."""
-    rows = run.layers.filter(pl.col("kind") != "input").with_columns(
-        us=pl.sum_horizontal("forward_us", "backward_us", "optimizer_us")
-    )
+    rows = run.layers.filter(pl.col("kind") != "input")
     owned = rows.filter((pl.col("kind") == "layer") | pl.col("name").is_in(ATTRIBUTED))
-    return owned["us"].sum() / rows["us"].sum()
+    return owned["op_us"].sum() / rows["op_us"].sum()

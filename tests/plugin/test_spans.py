@@ -32,7 +32,7 @@ def test_a_class_has_the_time_of_its_layers_with_their_sublayers():
     (own,) = [row for row in classes["rows"] if row["name"] == "MultiHeadAttention"]
     parts = [own, *classes["sublayers"]["MultiHeadAttention"]]
     assert len(parts) > 1 and sum(map(op_us, parts)) == pytest.approx(sum(map(op_us, inside)))
-    for row in layers[:5]:
+    for row in [row for row in layers if row["kind"] == "layer"][:5]:
         phases = [row[f"{phase}_wall_us"] for phase in ("forward", "backward", "optimizer")]
         assert sum(phases) == pytest.approx(row["wall_us"])
 

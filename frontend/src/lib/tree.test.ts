@@ -1,13 +1,14 @@
 import { expect, test } from "vitest";
 import type { Row } from "../api";
-import { buildTree, opNodes, opTime, pruned, type TreeNode, visibleLines } from "./tree";
+import { buildTree, opNodes, pruned, type TreeNode, visibleLines } from "./tree";
 
 function row(name: string, forward_us: number, type: string | null = null): Row {
+  const times = { op_us: forward_us, forward_us };
   const none = { backward_us: 0, optimizer_us: 0, wall_us: 0, host_us: 0, inferred_us: 0 };
   const counts = { bytes: 0, executions: 1, kernels: 0, python_us: 0 };
   const walls = { forward_wall_us: 0, backward_wall_us: 0, optimizer_wall_us: 0 };
   const sizes = { parameters: 10, flops: 100, flops_per_s: null, output_shape: null, dtype: null };
-  return { name, kind: "layer", type, forward_us, ...none, ...counts, ...sizes, ...walls };
+  return { name, kind: "layer", type, ...times, ...none, ...counts, ...sizes, ...walls };
 }
 
 const ROWS = [
@@ -23,11 +24,11 @@ const treeOf = (rows: Row[], nested: boolean, filter: string, withOps: string[] 
 
 function outline(tree: TreeNode[], isOpen = (node: TreeNode) => node.role === "branch") {
   const lines = visibleLines(tree, {
-    compare: (a, b) => opTime(b) - opTime(a),
+    compare: (a, b) => b.op_us - a.op_us,
     isOpen,
     ops: (node) => opNodes(node, [row(`gradients/${node.name}/MatMul`, 4)]),
   });
-  return lines.map(({ node, level }) => `${"  ".repeat(level)}${node.label} ${opTime(node)}`);
+  return lines.map(({ node, level }) => `${"  ".repeat(level)}${node.label} ${node.op_us}`);
 }
 
 test("parents add up their children, and keep their own ops in a line of their own", () => {

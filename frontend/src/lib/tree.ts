@@ -5,6 +5,7 @@ import { isLayer, type Phase } from "./palette";
 import { sum } from "./range";
 
 const FIGURES = [
+  "op_us",
   "forward_us",
   "backward_us",
   "optimizer_us",
@@ -32,8 +33,6 @@ export interface TreeNode extends Row {
   /** The filter matches only something inside it. */
   holdsMatch?: boolean;
 }
-
-export const opTime = (row: Row) => row.forward_us + row.backward_us + row.optimizer_us;
 
 export const phaseTime = (row: Row, phase: Phase, metric: "op" | "wall") =>
   row[metric === "op" ? (`${phase}_us` as const) : (`${phase}_wall_us` as const)];

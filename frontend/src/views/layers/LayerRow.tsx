@@ -2,7 +2,8 @@
 
 import { useRun } from "../../data/hooks";
 import { isLayer, layerColor, PHASES, shade } from "../../lib/palette";
-import { isCompute, type Line, opTime, phaseTime, type TreeNode } from "../../lib/tree";
+import { sum } from "../../lib/range";
+import { isCompute, type Line, phaseTime, type TreeNode } from "../../lib/tree";
 import { count, flops, micros, percent, tensor } from "../../lib/units";
 import type { ViewState } from "../../state/link";
 import { view } from "../../state/view";
@@ -33,12 +34,11 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
   const shared = hasShare(node, metric);
   const ofManyLayers = group !== "layer" && isLayer(node.owner);
   const color = layerColor(palette, ofManyLayers ? "(other layers)" : node.owner);
-  const parts: [number, string][] = isCompute(node)
-    ? PHASES.map((phase) => [
-        phaseTime(node, phase, metric) / scale.fullBar,
-        shade(palette, color, phase),
-      ])
-    : [[time / scale.fullBar, color]];
+  const phases = PHASES.map((phase) => phaseTime(node, phase, metric));
+  const parts = [...phases, time - sum(phases)].map((us, at): [number, string] => [
+    us / scale.fullBar,
+    at < PHASES.length ? shade(palette, color, PHASES[at]) : color,
+  ]);
 
   const uncounted = node.kind === "layer" && node.role !== "op" && node.flops === null;
 
@@ -101,12 +101,12 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
 }
 
 function Tip({ node }: { node: TreeNode }) {
-  const inferred = node.inferred_us / opTime(node);
+  const inferred = node.inferred_us / node.op_us;
   return (
     <Facts
       title={node.name}
       facts={[
-        ["Op time", opTime(node) > 0 && micros(opTime(node))],
+        ["Op time", node.op_us > 0 && micros(node.op_us)],
         ["Wall time", micros(node.wall_us)],
         ["Python and dispatch", node.python_us > 0 && micros(node.python_us)],
         ["Parameters", !!node.parameters && count(node.parameters)],

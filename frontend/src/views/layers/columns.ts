@@ -2,7 +2,7 @@
 
 import type { LayerTable, Row } from "../../api";
 import { PHASES, type Phase } from "../../lib/palette";
-import { isCompute, opTime, phaseTime, type TreeNode } from "../../lib/tree";
+import { isCompute, phaseTime, type TreeNode } from "../../lib/tree";
 import { bytes, capitalized, count, flops, micros, tensor } from "../../lib/units";
 import type { ViewState } from "../../state/link";
 
@@ -23,7 +23,7 @@ const phase = (sort: Phase, metric: Metric): Column => ({
   sort,
   label: capitalized(sort),
   explanation: `${capitalized(metric)} time in the ${sort} phase`,
-  value: (row) => (isCompute(row) ? phaseTime(row, sort, metric) : 0),
+  value: (row) => phaseTime(row, sort, metric),
   format: micros,
 });
 
@@ -88,7 +88,7 @@ const MEMORY: Column = {
   format: bytes,
 };
 
-export const timeOf = (row: Row, metric: Metric) => (metric === "op" ? opTime(row) : row.wall_us);
+export const timeOf = (row: Row, metric: Metric) => (metric === "op" ? row.op_us : row.wall_us);
 
 /** Waiting and copying overlap the ops that compute, so they have a share of wall time only. */
 export const hasShare = (row: Row, metric: Metric) => metric === "wall" || isCompute(row);
