@@ -41,9 +41,17 @@ else:
     tf.random.set_seed(0)
 
 left = runpy.run_path(sys.argv[0], run_name="__main__")
-for name in ("model", "net", "policy"):
-    if hasattr(left.get(name), "get_weights"):
-        weights.extend(left[name].get_weights())
+held = list(left.values())
+held += [one for each in held if type(each).__module__ == "__main__" for one in vars(each).values()]
+for each in held:
+    if isinstance(each, type):
+        continue
+    if hasattr(each, "get_weights") and hasattr(each, "layers"):
+        weights.extend(each.get_weights())
+    elif isinstance(each, tf.Variable) and tf.executing_eagerly():
+        weights.append(each.numpy())
+    elif isinstance(each, tf.compat.v1.Session) and not each._closed:
+        weights.extend(each.run(each.graph.get_collection("trainable_variables")))
 seen = {"weights": [float(np.abs(each).astype("float64").sum()) for each in fed or weights]}
 if "losses" in left:
     seen["losses"] = [float(each) for each in left["losses"]]

@@ -1,0 +1,98 @@
+"""A folder with a copy of one case's script, in which it is run and patched."""
+
+import contextlib
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+import tb_steptime
+from tests.builders import command
+from tests.cases.table import CASES, TESTS
+from tests.recorder.harness import recorded
+
+PRINTED = "printed.json"
+
+
+class Trial(NamedTuple):
+    logdir: Path
+    run: object
+    printed: list
+    """The script's lines of JSON. The last tells what was trained."""
+
+    @classmethod
+    def at(cls, folder):
+        (run,) = tb_steptime.load(folder / "logs")
+        return cls(folder / "logs", run, json.loads((folder / PRINTED).read_text()))
+
+    @property
+    def faults(self):
+        return [finding for finding in self.run.findings if finding.severity == "fault"]
+
+    @property
+    def trained(self):
+        return self.run.steps.filter(kind="train")["count"].sum()
+
+    @property
+    def seconds(self):
+        """From the end of the first step to the end of the last step or save."""
+        steps = self.run.steps.filter(~pl.col("kind").is_in(["init", "input", "other"]))
+        ends = steps.select((pl.col("start_ns") + pl.col("duration_ns")) / 1e9).to_series()
+        saves = [
+            save["start"] + save["duration_s"] for save in self.run.saves.iter_rows(named=True)
+        ]
+        return max([ends.max(), *saves]) - ends.min() - self.run.budget.get("recorder", 0)
+
+
+def without_its_cure(text):
+    """The script as its author first wrote it. A patch leaves alone what `--fixed` decides."""
+    text = re.sub(r'(?<=[=(] |.[=(])[\w"]+ if (?:FIXED|args\.fixed) else ', "", text)
+    text = re.sub(r"(?m)^if not FIXED:\n    (?=tf\.config)", "", text)
+    return text.replace("=not FIXED", "=True").replace('="--fixed" in sys.argv', "=False")
+
+
+class Project:
+    def __init__(self, home, name, is_cured=False):
+        self.home, self.case = home, CASES[name]
+        self.script = home / self.case.script.name
+        self._arguments = [*self.case.arguments, *(self.case.cure if is_cured else ())]
+        home.mkdir(parents=True, exist_ok=True)
+        text = self.case.script.read_text()
+        self.script.write_text(without_its_cure(text) if self.case.patch and not is_cured else text)
+        shutil.copy(TESTS / "cases/observe.py", home)
+        shutil.copy(TESTS / "frameworks/scripts/common.py", home)
+
+    def record(self, run=recorded, **options):
+        """Leaves the log and what the script printed in the folder, for `Trial.at`."""
+        case = self.case
+        script = [self.home / "observe.py", self.script.name] if case.is_observed else [self.script]
+        env = {"KERAS_BACKEND": case.arguments[-1]} if self.script.stem == "keras_faults" else {}
+        done = run(
+            self.home / "logs",
+            case.stack,
+            *script,
+            *self._arguments,
+            cwd=self.home,
+            env=env,
+            status=case.status,
+            **options,
+        )
+        lines = [line for line in done.process.stdout.splitlines() if line.startswith('{"')]
+        (self.home / PRINTED).write_text(f"[{','.join(lines)}]")
+
+    def patch(self, logdir):
+        """Applies what `fix` prints for a log of this script. Returns both its streams."""
+        with contextlib.chdir(self.home):
+            status, diff, said = command("fix", logdir)
+        assert status == 0, said
+        if diff:
+            subprocess.run(["git", "apply"], input=diff, text=True, cwd=self.home, check=True)
+        return diff, said
+
+    def line(self, where):
+        file, _, number = where.rpartition(":")
+        return (self.home / file).read_text().splitlines()[int(number) - 1]
