@@ -325,12 +325,29 @@ class Model(_Record, tag="model"):
     ops: list[tuple[str, str, list[str]]] = field(default_factory=list)
     variables: dict[str, Natural] = field(default_factory=dict)
     loose: dict[str, str] = field(default_factory=dict)
+    equations: dict[str, str] = field(default_factory=dict)
+
+
+class Product(Struct, array_like=True):
+    times: Natural
+    row: str
+    op: str
+    type: str
+    inputs: list[list[Natural] | None]
+    output: list[Natural] | None
+    options: str | list[Natural] | None
+
+
+class Products(_Record, tag="products"):
+    id: Natural
+    products: list[Product]
 
 
 class TracedStep(_Record, tag="traced_step"):
     start: Natural
     duration_ns: Natural
     models: list[Natural] = field(default_factory=list)
+    products: Natural | None = None
     flops: dict[str, Natural | None] = field(default_factory=dict)
     op_flops: dict[str, Natural | None] = field(default_factory=dict)
     batch_size: Natural | None = None
@@ -411,6 +428,7 @@ Record = (
     | FitBegin
     | FitEnd
     | Model
+    | Products
     | TracedStep
     | Shortfall
     | Loop

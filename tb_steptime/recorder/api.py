@@ -11,7 +11,6 @@ from typing import Any, Callable, Iterator
 from .adapters import ADAPTERS
 from .core import Notes, Recorder, Step, active, clock, frames, lifecycle, recovery, settings
 from .core.guard import is_the_scripts
-from .core.settings import DEFAULT_BUDGET
 
 _GENERATOR = 0x20  # in `co_flags`
 _KINDS = ("train", "eval", "predict", "init", "input", "summary", "other")
@@ -21,7 +20,7 @@ _KINDS = ("train", "eval", "predict", "init", "input", "summary", "other")
 def record(
     logdir: str | os.PathLike[str],
     *,
-    budget: float | str = DEFAULT_BUDGET,
+    budget: float | str | None = None,
     trace_every: int | None = None,
     memory: bool = False,
     source: bool = True,

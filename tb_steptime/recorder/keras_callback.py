@@ -12,7 +12,6 @@ from .adapters import ADAPTERS
 from .adapters.keras import if_the_loop_fails
 from .core import lifecycle, settings
 from .core.guard import guarded
-from .core.settings import DEFAULT_BUDGET
 
 
 class StepTimeCallback:
@@ -31,7 +30,7 @@ class StepTimeCallback:
         self,
         logdir: str | os.PathLike[str],
         *,
-        budget: float | str = DEFAULT_BUDGET,
+        budget: float | str | None = None,
         trace_every: int | None = None,
         memory: bool = False,
         source: bool = True,

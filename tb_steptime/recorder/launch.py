@@ -40,7 +40,6 @@ def _parser() -> _Parser:
     add("--logdir", metavar="DIR", help=f"write to DIR/steptime; by default, a new DIR in {_HOME}/")
     add(
         "--budget",
-        default=settings.DEFAULT_BUDGET,
         metavar="SHARE",
         help="the share of the run that tracing may cost; 0 traces nothing. By default, 3%% of "
         "the first minute, and then 1%% including the recorder's other work",

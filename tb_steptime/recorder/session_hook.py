@@ -23,7 +23,7 @@ class StepTimeHook(_Base):  # type: ignore[misc]
         self,
         logdir: str | os.PathLike[str],
         *,
-        budget: float | str = settings.DEFAULT_BUDGET,
+        budget: float | str | None = None,
         trace_every: int | None = None,
         memory: bool = False,
         source: bool = True,

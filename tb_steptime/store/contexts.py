@@ -7,10 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from ..dialects.flops import UNKNOWN, flops_of
 from ..dialects.known import Known
 from ..dialects.layers import LayerMap
-from ..dialects.tensorflow.flops import shapes_of
+from ..dialects.tensorflow.flops import shapes_of, with_flops
 from ..model import records
 from ..model.records import LayerFacts, Record, TracedStep, select
 from ..model.runs import profile_folder
@@ -25,6 +27,26 @@ class Context(Struct):
     layers: dict[str, LayerFacts] = field(default_factory=dict)
     batch_size: int | None = None
     """Inferred from the shapes of the model's ops."""
+    flops: dict[Op, int] = field(default_factory=dict)
+    """For the ops that a trace alone is not enough to count."""
+
+
+def _flops(products: list[records.Product]) -> dict[str, dict[str, int | None]]:
+    """Sums by row, or by op where no layer made it. One unknown size makes a sum unknown."""
+    by_row: dict[str, int | None] = {}
+    by_op: dict[str, int | None] = {}
+    for one in products:
+        sums, key = (by_op, one.op) if one.op else (by_row, one.row)
+        before, count = sums.get(key, 0), flops_of(one.type, one.inputs, one.output, one.options)
+        sums[key] = None if before is None or count == UNKNOWN else before + one.times * count
+    return {"flops": by_row, "op_flops": by_op}
+
+
+def _traced_steps(log: Sequence[Record]) -> list[TracedStep]:
+    """In order of time, and with their FLOPs."""
+    counted = {one.id: _flops(one.products) for one in select(log, records.Products)}
+    steps = sorted(select(log, TracedStep), key=lambda step: step.start)
+    return [replace(step, **counted.get(step.products or 0, {})) for step in steps]
 
 
 class Contexts:
@@ -32,10 +54,7 @@ class Contexts:
 
     def __init__(self, logs: Mapping[str, Sequence[Record]]) -> None:
         self._logs = logs
-        self._steps = {
-            path: sorted(select(mine, TracedStep), key=lambda step: step.start)
-            for path, mine in logs.items()
-        }
+        self._steps = {path: _traced_steps(mine) for path, mine in logs.items()}
         self._makers = {
             one.path: path for path, mine in logs.items() for one in select(mine, records.Profiled)
         }
@@ -76,4 +95,15 @@ class Contexts:
             )
         fed = (shape for op in ops if op.type.startswith(_FEEDS) for shape in shapes_of(op))
         sizes = Counter(shape[0] for shape in fed if shape).most_common(1)
-        return layers, Context(facts, sizes[0][0] if sizes else None)
+        return layers, Context(facts, sizes[0][0] if sizes else None, _einsums(ops, models))
+
+
+def _einsums(ops: Sequence[Op], models: Sequence[records.Model]) -> dict[Op, int]:
+    """Counts a session's einsums. `ops` are of many steps, so one whose shape varies is no use."""
+    equations = {name: one for model in models for name, one in model.equations.items()}
+    if not equations:
+        return {}
+    shapes = Counter(name for name, _ in {(op.name, op.shapes) for op in ops if op.shapes})
+    steady = [op for op in ops if shapes[op.name] == 1]
+    counted = zip(steady, with_flops(steady, equations), strict=True)
+    return {op: one.flops for op, one in counted if op.name in equations}

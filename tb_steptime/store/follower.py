@@ -36,6 +36,7 @@ _ABOUT_MODELS = {
     records.Layers,
     records.Frameworks,
     records.Model,
+    records.Products,
     records.TracedStep,
     records.Profiled,
 }

@@ -78,7 +78,7 @@ def test_each_compile_has_its_line_and_what_changed(found):
     rate, shape = (line_of(SCRIPTS / "jax_loops.py", f"# another {x}") for x in ("rate", "shape"))
     assert [(one["where"], *one["changed"][0].values()) for one in compiles[1:]] == [
         (rate, "rate", "0.5", "0.25", "value"),
-        (shape, "values", "float32[3]", "float32[4]", "shape"),
+        (shape, "values", "float32 (3,)", "float32 (4,)", "shape"),
     ]
 
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from ...model.ops import Category, Phase
 from ...model.trace import Op
-from .flops import flops_of
+from ..flops import flops_of
 
 STEP_MARKERS = ("ProfilerStep#", "steptime.step#")
 BYTES, CLOSURE = "steptime.bytes", "steptime.closure"
@@ -58,7 +58,7 @@ def kineto_op(name: str, category: object, args: Mapping[str, Any]) -> Op:
     if not is_op or name.startswith((*STEP_MARKERS, "Optimizer.")):
         return Op(name)
     shapes = args.get("Input Dims") or args.get("Input dims") or ""
-    flops = flops_of(name, shapes, args.get("Concrete Inputs"))
+    flops = flops_of(name, shapes, options=args.get("Concrete Inputs")) if shapes else 0
     return _op(name, name.rpartition(": ")[2], shapes=str(shapes), flops=flops)
 
 

@@ -22,7 +22,7 @@ from ...model.roles import where_op
 from ...model.rows import LOSS, OPTIMIZER
 from ...model.trace import Op, Trace
 from ...model.tree import nearest, parents
-from .flops import UNKNOWN
+from ..flops import UNKNOWN
 from .names import BYTES, CLOSURE, NODE, OTHER_THREADS, is_layer_call
 
 _LONG_NS = 500_000  # a layer that runs no op for this long is busy in Python or NumPy

@@ -27,7 +27,7 @@ chatter                    keeping a profiler's progress lines off standard erro
 footprint, overflow        the memory that tracing has added, and ending a profile in time
 """
 
-from . import chatter, clock, frames, owners
+from . import chatter, clock, compiles, frames, owners
 from .active import (
     add_backend,
     cannot_record,
@@ -39,7 +39,8 @@ from .active import (
 )
 from .active import get_backend as backend
 from .adapter import Adapter, Backend, Notes, Profiler, Sign
-from .contents import Contents, Flops, ModelNotes, add_flops
+from .compiles import Argument
+from .contents import Contents, ModelNotes, Product, Shape
 from .event_file import Record
 from .frames_like_importlib_bootstrap import Call, Running
 from .guard import guarded, let_through, uninterrupted
@@ -58,15 +59,16 @@ from .xla_profiler import XlaProfiler
 
 __all__ = [
     "Adapter",
+    "Argument",
     "Backend",
     "Call",
     "Contents",
-    "Flops",
     "Hooks",
     "Loop",
     "ModelNotes",
     "Notes",
     "Owner",
+    "Product",
     "Profiler",
     "Record",
     "Recorder",
@@ -74,16 +76,17 @@ __all__ = [
     "Save",
     "SaveHook",
     "Settings",
+    "Shape",
     "Sign",
     "Step",
     "XlaProfiler",
     "add_backend",
-    "add_flops",
     "as_input_worker",
     "backend",
     "cannot_record",
     "chatter",
     "clock",
+    "compiles",
     "current",
     "current_owner",
     "expect_input_workers",

@@ -16,7 +16,7 @@ from typing import (
 )
 
 if TYPE_CHECKING:
-    from .contents import ModelNotes
+    from .contents import ModelNotes, Product
     from .owners import Owner
     from .patching import Hooks
     from .recorder import Recorder
@@ -148,8 +148,8 @@ class Backend:
         """Marks the ops that the block adds to a graph as this owner's, if they need marking."""
         return nullcontext()
 
-    def count_sequence(self, inputs: Any, outputs: list[Any], row: str, each: int) -> None:
-        """Notes a recurrent layer's FLOPs. `each` is the FLOPs of one time step of one example."""
+    def note_sequence(self, inputs: Any, outputs: list[Any], product: Product) -> None:
+        """Notes a recurrent layer's call. The shape of `inputs` is put before the product's own."""
 
     def variable_key(self, variable: object) -> Hashable:
         """A key that is the same for a variable, its wrappers and its copies on other devices."""

@@ -1,10 +1,11 @@
-"""What a traced step ran: its layers, the owners of its ops, its FLOPs and its batch size."""
+"""What a traced step ran: its layers, the owners of its ops, its products and its batch size."""
 
 from __future__ import annotations
 
 import itertools
 import weakref
-from typing import TYPE_CHECKING, Callable, Dict, Optional
+from collections import Counter
+from typing import TYPE_CHECKING, Callable, NamedTuple, Optional, Tuple
 
 from .event_file import Record
 from .journal import Journal
@@ -13,13 +14,23 @@ from .owners import FORWARD, Owner
 if TYPE_CHECKING:
     from .steps import Step
 
-Flops = Dict[str, Optional[int]]
-"""FLOPs by row. None if one of the row's ops has an unknown size."""
+_MOST_REMEMBERED = 16  # lists of products; a script may have new shapes in every step
+_NOTHING = (0,) * 5
+
+Shape = Optional[Tuple[int, ...]]
+"""None unless every size is known."""
 
 
-def add_flops(flops: Flops, row: str, more: int | None) -> None:
-    before = flops.get(row, 0)
-    flops[row] = None if before is None or more is None else before + more
+class Product(NamedTuple):
+    """A matrix product, a convolution or the like in a forward pass. The reader counts FLOPs."""
+
+    row: str
+    op: str
+    """Its name, if no layer is known to have made it."""
+    type: str
+    inputs: tuple[Shape, ...]
+    output: Shape = None
+    options: str | tuple[int, ...] | None = None
 
 
 class ModelNotes:
@@ -33,6 +44,8 @@ class ModelNotes:
         """The name and size of each variable that belongs to no layer."""
         self.loose: list[tuple[str, str]] = []
         """For an op or a top-level name scope without a layer: its variable, or the user's line."""
+        self.equations: list[tuple[str, str]] = []
+        """For each einsum of a session, whose trace has only the shapes."""
         self._noted: set[object] = set()
 
     def is_new(self, key: object) -> bool:
@@ -44,7 +57,8 @@ class ModelNotes:
         return key in self._noted
 
     def sizes(self) -> tuple[int, ...]:
-        return len(self.layers), len(self.ops), len(self.variables), len(self.loose)
+        lists = self.layers, self.ops, self.variables, self.loose, self.equations
+        return tuple(len(each) for each in lists)
 
     def since(self, sizes: tuple[int, ...]) -> Record:
         ops: dict[tuple[str, str], list[str]] = {}
@@ -55,6 +69,7 @@ class ModelNotes:
             "ops": [[*owner, names] for owner, names in ops.items()],
             "variables": dict(self.variables[sizes[2] :]),
             "loose": dict(self.loose[sizes[3] :]),
+            **({"equations": dict(self.equations[sizes[4] :])} if self.equations else {}),
         }
 
 
@@ -64,9 +79,7 @@ class Contents:
     def __init__(self) -> None:
         self.eager = ModelNotes()
         self.graphs: list[ModelNotes] = []
-        self.flops: Flops = {}
-        self.op_flops: Flops = {}
-        """FLOPs by op name, for the graph ops that no layer made."""
+        self.products: Counter[Product] = Counter()
         self.counters: list[Callable[[Contents], None]] = []
         """Callbacks that run after the trace has ended."""
         self.batch_size: int | None = None
@@ -92,6 +105,7 @@ class ContentsWriter:
         self._written: weakref.WeakKeyDictionary[ModelNotes, tuple[int, tuple[int, ...]]]
         self._written = weakref.WeakKeyDictionary()
         self._eager: tuple[int, Record] = (0, {})
+        self._products: dict[object, int] = {}
 
     def write(self, step: Step) -> None:
         contents = step.contents
@@ -99,7 +113,7 @@ class ContentsWriter:
             count(contents)
         models = [self._graph(notes) for notes in contents.graphs if any(notes.sizes())]
         if any(contents.eager.sizes()):
-            facts = contents.eager.since((0, 0, 0, 0))
+            facts = contents.eager.since(_NOTHING)
             if facts != self._eager[1]:
                 self._eager = next(self._ids), facts
                 self._journal.write("model", id=self._eager[0], **facts)
@@ -109,15 +123,23 @@ class ContentsWriter:
             start=step.start,
             duration_ns=step.duration,
             models=list(dict.fromkeys(models)),
-            flops=contents.flops,
-            op_flops=contents.op_flops,
+            products=self._listed(contents.products),
             batch_size=contents.batch_size,
             begins_pass=step.begins_pass,
             **contents.part(),
         )
 
+    def _listed(self, products: Counter[Product]) -> int | None:
+        rows = tuple((times, *product) for product, times in products.items())
+        if rows and rows not in self._products:
+            if len(self._products) >= _MOST_REMEMBERED:
+                self._products.clear()
+            self._products[rows] = next(self._ids)
+            self._journal.write("products", id=self._products[rows], products=rows)
+        return self._products.get(rows)
+
     def _graph(self, notes: ModelNotes) -> int:
-        number, sizes = self._written.get(notes) or (next(self._ids), (0, 0, 0, 0))
+        number, sizes = self._written.get(notes) or (next(self._ids), _NOTHING)
         if sizes != notes.sizes():
             self._written[notes] = number, notes.sizes()
             self._journal.write("model", id=number, **notes.since(sizes))

@@ -23,7 +23,7 @@ class Owner(NamedTuple):
     scope: str = ""
     """The layer's name scope. An op whose name contains it needs no note of its owner."""
     is_counted: bool = False
-    """Whether the owner's FLOPs are counted as a whole, instead of op by op."""
+    """Whether the owner is noted as one product, instead of op by op."""
 
 
 class Holder:

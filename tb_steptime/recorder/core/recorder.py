@@ -11,7 +11,6 @@ from . import active, chatter, clock, frames, leading, options, process
 from .adapter import Notes
 from .allowance import Allowance
 from .capture import Capture
-from .event_file import Record
 from .guard import guarded
 from .journal import Journal
 from .lines import Doing
@@ -64,7 +63,6 @@ class Recorder:
         self._thread = self._first_thread = get_ident()  # the one that trains
         self._led_since = 0
         self._saves: dict[int, Save] = {}  # under way, by thread
-        self._compiling: set[int] = set()
         self._notes: dict[type, Any] = {
             kind: kind() for adapter in active.adapters for kind in adapter.notes
         }
@@ -365,33 +363,9 @@ class Recorder:
 
     # Everything else
 
-    @contextmanager
-    def compiling(self) -> Iterator[Record | None]:
-        """Times the block as a compile, and records it if the caller adds keys to the yielded dict.
-
-        Yields None inside another such block, or inside a save.
-        """
-        thread = get_ident()
-        if thread in self._compiling or thread in self._saves:
-            yield None
-            return
-        facts: Record = {}
-        start = clock.now()
-        self._compiling.add(thread)
-        step = self.open_step()
-        if step is not None:
-            step.mark_first_run()
-        try:
-            yield facts
-        finally:
-            self._compiling.discard(thread)
-        if facts:
-            self.note("compile", start=start, duration_ns=clock.now() - start, **facts)
-
     def recover(self) -> None:
         """Drops what the calling thread has under way; see `recovery`."""
         thread = get_ident()
-        self._compiling.discard(thread)
         if thread == self._thread:
             self._at_own_work = False
             self._steps.recover()

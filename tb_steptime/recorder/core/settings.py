@@ -10,12 +10,7 @@ from .guard import guarded
 VARIABLE = "TB_STEPTIME_RECORD"  # holds the settings as JSON
 COMMAND_VARIABLE = "TB_STEPTIME_COMMAND"  # holds the pid of the command itself
 
-
-class _Default(float):
-    """Distinguishes the default budget from the same number given by the user."""
-
-
-DEFAULT_BUDGET: float = _Default(0.01)
+_DEFAULT_BUDGET = 0.01
 
 
 class Settings(NamedTuple):
@@ -37,7 +32,7 @@ class Settings(NamedTuple):
 
 def checked(
     logdir: str | os.PathLike[str],
-    budget: float | str,
+    budget: float | str | None,
     trace_every: int | None,
     memory: bool,
     source: bool = True,
@@ -49,10 +44,8 @@ def checked(
     if trace_every is not None and trace_every < 1:
         raise ValueError(f"the number of steps between traces must be 1 or more, not {trace_every}")
     path = os.path.abspath(os.path.expanduser(path))
-    is_explicit = not isinstance(budget, _Default)
-    return Settings(
-        path, _share(budget), trace_every, memory, is_explicit, source, working_directory()
-    )
+    share, here = _DEFAULT_BUDGET if budget is None else _share(budget), working_directory()
+    return Settings(path, share, trace_every, memory, budget is not None, source, here)
 
 
 def working_directory() -> str:

@@ -6,32 +6,19 @@ import inspect
 import threading
 import weakref
 from contextlib import nullcontext
-from typing import Any, Dict, Iterator, NamedTuple, Tuple
+from typing import Any
 
 from ... import core
+from ...core import Argument
 from . import graphs
 from .backend import BACKEND
 
 HOOKS = core.Hooks("JAX's compiles", "steps")
 
 _EAGER = "an op outside of jit"
-_MOST_FUNCTIONS = 2000
-_MOST_CHANGES = 8
 _SAME_CALL_NS = 100_000_000  # between the end of tracing and the start of lowering
 
-_Signature = Dict[str, Tuple[str, str, str]]
-"""Each argument's value, dtype and shape, as text, so that the user's data is not kept alive."""
-
-
-class _Last(NamedTuple):
-    traces: int
-    signature: _Signature
-    function: weakref.ref[Any] | None
-
-
-class _Compiles(core.Notes):
-    def __init__(self) -> None:
-        self.last: dict[object, _Last] = {}  # by source function
+_traced: weakref.WeakSet[Any] = weakref.WeakSet()  # functions
 
 
 class _Progress(threading.local):
@@ -46,12 +33,12 @@ def _is_jaxs_own(code: Any) -> bool:
     return code is None or core.frames.source(code.co_filename).file.startswith(("jax/", "optax/"))
 
 
-def _signature(call: core.Call) -> _Signature:
+def _signature(call: core.Call) -> core.compiles.Signature:
     function, info, _, _, _, args, kwargs = call.args
     traced = call.result
     avals = traced.in_avals[len(traced.in_avals) - len(traced.arg_names) :]
     signature = {
-        str(name): ("", str(aval.dtype) + " (weak)" * aval.weak_type, str(list(aval.shape)))
+        str(name): Argument("", str(aval.dtype) + " (weak)" * aval.weak_type, str(aval.shape))
         for name, aval in zip(traced.arg_names, avals)
         if hasattr(aval, "weak_type")
     }
@@ -64,7 +51,7 @@ def _signature(call: core.Call) -> _Signature:
         if at < len(args)
     }
     static.update({name: kwargs[name] for name in info.static_argnames if name in kwargs})
-    signature.update({name: (_shown(value), "", "") for name, value in static.items()})
+    signature.update({name: Argument(_shown(value)) for name, value in static.items()})
     return signature
 
 
@@ -74,36 +61,14 @@ def _shown(value: object) -> str:
     return f"{type(value).__name__} #{hash(value) & 0xFFFFFF:x}"
 
 
-def _changes(before: _Signature, after: _Signature) -> Iterator[dict[str, str]]:
-    for name in {**after, **before}:
-        was, now = before.get(name, ("absent", "", "")), after.get(name, ("absent", "", ""))
-        if was != now:
-            how = next(how for how, a, b in zip(("value", "dtype", "shape"), was, now) if a != b)
-            how = how if name in before and name in after else "shape"
-            yield {"argument": name, "was": "".join(was), "now": "".join(now), "how": how}
-
-
 def _facts(recorder: core.Recorder, name: str, call: core.Call) -> core.Record:
-    function, step = call.args[0], recorder.open_step()
-    code, where = core.frames.code_of(function), core.frames.where()
-    is_op = _is_jaxs_own(code)
-    # Keras trains, evaluates and predicts through a few source functions, for every model.
-    is_shared = code is not None and not core.frames.is_user_code(code)
-    shared = (step.name, recorder.fit_program) if step and is_shared else None
-    source = (name, where) if is_op else (code, name, shared)
-    last, signature = recorder.notes(_Compiles).last, _signature(call)
-    before = last.get(source, _Last(0, signature, None))
-    if before.traces or len(last) < _MOST_FUNCTIONS:
-        last[source] = _Last(before.traces + 1, signature, weakref.ref(function))
-    is_new = before.function is not None and before.function() is not function
-    return {
-        "function": _EAGER if is_op else name,
-        "where": where,
-        "defined": None if is_op else core.frames.definition(code),
-        "count": before.traces + 1,
-        "fresh": is_new and not is_op,
-        "changed": list(_changes(before.signature, signature))[:_MOST_CHANGES],
-    }
+    function, signature = call.args[0], _signature(call)
+    code, is_new = core.frames.code_of(function), function not in _traced
+    if _is_jaxs_own(code):
+        source = name, core.frames.where()
+        return core.compiles.describe(recorder, _EAGER, None, False, signature, source)
+    _traced.add(function)
+    return core.compiles.describe(recorder, name, code, is_new, signature)
 
 
 def _on_trace(call: core.Call) -> core.Running:
@@ -111,7 +76,7 @@ def _on_trace(call: core.Call) -> core.Running:
         return
     recorder, name = core.current(), str(getattr(call.args[0], "__name__", "function"))
     start, is_outermost = core.clock.now(), BACKEND.is_eager()
-    timing = recorder.compiling() if recorder else nullcontext()
+    timing = core.compiles.timed(recorder) if recorder else nullcontext()
     with timing as is_recorded, graphs.tracing(name) as graph:
         yield
     jaxpr = call.result.params["jaxpr"]
@@ -147,7 +112,7 @@ def _on_lowering(call: core.Call) -> None:
 def _on_compile(call: core.Call) -> core.Running:
     recorder = core.current()
     if recorder is not None:
-        with recorder.compiling():
+        with core.compiles.timed(recorder):
             yield
         _note(recorder, core.clock.now())
 

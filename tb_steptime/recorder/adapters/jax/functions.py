@@ -188,8 +188,7 @@ def _run(
 def _describe(step: core.Step, graph: graphs.Graph | None) -> None:
     if graph is not None:
         step.contents.graphs.append(graph.notes)
-        for name, count in graph.flops.items():
-            core.add_flops(step.contents.op_flops, name, count)
+        step.contents.products.update(graph.products)
 
 
 def _on_jit(call: core.Call) -> core.Running:

@@ -1,14 +1,13 @@
-"""What a traced function does, from its jaxpr: whether it trains, and its FLOPs."""
+"""What a traced function does, from its jaxpr: whether it trains, and its products."""
 
 from __future__ import annotations
 
-import functools
-import operator
 import re
 import threading
 import weakref
+from collections import Counter
 from contextlib import contextmanager
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterator
 
 from ... import core
 
@@ -27,7 +26,7 @@ class Graph:
         self.kind = "other"
         """A step's kind, or "update" for an optimizer's update by itself."""
         self.updates = self.initializes = False
-        self.flops: core.Flops = {}
+        self.products: Counter[core.Product] = Counter()
 
     def read(self, jaxpr: Any) -> None:
         trains = False
@@ -35,13 +34,13 @@ class Graph:
             if "transpose(" in scope:
                 trains = True
             elif equation.primitive.name in _PRODUCTS:
-                name = f"{scope}/{equation.primitive.name}"
-                core.add_flops(self.flops, name, times and times * _flops(equation))
+                product = _product(scope, equation, is_countable=times is not None)
+                self.products[product] += 1 if times is None else times
         if trains or self.updates:
             self.kind = "train" if trains else "update"
         elif self.initializes or "init" in self.name:
             self.kind = "init"
-        elif self.flops or self.notes.layers:
+        elif self.products or self.notes.layers:
             self.kind = "eval" if _EVALUATES.search(self.name) else "predict"
 
 
@@ -80,14 +79,12 @@ def _equations(jaxpr: Any, outer: str, times: int | None) -> Iterator[tuple[str,
                     yield from _equations(body, scope, inner)
 
 
-def product(sizes: Iterable[int]) -> int:
-    return int(functools.reduce(operator.mul, sizes, 1))
-
-
-def _flops(equation: Any) -> int:
-    left, right = (variable.aval.shape for variable in equation.invars[:2])
-    numbers, outputs = equation.params["dimension_numbers"], equation.outvars[0].aval.shape
-    if equation.primitive.name == "dot_general":
-        return 2 * product(outputs) * product(left[axis] for axis in numbers[0][0])
-    each = product(right) // int(right[numbers.rhs_spec[0]])
-    return 2 * product(outputs) * each // product(equation.params["lhs_dilation"])
+def _product(scope: str, equation: Any, is_countable: bool) -> core.Product:
+    name, numbers = equation.primitive.name, equation.params["dimension_numbers"]
+    if name == "dot_general":
+        options = numbers[0][0]
+    else:
+        options = numbers.rhs_spec[0], *equation.params["lhs_dilation"]
+    tensors = *equation.invars[:2], equation.outvars[0]
+    *inputs, output = (tuple(map(int, t.aval.shape)) if is_countable else None for t in tensors)
+    return core.Product("", f"{scope}/{name}", name, tuple(inputs), output, (*map(int, options),))

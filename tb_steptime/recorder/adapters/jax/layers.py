@@ -34,7 +34,7 @@ def _is_tracing() -> bool:
 
 def _size(values: Any) -> int:
     leaves = BACKEND.jax.tree.leaves(values)
-    return sum(graphs.product(leaf.shape) for leaf in leaves if hasattr(leaf, "shape"))
+    return sum(int(leaf.size) for leaf in leaves if hasattr(leaf, "shape"))
 
 
 @contextmanager

@@ -151,7 +151,7 @@ def _owned(call: core.Call, noted: _Layer, scope: str) -> core.Running:
         core.backend().note_output((call.args[1:], call.kwargs), call.result)
     _note_output(layer, call)
     if noted.holds_cell and phase == core.owners.FORWARD:
-        recurrent.count(call, (noted.cell or noted).path)
+        recurrent.note(call, (noted.cell or noted).path)
 
 
 def _on_recurrent_function(call: core.Call) -> core.Running:

@@ -1,4 +1,4 @@
-"""A recurrent layer's FLOPs, from its kernels, since its loop may be a single op (as in cuDNN)."""
+"""A recurrent layer as one product, since its loop may be a single op (as in cuDNN)."""
 
 from __future__ import annotations
 
@@ -26,16 +26,14 @@ def is_standard(layer: Any) -> bool:
     return all("keras." in type(each).__module__ for each in getattr(cell, "cells", [cell]))
 
 
-def count(call: core.Call, row: str) -> None:
-    """In each time step, every kernel is applied once for each position of each example."""
+def note(call: core.Call, row: str) -> None:
     layer, outputs = call.args[0], tensors.leaves(call.result)
-    inputs = tensors.leaves([call.args[1:], call.kwargs])
-    weights = (
-        weight for weight in layer.weights if "bias" not in tensors.name(weight).split("/")[-1]
-    )
-    each = 2 * sum(map(tensors.size, weights))
+    weights = (one for one in layer.weights if "bias" not in tensors.name(one).split("/")[-1])
+    kernels = tuple(tuple(size or 0 for size in tensors.shape(one) or ()) for one in weights)
+    positions = 1
     if hasattr(layer.cell, "filters"):  # a convolutional one
         first = 2 if layer.return_sequences else 1
-        each *= tensors.product((tensors.shape(outputs[0]) or [])[first:]) // layer.cell.filters
-    if inputs and each:
-        core.backend().count_sequence(inputs[0], outputs, row, each)
+        positions = tensors.product((tensors.shape(outputs[0]) or [])[first:]) // layer.cell.filters
+    product = core.Product(row, "", "recurrent", kernels, None, (positions,))
+    for inputs in tensors.leaves([call.args[1:], call.kwargs])[:1]:
+        core.backend().note_sequence(inputs, outputs, product)

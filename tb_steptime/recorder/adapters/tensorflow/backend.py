@@ -7,7 +7,7 @@ import sys
 from typing import Any, ContextManager, Hashable
 
 from ... import core
-from . import eager, flops, graphs, probe, stage_facts, variables, waits
+from . import eager, graphs, probe, shapes, stage_facts, variables, waits
 
 HOOKS = core.Hooks("TensorFlow's steps", "steps")
 
@@ -127,16 +127,13 @@ class TensorFlow(core.Backend):
         eager.watch(self.context.context())
         return eager.span(owner)  # type: ignore[no-any-return]
 
-    def count_sequence(self, inputs: Any, outputs: list[Any], row: str, each: int) -> None:
-        step, shape = core.traced_step(), flops.static_shape(inputs)
+    def note_sequence(self, inputs: Any, outputs: list[Any], product: core.Product) -> None:
+        step = core.traced_step()
+        sequence = graphs.Sequence(inputs, [one for one in outputs if hasattr(one, "op")], product)
         if self.graph_name() is not None:
-            tensors = [output for output in outputs if hasattr(output, "op")]
-            notes = graphs.notes_of(self.ops.get_default_graph())
-            notes.sequences.append(graphs.Sequence(row, inputs, tensors, each))
+            graphs.notes_of(self.ops.get_default_graph()).sequences.append(sequence)
         elif step is not None and self.is_eager():
-            core.add_flops(
-                step.contents.flops, row, each * flops.product(shape[:2]) if shape else None
-            )
+            step.contents.products[sequence.on(shapes.static_shape(inputs))] += 1
 
     def variable_key(self, variable: object) -> Hashable:
         return variables.key_of(variable)

@@ -1,4 +1,4 @@
-"""The owners and FLOPs of eager ops, in a traced step.
+"""The owners and products of eager ops, in a traced step.
 
 An eager op has no name. A layer's ops lie inside the layer's span in the profile. Any other op is
 followed by an empty span that names its variable or its source line.
@@ -11,7 +11,9 @@ import sys
 from typing import Any, Sequence
 
 from ... import core
-from . import flops, lines, variables
+from . import lines, variables
+from .graphs import PRODUCTS
+from .shapes import static_shape
 
 _LAYER_SPAN, _OP_SPAN = "steptime.layer", "steptime.op"
 
@@ -70,12 +72,11 @@ class _Watcher:
         if owner.phase != core.owners.FORWARD:
             return
         self.forward[id(attrs)] = attrs, owner
-        if op_type in flops.COUNTED and not owner.is_counted:
-            equation = dict(zip(attrs[::2], attrs[1::2])).get("equation", b"")
-            equation = equation.encode() if isinstance(equation, str) else equation
-            shapes = [flops.static_shape(tensor) for tensor in (*inputs, outputs[0])]
-            count = flops.count(op_type, shapes[:-1], shapes[-1], equation)
-            core.add_flops(self.step.contents.flops, owner.row, count)
+        if PRODUCTS.match(op_type) and not owner.is_counted:
+            text = dict(zip(attrs[::2], attrs[1::2])).get("equation")
+            shaped = tuple(map(static_shape, inputs)), static_shape(outputs[0])
+            product = core.Product(owner.row, "", op_type, *shaped, text and os.fsdecode(text))
+            self.step.contents.products[product] += 1
 
     def _owner_of(self, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> core.Owner:
         read, self._read = self._read, None

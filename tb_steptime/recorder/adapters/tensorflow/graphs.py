@@ -1,33 +1,40 @@
-"""Notes taken while a graph is built, which give the layers and FLOPs of a step that runs it."""
+"""Notes taken while a graph is built, which give the layers and products of a step that runs it."""
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from typing import Any, Iterator, NamedTuple
 
 from ... import core
-from . import flops, lines, variables
-from .flops import Shape
+from ...core import Shape
+from . import lines, variables
 from .shapes import Shapes
 
+PRODUCTS = re.compile(
+    r"((Batch)?MatMul|(Xla)?Einsum|Conv([23]D(BackpropInput)?)?|DepthwiseConv2dNative"
+    r"|CudnnRNN|BlockLSTM|(LSTM|GRU)BlockCell)(V\d)?$"
+)
 _BODIES = ("WhileBodyFuncGraph", "CondBranchFuncGraph")
-_MOST_SHAPES = 16  # sets of input shapes for which one graph's FLOPs are worked out
+_MOST_SHAPES = 16  # sets of input shapes for which one graph's products are worked out
 
 
 class Sequence(NamedTuple):
     """A call of a recurrent layer."""
 
-    row: str
     inputs: Any
     outputs: Any
-    flops: int
+    product: core.Product
+
+    def on(self, shape: Shape) -> core.Product:
+        return self.product._replace(inputs=(shape, *self.product.inputs))
 
 
 class GraphNotes(core.ModelNotes):
     def __init__(self) -> None:
         super().__init__()
         self.products: list[tuple[str, Any]] = []
-        """(row, op) for each op with FLOPs. The row is empty if no layer made the op."""
+        """(row, op) for each product. The row is empty if no layer made the op."""
         self.sequences: list[Sequence] = []
         self.calls: list[tuple[Any, list[Any]]] = []
         """The graph of each function that it calls, with the arguments."""
@@ -38,7 +45,7 @@ class GraphNotes(core.ModelNotes):
         self.forward: dict[int, tuple[object, Any]] = {}
         """By the id of the attribute tuple that a tape keeps for an op: (tuple, owner or op)."""
         self.ops_seen = 0
-        self.counted: dict[object, tuple[core.Flops, core.Flops]] = {}
+        self.counted: dict[object, list[core.Product]] = {}
 
 
 def notes_of(graph: Any) -> GraphNotes:
@@ -86,14 +93,10 @@ def describe_call(
         contents.graphs.append(notes_of(each))
     counted, key = notes_of(graph).counted, (repr(shapes), batch)
     if key not in counted and len(counted) < _MOST_SHAPES:
-        by_row, by_op = counted.setdefault(key, ({}, {}))
         given = {t.name: partial(_same, s) for t, s in zip(graph.inputs, shapes) if s is not None}
         graph, known = (_one_step(graph), {}) if is_looped else (graph, given)
-        for row, op_name, count in _count(graph, Shapes(known, batch)):  # type: ignore[arg-type]
-            core.add_flops(by_row if row else by_op, row or op_name, count)
-    for total, more in zip((contents.flops, contents.op_flops), counted.get(key, ())):
-        for name, count in more.items():
-            core.add_flops(total, name, count)
+        counted[key] = list(_products(graph, Shapes(known, batch)))  # type: ignore[arg-type]
+    contents.products.update(counted.get(key, ()))
 
 
 def _same(shape: Shape) -> Shape:
@@ -106,30 +109,26 @@ def _one_step(graph: Any) -> Any:
     return next((g for g in family if notes_of(g).products or notes_of(g).sequences), graph)
 
 
-def _count(graph: Any, shapes: Shapes | None) -> Iterator[tuple[str, str, int | None]]:
-    """Yields (row, op name, FLOPs).
-
-    `shapes` is None if the graph runs an unknown number of times.
-    """
+def _products(graph: Any, shapes: Shapes | None) -> Iterator[core.Product]:
+    """`shapes` is None if the graph runs an unknown number of times."""
     notes = notes_of(graph)
     shape_of = shapes.of if shapes else lambda tensor: None
     if shapes is not None:
-        for _, inputs, outputs, _ in notes.sequences:
+        for inputs, outputs, _ in notes.sequences:
             shapes.given.update(
                 {t.name: partial(_after_sequence, shapes, inputs, t) for t in outputs}
             )
-    for row, inputs, _, each in notes.sequences:
-        shape = shape_of(inputs)
-        yield row, "", None if shape is None else each * flops.product(shape[:2])
+    for sequence in notes.sequences:
+        yield sequence.on(shape_of(sequence.inputs))
     for row, op in notes.products:
-        equation = op.get_attr("equation") if flops.COUNTED[op.type] == "einsum" else b""
-        operands = [None if t.dtype.is_integer else shape_of(t) for t in op.inputs]
-        yield row, op.name, flops.count(op.type, operands, shape_of(op.outputs[0]), equation)
+        operands = tuple(None if t.dtype.is_integer else shape_of(t) for t in op.inputs)
+        shaped = operands, shape_of(op.outputs[0]), lines.equation_of(op)
+        yield core.Product(row, "" if row else op.name, op.type, *shaped)
     for callee, arguments in notes.calls:
         given = {t.name: partial(shape_of, a) for t, a in zip(callee.inputs, arguments)}
-        yield from _count(callee, shapes and Shapes(given, shapes.batch))  # type: ignore[arg-type]
+        yield from _products(callee, shapes and Shapes(given, shapes.batch))  # type: ignore[arg-type]
     for body in notes.bodies:
-        yield from _count(body, None)
+        yield from _products(body, None)
 
 
 def _after_sequence(shapes: Shapes, inputs: Any, output: Any) -> Shape:
@@ -141,7 +140,7 @@ def _after_sequence(shapes: Shapes, inputs: Any, output: Any) -> Shape:
     if before is None or not output.shape.ndims:
         return None
     kept = 2 if output.shape.ndims == len(before) else 1
-    sizes = before[:kept] + output.shape.as_list()[kept:]
+    sizes = (*before[:kept], *output.shape.as_list()[kept:])
     return None if None in sizes else sizes
 
 

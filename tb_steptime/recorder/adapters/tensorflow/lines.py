@@ -25,10 +25,16 @@ def line_of(op: Any) -> str | None:
     return None
 
 
+def equation_of(op: Any) -> str | None:
+    return os.fsdecode(op.get_attr("equation")) if op.type in ("Einsum", "XlaEinsum") else None
+
+
 def note_session_graph(graph: Any, notes: core.ModelNotes, first: int) -> None:
     """Notes the variables, and the lines of ops from index `first` on. The trace has the rest."""
     for op in graph.get_operations()[first:_MOST_OPS]:
-        top = op.name.partition("/")[0]
+        top, equation = op.name.partition("/")[0], equation_of(op)
+        if equation is not None and "gradients" not in op.name:
+            notes.equations.append((op.name, equation))
         if notes.is_new(("line", top)):
             line = line_of(op)
             if line is not None:

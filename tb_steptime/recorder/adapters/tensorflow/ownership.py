@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any
 
 from ... import core
-from . import eager, flops, graphs, variables
+from . import eager, graphs, variables
 from .backend import BACKEND
 from .functions import CONCRETE_CALLS
+from .shapes import static_shape
 
 HOOKS = core.Hooks("the layers and FLOPs of ops", "layers")
 
@@ -41,7 +42,7 @@ def _on_new_op(call: core.Call) -> core.Running:
     elif owner.row and not _is_named(op.name, owner):
         notes.ops.append((owner, op.name))
     is_forward = owner is None or (owner.phase == core.owners.FORWARD and not owner.is_counted)
-    if op.type in flops.COUNTED and is_forward and "gradients" not in op.name:
+    if graphs.PRODUCTS.match(op.type) and is_forward and "gradients" not in op.name:
         notes.products.append((owner.row if owner else "", op))
 
 
@@ -137,7 +138,7 @@ def _note_call(graph: Any, arguments: list[Any]) -> None:
         graphs.notes_of(BACKEND.ops.get_default_graph()).calls.append((graph, arguments))
     elif step is not None:
         is_data = [getattr(getattr(a, "dtype", None), "name", "") != "resource" for a in arguments]
-        shapes = [flops.static_shape(a) if data else None for a, data in zip(arguments, is_data)]
+        shapes = [static_shape(a) if data else None for a, data in zip(arguments, is_data)]
         sizes = Counter(shape[0] for shape in shapes if shape)
         if sizes and step.contents.batch_size is None:
             step.contents.batch_size = sizes.most_common(1)[0][0] * _replicas(graph)

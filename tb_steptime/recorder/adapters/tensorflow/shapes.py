@@ -10,7 +10,7 @@ import sys
 from typing import Any, Callable
 
 from ... import core
-from .flops import Shape, static_shape
+from ...core import Shape
 
 _FETCHES = ("IteratorGetNext", "IteratorGetNextSync", "OptionalGetValue", "Placeholder")
 _OPAQUE = (
@@ -18,6 +18,12 @@ _OPAQUE = (
     *("PartitionedCall", "StatefulPartitionedCall"),
 )
 _LONGEST_SHAPE = 64  # a longer integer tensor is data, not a shape
+
+
+def static_shape(tensor: Any) -> Shape:
+    shape: Any = getattr(tensor, "shape", None)
+    is_known = hasattr(shape, "as_list") and shape.is_fully_defined()
+    return tuple(shape.as_list()) if is_known else None
 
 
 class Shapes:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
+from contextlib import contextmanager
 from types import CodeType
-from typing import Any
+from typing import Any, Iterator
 
 from ... import core
+from ...core import Argument
 
 HOOKS = core.Hooks("the compiles of torch.compile", "steps")
 
-_MOST_FUNCTIONS = 2000
 _SIZE = re.compile(r"tensor '(.+?)' (size|rank|stride) mismatch.*?expected (\S+?), actual (\S+)")
 _DTYPE = re.compile(r"tensor '(.+?)' dtype mismatch. expected (\S+?), actual (\S+)")
 _NUMBERED = re.compile(r"^[\d/]+: ")
@@ -23,11 +24,6 @@ is_under_way = False
 The compiler runs modules and autograd on fake tensors, which is not a step.
 """
 _reasons: list[str] = []
-
-
-class _Counts(core.Notes):
-    def __init__(self) -> None:
-        self.by_source: dict[tuple[str, int, str], int] = {}
 
 
 def hide_hooks(torch: Any, passing: CodeType) -> None:
@@ -50,51 +46,53 @@ def hide_hooks(torch: Any, passing: CodeType) -> None:
     skip(passing, False)
 
 
-def _change(reason: str, variables: dict[str, Any]) -> dict[str, str]:
-    """Describes what caused a recompile, from the text of the guard that failed."""
+def _change(reason: str, variables: dict[str, Any]) -> tuple[str, Argument, Argument]:
+    """What caused a recompile, and what it was and is, from the text of the guard that failed."""
     reason = _FROM_LOCALS.sub(r"\1", reason.strip().partition("\n")[0].partition("  #")[0])
     reason = _NUMBERED.sub("", reason)
     size, dtype, value = (each.match(reason) for each in (_SIZE, _DTYPE, _VALUE))
     if size:
-        return {"argument": size[1], "was": size[3], "now": size[4], "how": "shape"}
+        return size[1], Argument(shape=size[3]), Argument(shape=size[4])
     if dtype:
-        return {"argument": dtype[1], "was": dtype[2], "now": dtype[3], "how": "dtype"}
+        return dtype[1], Argument(dtype=dtype[2]), Argument(dtype=dtype[3])
     if value:
         now = variables.get(value[1])
         shown = repr(now) if isinstance(now, (int, float, str)) else "another value"
-        return {"argument": value[1], "was": value[2], "now": shown[:80], "how": "value"}
-    return {"argument": reason[:120], "was": "true", "now": "false", "how": "guard"}
+        return value[1], Argument(value[2]), Argument(shown[:80])
+    return reason[:120], Argument(guard="true"), Argument(guard="false")
+
+
+@contextmanager
+def _compiling(recorder: core.Recorder) -> Iterator[core.Record | None]:
+    global is_under_way
+    with core.compiles.timed(recorder) as facts:
+        is_under_way = True
+        try:
+            yield facts
+        finally:
+            is_under_way = False
 
 
 def _on_compile(call: core.Call) -> core.Running:
-    global is_under_way
-    recorder, code = core.current(), call.args[0]
-    if recorder is None or is_under_way:
-        return
-    del _reasons[:]
-    with recorder.compiling() as facts:
-        is_under_way = True
-        try:
+    recorder = core.current()
+    if recorder is not None and not is_under_way:
+        del _reasons[:]
+        with _compiling(recorder) as facts:
             yield
-        finally:
-            is_under_way = False
-        if facts is None:
-            return
-        counts = recorder.notes(_Counts).by_source
-        source = code.co_filename, code.co_firstlineno, code.co_name
-        count = counts.get(source, 0) + 1
-        if count > 1 or len(counts) < _MOST_FUNCTIONS:
-            counts[source] = count
-        name = re.sub(r"^torch_dynamo_resume_in_(.*)_at_\d+$", r"\1", core.frames.name_of(code))
-        is_wrapper = code.co_filename.endswith("external_utils.py")  # around PyTorch's own modules
-        facts.update(
-            function=type(call.args[2].get("fn")).__name__ if is_wrapper else name,
-            where=core.frames.where(),
-            defined=None if is_wrapper else core.frames.definition(code),
-            count=count,
-            fresh=count > 1 and not _reasons,
-            changed=[_change(reason, call.args[2]) for reason in _reasons[:1]],
-        )
+            if facts is not None:
+                facts.update(_facts(recorder, call.args[0], call.args[2]))
+
+
+def _facts(recorder: core.Recorder, code: Any, variables: dict[str, Any]) -> core.Record:
+    source = code.co_filename, code.co_firstlineno, code.co_name
+    name = re.sub(r"^torch_dynamo_resume_in_(.*)_at_\d+$", r"\1", core.frames.name_of(code))
+    if code.co_filename.endswith("external_utils.py"):  # a wrapper around PyTorch's own modules
+        name, code = type(variables.get("fn")).__name__, None
+    before, after = {}, {}
+    for reason in _reasons[:1]:
+        argument, was, now = _change(reason, variables)
+        before[argument], after[argument] = was, now
+    return core.compiles.describe(recorder, name, code, not _reasons, after, source, before)
 
 
 def _on_reasons(call: core.Call) -> core.Running:
@@ -104,18 +102,12 @@ def _on_reasons(call: core.Call) -> core.Running:
 
 def _on_backward_compile(call: core.Call) -> core.Running:
     """Inductor compiles a backward pass only when it first runs."""
-    global is_under_way
     recorder = core.current()
-    if recorder is None or is_under_way:
-        return
-    with recorder.compiling() as facts:
-        is_under_way = True
-        try:
+    if recorder is not None and not is_under_way:
+        with _compiling(recorder) as facts:
             yield
-        finally:
-            is_under_way = False
-        if facts is not None:
-            facts.update(function="the backward pass", where=core.frames.where())
+            if facts is not None:
+                facts.update(function="the backward pass", where=core.frames.where())
 
 
 HOOKS.add(_on_compile, "torch._dynamo.convert_frame:_compile", needed=False)
