@@ -8,22 +8,29 @@ STACKS := tf1 tf2
 python_of = $(shell sed -n '1s/.* //p' $(1))
 export NO_GCE_CHECK := true
 
-.PHONY: demo test test-long test-extra test-gpu lint bench stacks
+# Each test process would otherwise compile its framework again.
+unexport PYTHONDONTWRITEBYTECODE
+PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup
+ALL_STACKS := tf1 tf2 torch tf2.4 tf2.10 tf2.15 tf2.18
+
+.PHONY: demo test test-long test-gpu logs lint bench setup stacks
 
 demo: .venv/ready $(BUNDLE)
 	$(BIN)/python scripts/demo.py $(if $(PORT),--port $(PORT))
 
 test: .venv/dev $(BUNDLE) stacks .venvs/geckodriver/ready
 	npm --prefix frontend test
-	$(BIN)/pytest
+	$(PARALLEL)
 
-test-long: STACKS += torch tf2.4 tf2.10 tf2.15 tf2.18
+test-long setup: STACKS = $(ALL_STACKS)
 test-long: .venv/dev $(BUNDLE) stacks
-	$(BIN)/pytest -m 'long and not extra'
+	$(PARALLEL) -m 'long and not timed'
+	$(BIN)/pytest -m timed
 
-test-extra: STACKS += torch tf2.4 tf2.10 tf2.15 tf2.18
-test-extra: .venv/dev $(BUNDLE) stacks
-	$(BIN)/pytest -m extra
+# Records the logs in tests/cases/logs again, or those that match ONLY. Needs a quiet machine.
+logs: STACKS += torch
+logs: .venv/dev stacks
+	$(BIN)/python -m tests.cases.record $(if $(ONLY),'$(ONLY)')
 
 # GPU_PYTHON has a PyTorch that sees a CUDA device. With GPU_LOGS, checks what tests/gpu/record.py
 # has recorded on another machine.
@@ -47,6 +54,8 @@ bench: STACKS += torch peers
 bench: .venv/dev $(BUNDLE) stacks
 	$(BIN)/python -m benchmarks $(ONLY)
 
+setup: .venv/dev $(BUNDLE) stacks .venvs/geckodriver/ready
+
 stacks:
 	@$(MAKE) --no-print-directory -k -j2 $(STACKS:%=.venvs/%/ready) || { test -z "$$CI" && \
 	  echo "*** A stack could not be installed, so its tests will be SKIPPED. ***"; }
@@ -66,8 +75,7 @@ stacks:
 # The first line of a stack's requirements names its Python.
 .venvs/%/ready: tests/requirements/%.txt
 	python=$$(bash scripts/find_python.sh $(call python_of,$<)) && "$$python" -m venv --clear $(@D)
-	$(@D)/bin/pip install -q --upgrade pip
-	$(@D)/bin/pip install -q --no-deps -r $<
+	$(@D)/bin/pip install -q --no-compile --no-deps -r $<
 	touch $@
 
 # Firefox's driver, which Debian does not package.

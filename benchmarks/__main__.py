@@ -25,7 +25,6 @@ BENCHMARKS = {
     "overhead": lambda: _script("overhead"),
     "torch": torch_tools.beside_peers,
     "fixes": fixes.claimed_and_saved,
-    "patches": fixes.patched_and_cured,
 }
 
 if __name__ == "__main__":

@@ -5,18 +5,22 @@ import pytest
 
 from tests.stacks.installing import Installations
 from tests.support import ROOT, run
-from tests.workloads.recordings import Recordings
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a recording or an installation run in the same process."""
+    for item in items:
+        if "installed" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.callspec.params["stack"]))
+        elif "stored" not in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     """No test reads or fills the user's cache."""
     os.environ["STEPTIME_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-
-
-@pytest.fixture(scope="session")
-def recordings(tmp_path_factory):
-    return Recordings(lambda: tmp_path_factory.mktemp("recording"))
 
 
 @pytest.fixture(scope="session")

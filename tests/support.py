@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("STEPTIME_SHARED", ROOT.parent / "shared"))
+WORKLOADS = ROOT / "tests/workloads/scripts"
 CORPUS = ROOT / "tests/corpus"
 
 os.environ["NO_GCE_CHECK"] = "true"  # TensorFlow would look for a cloud host
@@ -46,12 +47,6 @@ def every(results):
     """`all`, but an empty list proves nothing."""
     results = list(results)
     return bool(results) and False not in map(bool, results)
-
-
-def cases(names, extra):
-    """Parameters for a test. Those in `extra` are left to `make test-extra`."""
-    assert set(extra) <= set(names)
-    return [pytest.param(name, marks=[pytest.mark.extra] * (name in extra)) for name in names]
 
 
 def shared(path):

@@ -28,7 +28,7 @@ def test_the_wheel_holds_the_frontend(wheel):
     )
 
 
-def test_without_a_compiler_the_wheel_is_pure_python(wheel):
+def test_the_wheel_is_pure_python(wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
     assert [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")] == []
 
@@ -42,6 +42,3 @@ def test_installed_from_git_into_an_empty_environment_it_serves_the_tab(tmp_path
     assert "Layers" in run(
         "env/bin/tb-steptime", "report", ROOT / "demo_logs/healthy", cwd=tmp_path
     )
-    run("env/bin/python", ROOT / "scripts/check_wheel.py", cwd=tmp_path)
-    (about,) = tmp_path.glob("env/lib/*/site-packages/tb_steptime-*.dist-info/WHEEL")
-    assert "Tag: cp310-abi3-" in about.read_text()

@@ -1,43 +1,23 @@
-"""Findings on real training runs. `make bench` measures what each fix saves."""
+"""What only a fresh run can show, and the demo's findings."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import tb_steptime
-from tests.analysis.fast_machines import first_finding
-from tests.analysis.faults import FAULTY, OWN, faults
 from tests.builders import command
-from tests.support import ROOT, cases, interpreter
-from tests.workloads.recordings import HEALTHY, WORKLOADS, load
+from tests.recorder.harness import load
+from tests.recorder.warm import recorded
+from tests.support import ROOT, WORKLOADS, interpreter
 
-
-@pytest.mark.long
-@pytest.mark.parametrize("name", cases(FAULTY, ["growing dataset", "slow generator"]))
-def test_the_planted_cause_ranks_first_and_its_fix_removes_it(recordings, monkeypatch, name):
-    case = FAULTY[name]
-    first = first_finding(recordings.of(case.stack, *case.command).logdir, monkeypatch)
-    assert (first.id, first.severity) == (case.finding, "fault"), first.summary
-    assert case.subject in first.subject
-    fixed = load(recordings.of(case.stack, *case.command, "--fixed"))
-    assert case.finding not in [finding.id for finding in faults(fixed)]
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("name", HEALTHY)
-def test_healthy_runs_have_no_fault(recordings, name):
-    run = load(recordings.workload(name))
-    assert faults(run) == []
-    compute = run.layers.filter(run.layers["kind"].is_in(["layer", "compute"]))
-    time = compute["op_us"]
-    assert time.filter(compute["kind"] == "layer").sum() >= 0.9 * time.sum()
-    assert compute.filter(kind="layer")["optimizer_us"].sum() > 0.5 * compute["optimizer_us"].sum()
+OWN = Path(__file__).parent / "scripts"
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("mode", ["graph", "eager"])
-def test_shared_nested_and_recurrent_layers_get_their_real_names(recordings, mode):
-    layers = load(recordings.of("tf2", OWN / "named_layers.py", mode)).layers
+def test_shared_nested_and_recurrent_layers_get_their_real_names(tmp_path, mode):
+    layers = load(recorded(tmp_path, "tf2", OWN / "named_layers.py", mode)).layers
     timed = set(layers.filter(layers["forward_us"] > 0, kind="layer")["name"])
     assert timed >= {"net/shared", "net/shared_1", "net/inner/fc", "net/rnn/lstm_cell"}
     assert {name for name in timed if ".py:" not in name} <= {
@@ -88,6 +68,7 @@ def test_the_slow_save_fix_as_printed_writes_the_same_weights(tmp_path):
     ],
 )
 def test_the_demo_logs(name, expected):
-    found = faults(tb_steptime.load(ROOT / "demo_logs" / name)[0])
+    (run,) = tb_steptime.load(ROOT / "demo_logs" / name)
+    found = [finding for finding in run.findings if finding.severity == "fault"]
     assert [finding.id for finding in found] == expected
     assert [finding.id for finding in found if finding.where] == expected

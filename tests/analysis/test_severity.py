@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.analysis.faults import OWN
 from tests.builders import faults, line_samples, ns, recorded, report, save_records, timed
-from tests.recorder import harness
 
 STEPS, STEP = 100, 0.1
 FIT = {"type": "fit_begin", "start": ns(0.5), "where": "t.py:9", "model": "net"}
@@ -93,13 +91,3 @@ def test_from_mild_to_severe(tmp_path, name):
     assert found[0.02] == found[0.1] == []
     assert found[0.7] == found[0.95] == [name]
     assert sorted(found.values()) == list(found.values())  # once a fault, always one
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("name", "mild", "severe"), [("eager-execution", 2048, 32), ("dense-update", 500, 200_000)]
-)
-def test_what_only_a_trace_shows(tmp_path, name, mild, severe):
-    for size, expected in ((mild, []), (severe, [name])):
-        harness.recorded(tmp_path / str(size), "tf2", OWN / "sized.py", name, size)
-        assert faults(report(tmp_path / str(size))) == expected

@@ -6,14 +6,14 @@ from playwright.sync_api import expect
 from tests.browser.server import tensorboard
 from tests.browser.tab import Tab, link
 from tests.stacks.installing import NEW_PYTHON
-from tests.support import ROOT, cases
+from tests.support import ROOT
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("stack", cases(NEW_PYTHON, ["tf2.15", "tf2.18"]))
+@pytest.mark.parametrize("stack", NEW_PYTHON)
 def test_it_shows_layers_and_saves_and_keeps_its_link(page, installed, stack):
     found = installed(stack)
-    spec = f"demo:{ROOT / 'demo_logs/slow_first_save'},own:{found.record('fit.py')[0]}"
+    spec = f"demo:{ROOT / 'demo_logs/slow_first_save'},own:{found.logs}"
     with tensorboard("--logdir_spec", spec, python=found.python) as url:
         page.goto(link(url, run="demo"))
         expect(page.get_by_role("tab", name="Step Time")).to_be_visible()

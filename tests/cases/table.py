@@ -231,3 +231,6 @@ OTHER = {
     "everyday/crashed_run": _analysis("everyday/crashed_run", status=1),
 }
 CASES = FAULTY | HEALTHY | OTHER
+
+# These get the same kind of edit as the case that they name, so only that one is run live.
+SAME_EDIT = {}

@@ -176,6 +176,7 @@ GRAPHS = ["whole_graph", "graph_without_the_update"]
 
 
 @pytest.mark.long
+@pytest.mark.timed
 class TestOnSimulatedDevices:
     @pytest.mark.parametrize("part", PLACES)
     def test_only_the_models_devices_are_touched(self, part):

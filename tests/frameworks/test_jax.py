@@ -8,7 +8,7 @@ from tests.frameworks.trials import SCRIPTS, attributed, by_name, plain, trial
 from tests.recorder.harness import line_of
 from tests.support import every
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 LOOPS = {
     "never_waits": 60,
     "reads_the_loss": 60,

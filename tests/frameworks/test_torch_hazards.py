@@ -6,9 +6,9 @@ import pytest
 
 from tests.builders import report
 from tests.frameworks.trials import SCRIPTS, by_name, new_logdir, trial
-from tests.recorder.harness import recorded
+from tests.recorder.warm import recorded
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 SCRIPT, OPTIONS = "torch_hazards.py", ("--trace-every", "3")
 COUNTED = ["by_group", "overflows", "reentrant", "updates_in_backward"]
 CUTS = {

@@ -5,10 +5,10 @@ import statistics
 import pytest
 
 from tests.frameworks.trials import attributed, by_name, plain, trial
+from tests.recorder.harness import load
 from tests.support import every
-from tests.workloads.recordings import load
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 ROWS = 32 * 16
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.frameworks.trials import SCRIPTS, plain, trial
-from tests.recorder.harness import line_of
+from tests.recorder.harness import line_of, recorded
 from tests.stopwatch import median_ratio
 from tests.support import every
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 LOOPS = {
     "plain": (36, 36),
     "accumulation": (20, 0),
@@ -116,7 +116,7 @@ def test_each_way_to_save_is_one_save():
     ],
 )
 def test_the_slow_line_of_a_loader_is_named_also_in_its_workers(which, workers, start, function):
-    found = trial("torch_workers.py", which, workers, start)
+    found = trial("torch_workers.py", which, workers, start, run=recorded)
     first, line = found.run.findings[0], line_of(SCRIPTS / "torch_workers.py", f"# slow {which}")
     assert (first.id, first.severity) == ("input-bound", "fault")
     assert (first.subject, first.where) == (function, line)

@@ -7,13 +7,12 @@ from pathlib import Path
 import pytest
 
 import tb_steptime
-from tests.analysis.faults import faults
 from tests.frameworks.trials import SCRIPTS, attributed, by_name, plain, trial
 from tests.recorder.harness import RECORD, line_of, logs_in
 from tests.stopwatch import median_ratio
 from tests.support import every, interpreter
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 TRAINERS = {
     "with_lightning": ("Classifier", "model/encoder/1", "ModelCheckpoint"),
     "with_transformers": (
@@ -97,7 +96,7 @@ def test_ddp_is_one_run_with_a_process_for_each_rank(tmp_path):
     assert median_ratio(first_rank, printed["train"]) == pytest.approx(1, abs=0.1)
     assert by_name(run)["net/0"]["backward_us"] > 0
     assert printed["weights"] == torchrun()["weights"]
-    assert faults(run) == []
+    assert [one.id for one in run.findings if one.severity == "fault"] == []
 
 
 def test_a_slow_rank_is_named(tmp_path):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tests.recorder.harness import Run, recorded, unwrapped
-from tests.workloads.recordings import load
+from tests.recorder.harness import Run, load
+from tests.recorder.warm import recorded, unwrapped
 
 SCRIPTS = Path(__file__).parent / "scripts"
 ATTRIBUTED = ("(loss)", "(optimizer)", "(metrics)")
@@ -42,8 +42,8 @@ def new_logdir():
 
 
 @functools.cache
-def trial(script, *arguments, options=(), backend="torch", status=0):
-    recording = recorded(
+def trial(script, *arguments, options=(), backend="torch", status=0, run=recorded):
+    recording = run(
         new_logdir(),
         "torch",
         SCRIPTS / script,

@@ -20,7 +20,7 @@ from tests.recorder.harness import logs_in
 from tests.stopwatch import median_ratio
 from tests.support import every, interpreter, run
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 RECORD = Path(__file__).with_name("record.py")
 GPU_LOGS = os.environ.get("STEPTIME_GPU_LOGS")
 

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
 
+import tb_steptime
 from tests.support import ROOT, interpreter
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -137,6 +138,11 @@ class Run:
         return [line for line in self.process.stderr.splitlines() if "tb-steptime: " in line]
 
 
+def load(recording, **selection):
+    (run,) = tb_steptime.load(recording.logdir, **selection)
+    return run
+
+
 def command(stack, script, *args):
     """`stack` is one in tests/requirements/, or None for a Python without TensorFlow."""
     return [interpreter(stack) if stack else sys.executable, str(SCRIPTS / script), *map(str, args)]
@@ -146,6 +152,10 @@ def _run(argv, logdir, cwd, env, status, warnings):
     process = subprocess.run(
         argv, cwd=cwd, env={**os.environ, **env}, capture_output=True, text=True, timeout=600
     )
+    return checked(logdir, process, status, warnings)
+
+
+def checked(logdir, process, status, warnings):
     assert process.returncode == status, process.stderr[-4000:]
     run = Run(Path(logdir), process)
     assert len(run.warnings) == warnings, run.warnings

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.recorder.harness import line_of, recorded
+from tests.recorder.harness import line_of
+from tests.recorder.warm import recorded
 from tests.support import every
 
 pytestmark = pytest.mark.long

@@ -5,7 +5,7 @@ import pytest
 from tests.builders import report
 from tests.recorder.harness import recorded
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 BLAME = {"memory-growth", "python-gap", "stalls", "slowdown"}
 
 

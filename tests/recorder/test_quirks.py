@@ -3,10 +3,11 @@
 import pytest
 
 from tests.builders import report
-from tests.recorder.harness import logs_in, recorded, unwrapped
+from tests.recorder.harness import logs_in
+from tests.recorder.warm import recorded, unwrapped
 from tests.support import every
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,8 @@ import functools
 
 import pytest
 
-from tests.recorder.harness import recorded, unwrapped
+from tests.recorder import warm
+from tests.recorder.harness import recorded
 
 pytestmark = pytest.mark.long
 
@@ -13,7 +14,7 @@ FLAVOURS = [("tf1", "keras"), ("tf1", "estimator"), ("tf2", "keras"), ("tf2", "t
 
 @functools.cache
 def unrecorded(stack, flavour):
-    return unwrapped("nowhere", stack, "same_weights.py", flavour).printed
+    return warm.unwrapped("nowhere", stack, "same_weights.py", flavour).printed
 
 
 @pytest.mark.parametrize(("stack", "flavour"), FLAVOURS)
@@ -25,14 +26,15 @@ def test_under_the_command(tmp_path, stack, flavour):
 
 
 def test_recurrent_layers_and_an_eager_loop(tmp_path):
-    run = recorded(tmp_path, "tf2", "same_weights.py", "recurrent", options=["--trace-every", "3"])
+    options = ["--trace-every", "3"]
+    run = warm.recorded(tmp_path, "tf2", "same_weights.py", "recurrent", options=options)
     assert run.printed == unrecorded("tf2", "recurrent")
     assert sum(step.traced for step in run.log.steps("train")) == 5
 
 
 @pytest.mark.parametrize(("stack", "flavour"), FLAVOURS)
 def test_with_the_callback_or_the_hook(tmp_path, stack, flavour):
-    run = unwrapped(tmp_path, stack, "same_weights.py", flavour, tmp_path)
+    run = warm.unwrapped(tmp_path, stack, "same_weights.py", flavour, tmp_path)
     assert run.printed == unrecorded(stack, flavour)
     assert len(run.logs) == 2  # it trains twice
     for log in run.logs:

@@ -3,21 +3,17 @@
 import pytest
 
 from tests.recorder.harness import line_of
-from tests.support import every
-from tests.workloads.recordings import WORKLOADS, record
+from tests.recorder.warm import recorded
+from tests.support import WORKLOADS, every
 
 pytestmark = pytest.mark.long
 
 
 @pytest.fixture
-def workload(recordings, tmp_path):
-    """With arguments, it is a recording of its own."""
-
+def workload(tmp_path):
     def run(name, *args, **options):
-        if args:
-            result = record(tmp_path, name[:3], [WORKLOADS / name, *args], **options)
-        else:
-            result = recordings.workload(name)
+        logs = tmp_path / "logs"
+        result = recorded(logs, name[:3], WORKLOADS / name, *args, "--logdir", logs, **options)
         assert any(step.traced for step in result.log.steps("train"))
         assert not result.log.all("notice")
         return result.log, result.printed
@@ -45,7 +41,7 @@ def test_tf1_healthy_with_its_own_traces(workload):
 
 
 def test_tf1_slow_save(workload):
-    log, printed = workload("tf1/slow_save.py")
+    log, printed = workload("tf1/slow_save.py", "--branches", 2)
     assert_steps_agree(log, printed)
     first, second, _ = log.saves()
     assert_within([save["duration_ns"] for save in log.saves()], printed["save_s"])
@@ -55,7 +51,7 @@ def test_tf1_slow_save(workload):
 
 
 def test_tf1_graph_growth(workload):
-    log, printed = workload("tf1/graph_growth.py")
+    log, printed = workload("tf1/graph_growth.py", "--steps", 30)
     assert_steps_agree(log, printed)
     where = line_of(WORKLOADS / "tf1/graph_growth.py", "K.get_value(")
     growth = log.all("growth", where=where, function="ctc_decode")
@@ -64,7 +60,7 @@ def test_tf1_graph_growth(workload):
 
 
 def test_tf1_input_bound(workload):
-    log, printed = workload("tf1/input_bound.py")
+    log, printed = workload("tf1/input_bound.py", "--steps", 12)
     assert_steps_agree(log, printed)
     (stage,) = (stage for stage in log.stages() if stage["function"] == "denoise")
     assert "DepthwiseConv2dNative" in stage["op_types"]
@@ -80,7 +76,7 @@ def test_tf1_monitored_with_a_crash(workload):
 
 
 def test_tf1_estimator(workload):
-    log, printed = workload("estimator")
+    log, printed = workload("tf1/estimator.py")
     assert_steps_agree(log, printed)
     seconds = [save["seconds"] for save in printed["saves"]]
     assert_within([save["duration_ns"] for save in log.saves()], seconds)
@@ -89,7 +85,7 @@ def test_tf1_estimator(workload):
 
 
 def test_tf1_gpflow(workload):
-    log, printed = workload("gpflow")
+    log, printed = workload("tf1/gpflow_timelines.py")
     assert_steps_agree(log, printed)
     assert len(log.steps()) == printed["files_written"]
 
@@ -103,14 +99,14 @@ def test_tf2_healthy_cnn_with_memory_and_its_own_profile(workload, tmp_path):
 
 
 def test_tf2_transformer_under_xla(workload):
-    log, _ = workload("transformer under XLA")
+    log, _ = workload("tf2/transformer.py", "--epochs", 1, "--steps", 12, "--jit")
     assert b"Hlo Proto" in log.profiles()[0]
     (scope,) = log.layers()["encoder/block_1/mlp/expand"]["scopes"]
     assert scope.encode() in log.profiles()[0]
 
 
 def test_tf2_input_bound(workload):
-    log, _ = workload("tf2/input_bound.py")
+    log, _ = workload("tf2/input_bound.py", "--epochs", 1, "--steps", 15)
     maps = [stage for stage in log.stages() if stage["type"] == "map"]
     assert [(stage["function"], stage["parallel"]) for stage in maps] == [
         ("decode", True),
@@ -122,13 +118,13 @@ def test_tf2_input_bound(workload):
 
 
 def test_tf2_retracing(workload):
-    log, printed = workload("tf2/retracing.py")
+    log, printed = workload("tf2/retracing.py", "--steps", 16)
     compiles = log.all("compile", function="train_step")
     assert len(compiles) == printed["traces"]
     assert {change["argument"] for each in compiles for change in each["changed"]} == {"noise"}
 
 
 def test_tf2_frequent_saves(workload):
-    log, printed = workload("tf2/frequent_saves.py")
-    assert [save["step"] for save in log.saves()] == list(range(4, 200, 5))
+    log, printed = workload("tf2/frequent_saves.py", "--steps", 10)
+    assert [save["step"] for save in log.saves()] == list(range(4, 20, 5))
     assert log.saves()[-1]["bytes"] == printed["checkpoint_bytes"]

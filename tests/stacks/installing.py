@@ -1,7 +1,6 @@
 """Installs tb-steptime beside a TensorFlow, as a user would."""
 
 import functools
-import json
 import os
 import shutil
 import tempfile
@@ -24,13 +23,13 @@ class Installation:
     after: frozenset
     """The lines of `pip freeze`."""
 
-    @functools.cache  # noqa: B019 (it lives as long as the tests do)
-    def record(self, script):
-        """A script's log directory, and the times that it printed. Each is recorded once."""
-        home = self.python.parent.parent / script
-        home.mkdir()
-        argv = [self.command, "record", "--logdir", "logs", "--", self.python, SCRIPTS / script]
-        return home / "logs", json.loads(run(*argv, cwd=home).splitlines()[-1])
+    @functools.cached_property
+    def logs(self):
+        """Of a `fit` with a slow input, recorded by the installed command."""
+        home = self.python.parent.parent
+        script = [self.python, SCRIPTS / "fit.py"]
+        run(self.command, "record", "--logdir", "logs", "--", *script, cwd=home)
+        return home / "logs"
 
 
 class Installations:
@@ -52,6 +51,6 @@ class Installations:
         shutil.copytree(original, home, symlinks=True, copy_function=os.link)
         pip = functools.partial(run, home / "bin/python", "-m", "pip", cwd=home)
         before = frozenset(pip("freeze", "--all").splitlines())
-        pip("install", "-q", self._wheel)
+        pip("install", "-q", "--no-compile", self._wheel)
         after = frozenset(pip("freeze", "--all").splitlines())
         return Installation(home / "bin/python", home / "bin/tb-steptime", before, after)

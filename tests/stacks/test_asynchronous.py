@@ -6,11 +6,11 @@ from statistics import median
 import pytest
 
 from tests.builders import faults, report
-from tests.recorder.harness import recorded
+from tests.recorder.harness import load
+from tests.recorder.warm import recorded
 from tests.stopwatch import median_lap, median_ratio
-from tests.workloads.recordings import load
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 
 SCRIPT = Path(__file__).parent / "scripts/asynchronous.py"
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from tests.browser.server import tensorboard
-from tests.builders import command
+from tests.builders import command, faults, report
 from tests.stacks.installing import NEW_PYTHON, OLD_PYTHON, STACKS
-from tests.support import CORPUS, ROOT, cases, run
+from tests.support import CORPUS, ROOT, run
 
 pytestmark = pytest.mark.long
 
@@ -21,11 +21,18 @@ def test_it_only_adds_packages(installed, stack, tmp_path):
     run(installation.python, "-m", "pip", "check", cwd=tmp_path)
 
 
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_installed_command_records(installed, stack):
+    found = report(installed(stack).logs)
+    assert (found["steps"]["count"], len(found["saves"]), found["notices"]) == (60, 3, [])
+    assert found["traces"] and faults(found) == ["input-bound"]
+
+
 def rounded(text):
     return json.loads(text, parse_float=lambda number: f"{float(number):.6g}")
 
 
-@pytest.mark.parametrize("stack", cases(NEW_PYTHON, ["tf2.15", "tf2.18"]))
+@pytest.mark.parametrize("stack", NEW_PYTHON)
 @pytest.mark.parametrize(
     "logs",
     [ROOT / "demo_logs/healthy", CORPUS / "tf2/healthy_cnn_jit", CORPUS / "tf1/monitored"],

@@ -1,8 +1,6 @@
 """On each TensorFlow, the report agrees with the script's own stopwatch."""
 
-import json
-import os
-import shutil
+import functools
 from statistics import median
 
 import pytest
@@ -10,20 +8,26 @@ import pytest
 import tb_steptime
 from tests.builders import faults, op_us, report
 from tests.recorder.harness import logs_in
+from tests.recorder.warm import recorded
 from tests.stacks.installing import SCRIPTS, STACKS
 from tests.stopwatch import median_lap
-from tests.support import every, run
+from tests.support import every
 
-pytestmark = [pytest.mark.long, pytest.mark.parametrize("stack", STACKS)]
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 loops = pytest.mark.parametrize("script", ["fit.py", "loop.py"])
 
 
-@pytest.fixture
-def recording(installed):
-    def read(stack, script):
-        logdir, watch = installed(stack).record(script)
-        return report(logdir), watch, logdir
+@pytest.fixture(scope="module", params=STACKS)
+def recording(request, tmp_path_factory):
+    """Gives a script's report, its stopwatch's times and its log directory."""
 
+    @functools.cache
+    def read(script):
+        home = tmp_path_factory.mktemp("stack")
+        done = recorded(home / "logs", request.param, SCRIPTS / script, cwd=home)
+        return report(done.logdir), done.printed, done.logdir
+
+    read.stack = request.param
     return read
 
 
@@ -32,8 +36,8 @@ def budget(found):
 
 
 @loops
-def test_steps(recording, stack, script):
-    found, watch, logdir = recording(stack, script)
+def test_steps(recording, script):
+    found, watch, logdir = recording(script)
     assert (found["steps"]["count"], found["steps"]["basis"]) == (60, "measured")
     steps = tb_steptime.load(logdir)[0].steps.filter(kind="train")
     assert found["steps"]["median_s"] == pytest.approx(median_lap(steps, watch["step_s"]), rel=0.1)
@@ -41,8 +45,8 @@ def test_steps(recording, stack, script):
 
 
 @loops
-def test_saves(recording, stack, script):
-    found, watch, _ = recording(stack, script)
+def test_saves(recording, script):
+    found, watch, _ = recording(script)
     assert [(save["step"], save["basis"]) for save in found["saves"]] == [
         (step, "measured") for step in (19, 39, 59)
     ]
@@ -55,8 +59,8 @@ def test_saves(recording, stack, script):
 
 
 @loops
-def test_input_wait(recording, stack, script):
-    found, watch, _ = recording(stack, script)
+def test_input_wait(recording, script):
+    found, watch, _ = recording(script)
     if script == "fit.py":  # seen in the traced steps, and extrapolated from them
         assert found["pipeline"]["wait_us"] / 1e6 == pytest.approx(
             median(watch["input_s"]), rel=0.15
@@ -68,8 +72,8 @@ def test_input_wait(recording, stack, script):
 
 
 @loops
-def test_layers(recording, stack, script):
-    found, _, _ = recording(stack, script)
+def test_layers(recording, script):
+    found, _, _ = recording(script)
     layers = {
         row["name"].rpartition("/")[2]: row for row in found["layers"] if row["kind"] == "layer"
     }
@@ -79,12 +83,14 @@ def test_layers(recording, stack, script):
     assert layers["wide"]["flops"] > layers["narrow"]["flops"] > 0
     assert layers["wide"]["parameters"] > layers["narrow"]["parameters"] > 0
     assert found["attributed"] > 0.9
-    assert len(found["notices"]) == ((stack, script) == ("tf1", "loop.py"))  # on its eager ops
+    assert len(found["notices"]) == (
+        (recording.stack, script) == ("tf1", "loop.py")
+    )  # on its eager ops
 
 
 @loops
-def test_each_trace_lies_in_its_step(recording, stack, script):
-    (found,) = tb_steptime.load(recording(stack, script)[2])
+def test_each_trace_lies_in_its_step(recording, script):
+    (found,) = tb_steptime.load(recording(script)[2])
     steps = {
         row["number"]: row
         for row in found.steps.filter(kind="train", traced=True).iter_rows(named=True)
@@ -96,29 +102,10 @@ def test_each_trace_lies_in_its_step(recording, stack, script):
     )
 
 
-def test_a_retrace_names_its_argument(recording, stack):
-    (log,) = logs_in(recording(stack, "loop.py")[2])
+def test_a_retrace_names_its_argument(recording):
+    (log,) = logs_in(recording("loop.py")[2])
     assert not any(each["fresh"] for each in log.all("compile"))
     assert [each["changed"] for each in log.all("compile", function="scale")] == [
         [],
         [{"argument": "by", "was": "1", "now": "2", "how": "value"}],
     ]
-
-
-def test_a_plain_profile_is_on_the_runs_clock(installed, stack, tmp_path):
-    elsewhere = os.environ | {"TZ": "NPT-5:45"}
-    printed = run(
-        installed(stack).python, SCRIPTS / "profile_batch.py", cwd=tmp_path, env=elsewhere
-    )
-    watch = json.loads(printed.splitlines()[-1])
-    shutil.copytree(tmp_path / "logs", tmp_path / "copy", copy_function=shutil.copy)
-    for name in ("logs", "copy"):
-        found = report(tmp_path / name)
-        assert (
-            watch["start"] - 1
-            < found["start"]
-            < found["start"] + found["duration_s"]
-            < watch["end"]
-        )
-        assert found["traces"][0]["start"] == pytest.approx(watch["step_starts"][49], abs=1)
-        assert any(row["name"].endswith("wide") for row in found["layers"])

@@ -3,9 +3,8 @@
 import pytest
 
 from tests.builders import report, rows
-from tests.recorder.harness import recorded
+from tests.recorder.warm import recorded
 from tests.stacks.installing import SCRIPTS
-from tests.support import cases
 
 pytestmark = pytest.mark.long
 
@@ -13,10 +12,9 @@ LOOPS = [
     *("tf2 fit", "tf2 several", "tf2 xla", "tf2 mirrored", "tf2 function", "tf2 eager"),
     *("tf2 several tf_keras", "tf2 mirrored tf_keras", "tf2.4 fit", "tf2.10 eager", "tf2.15 fit"),
 ]
-EXTRA = ["tf2 several tf_keras", "tf2 mirrored tf_keras", "tf2.15 fit", "tf2.10 eager"]
 
 
-@pytest.fixture(params=cases(LOOPS, EXTRA), scope="module")
+@pytest.fixture(params=LOOPS, scope="module")
 def trained(request, tmp_path_factory):
     stack, *arguments = request.param.split()
     logdir = tmp_path_factory.mktemp("sizes")
