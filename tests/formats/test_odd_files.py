@@ -3,12 +3,17 @@
 import gzip
 import json
 import os
+import random
 import shutil
+import zlib
 
+import fsspec
 import pytest
 
 import tb_steptime
-from tb_steptime.formats.io import remote
+from tb_steptime.formats.io import files, remote
+from tb_steptime.formats.io.content import open_content
+from tb_steptime.formats.io.reading import Reading, Source
 from tests.builders import (
     US0,
     command,
@@ -116,12 +121,38 @@ def test_a_remote_listing_keeps_the_host():
     assert url == "hdfs://namenode:8020/logs/a/t.json"
 
 
-@pytest.mark.parametrize(
-    "info",
-    [{"mtime": 1.7e9}, {"modificationTime": 1.7e12}, {"updated": "2023-11-14T22:13:20Z"}],
-)
-def test_each_drivers_modification_time_is_understood(info):
-    assert remote.modified(info) == 1_700_000_000 * 10**9
+def test_a_remote_file_has_its_time_if_the_driver_knows_it(tmp_path):
+    path = write_trace(tmp_path / "run/t.json", timeline(US0))
+    os.utime(path, (0, 1_700_000_000))
+    (listed,) = files.walk(tmp_path.as_uri(), None)
+    assert listed == files.look_up(path.as_uri())
+    assert listed.modified == 1_700_000_000 * 10**9
+    assert remote.modified(fsspec.AbstractFileSystem(), "t.json") == 0
+
+
+PACKED = gzip.compress(random.Random(0).randbytes(1 << 20).hex().encode(), 1)
+
+
+def unpacked(path, data):
+    path.write_bytes(data)
+    reading = Reading(Source(str(path), "chrome", 0, len(data)))
+    with open_content(reading, is_text=False) as stream:
+        return stream.read(), reading.warnings
+
+
+@pytest.mark.parametrize("size", [5, 1000, 700_001, len(PACKED) - 3])
+def test_cut_off_gzip_gives_every_byte_that_it_has(tmp_path, size):
+    assert unpacked(tmp_path / "t.gz", PACKED[:size]) == (
+        zlib.decompressobj(31).decompress(PACKED[:size]),
+        [f"the gzip data is cut off at byte {size:,}"],
+    )
+
+
+def test_gzip_may_be_padded_but_not_damaged(tmp_path):
+    assert unpacked(tmp_path / "t.gz", PACKED + bytes(512)) == (gzip.decompress(PACKED), [])
+    for damaged in (PACKED[:99] + PACKED[199:], PACKED + b"junk"):
+        with pytest.raises(tb_steptime.StepTimeError, match=r"t\.gz: damaged gzip data"):
+            unpacked(tmp_path / "t.gz", damaged)
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "csv", "json"])

@@ -1,7 +1,8 @@
 """Zip and tar archives, read as if they were directories: `logs.zip/run/timeline_1.json`.
 
 Members are unpacked into the cache under hashed names, so no name or link in an archive can reach
-outside it.
+outside it. fsspec's `zip://` and `tar://` would unpack a member again for each range that is read,
+and unpack a whole tar before its size could be checked.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import gzip
 import json
 import zlib
 from collections.abc import Iterable, Iterator
@@ -78,22 +79,13 @@ def _spool(stack: ExitStack, chunks: Iterable[bytes]) -> BinaryIO:
 
 
 def _gunzip(stream: BinaryIO, reading: Reading) -> Iterator[bytes]:
-    """Unlike the gzip module, yields the data before a truncation, and rejects a bomb early."""
-    unpacker, unpacked = zlib.decompressobj(31), 0
-    for packed in _chunks(stream):
-        while packed:
-            if unpacker.eof:  # another member follows, or padding
-                if not packed.strip(b"\0"):
-                    break
-                unpacker = zlib.decompressobj(31)
-            try:
-                chunk = unpacker.decompress(packed, _CHUNK)
-            except zlib.error as error:
-                raise reading.error(f"damaged gzip data ({error})") from None
-            packed = unpacker.unconsumed_tail or unpacker.unused_data
-            unpacked += len(chunk)
-            reading.limits.check_ratio(reading.source.path, unpacked, stream.tell() - len(packed))
-            yield chunk
-    yield unpacker.flush()
-    if not unpacker.eof:
+    """Gives all the data before a cut. `read` would drop its last chunk, and so does isal."""
+    try:
+        with gzip.open(stream) as unpacked:
+            while chunk := unpacked.read1(_CHUNK):
+                reading.limits.check_ratio(reading.source.path, unpacked.tell(), stream.tell())
+                yield chunk
+    except EOFError:
         reading.warn(f"the gzip data is cut off at byte {stream.tell():,}")
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise reading.error(f"damaged gzip data ({error})") from None

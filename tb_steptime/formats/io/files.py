@@ -61,8 +61,7 @@ def archive_at(path: str) -> tuple[archives.Archive, str] | None:
 def look_up(path: str) -> File | None:
     """The file at `path`, or None for a directory."""
     if is_url(path):
-        info = remote.ask(path, lambda fs: fs.info(path))
-        return None if info["type"] == "directory" else _remote_file(path, info)
+        return remote.ask(path, lambda fs: _remote_file(path, fs, fs.info(path)))
     if "\0" in path:
         raise InputError(path, "is not a valid path")
     status = os.stat(on_disk(path))
@@ -114,9 +113,14 @@ def matching(pattern: str) -> list[str]:
 
 def _remote_files(root: str, system: Any) -> list[File]:
     found = system.find(root, detail=True).items()
-    listed = (_remote_file(remote.url_of(root, system, name), info) for name, info in found)
-    return [file for file in listed if "/." not in file.path.removeprefix(root)]
+    urls = ((remote.url_of(root, system, name), info) for name, info in found)
+    visible = (
+        _remote_file(url, system, info) for url, info in urls if "/." not in url.removeprefix(root)
+    )
+    return list(filter(None, visible))
 
 
-def _remote_file(path: str, info: dict[str, Any]) -> File:
-    return File(path, info["size"], remote.modified(info))
+def _remote_file(url: str, system: Any, info: dict[str, Any]) -> File | None:
+    if info["type"] == "directory":
+        return None
+    return File(url, info["size"], remote.modified(system, info["name"]))

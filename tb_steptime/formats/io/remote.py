@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_TIME_KEYS = (
-    "mtime",
-    "LastModified",
-    "last_modified",
-    "modificationTime",
-    "updated",
-    "modified",
-    "created",
-)
 
 
 def ask(url: str, action: Callable[[Any], T]) -> T:
@@ -42,13 +32,11 @@ def url_of(root: str, system: Any, name: str) -> str:
     return prefix + name
 
 
-def modified(info: dict[str, Any]) -> int:
-    """Nanoseconds since the epoch, or 0. Drivers differ in the key, the type and the unit."""
-    time = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
-    if isinstance(time, str):
-        with suppress(ValueError):
-            time = datetime.fromisoformat(time.replace("Z", "+00:00"))
-    seconds = time.timestamp() if isinstance(time, datetime) else time
-    if not isinstance(seconds, int | float):
-        return 0
-    return int(seconds * (1e6 if seconds > 1e11 else 1e9))  # WebHDFS counts milliseconds
+def modified(system: Any, name: str) -> int:
+    """Nanoseconds since the epoch; 0 if the driver has no times, as for HTTP, or the file is gone.
+
+    Object stores answer from the listing that they have just made.
+    """
+    with suppress(NotImplementedError, OSError):
+        return int(system.modified(name).timestamp() * 1e9)
+    return 0
