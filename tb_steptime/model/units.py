@@ -1,9 +1,11 @@
-"""Numbers and names as people read them."""
+"""Numbers and names as people read them. The tab must pass `tests/model/units.json` too."""
 
 from __future__ import annotations
 
+import math
 import re
 
+_PREFIXES = {"P": 1e15, "T": 1e12, "G": 1e9, "M": 1e6, "k": 1e3}
 # Controls, surrogates, line and paragraph separators, and Unicode's Bidi_Control characters.
 _STEERING = re.compile(
     r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]"
@@ -11,37 +13,29 @@ _STEERING = re.compile(
 
 
 def duration(seconds: float) -> str:
-    """`340 µs`, `1.2 ms`, `17.5 s`, `7 min 48 s`, `2 h 5 min`."""
+    """`850 ns`, `1.2 ms`, `17.5 s`, `7 min 48 s`, `2 h 5 min`."""
+    if abs(seconds) < 5e-10:
+        return "0 s"
     if seconds < 0:
         return "-" + duration(-seconds)
-    if seconds == 0:
-        return "0 s"
     if seconds >= 3599.5:
-        return "{} h {} min".format(*divmod(round(seconds / 60), 60))
+        return "{} h {} min".format(*divmod(int(seconds / 60 + 0.5), 60))
     if seconds >= 59.95:
-        return "{} min {} s".format(*divmod(round(seconds), 60))
-    for unit, scale in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= 0.9995 * scale:
-            return f"{_digits(seconds / scale)} {unit}"
-    return f"{_digits(seconds * 1e6)} µs"
+        return "{} min {} s".format(*divmod(int(seconds + 0.5), 60))
+    return _scaled(seconds, {"s": 1, "ms": 1e-3, "µs": 1e-6}) or f"{_fixed(seconds * 1e9, 0)} ns"
 
 
 def size(count: float) -> str:
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if abs(count) >= 0.9995 * scale:
-            return f"{_digits(count / scale)} {unit}"
-    return f"{count:.0f} B"
+    return (_scaled(count, _PREFIXES) or f"{_fixed(count, 0)} ") + "B"
 
 
 def flops(count: float) -> str:
-    for prefix, scale in (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if count >= 0.9995 * scale:
-            return f"{_digits(count / scale)} {prefix}FLOP"
-    return f"{count:.0f} FLOP"
+    return (_scaled(count, _PREFIXES) or f"{_fixed(count, 0)} ") + "FLOP"
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < abs(share) < 0.095 else f"{share:.0%}"
+    """It never rounds something down to nothing."""
+    return "<0.1%" if 0 < share < 0.001 else f"{_fixed(share * 100, int(0 < abs(share) < 0.095))}%"
 
 
 def counted(count: int, noun: str) -> str:
@@ -67,5 +61,15 @@ def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def _digits(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:.1f}"
+def _scaled(value: float, units: dict[str, float]) -> str | None:
+    """`value` in the largest of `units` that it fills."""
+    for unit, scale in units.items():
+        if abs(value) >= 0.9995 * scale:
+            return f"{_fixed(value / scale, int(abs(value / scale) < 99.95))} {unit}"
+    return None
+
+
+def _fixed(value: float, decimals: int) -> str:
+    """A half is rounded away from zero, as JavaScript does it."""
+    is_half = value * 2 ** (decimals + 1) % 2 == 1  # no other float lies exactly between two
+    return f"{math.nextafter(value, 2 * value) if is_half else value:.{decimals}f}"

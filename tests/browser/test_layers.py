@@ -68,7 +68,7 @@ def test_two_runs_compare_side_by_side(visit, url):
     comparison = tab.region("Comparison")
     step = comparison.get_by_role("row", name=re.compile("^The median step"))
     expect(step.get_by_role("cell")).to_contain_text(["20.0 ms", "30.0 ms", "+50% slower ("])
-    expect(comparison.get_by_role("row", name="Saves")).to_contain_text("−30.")
+    expect(comparison.get_by_role("row", name="Saves")).to_contain_text("-30.")
     expect(comparison.get_by_role("row", name="extra")).to_contain_text("added")
     expect(comparison.get_by_role("row", name="encoder/norm")).to_contain_text("removed")
 

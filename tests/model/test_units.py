@@ -1,23 +1,18 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from tb_steptime.errors import StepTimeError
+from tb_steptime.model import units
 from tb_steptime.model.steps import StepRange
-from tb_steptime.model.units import duration
+
+CASES = json.loads(Path(__file__).with_name("units.json").read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(
-    ("seconds", "text"),
-    [
-        (0.00034, "340 µs"),
-        (0.0012, "1.2 ms"),
-        (0.9999, "1.0 s"),
-        (59.99, "1 min 0 s"),
-        (468, "7 min 48 s"),
-        (7500, "2 h 5 min"),
-    ],
-)
-def test_durations_read_well(seconds, text):
-    assert duration(seconds) == text
+@pytest.mark.parametrize("name", CASES)
+def test_numbers_read_as_in_the_tab(name):
+    assert [[value, getattr(units, name)(value)] for value, _ in CASES[name]] == CASES[name]
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,24 @@
 import { expect, test } from "vitest";
-import { bytes, change, duration, instant, percent, plural, stepRange, terse } from "./units";
+import CASES from "../../../tests/model/units.json";
+import {
+  bytes,
+  change,
+  duration,
+  flops,
+  instant,
+  percent,
+  plural,
+  stepRange,
+  terse,
+} from "./units";
 
 test.each([
-  [0, "0 s"],
-  [8.5e-7, "850 ns"],
-  [3.4e-4, "340 µs"],
-  [0.0012, "1.2 ms"],
-  [0.99996, "1.0 s"],
-  [17.52, "17.5 s"],
-  [59.97, "1 min 0 s"],
-  [468, "7 min 48 s"],
-  [3599.7, "1 h 0 min"],
-  [7500, "2 h 5 min"],
-  [-0.25, "−250 ms"],
-])("%f seconds read as %s", (seconds, text) => {
-  expect(duration(seconds)).toBe(text);
+  ["duration", duration],
+  ["size", bytes],
+  ["flops", flops],
+  ["percent", percent],
+] as const)("%s reads as on the server", (name, format) => {
+  expect(CASES[name].map(([value]) => [value, format(value as number)])).toEqual(CASES[name]);
 });
 
 test.each([
@@ -38,16 +42,8 @@ test("ticks drop their trailing zeros", () => {
   ]);
 });
 
-test("sizes are in powers of 1000", () => {
-  expect([512, 1500, 999_999, 3e12].map(bytes)).toEqual(["512 B", "1.5 kB", "1.0 MB", "3.0 TB"]);
-});
-
-test("a small share never reads as none", () => {
-  expect([0, 1e-6, 0.034, 0.54].map(percent)).toEqual(["0%", "<0.1%", "3.4%", "54%"]);
-});
-
 test("a change has a sign, unless it rounds to nothing", () => {
-  expect([0.25, -0.031, -1e-5, 12].map(change)).toEqual(["+25%", "−3.1%", "0%", "+1,200%"]);
+  expect([0.25, -0.031, -1e-5, 12].map(change)).toEqual(["+25%", "-3.1%", "0%", "+1,200%"]);
 });
 
 test("counts agree with their nouns", () => {

@@ -1,4 +1,4 @@
-/** Numbers as people read them, rounded as in the server's sentences (`model/units.py`). */
+/** Numbers as people read them, as in the server's sentences: both pass `tests/model/units.json`. */
 
 type Units = [unit: string, size: number][];
 
@@ -7,25 +7,26 @@ const TIMES: Units = [
   ["ms", 1e-3],
   ["µs", 1e-6],
 ];
-const SIZES: Units = [
-  ["TB", 1e12],
-  ["GB", 1e9],
-  ["MB", 1e6],
-  ["kB", 1e3],
+const PREFIXES: Units = [
+  ["P", 1e15],
+  ["T", 1e12],
+  ["G", 1e9],
+  ["M", 1e6],
+  ["k", 1e3],
 ];
 
 /** `value` in the largest of `units` that it fills. */
 function scaled(value: number, units: Units): string | undefined {
-  const found = units.find(([, size]) => value >= 0.9995 * size);
+  const found = units.find(([, size]) => Math.abs(value) >= 0.9995 * size);
   if (!found) return undefined;
   const figure = value / found[1];
-  return `${figure.toFixed(figure >= 99.95 ? 0 : 1)} ${found[0]}`;
+  return `${figure.toFixed(Math.abs(figure) >= 99.95 ? 0 : 1)} ${found[0]}`;
 }
 
 /** `850 ns`, `1.2 ms`, `7 min 48 s`, `3 h 5 min`. */
 export function duration(seconds: number): string {
   if (Math.abs(seconds) < 5e-10) return "0 s";
-  if (seconds < 0) return `−${duration(-seconds)}`;
+  if (seconds < 0) return `-${duration(-seconds)}`;
   const sixties = (value: number, large: string, small: string) =>
     `${Math.floor(value / 60)} ${large} ${value % 60} ${small}`;
   if (seconds >= 3599.5) return sixties(Math.round(seconds / 60), "h", "min");
@@ -55,21 +56,13 @@ export function instant(seconds: number, precision: number): string {
   return shown.join(" ") || "0 s";
 }
 
-/** `512 B`, `1.5 MB`: powers of 1000. */
-export const bytes = (size: number) => scaled(size, SIZES) ?? `${Math.round(size)} B`;
+const prefixed = (value: number) => scaled(value, PREFIXES) ?? `${value.toFixed(0)} `;
 
-const COUNTS: Units = [
-  ["P", 1e15],
-  ["T", 1e12],
-  ["G", 1e9],
-  ["M", 1e6],
-  ["k", 1e3],
-];
+/** `512 B`, `1.5 MB`: powers of 1000. */
+export const bytes = (size: number) => `${prefixed(size)}B`;
 
 /** `4.7 GFLOP`. */
-export function flops(value: number): string {
-  return `${scaled(value, COUNTS) ?? `${Math.round(value)} `}FLOP`;
-}
+export const flops = (value: number) => `${prefixed(value)}FLOP`;
 
 /** A rate, with a decimal only where it is small. */
 export const perSecond = (rate: number) => count(rate < 10 ? rate : Math.round(rate));
@@ -81,13 +74,13 @@ export const tensor = (dtype: string | null, shape: (number | null)[]) =>
 /** A share of a whole. It never rounds something down to nothing. */
 export function percent(share: number): string {
   if (share > 0 && share < 0.001) return "<0.1%";
-  return `${(share * 100).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`;
+  return `${(share * 100).toFixed(share !== 0 && Math.abs(share) < 0.095 ? 1 : 0)}%`;
 }
 
 /** A relative change, with its sign. */
 export function change(ratio: number): string {
   const size = Number(Math.abs(ratio * 100).toFixed(Math.abs(ratio) < 0.1 ? 1 : 0));
-  return size === 0 ? "0%" : `${ratio < 0 ? "−" : "+"}${count(size)}%`;
+  return size === 0 ? "0%" : `${ratio < 0 ? "-" : "+"}${count(size)}%`;
 }
 
 const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 1 });
