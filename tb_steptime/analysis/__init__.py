@@ -1,1 +1,1 @@
-"""Computing answers from a run's tables. `frontend/src/api.ts` describes their types."""
+"""Computing answers from a run's tables. Their times are seconds since the run began."""

@@ -36,7 +36,7 @@ class Row(Struct, frozen=True):
     """Means per traced step."""
 
     name: str
-    kind: str
+    kind: Literal["layer", "compute", "input", "communication", "copy", "idle"]
     type: str | None = None
     op_us: float = 0
     """The three phases, and the ops that have none, such as those of input and copies."""

@@ -16,6 +16,11 @@ from .hints import Hint, hints
 from .verdict import Verdict, verdict
 
 
+class Progress(Struct, frozen=True):
+    done_bytes: int
+    total_bytes: int
+
+
 class Overview(Struct, frozen=True):
     name: str
     origin: float | None
@@ -27,6 +32,7 @@ class Overview(Struct, frozen=True):
     saves: list[saves.SaveRow]
     top_layers: list[str]
     busy: list[tuple[float, float]]
+    """The time ranges that hold traced spans or saves. The rest can be folded."""
     notices: list[str]
     hints: list[Hint]
     fits: list[FitRow]
@@ -37,8 +43,10 @@ class Overview(Struct, frozen=True):
     scope: str | None
     logged_epochs: list[EpochTime]
     siblings: dict[str, float]
+    """The other runs in the same directory, with their starts in epoch seconds."""
     version: str = ""
-    progress: dict[str, int] | None = None
+    """Changes whenever any answer about this run may have changed."""
+    progress: Progress | None = None
 
 
 def overview(run: Run) -> Overview:

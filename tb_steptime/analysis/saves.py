@@ -14,11 +14,11 @@ from .stacks import Flame, flame
 
 class SaveRow(Struct, frozen=True):
     id: int
-    kind: str
+    kind: Literal["save", "load"]
     step: int | None
     start: float | None
     duration_s: float | None
-    basis: str
+    basis: Literal["measured", "bounded", "unknown"]
     state: Literal["done", "running", "unfinished", "failed"]
     bytes: int | None
     api: str | None

@@ -66,7 +66,14 @@ class TracedStep(Struct, frozen=True):
     model: int
 
 
+class Memory(Struct, frozen=True):
+    time: list[float]
+    bytes: list[float]
+
+
 class StepSeries(Struct, frozen=True):
+    """Step times of the main kind. Up to `model`, each list has an entry for each bucket."""
+
     start: list[float]
     end: list[float]
     first: list[int]
@@ -79,8 +86,8 @@ class StepSeries(Struct, frozen=True):
     model: list[int]
     traced: list[TracedStep]
     restarts: list[float]
-    memory: dict[str, list[float]]
-    device_memory: dict[str, list[float]]
+    memory: Memory
+    device_memory: Memory
     traced_total: int
     """The number of traced steps in the range. `traced` is an evenly spaced sample of them."""
 
@@ -300,14 +307,14 @@ def series(run: Run, stretch: Stretch = WHOLE, points: int = 1000) -> StepSeries
         traced=traced_steps(run, thinned(windows, _TRACED_SHOWN)),
         traced_total=len(windows),
         restarts=[run.seconds(restart.started) for restart in run.restarts],
-        memory={
-            "time": [run.seconds(sample.time) for sample in samples],
-            "bytes": [sample.rss_bytes or 0 for sample in samples],
-        },
-        device_memory={
-            "time": [run.seconds(one.time) for one in samples if one.device_peak_bytes],
-            "bytes": [one.device_peak_bytes for one in samples if one.device_peak_bytes],
-        },
+        memory=Memory(
+            [run.seconds(sample.time) for sample in samples],
+            [sample.rss_bytes or 0 for sample in samples],
+        ),
+        device_memory=Memory(
+            [run.seconds(one.time) for one in samples if one.device_peak_bytes],
+            [one.device_peak_bytes for one in samples if one.device_peak_bytes],
+        ),
     )
 
 

@@ -24,16 +24,24 @@ from .selection import WHOLE, Stretch, sample
 from .steps import TracedStep, thinned, traced_steps
 
 Grouping = Literal["device", "layer"]
+Kind = Literal["steps", "saves", "stages", "ops", "other"]
+_Heading = tuple[str, str, str, Kind]  # a lane's id, group, label and kind
 MOST_BLOCKS = 40_000
 _MOST_STEPS = 4000
 _COUNTER_POINTS = 2000
 
 
 class Lane(Struct, frozen=True):
+    """Each list has an entry for each span, or for each block of `count` spans.
+
+    A block is named after its longest span. `name`, `layer`, `type` and `kernel` index the
+    timeline's `strings`, and `span` is the id of a span or a save; -1 is none.
+    """
+
     id: str
     group: str
     label: str
-    kind: str
+    kind: Kind
     start: list[float]
     duration: list[float]
     depth: list[int]
@@ -94,7 +102,7 @@ class _Builder:
         }
         return texts.replace_strict(numbers, default=-1, return_dtype=pl.Int32).fill_null(-1)
 
-    def add(self, spans: pl.DataFrame, places: dict[int, tuple[str, str, str, str]]) -> None:
+    def add(self, spans: pl.DataFrame, places: dict[int, _Heading]) -> None:
         """`places` gives each key's id, group, label and kind, in display order."""
         if spans.is_empty():
             return
@@ -217,10 +225,10 @@ def layer_lane_id(layer: str) -> str:
     return f"layer | {layer}"
 
 
-def _device_lanes(run: Run) -> dict[int, tuple[str, str, str, str]]:
+def _device_lanes(run: Run) -> dict[int, _Heading]:
     """Accelerators first, and within a device the threads that run ops."""
 
-    def compute() -> dict[int, tuple[str, str, str, str]]:
+    def compute() -> dict[int, _Heading]:
         ops = with_ops(run, run.spans.blocks.filter(COUNTED | (ROLE == Role.LAUNCH)), "category")
         working = set(ops.filter(pl.col("category") != "input")["lane"].unique())
         lanes = run.spans.lanes
@@ -245,10 +253,10 @@ def _device_lanes(run: Run) -> dict[int, tuple[str, str, str, str]]:
     return run.remember("device lanes", compute)
 
 
-def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
     """Layers in the order in which they first run."""
 
-    def compute() -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+    def compute() -> tuple[pl.Series, dict[int, _Heading]]:
         step = pl.concat(
             [
                 run.spans.blocks.clear(),
@@ -269,10 +277,10 @@ def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, tuple[str, str, str, st
     return run.remember("layer lanes", compute)
 
 
-def _stage_lanes(run: Run) -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
-    def compute() -> tuple[pl.Series, dict[int, tuple[str, str, str, str]]]:
+def _stage_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
+    def compute() -> tuple[pl.Series, dict[int, _Heading]]:
         stages = pipeline(run).stages
-        places = {
+        places: dict[int, _Heading] = {
             i: (
                 f"stage | {s.id}",
                 "Input pipeline",
@@ -310,11 +318,12 @@ def _add_run_lanes(builder: _Builder, run: Run, start: int, end: int, pixel: int
     compiles = [
         (r.start, r.duration_ns, f"trace {r.function}", -1) for r in run.records(records.Compile)
     ]
-    for rows, place in (
-        (saves, ("saves", "Run", "Saves", "saves")),
-        (named, ("spans", "Run", "Your spans", "other")),
-        (compiles, ("compiles", "Run", "Function tracing", "other")),
-    ):
+    headings: list[_Heading] = [
+        ("saves", "Run", "Saves", "saves"),
+        ("spans", "Run", "Your spans", "other"),
+        ("compiles", "Run", "Function tracing", "other"),
+    ]
+    for rows, place in zip((saves, named, compiles), headings, strict=True):
         if inside := [row for row in rows if row[0] <= end and row[0] + row[1] >= start]:
             frame = pl.DataFrame(inside, ["start", "duration", "name", "id"], orient="row")
             frame = frame.with_columns(key=0, count=1)

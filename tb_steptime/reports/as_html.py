@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import re
 from importlib import resources
-from typing import Any, get_args
+from typing import get_args
+
+from msgspec import Struct
 
 from ..analysis import layer_series, layers, saves, steps
-from ..analysis.code import code
+from ..analysis.code import Code, code
 from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
 from ..analysis.fits import fit_rows
-from ..analysis.overview import overview
+from ..analysis.layer_series import LayerSeries
+from ..analysis.layers import LayerTable
+from ..analysis.overview import Overview, overview
 from ..analysis.pipeline import pipeline
-from ..analysis.run_row import run_row
+from ..analysis.run_row import RunRow, run_row
 from ..analysis.samples import line_texts
+from ..analysis.saves import SaveDetail
 from ..analysis.selection import WHOLE, Stretch
-from ..analysis.timeline import excerpt
+from ..analysis.stages import Pipeline
+from ..analysis.steps import StepSeries, TracedStep
+from ..analysis.timeline import Timeline, excerpt
 from ..store.run import Run
-from .patch import patch
+from .patch import ShownPatch, patch
 
 _SPANS = 60_000  # in the timelines of all runs together
 _SAVES = 200
@@ -35,14 +42,35 @@ _PAGE = """<!doctype html>
 """
 
 
+class ReportedRun(Struct):
+    overview: Overview
+    steps: StepSeries
+    layer_series: dict[str, LayerSeries]
+    layers: dict[str, LayerTable]
+    fit_layers: list[dict[str, LayerTable]]
+    saves: list[SaveDetail]
+    pipeline: Pipeline
+    code: Code
+    patch: ShownPatch
+    timeline: Timeline
+    timeline_steps: list[TracedStep]
+    """The traced steps whose ops are in `timeline`."""
+
+
+class ReportData(Struct):
+    runs: list[ReportedRun]
+    rows: list[RunRow]
+    comparison: Comparison | None
+    omitted: list[str]
+
+
 def page(runs: list[Run], comparison: Comparison | None) -> str:
     omitted = [
         "Tables cover the whole run, or a whole fit. For other selections, each op's details and "
         "trace downloads, open the logs in TensorBoard."
     ]
     data = [_run(run, _SPANS // len(runs), omitted) for run in runs]
-    rows = list(map(run_row, runs))
-    encoded = to_json({"runs": data, "rows": rows, "comparison": comparison, "omitted": omitted})
+    encoded = to_json(ReportData(data, list(map(run_row, runs)), comparison, omitted))
     script = resources.files("tb_steptime").joinpath("static/report.js").read_text(encoding="utf-8")
     return _PAGE.format(
         data=encoded.decode().replace("<", r"\u003c"),
@@ -50,11 +78,11 @@ def page(runs: list[Run], comparison: Comparison | None) -> str:
     )
 
 
-def _tables(run: Run, stretch: Stretch) -> dict[str, layers.LayerTable]:
+def _tables(run: Run, stretch: Stretch) -> dict[str, LayerTable]:
     return {name: layers.table(run, stretch, name) for name in get_args(layers.Grouping)}
 
 
-def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
+def _run(run: Run, most_spans: int, omitted: list[str]) -> ReportedRun:
     timeline, included = excerpt(run, most_spans)
     omitted += [f"{run.name}: {timeline.note}"] if timeline.note else []
     if line_texts(run):
@@ -68,19 +96,16 @@ def _run(run: Run, most_spans: int, omitted: list[str]) -> dict[str, Any]:
     fits = fit_rows(run) if len(fit_rows(run)) > 1 else []
     if len(fits) > _FITS:
         omitted.append(f"{run.name}: Only the first {_FITS} fits have layer tables of their own.")
-    return {
-        "overview": overview(run),
-        "steps": steps.series(run, points=2000),
-        "layer_series": {
-            "op": layer_series.series(run, "op"),
-            "wall": layer_series.series(run, "wall"),
-        },
-        "layers": _tables(run, WHOLE),
-        "fit_layers": [_tables(run, Stretch(fit.start, fit.end)) for fit in fits[:_FITS]],
-        "saves": [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
-        "pipeline": pipeline(run),
-        "code": code(run),
-        "patch": {"outcomes": patch(run).outcomes, "diff": "", "directory": ""},
-        "timeline": timeline,
-        "timeline_steps": included,
-    }
+    return ReportedRun(
+        overview(run),
+        steps.series(run, points=2000),
+        {"op": layer_series.series(run, "op"), "wall": layer_series.series(run, "wall")},
+        _tables(run, WHOLE),
+        [_tables(run, Stretch(fit.start, fit.end)) for fit in fits[:_FITS]],
+        [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
+        pipeline(run),
+        code(run),
+        ShownPatch(patch(run).outcomes),
+        timeline,
+        included,
+    )

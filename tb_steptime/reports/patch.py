@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import textwrap
 from contextlib import suppress
 from typing import NamedTuple
@@ -31,6 +32,16 @@ class Outcome(Struct, frozen=True):
     notes: str
     """Whether it can change results, and what it assumes."""
     refused: str | None = None
+
+
+class ShownPatch(Struct, frozen=True):
+    """A patch as the tab shows it. An HTML report has only the outcomes."""
+
+    outcomes: list[Outcome]
+    diff: str = ""
+    """As `Patch.lines`."""
+    command: str = "tb-steptime fix"
+    """It prints the whole diff."""
 
 
 class Patch(NamedTuple):
@@ -142,6 +153,11 @@ def patch(run: Run, directory: str | None = None) -> Patch:
         diff += unified(name, *(text.encode(script.encoding) for text in texts))
         lines += changed_lines(name, texts, (source_lines(script.text), source_lines(after)))
     return Patch(outcomes, diff, base, files.is_stale, lines)
+
+
+def shown_patch(run: Run) -> ShownPatch:
+    made = patch(run)
+    return ShownPatch(made.outcomes, made.lines, shlex.join(["tb-steptime", "fix", run.logdir]))
 
 
 def _changed(files: _Files, replacements: list[Replacement]) -> dict[str, tuple[Script, str]]:

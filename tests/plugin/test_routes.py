@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.builders import US0, EventFile, own_events, run_metadata, write_serie
 from tests.plugin.serving import serve
 from tests.support import ROOT, every
 
-VIEWS = ["overview", "steps", "layer_series", "layers", "pipeline", "timeline"]
+VIEWS = ["overview", "summary", "steps", "layer_series", "layers", "pipeline", "code", "timeline"]
 
 
 @pytest.fixture
@@ -54,22 +55,31 @@ def test_the_download_is_the_selection_and_runs_no_filter(get):
 
 
 @pytest.mark.parametrize(
-    ("route", "status", "arguments"),
+    ("route", "query", "status", "cause"),
     [
-        ("overview", 400, {}),
-        ("overview", 404, {"run": "../run"}),
-        ("trace", 404, {"run": "/etc"}),
-        ("steps", 400, {"run": "run", "from": "nan"}),
-        ("steps", 400, {"run": "run", "from": "1e300"}),
-        ("layers", 400, {"run": "run", "group": "x"}),
-        ("save", 404, {"run": "run", "id": 0}),
-        ("span", 404, {"run": "run", "id": 10**17}),
-        ("span", 400, {"run": "run", "id": "-1"}),
-        ("../__init__.py", 404, {}),
+        ("overview", "", 400, "missing required field `run`"),
+        ("overview", "run=../run", 404, "no such run: ../run"),
+        ("trace", "run=/etc", 404, "no such run: /etc"),
+        ("steps", "run=run&from=nan", 400, "from: Expected `float` >= -1000000000"),
+        ("steps", "run=run&to=1e300", 400, "to: Expected `float` <= 1000000000"),
+        ("steps", "run=run&points=many", 400, "points: Expected `float`"),
+        ("steps", "run=run&from=2&to=1", 400, "to lies before from"),
+        ("layers", "run=run&group=x", 400, "group: must be one of layer, type, class"),
+        ("neighbour", "run=run&backwards=2", 400, "backwards: Expected `bool`"),
+        ("save", "run=run&id=0", 404, "no such save"),
+        ("span", f"run=run&id={10**17}", 404, "no longer in this run"),
+        ("span", "run=run&id=-1", 400, "id: Expected `int` >= 0"),
+        ("span", "run=run&id=1.5", 400, "id: Expected `int`"),
+        ("../__init__.py", "", 404, "no such route"),
+        ("_run", "", 404, "no such route"),
     ],
 )
-def test_bad_requests(get, route, status, arguments):
-    assert get(route, status, **arguments)
+def test_a_bad_request_is_told_the_cause(get, route, query, status, cause):
+    assert cause in get(route, status, **dict(parse_qsl(query))).decode()
+
+
+def test_text_stays_text_and_an_empty_argument_is_absent(get):
+    assert get("timeline", run="run", search="null", to="")["lanes"][-1]["match"][0] is False
 
 
 def test_every_view_of_a_run_without_data(tmp_path):
@@ -108,7 +118,7 @@ def test_eight_clients_at_once_get_the_same_answers():
     get("layers", run="healthy")
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(browse, range(8)))
-    assert len(answers[0]) == 35
+    assert len(answers[0]) == 49
     assert [len(json.dumps(answer)) for answer in answers] == pytest.approx(
         [len(json.dumps(answers[0]))] * 8, rel=0.01
     )

@@ -14,40 +14,34 @@ export const stretch = (range: Range | null): Stretch =>
 
 type Group = ViewState["group"];
 
-/** Each question about a run: its parameters, and its answer. */
+/** The parameters of each question about a run. `plugin/queries.py` checks them. */
 export interface Questions {
-  overview: [object, api.Overview];
-  summary: [Stretch, api.Summary];
-  neighbour: [{ at: number; backwards: 0 | 1 }, api.TracedStep | null];
-  steps: [Stretch & { points: number }, api.StepSeries];
-  layer_series: [{ metric: ViewState["metric"]; layer: string | null }, api.LayerSeries];
-  layers: [Stretch & { group: Group }, api.LayerTable];
-  ops: [Stretch & { group: Group; name: string }, api.LayerTable];
-  op_matches: [Stretch & { group: Group; search: string }, api.OpMatches];
-  save: [{ id: number }, api.SaveDetail];
-  pipeline: [Stretch, api.Pipeline];
-  code: [Stretch, api.CodeLines];
-  patch: [object, api.Patch];
-  timeline: [
-    Stretch & {
-      resolution: number;
-      group: ViewState["lanes"];
-      layer: string | null;
-      search: string;
-    },
-    api.Timeline,
-  ];
-  span: [Pointer, api.SpanDetail];
-  find: [
-    { search: string; after: number; id: number | null; backwards: 0 | 1 },
-    api.SpanDetail | null,
-  ];
-  compare: [{ base: string; base_version?: string }, api.Comparison];
+  overview: object;
+  summary: Stretch;
+  neighbour: { at: number; backwards: boolean };
+  steps: Stretch & { points: number };
+  layer_series: { metric: ViewState["metric"]; layer: string | null };
+  layers: Stretch & { group: Group };
+  ops: Stretch & { group: Group; name: string };
+  op_matches: Stretch & { group: Group; search: string };
+  save: { id: number };
+  pipeline: Stretch;
+  code: Stretch;
+  patch: object;
+  timeline: Stretch & {
+    resolution: number;
+    group: ViewState["lanes"];
+    layer: string | null;
+    search: string;
+  };
+  span: Pointer;
+  find: { search: string; after: number; id: number | null; backwards: boolean };
+  compare: { base: string; base_version?: string };
 }
 
 export type Question = keyof Questions;
-export type Params<Q extends Question> = Questions[Q][0];
-export type Answer<Q extends Question> = Questions[Q][1];
+export type Params<Q extends Question> = Questions[Q];
+export type Answer<Q extends Question> = api.Answers[Q];
 
 export interface TraceOptions extends Stretch {
   format: "json" | "json.gz" | "pftrace";
@@ -61,7 +55,7 @@ export interface DataSource {
    */
   frozen: boolean;
   runs(): Promise<api.RunList>;
-  runTable(): Promise<api.RunTable>;
+  runTable(): Promise<api.RunRows>;
   ask<Q extends Question>(run: string, question: Q, params: Params<Q>): Promise<Answer<Q>>;
   /** Where the merged trace can be downloaded, if anywhere. */
   traceUrl?(run: string, options: TraceOptions): string;

@@ -1,7 +1,7 @@
 /** The view's state, a signal for each field, and the moves that change several at once. */
 
 import { batch, type Signal, signal } from "@preact/signals";
-import type { Finding, Save } from "../api";
+import type { Finding, SaveRow } from "../api";
 import { isSameTime, padded, type Range } from "../lib/range";
 import { FIELDS, KEYS, type Pointer, type ViewState } from "./link";
 
@@ -38,20 +38,20 @@ export function toggleLayer(layer: string): void {
   update({ layer: view.layer.value === layer ? null : layer, search: "" });
 }
 
-export function saveRange({ start, duration_s }: Save): Range | null {
+export function saveRange({ start, duration_s }: SaveRow): Range | null {
   return start === null ? null : [start, start + (duration_s ?? 0)];
 }
 
-const pointerTo = ({ id, start }: Save): Pointer => ({ id, start, name: "" });
+const pointerTo = ({ id, start }: SaveRow): Pointer => ({ id, start, name: "" });
 
-export function isOpenSave({ id, start }: Save): boolean {
+export function isOpenSave({ id, start }: SaveRow): boolean {
   const open = view.save.value;
   if (open === null) return false;
   return open.start === null || start === null ? open.id === id : isSameTime(open.start, start);
 }
 
 /** Shows a save's details, and moves the timeline to it. */
-export function openSave(save: Save): void {
+export function openSave(save: SaveRow): void {
   const range = saveRange(save);
   update({ side: "saves", save: pointerTo(save) });
   if (range && save.duration_s) view.viewport.value = padded(range, 0.1);
@@ -66,7 +66,7 @@ export function reveal(panel: PanelName): void {
   revealed.value = { panel };
 }
 
-export function showEvidence(focus: Finding["focus"], saves: Save[]): void {
+export function showEvidence(focus: Finding["focus"], saves: SaveRow[]): void {
   const { panel, start, end, layer } = focus;
   const found = saves.find(({ id }) => id === focus.save);
   const save = found ? pointerTo(found) : null;

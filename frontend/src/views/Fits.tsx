@@ -1,7 +1,7 @@
 /** A row for each fit, where there are several, and a sentence for each restart. */
 
 import { useRef } from "preact/hooks";
-import type { Fit, Restart } from "../api";
+import type { FitRow, RestartRow } from "../api";
 import { useRun } from "../data/hooks";
 import { selected } from "../lib/fits";
 import { clamp } from "../lib/range";
@@ -11,7 +11,7 @@ import { useRowsInSight } from "../ui/measure";
 
 const ROW_HEIGHT = 26;
 
-const COLUMNS: [label: string, value: (fit: Fit) => number | null, format: typeof count][] = [
+const COLUMNS: [label: string, value: (fit: FitRow) => number | null, format: typeof count][] = [
   ["Epochs", (fit) => fit.epochs, count],
   ["Steps", (fit) => fit.steps, count],
   ["Median step", (fit) => fit.median_s, duration],
@@ -46,19 +46,19 @@ export function Fits() {
   );
 }
 
-function describe({ start, step, downtime_s, repeated_steps, checkpoint }: Restart): string {
+function describe({ start, step, downtime_s, repeated_steps, checkpoint }: RestartRow): string {
   const from = checkpoint === null ? "" : ` from ${checkpoint}`;
   const again = repeated_steps > 0 ? `; ${plural(repeated_steps, "step")} done twice` : "";
   const down = `down for ${duration(downtime_s)}`;
   return `at ${instant(start, 0.1)}: ${down}, resumed at step ${count(step)}${from}${again}.`;
 }
 
-function FitList({ fits }: { fits: Fit[] }) {
+function FitList({ fits }: { fits: FitRow[] }) {
   const grid = useRef<HTMLDivElement>(null);
   const rows = useRowsInSight(grid, fits.length, ROW_HEIGHT);
   const chosen = selected(fits, view.selection.value);
   const at = chosen ? fits.indexOf(chosen) : -1;
-  const choose = (fit?: Fit) => select(fit ? [fit.start, fit.end] : null);
+  const choose = (fit?: FitRow) => select(fit ? [fit.start, fit.end] : null);
 
   function onKeyDown(event: KeyboardEvent) {
     if (event.key === "Escape") choose();

@@ -1,7 +1,7 @@
 /** The wall clock by the user's own lines, each with what it was doing. */
 
 import { useState } from "preact/hooks";
-import type { CodeLines } from "../api";
+import type { CodeLine } from "../api";
 import { useAnswer, useRun } from "../data/hooks";
 import { stretch } from "../data/source";
 import { duration, percent, plural } from "../lib/units";
@@ -12,8 +12,6 @@ import { Failure, Panel } from "../ui/Panel";
 const IN_SIGHT = 6;
 /** A line's activities with less than this share of it are summed up. */
 const WORTH_NAMING = 0.02;
-
-type Line = CodeLines["lines"][number];
 
 export function YourCode() {
   const { frozen } = useRun().source;
@@ -70,7 +68,7 @@ export function YourCode() {
 
 const sum = (items: { seconds: number }[]) => items.reduce((all, one) => all + one.seconds, 0);
 
-function Row({ line, total }: { line: Line; total: number }) {
+function Row({ line, total }: { line: CodeLine; total: number }) {
   const named = line.activities.filter((one) => one.seconds >= WORTH_NAMING * line.seconds);
   const others = sum(line.activities.slice(named.length));
   return (

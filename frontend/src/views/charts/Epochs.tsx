@@ -1,6 +1,6 @@
 /** A bar for each epoch, where plain Keras logs tell when epochs ended. */
 
-import type { Epoch } from "../../api";
+import type { EpochTime } from "../../api";
 import { useRun } from "../../data/hooks";
 import { clamp, largest } from "../../lib/range";
 import { count, duration, plural } from "../../lib/units";
@@ -10,7 +10,7 @@ import { Facts, hideTip, showTip } from "../../ui/Tooltip";
 /** With fewer epochs, the bars keep the width that they would have with this many. */
 const FEWEST_SLOTS = 30;
 
-const seconds = ({ start, end }: Epoch) => end - start;
+const seconds = ({ start, end }: EpochTime) => end - start;
 
 export function Epochs() {
   const epochs = useRun().overview.logged_epochs;
@@ -21,12 +21,12 @@ export function Epochs() {
   const slots = Math.max(epochs.length, FEWEST_SLOTS);
   const bars = epochs.map((epoch, i) => `M${i} 1v${-seconds(epoch) / longest}h0.85V1z`);
 
-  function epochAt({ currentTarget, clientX }: MouseEvent): Epoch | undefined {
+  function epochAt({ currentTarget, clientX }: MouseEvent): EpochTime | undefined {
     const { left, width } = (currentTarget as Element).getBoundingClientRect();
     return epochs[clamp(Math.floor(((clientX - left) / width) * slots), 0, slots - 1)];
   }
 
-  const tip = (epoch?: Epoch) =>
+  const tip = (epoch?: EpochTime) =>
     epoch && (
       <Facts
         title={`Epoch ${count(epoch.number)}`}

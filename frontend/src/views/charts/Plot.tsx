@@ -2,7 +2,7 @@
 
 import { useLayoutEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
-import type { Save } from "../../api";
+import type { SaveRow } from "../../api";
 import { useRun } from "../../data/hooks";
 import { TIME_STEPS } from "../../lib/axis";
 import { mix } from "../../lib/palette";
@@ -148,7 +148,7 @@ function axes({ counting }: Frame, colors: Theme, withBytes: boolean): uPlot.Axi
 function drawSaves(
   ctx: CanvasRenderingContext2D,
   frame: Frame,
-  saves: Save[],
+  saves: SaveRow[],
   height: number,
   colors: Theme,
   labelled: boolean,

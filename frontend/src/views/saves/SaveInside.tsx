@@ -1,6 +1,6 @@
 /** What happened inside one save: its `session.run` calls, and the sampled Python stacks. */
 
-import type { Save, SaveDetail } from "../../api";
+import type { SaveDetail, SaveRow } from "../../api";
 import { useAnswer } from "../../data/hooks";
 import { lastAtMost } from "../../lib/range";
 import { count, duration, plural } from "../../lib/units";
@@ -9,7 +9,7 @@ import { Facts, hideTip, showTip } from "../../ui/Tooltip";
 import { saveDuration, saveTitle } from "./describe";
 import { FlameGraph } from "./FlameGraph";
 
-export function SaveInside({ save }: { save: Save }) {
+export function SaveInside({ save }: { save: SaveRow }) {
   const { data, error } = useAnswer("save", { id: save.id });
   return (
     <section class="save-inside" aria-label="Inside the save">

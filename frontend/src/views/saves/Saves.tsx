@@ -1,7 +1,7 @@
 /** The saves in the selection, and the inside of one of them: at first the longest. */
 
 import { useEffect, useRef } from "preact/hooks";
-import type { Save } from "../../api";
+import type { SaveRow } from "../../api";
 import { useRun } from "../../data/hooks";
 import { clamp, largest, overlaps } from "../../lib/range";
 import { bytes, plural } from "../../lib/units";
@@ -15,7 +15,7 @@ import { SaveInside } from "./SaveInside";
 const ROW_HEIGHT = 26;
 
 /** Such as "13 saves and 1 load". */
-const tally = (saves: Save[]) =>
+const tally = (saves: SaveRow[]) =>
   [...new Set(saves.map(({ kind }) => kind).sort())]
     .reverse()
     .map((kind) => plural(saves.filter((save) => save.kind === kind).length, kind))
@@ -52,7 +52,7 @@ export function Saves() {
   );
 }
 
-function SaveList({ saves, open, longest }: { saves: Save[]; open: Save; longest: number }) {
+function SaveList({ saves, open, longest }: { saves: SaveRow[]; open: SaveRow; longest: number }) {
   const grid = useRef<HTMLDivElement>(null);
   const rows = useRowsInSight(grid, saves.length, ROW_HEIGHT);
   const at = saves.indexOf(open);

@@ -1,37 +1,37 @@
 /** The words for a save, the same wherever it shows. */
 
-import type { Save } from "../../api";
+import type { SaveRow } from "../../api";
 import { bytes, capitalized, count, duration } from "../../lib/units";
 import type { Fact } from "../../ui/Tooltip";
 
-const BASES: Record<Save["basis"], string> = {
+const BASES: Record<SaveRow["basis"], string> = {
   measured: "measured",
   bounded: "an upper bound, from the events around it",
   unknown: "the logs do not tell how long it took",
 };
 
-const STATES: Record<Exclude<Save["state"], "done">, string> = {
+const STATES: Record<Exclude<SaveRow["state"], "done">, string> = {
   running: "in progress",
   unfinished: "unfinished",
   failed: "failed",
 };
 
-export const saveTitle = ({ kind, step }: Save) =>
+export const saveTitle = ({ kind, step }: SaveRow) =>
   capitalized(kind) + (step === null ? "" : ` at step ${count(step)}`);
 
-export function saveDuration({ duration_s, basis, state }: Save): string {
+export function saveDuration({ duration_s, basis, state }: SaveRow): string {
   if (duration_s === null) return "unknown";
   if (state === "running" || state === "unfinished") return `≥ ${duration(duration_s)}`;
   return (basis === "bounded" ? "≤ " : "") + duration(duration_s);
 }
 
 /** Its state if it failed or is unfinished, and otherwise its basis. */
-export function saveStatus({ state, basis, background_s }: Save): string {
+export function saveStatus({ state, basis, background_s }: SaveRow): string {
   if (state !== "done") return STATES[state];
   return background_s === null ? basis : `+ ${duration(background_s)}`;
 }
 
-export const saveFacts = (save: Save): Fact[] => [
+export const saveFacts = (save: SaveRow): Fact[] => [
   ["Duration", saveDuration(save)],
   ["Then in the background", save.background_s !== null && duration(save.background_s)],
   ["Basis", save.state === "done" ? BASES[save.basis] : STATES[save.state]],

@@ -26,7 +26,7 @@ export function Patch({ finding }: { finding: Finding }) {
             These are the changed lines of all of this run's patches, with strings emptied and
             comments dropped. For the diff to apply, run:
           </p>
-          <Code text={data.command ?? "tb-steptime fix"} />
+          <Code text={data.command} />
         </>
       ) : (
         finding.fix_code && <Code text={finding.fix_code} />

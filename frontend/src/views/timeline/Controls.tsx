@@ -20,7 +20,7 @@ export function Controls({ camera, selected }: { camera: Camera; selected: SpanD
   const find = (backwards: boolean) =>
     findSpan(run, selected ?? { start: shown()[0], id: null }, backwards);
   const said = outcome.value?.search === search ? outcome.value : null;
-  const hasTraces = useAnswer("neighbour", { at: 0, backwards: 0 }).data;
+  const hasTraces = useAnswer("neighbour", { at: 0, backwards: false }).data;
 
   return (
     <header>

@@ -1,7 +1,7 @@
 /** What is known about a span: in the tooltip, and below the lanes once it is selected. */
 
 import { useEffect, useState } from "preact/hooks";
-import type { SpanDetail, SpanPlace } from "../../api";
+import type { Place, SpanDetail } from "../../api";
 import { type OpenRun, useLatest, useRun } from "../../data/hooks";
 import { laneName } from "../../lib/names";
 import { layerColor, PHASES } from "../../lib/palette";
@@ -87,7 +87,7 @@ export function SelectedSpan({ span }: { span: SpanDetail }) {
       {span.inferred && <span class="muted"> (inferred from the data flow)</span>}
     </>
   );
-  const links = (spans: SpanPlace[]) =>
+  const links = (spans: Place[]) =>
     spans.length > 0 && <Links links={spans.map((one) => ({ name: one.name, span: one }))} />;
   return (
     <section class="selected-span" aria-label="Selected span" aria-live="polite">
@@ -134,7 +134,7 @@ export function SelectedSpan({ span }: { span: SpanDetail }) {
   );
 }
 
-function Links({ links }: { links: { name: string; span: SpanPlace | null }[] }) {
+function Links({ links }: { links: { name: string; span: Place | null }[] }) {
   const [all, setAll] = useState(false);
   const shown = all ? links : links.slice(0, LINKS_IN_SIGHT);
   return (

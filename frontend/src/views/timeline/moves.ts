@@ -1,7 +1,7 @@
 /** Moves of the timeline that other panels make too. */
 
 import { signal } from "@preact/signals";
-import type { SpanPlace } from "../../api";
+import type { Place } from "../../api";
 import { message, type OpenRun } from "../../data/hooks";
 import { length, middle, padded, type Range } from "../../lib/range";
 import { count } from "../../lib/units";
@@ -16,7 +16,7 @@ const FILLS = 0.9;
 export const outcome = signal<{ search: string; text: string; failed: boolean } | null>(null);
 
 /** Selects a span, and shows it with its neighbours. */
-export function goToSpan({ id, name, start, duration }: SpanPlace) {
+export function goToSpan({ id, name, start, duration }: Place) {
   const viewport = padded([start, start + Math.max(duration, 10 * SHORTEST)], 3);
   update({ span: { id, start, name }, viewport });
 }
@@ -33,7 +33,7 @@ export async function findSpan(
 ): Promise<void> {
   const search = view.search.value;
   try {
-    const params = { search, after, id, backwards: backwards ? 1 : 0 } as const;
+    const params = { search, after, id, backwards };
     const found = await run.source.ask(run.overview.name, "find", params);
     if (!found) return fail("No match");
     const { rank, matches, step } = found;
@@ -51,7 +51,7 @@ export async function findSpan(
 /** From a wide view, goes to the first traced step in it; from one step, to its neighbour. */
 export async function goToStep(run: OpenRun, shown: Range, backwards: boolean): Promise<void> {
   const next = async (at: number): Promise<Range | null> => {
-    const params = { at, backwards: backwards ? 1 : 0 } as const;
+    const params = { at, backwards };
     const step = await run.source.ask(run.overview.name, "neighbour", params);
     return step && [step.start, step.end];
   };

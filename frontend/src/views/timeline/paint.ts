@@ -1,6 +1,6 @@
 /** Draws one frame of the timeline. */
 
-import type { SpanDetail, SpanPlace } from "../../api";
+import type { Place, SpanDetail } from "../../api";
 import { type FoldedAxis, positions } from "../../lib/axis";
 import { fitted } from "../../lib/names";
 import { inkOn } from "../../lib/palette";
@@ -175,7 +175,7 @@ function paintFocus(ctx: Context, picture: Picture, x: ToX): void {
     Object.assign(ctx, { strokeStyle: theme.text, lineWidth });
     ctx.strokeRect(left - 0.5, top - 0.5, Math.max(right - left, 2), ROW);
   };
-  const boxOf = (span: SpanPlace): Box | null => {
+  const boxOf = (span: Place): Box | null => {
     const track = trackOf(scene, span);
     if (!track) return null;
     const [left, right] = positions(axis, [span.start, span.start + span.duration]).map(pixel);
@@ -202,10 +202,10 @@ function paintFocus(ctx: Context, picture: Picture, x: ToX): void {
 }
 
 /** A span's row in this answer. Overlapping spans are stacked anew for each view. */
-export const depthOf = ({ lane }: Track, span: SpanPlace) =>
+export const depthOf = ({ lane }: Track, span: Place) =>
   lane.depth[lane.span.indexOf(span.id)] ?? span.depth;
 
-export const trackOf = (scene: Scene, span: SpanPlace) =>
+export const trackOf = (scene: Scene, span: Place) =>
   scene.tracks.find(({ lane }) => lane.id === span.lane || lane.id === span.layer_lane);
 
 function paintArrow(ctx: Context, source: Box | null, target: Box | null, theme: Theme): void {
