@@ -47,6 +47,8 @@ class Dialect(ABC):
     """The only arguments that `op` reads, if they are few. Spans that share them share an op."""
     step_markers: tuple[str, ...] = ()
     """A span whose name is one of these and a number marks that step."""
+    marks_by_arguments = True
+    """Whether a span's arguments can make it a step's marker. Looking at them all takes time."""
     call_markers: tuple[str, ...] = ()
     """A span whose name starts with one of these is a call of a compiled function."""
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from ..formats.chrome import manifest
-from ..formats.chrome.events import Event, decode_events, encode, exact_number, to_us
+from ..formats.chrome.events import Event, decode_events, encode, exact_number, shifted
 from ..formats.chrome.manifest import Manifest, Piece
 from ..redaction import without_credentials
 from .jobs import Chunk, Options
@@ -127,7 +127,7 @@ def _take_stacks(
     part: Cut, header: dict[str, bytes], frames: dict[str, Any], samples: list[Any]
 ) -> None:
     """Moves a capture's `stackFrames` and `samples` out of its header, under their new ids."""
-    prefix = frame_prefix(part.survey)
+    prefix = frame_prefix(part.survey.form, part.survey.fingerprint)
     if isinstance(own := _decoded(header.get("stackFrames", b"null")), dict):
         del header["stackFrames"]
         for key, frame in own.items():
@@ -141,7 +141,7 @@ def _take_stacks(
                 if "sf" in sample:
                     sample["sf"] = f"{prefix}{sample['sf']}"
                 if isinstance(sample.get("ts"), int | Decimal):
-                    sample["ts"] += to_us(part.placement.shift)
+                    sample["ts"] = shifted(sample["ts"], part.placement.shift)
                 if isinstance(sample.get("tid"), int | str):
                     sample["tid"] = numeric_tid(sample["tid"]) + part.placement.lift
             samples.append(sample)

@@ -58,7 +58,7 @@ def drop_short(events: list[Event], shortest: int) -> list[Event]:
     broken = set()
     for lane, mine in arrows.items():
         starts = [to_ns(span.ts) for span in spans[lane]]
-        ends = [to_ns(span.ts + (span.dur or 0)) for span in spans[lane]]
+        ends = [to_ns(span.ts) + to_ns(span.dur or 0) for span in spans[lane]]
         holders = enclosing(starts, ends, [to_ns(arrow.ts) for arrow in mine])
         for arrow, holder in zip(mine, holders, strict=True):
             if holder is not None and ends[holder] - starts[holder] < shortest:

@@ -24,7 +24,7 @@ SHELF = 10**7
 """Added to a tid for each spare lane."""
 TIER = 10**11
 """Added to every tid of a capture that overlaps another in time."""
-IDS_PER_JOB = 10**9
+IDS_PER_JOB = 10**10
 
 
 class Options(Struct, frozen=True):
@@ -60,7 +60,7 @@ class PidTable(dict[ProcessKey, int]):
         """Maps a capture's pids to the output's pids, adding new ones to the table."""
         return {
             pid: self.setdefault(ProcessKey.of(run, host, name, step), FIRST_PID + len(self))
-            for pid, name in sorted(identities.items(), key=lambda item: item[1])
+            for pid, name in identities.items()
         }
 
 
@@ -121,8 +121,6 @@ class Job(Struct):
     """For a first pass: the pids so far, from which to guess each capture's placement."""
     placements: dict[int, tuple[int, list[Placement]]] | None = None
     """For a second pass: each capture's first id and placements, by its index in the source."""
-    threads: int = 1
-    """How many threads it may use for a large capture."""
 
 
 class Result(Struct):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
-from ..formats.chrome.events import Event, arguments, decode_events, encode, naming, to_us
+from ..formats.chrome.events import Event, arguments, decode_events, encode, naming, shifted, to_us
 from ..formats.chrome.manifest import OWN_PID, OWN_PROCESS
 from ..model.nesting import Shelves
 from ..model.runs import short_names
@@ -52,7 +52,7 @@ class Preamble:
             event = copy(original)
             event.pid = pids[event.pid]
             if event.ts is not None:
-                event.ts = max(event.ts + to_us(part.placement.shift), 0)
+                event.ts = max(shifted(event.ts, part.placement.shift), 0)
             if event.tid is not None:
                 event.tid = numeric_tid(event.tid)
             if event.name == "thread_name":

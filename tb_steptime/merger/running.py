@@ -6,8 +6,6 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from ..errors import InputError
 from .jobs import Job, Result
 from .work import work
@@ -25,20 +23,18 @@ _TASKS_AHEAD = 3  # for each worker
 
 def outcomes(jobs: list[Job]) -> Generator[Result | InputError, None, None]:
     """Yields outcomes in order. Jobs start as late as possible, to see the latest pids."""
-    if sum(map(_weight, jobs)) <= _WORTH_PROCESSES:
-        yield from map(_attempt, jobs)
-        return
+    if len(jobs) > 1 and sum(map(_weight, jobs)) > _WORTH_PROCESSES:
+        return _in_workers(jobs)
+    return (_attempt(job) for job in jobs)
+
+
+def _in_workers(jobs: list[Job]) -> Generator[Result | InputError, None, None]:
     from ..workers import Workers, cores
 
     count = min(cores(), len(jobs))
-    threads = min(cores() // count, _MOST_THREADS)
-    threaded = (replace(job, threads=threads) for job in jobs)
-    if count == 1:
-        yield from map(_attempt, threaded)
-        return
     with Workers(count, here=_threads_here(jobs, count)) as pool:
         running: deque[Future[list[Result | InputError]]] = deque()
-        for task in _tasks(threaded):
+        for task in _tasks(jobs):
             running.append(pool.submit(_attempt_all, task))
             if len(running) > _TASKS_AHEAD * count:
                 yield from running.popleft().result()

@@ -147,7 +147,7 @@ class Indexer:
                 here = [source for source in here[:1] if source.size < _WORTH_PROCESSES]
             finished = self._submit(executor, list(sources)[len(here) :]) if executor else ()
             results: Iterator[Callable[[], Indexed]] = chain(
-                (partial(index, source, self._limits, cores()) for source in here),
+                (partial(index, source, self._limits) for source in here),
                 (future.result for future in finished),
             )
             for result in results:

@@ -75,8 +75,8 @@ class Indexed(Struct):
     spans: bytes = b""
 
 
-def index(source: Source, limits: Limits, threads: int = 1) -> Indexed:
-    reading = Reading(source, limits, threads)
+def index(source: Source, limits: Limits) -> Indexed:
+    reading = Reading(source, limits)
     builder = _Builder(Part(source))
     try:
         with registry.captures(reading) as captures:

@@ -245,7 +245,8 @@ def _describe_ops(
         facts = described[context].layers.get(layer)
         class_name = (facts and facts.class_name) or classes.get(layer)
         owner = shallow(layer), phase.value, op.category, class_name, op.inferred
-        details = op.stage, "\n".join(op.inputs), op.shapes, op.flops, op.kernel
+        counted = described[context].flops.get(op, op.flops)
+        details = op.stage, "\n".join(op.inputs), op.shapes, counted, op.kernel
         rows.append((op.name, op.type, *owner, *details))
     flops = []
     for window, (context, note) in notes.items():

@@ -113,7 +113,7 @@ def kineto_steps(path, count):
     return write_trace(path, events, baseTimeNanoseconds=US0 * 1000)
 
 
-def test_a_large_capture_has_the_same_steps_and_is_decoded_only_twice(tmp_path, monkeypatch):
+def test_a_large_capture_has_the_same_steps_and_is_decoded_only_once(tmp_path, monkeypatch):
     path = kineto_steps(tmp_path / "t.json", 40)
     whole, result = merged(path)
     assert result.steps == 40
@@ -127,7 +127,7 @@ def test_a_large_capture_has_the_same_steps_and_is_decoded_only_twice(tmp_path, 
 
     monkeypatch.setattr(chrome, "parse", counting)
     assert merged(path)[0] == whole
-    assert len(read_again) == len(set(read_again)) > 20
+    assert read_again == []
 
 
 @pytest.mark.parametrize("remembered", [0, 20_000])

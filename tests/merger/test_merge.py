@@ -273,7 +273,9 @@ def test_a_bad_file_does_not_spoil_the_others_in_its_worker_task(tmp_path, merge
 
 
 @pytest.mark.parametrize("files", [1, 9])
-def test_threads_and_small_spool_files_give_the_same_bytes(files, tmp_path, merge, monkeypatch):
+def test_streams_in_workers_and_small_spool_files_give_the_same_bytes(
+    files, tmp_path, merge, monkeypatch
+):
     for number in range(files):
         events = [span("a", US0 + 10**6 * number + 3 * at, 2 + at % 5, id=at) for at in range(300)]
         write_trace(tmp_path / f"trace_{number}.json", events)

@@ -18,6 +18,7 @@ class _Kineto(Dialect):
     name = "torch"
     op_arguments = OP_ARGUMENTS
     step_markers = STEP_MARKERS
+    marks_by_arguments = False
 
     def recognises(self, clues: Clues) -> bool:
         return "schemaVersion" in clues.header or any(n.startswith("aten::") for n in clues.names)

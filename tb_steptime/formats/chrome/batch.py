@@ -1,29 +1,28 @@
-"""A batch of events as columns: with millions of events, an object for each is too slow.
-
-The rules about events read only this interface. `scanned.py` implements it on the file's bytes,
-with the C extension, and `decoded.py` on `Event` objects, for any events at all.
-"""
+"""A batch of events, with their phases, times and lanes as columns for the rules to read."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cache, cached_property
+from itertools import compress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec import Raw
 from numpy.typing import NDArray
 
 from ...model.intervals import Ints, Mask
-from .events import Event
+from .events import ABSENT, FLOATS_BELOW, Event, arguments, encode, to_ns
 
 Lane = tuple[Any, Any]
 """A pid and a tid."""
-NO_PHASE, LONG_PHASE = 0, 1
-"""The phase of an event without `ph`, and of one whose `ph` is not a single letter."""
-NO_ID, OTHER_ID = -1, -2
-"""The id of an event without one, and of one whose id is not a natural number below `LIMIT`."""
 LIMIT = 1 << 62
+_NO_PHASE, _LONG_PHASE = 0, 1
+_PHASES: dict[str | None, int] = {chr(code): code for code in range(32, 127)} | {None: _NO_PHASE}
+_NO_MEMBERS = Raw(b"{}")
 
 
 class Columns(NamedTuple):
@@ -33,109 +32,109 @@ class Columns(NamedTuple):
     start: Ints
     duration: Ints
     """In nanoseconds, clamped to `LIMIT`; 0 if absent."""
-    fractional: Mask
-    """Whether the start, or a complete event's duration, is written with a fraction."""
     lane: Ints
-    """An index into `Batch.lanes`."""
-    id: Ints
-
-    def take(self, rows: Ints | slice) -> Columns:
-        return Columns(*(column[rows] for column in self))  # type: ignore[arg-type]
-
-
-class Changes(NamedTuple):
-    """All that merging changes in a batch."""
-
+    """An index into `lanes`."""
     lanes: list[Lane]
-    lane: Ints
-    shift: int
-    id: Ints
-    order: Ints | None
+    """In order of appearance."""
+
+    @classmethod
+    def of(cls, events: list[Event]) -> Columns:
+        phase = bytes([_PHASES.get(event.ph, _LONG_PHASE) for event in events])
+        start, timed = _nanoseconds([event.ts for event in events])
+        duration, _ = _nanoseconds([event.dur for event in events])
+        lanes: dict[Lane, int] = {}
+        lane = _integers([lanes.setdefault((e.pid, e.tid), len(lanes)) for e in events])
+        return cls(np.frombuffer(phase, np.uint8), timed, start, duration, lane, list(lanes))
+
+    def take(self, rows: Mask) -> Columns:
+        columns: list[Any] = [column[rows] for column in self[:-1]]
+        return Columns._make([*columns, self.lanes])
 
 
-class Groups(NamedTuple):
-    of_row: Ints
-    firsts: Ints
-    """The index of each group's first row."""
-    signatures: list[Hashable]
-    """Groups with equal signatures are alike, even if they are in different batches."""
-
-
-class Batch(ABC):
-    def __init__(self, columns: Columns, lanes: list[Lane]) -> None:
-        self.columns, self.lanes = columns, lanes
+class Batch:
+    def __init__(self, events: list[Event]) -> None:
+        self.events = events
 
     def __len__(self) -> int:
-        return len(self.columns.phase)
+        return len(self.events)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns.of(self.events)
+
+    @cached_property
+    def is_span(self) -> Mask:
+        """True for the complete events."""
+        mask: Mask = (self.columns.phase == ord("X")) & self.columns.timed
+        return mask
+
+    @cached_property
+    def spans(self) -> list[Event]:
+        return self.select(self.is_span)
+
+    @cached_property
+    def is_event(self) -> Mask:
+        """False for metadata, and for the `{}` with which TensorFlow 2 ends its JSON."""
+        mask: Mask = (self.columns.phase != ord("M")) & (self.columns.phase != _NO_PHASE)
+        return mask
 
     def in_phases(self, letters: str) -> Mask:
         wanted = np.zeros(256, dtype=bool)
         wanted[list(letters.encode())] = True
         return wanted.take(self.columns.phase)
 
-    @cached_property
-    def spans(self) -> Ints:
-        """The rows of the complete events."""
-        return np.flatnonzero((self.columns.phase == ord("X")) & self.columns.timed)
-
-    @cached_property
-    def metadata(self) -> Ints:
-        return np.flatnonzero(self.columns.phase == ord("M"))
-
-    @cached_property
-    def is_event(self) -> Mask:
-        """False for metadata, and for the `{}` with which TensorFlow 2 ends its JSON."""
-        mask: Mask = (self.columns.phase != ord("M")) & (self.columns.phase != NO_PHASE)
-        return mask
+    def select(self, mask: Mask) -> list[Event]:
+        return list(compress(self.events, mask.tobytes())) if mask.any() else []
 
     def where(self, mask: Mask) -> Batch:
-        rows = np.flatnonzero(mask)
-        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
-            return self.take(slice(rows[0], rows[-1] + 1))
-        return self.take(rows)
+        if mask.all():
+            return self
+        part = Batch(self.select(mask))
+        part.columns = self.columns.take(mask)
+        return part
 
-    def lanes_of(self, rows: Ints | Mask) -> set[Lane]:
-        return {self.lanes[at] for at in np.flatnonzero(np.bincount(self.columns.lane[rows]))}
+    def lanes_of(self, mask: Mask) -> set[Lane]:
+        columns = self.columns
+        return {columns.lanes[at] for at in np.flatnonzero(np.bincount(columns.lane[mask]))}
 
-    def named(self, rows: Ints, test: Callable[[str], bool]) -> Ints:
-        """Those of `rows` whose name passes `test`."""
-        codes, names = self.names(rows)
-        return np.extract(np.array([test(name) for name in names], dtype=bool)[codes], rows)
 
-    @abstractmethod
-    def take(self, rows: Ints | slice) -> Batch: ...
+def argument_texts(events: list[Event], keys: Sequence[str]) -> dict[str, list[Raw]]:
+    """Some arguments of each event, undecoded, and empty where it lacks one.
 
-    @abstractmethod
-    def events(self, rows: Ints | None = None) -> list[Event]:
-        """Some or all of the events as objects. They may be the batch's own."""
+    A key that no event has is left out.
+    """
+    decoder = _decoder_of(tuple(keys))
+    try:
+        rows = decoder.decode(encode([event.args or _NO_MEMBERS for event in events]))
+    except msgspec.ValidationError:  # arguments that are not an object
+        rows = decoder.decode(encode(list(map(arguments, events))))
+    columns = {key: list(map(attrgetter(f"key_{at}"), rows)) for at, key in enumerate(keys)}
+    return {key: column for key, column in columns.items() if any(column)}
 
-    @abstractmethod
-    def names(self, rows: Ints) -> tuple[Ints, list[str]]:
-        """The distinct names, and an index into them for each of `rows`."""
 
-    @abstractmethod
-    def find(self, name: str) -> Ints:
-        """The rows with this name."""
+@cache
+def _decoder_of(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    names = {f"key_{at}": key for at, key in enumerate(keys)}
+    fields = [(name, Raw, ABSENT) for name in names]
+    members: Any = msgspec.defstruct("Members", fields, rename=names, gc=False)
+    return msgspec.json.Decoder(list[members])
 
-    @abstractmethod
-    def total_duration(self, rows: Ints) -> Any:
-        """In microseconds, exactly."""
 
-    @abstractmethod
-    def alike(self, rows: Ints, keys: Sequence[str] | None) -> Groups:
-        """Groups `rows` so that each group shares its lane, name, category and arguments.
+def _integers(values: list[int]) -> Ints:
+    return np.fromiter(values, np.int64, len(values))
 
-        Only the arguments in `keys` matter, unless it is None.
-        """
 
-    @abstractmethod
-    def arguments(self, rows: Ints, keys: Sequence[str]) -> tuple[Ints, list[dict[str, Any]]]:
-        """The indexes in `rows` of the events with any of these arguments, and at least those."""
-
-    @abstractmethod
-    def with_references(self) -> list[Event]:
-        """The batch's own events, if any may have one of the keys in `REFERENCES`."""
-
-    @abstractmethod
-    def encode(self, changes: Changes) -> memoryview:
-        """The changed events as compact JSON, separated by commas. The batch is used up."""
+def _nanoseconds(values: list[Any]) -> tuple[Ints, Mask]:
+    """Microseconds as nanoseconds, and which of them are not None."""
+    most = (LIMIT - 1) // 1000  # a float holds every integer up to this
+    try:
+        times = np.array(values, np.float64)
+    except OverflowError:
+        return _nanoseconds([value and max(-most, min(value, most)) for value in values])
+    present = ~np.isnan(times)
+    times = np.where(present, times, 0).clip(-most, most)
+    whole = np.floor(times)
+    column = whole.astype(np.int64) * 1000 + np.rint((times - whole) * 1000).astype(np.int64)
+    if np.abs(times).max(initial=0) >= FLOATS_BELOW and Decimal in set(map(type, values)):
+        column = _integers([to_ns(max(-most, min(value or 0, most))) for value in values])
+    return column, present

@@ -10,15 +10,12 @@ from msgspec import Raw, Struct, field
 from ...model.identity import Fingerprint
 from ...model.trace import Mark, Origin
 from .batch import Batch
-from .tally import Tally
 
 
 class Document(Struct):
-    """One capture as trace events."""
-
     origin: Origin
     batches: Callable[[], Iterable[Batch]]
-    """Yields the events in batches of bounded size. The last caller may use them up."""
+    """Yields the events in batches of bounded size. The last caller may change them."""
     header: dict[str, Raw] = field(default_factory=dict)
     """The top-level keys other than `traceEvents`."""
     form: str = "json"
@@ -28,5 +25,8 @@ class Document(Struct):
     marks: list[Mark] | None = None
     identities: dict[Any, str] | None = None
     """The last four fields are set if the format provides them without a scan of the events."""
-    tally: Tally | None = None
-    """Set if the reader has counted the events, which saves decoding them again for that."""
+    is_streamed: bool = False
+    """Whether each call of `batches` decodes the events anew, so that any caller may change them.
+
+    `origin` and `header` are then complete only after the first call has yielded all events.
+    """

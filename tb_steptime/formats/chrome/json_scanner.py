@@ -1,34 +1,29 @@
-"""Scans a JSON file of any size one window at a time, skipping damage and tolerating truncation."""
+"""Scans a JSON file of any size one window at a time, up to its end or to where it was cut off."""
 
 from __future__ import annotations
 
 import codecs
 import json
 import re
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
-from itertools import pairwise
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
-from ..columns.threads import ahead
+from ...errors import InputError
 from ..io.content import mended
 from ..io.reading import Reading
-from .batch import Batch
-from .damage import Damage, Hole
-from .events import decode_events
+from .events import Event, parse
 from .extent import extent
-from .parsing import parse
 from .strict_json import to_strict
 
 WINDOW = 2 << 20
 _BLANK = re.compile(rb"(?:[\s\0\x1a]+|" + codecs.BOM_UTF8 + rb")*")
 _SEPARATOR = re.compile(r"[\s,]*")
-_BETWEEN_EVENTS = re.compile(rb"\}\s*,\s*\{")
-_OBJECT = re.compile(rb'\{\s{0,99}"')
-_END_OF_EVENTS = re.compile(rb'\}\s*(\])\s*(,\s*"|\}\s*$|$)')
+_BETWEEN_EVENTS = re.compile(rb"(?s).*(\})\s*,\s*\{")
+_END_OF_EVENTS = re.compile(rb'(?s).*(\})\s*\]\s*(?:,\s*"|\}\s*$|$)')
 _ZEROS = "\0" * 4
 """The sign of a lost disk block. Inside a string it would parse as text, and join two events."""
 _NEARBY = 1 << 12
@@ -40,46 +35,25 @@ class CutOff(Exception):
     """The file ends inside a value."""
 
 
-class Invalid(Exception):
-    """The next input cannot be parsed. The message says where and why."""
-
-
 class Stretch(NamedTuple):
     """Some events, and where they are in the file."""
 
-    batch: Batch
+    events: list[Event]
     offset: int
     size: int
-
-
-class _Guess(NamedTuple):
-    """A window that probably starts with `size` bytes of whole events."""
-
-    window: bytes
-    offset: int
-    size: int
-
-    def check(self) -> Stretch | None:
-        try:
-            return Stretch(parse(self.window, 0, self.size), self.offset, self.size)
-        except msgspec.DecodeError:
-            return None
 
 
 class Scanner:
-    def __init__(self, stream: BinaryIO, reading: Reading, at_once: int = 0) -> None:
-        """The first `at_once` bytes are tried as one window."""
+    """Its methods raise `CutOff`, or an `InputError` that says where the file is damaged."""
+
+    def __init__(self, stream: BinaryIO, reading: Reading) -> None:
         self._stream, self._reading = stream, reading
         self._buffer = b""
         self._base = 0  # the file offset of the buffer
         self._at = 0
         self._exhausted = False
         # A window is parsed whole, so it must be too small for an event over the limit.
-        self._at_once = at_once if at_once < reading.limits.record_bytes else 0
-        self._widest = min(WINDOW, reading.limits.record_bytes)
-        self._window = self._widest  # small after damage, which tends to recur
-        self._sound_until, self._in_events = 0, False
-        self.damage = Damage()
+        self._window = min(WINDOW, reading.limits.record_bytes)
 
     @property
     def offset(self) -> int:
@@ -102,8 +76,8 @@ class Scanner:
         if not self.take(symbol):
             raise self.invalid(f"expected {symbol.decode()}") if self.peek() else CutOff
 
-    def invalid(self, reason: str, further: int = 0) -> Exception:
-        return Invalid(f"invalid JSON at byte {self.offset + further:,}: {reason}")
+    def invalid(self, reason: str, further: int = 0) -> InputError:
+        return self._reading.error(f"invalid JSON at byte {self.offset + further:,}: {reason}")
 
     def value(self) -> bytes:
         """The next whole value, as strict JSON."""
@@ -126,7 +100,7 @@ class Scanner:
                     raise self.invalid(error.msg.lower(), error.pos) from None
                 if complete:
                     raise CutOff from None
-            if wanted < self._widest:
+            if wanted < self._window:
                 wanted *= 4
             else:  # measured first, so that one over the limit is never held in memory
                 size = max(extent(self._stream, self.offset, most), wanted)
@@ -135,144 +109,71 @@ class Scanner:
 
     def document(self, header: dict[str, Raw]) -> Iterator[Stretch]:
         """The events of the next array or object. An object's other keys go into `header`."""
-        self._sound_until = self.offset
+        start = self.offset
         if self.take(b"["):
-            yield from self._batches()
+            yield from self._stretches()
             return
         self.expect(b"{")
-        if not (yield from self._members(header)):
-            if self.damage.holes:
-                raise self.invalid("expected traceEvents")
-            raise self._reading.error("is JSON, but has no traceEvents array")
-
-    def rest_of_document(self, header: dict[str, Raw], opening: bytes) -> Iterator[Stretch]:
-        """Continues reading the current document after `skip_damage`."""
-        yield from self._batches()
-        if opening == b"{" or self.peek() in (b",", b"}"):
-            self.take(b",")
-            yield from self._members(header)
-
-    def _members(self, header: dict[str, Raw]) -> Generator[Stretch, None, bool]:
-        """Reads an object's members, and returns whether `traceEvents` was among them."""
-        found = False
+        has_events = False
         while not self.take(b"}"):
             if self.peek() not in (b'"', b""):
                 raise self.invalid("expected a key")
             key = msgspec.json.decode(self.value())
             self.expect(b":")
             if key == "traceEvents" and self.take(b"["):
-                found = True
-                yield from self._batches()
+                has_events = True
+                yield from self._stretches()
             else:
                 header[key] = Raw(msgspec.json.format(self.value(), indent=-1))
             self.take(b",")
-        return found
+        if not has_events:
+            where = f" at byte {start:,}" if start > len(codecs.BOM_UTF8) else ""
+            raise self._reading.error(f"is JSON, but has no traceEvents array{where}")
 
-    def _batches(self) -> Iterator[Stretch]:
-        """Yields the rest of the event array, after its `[` or after skipped damage."""
-        self._in_events = True
+    def _stretches(self) -> Iterator[Stretch]:
+        """Yields the event array, after its `[`."""
         while True:
-            self._sound_until = self.offset
+            end = self.offset
             while self.take(b","):
                 pass
             if self.take(b"]"):
-                self._in_events = False
                 return
             if not self.peek():
                 raise CutOff
             offset = self.offset
-            if offset - self._sound_until > 32 and self._read(self._sound_until, offset).count(0):
-                raise self.invalid("a block of zeros")
-            if self._window == self._widest and (yield from self._guessed_stretches()):
-                continue
-            self._fill(self._window)
-            window = self._buffer[self._at : self._at + self._window]
+            if offset - end > 32 and 0 in self._read(end, min(offset - end, WINDOW)):
+                raise self.invalid("a block of zeros", end - offset)
+            window = self._read(offset, self._window)
             try:
-                batch, size = self._find_cut(window)
+                events, size = self._guess_cut(window) or self._find_cut(window)
             except msgspec.DecodeError as error:
                 reason = str(error).partition(" - at ")[0]
-                raise Invalid(f"bad trace event after byte {offset:,}: {reason}") from None
-            self._at, self._window = offset + size - self._base, min(2 * self._window, self._widest)
-            yield Stretch(batch, offset, size)
+                raise self._reading.error(f"bad trace event at byte {offset:,}: {reason}") from None
+            self._buffer, self._base, self._at, self._exhausted = b"", offset + size, 0, False
+            yield Stretch(events, offset, size)
 
-    def skip_damage(self) -> bool:
-        """Moves to the next intact event or the array's end. Returns False if it finds neither."""
-        start = self._sound_until
-        self._seek(start)
-        while self._to_next_object():
-            offset = self.offset
-            with suppress(Invalid, CutOff, msgspec.DecodeError):
-                if offset > start and decode_events(b"[%s]" % self.value())[0].ph:
-                    self._skip(start, offset)
-                    return True
-            self._seek(offset + 1)
-        size = self._base + len(self._buffer)
-        tail = max(start, size - WINDOW)
-        ending = _END_OF_EVENTS.search(self._read(tail, size))
-        self._skip(start, tail + ending.start(1) if ending else size)
-        return ending is not None
-
-    def _to_next_object(self) -> bool:
-        while not (found := _OBJECT.search(self._buffer, self._at)):
-            self._at = max(self._at, len(self._buffer) - 128)
-            if not self._fill(WINDOW):
-                return False
-        self._at = found.start()
-        return True
-
-    def _skip(self, start: int, end: int) -> None:
-        remnants = self._read(start, min(end, start + WINDOW)).count(b'"ph"')
-        self.damage.holes.append(Hole(start, end - start, max(remnants, self._in_events)))
-        self._seek(end)
-        self._window = min(_NEARBY, WINDOW)
-
-    def _seek(self, offset: int) -> None:
-        if not self._base <= offset <= self._base + len(self._buffer):
-            self._buffer, self._base, self._exhausted = b"", offset, False
-        self._at = offset - self._base
-
-    def _read(self, start: int, end: int) -> bytes:
+    def _read(self, start: int, size: int) -> bytes:
         self._stream.seek(start)
-        return self._stream.read(min(end - start, WINDOW))
+        return self._stream.read(size)
 
-    def _guessed_stretches(self) -> Generator[Stretch, None, bool]:
-        """Yields windows until a guess proves wrong. Returns whether there were any."""
-        start = self.offset
-        with closing(ahead(_Guess.check, self._guesses(), self._reading.threads)) as checked:
-            for stretch in checked:
-                if stretch is None:
-                    break
-                self._sound_until = stretch.offset
-                self._seek(stretch.offset + stretch.size)
-                yield stretch
-        return self.offset > start
+    def _guess_cut(self, window: bytes) -> tuple[list[Event], int] | None:
+        """Cuts a window at its last `},{`, and the last window at the end of its array.
 
-    def _guesses(self) -> Iterator[_Guess]:
-        """Cuts each window at its last `},{`, and the last window at the end of its array.
-
-        These may also occur inside an event. Only parsing tells, which other threads can do.
+        These may also occur inside an event. Only parsing tells.
         """
-        offset = self.offset
-        while True:
-            wanted, self._at_once = max(self._widest, self._at_once + 1), 0
-            self._stream.seek(offset)
-            window = self._stream.read(wanted)
-            pattern = _END_OF_EVENTS if len(window) < wanted else _BETWEEN_EVENTS
-            cuts = list(pattern.finditer(window, max(0, len(window) - (1 << 15))))
-            if not cuts or (0 in window and _ZEROS.encode() in window):
-                return
-            yield _Guess(window, offset, cuts[-1].start() + 1)
-            if pattern is _END_OF_EVENTS:
-                return
-            offset += cuts[-1].end() - 1
+        pattern = _END_OF_EVENTS if len(window) < self._window else _BETWEEN_EVENTS
+        if found := pattern.match(window):
+            with suppress(msgspec.DecodeError):
+                return parse(window, found.end(1)), found.end(1)
+        return None
 
-    def _find_cut(self, window: bytes) -> tuple[Batch, int]:
+    def _find_cut(self, window: bytes) -> tuple[list[Event], int]:
         """Finds the cut by scanning event by event.
 
         In Latin-1, character and byte offsets match.
         """
         text = window.decode("latin-1").partition(_ZEROS)[0]
-        ends, at = [0], 0
+        ends, at = [], 0
         while text[at : at + 1] == "{":
             try:
                 ends.append(_scan(text, at)[1])
@@ -282,14 +183,11 @@ class Scanner:
             if not separator or separator[0].count(",") != 1:
                 break
             at = separator.end()
-        while ends[1:]:
+        while ends:
             try:
-                batch = parse(window[: ends[-1]], lenient=True)
-            except msgspec.DecodeError:  # bisect to find the bad event
-                del ends[(len(ends) + 1) // 2 :]
-                continue
-            self.damage.note_intact(after - before for before, after in pairwise(ends))
-            return batch, ends[-1]
+                return parse(window, ends[-1], lenient=True), ends[-1]
+            except msgspec.DecodeError:  # bisect, until the bad event is the first
+                del ends[len(ends) // 2 :]
         start = self.offset  # an event larger than the window, or damage that `value` reports
         return parse(self.value()), self.offset - start
 
@@ -298,8 +196,7 @@ class Scanner:
         missing = wanted - (len(self._buffer) - self._at)
         if missing <= 0 or self._exhausted:
             return False
-        self._stream.seek(self._base + len(self._buffer))
-        more = self._stream.read(max(missing, _LEAST_READ))
+        more = self._read(self._base + len(self._buffer), max(missing, _LEAST_READ))
         self._exhausted = not more
         self._buffer, self._base, self._at = self._buffer[self._at :] + more, self.offset, 0
         return bool(more)

@@ -8,7 +8,7 @@ a metadata event named `OPENER`.
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -18,7 +18,6 @@ from ...model.identity import Fingerprint
 from ...model.saves import SaveNote
 from ...model.trace import Mark, Origin
 from .batch import Batch
-from .decoded import Decoded
 from .document import Document
 from .events import Event, arguments
 
@@ -72,23 +71,18 @@ class Manifest(Struct, kw_only=True):
             raise msgspec.ValidationError("it names a piece that its metadata does not list")
         return index
 
-    def restore(
-        self,
-        index: int,
-        preamble: list[Event],
-        batches: Callable[[], Iterable[Batch]],
-        header: Mapping[str, Raw],
-    ) -> Document:
-        """Rebuilds the capture that a piece was made from."""
+    def restore(self, index: int, preamble: list[Event], merged: Document) -> Document:
+        """Rebuilds the capture that a piece was made from. `merged` has the piece's events."""
         piece = self.pieces[index]
         pids = set(piece.pids)
 
         def with_names() -> Iterator[Batch]:
             named = (self._unlabelled(event) for event in preamble if event.pid in pids)
-            yield Decoded([event for event in named if event])
-            yield from batches()
+            yield Batch([event for event in named if event])
+            yield from merged.batches()
 
-        shared = {k: v for k, v in header.items() if k not in ("metadata", "baseTimeNanoseconds")}
+        own = "metadata", "baseTimeNanoseconds"
+        shared = {k: v for k, v in merged.header.items() if k not in own}
         if index:  # the whole file's frames and samples go with its first piece
             shared = {k: v for k, v in shared.items() if k != "samples"}
         number = piece.marks[0].number if len(piece.marks) == 1 else None
@@ -101,6 +95,7 @@ class Manifest(Struct, kw_only=True):
             piece.kind,
             piece.marks,
             {pid: self.processes[pid][0] for pid in piece.pids if pid in self.processes},
+            merged.is_streamed,
         )
 
     def _unlabelled(self, event: Event) -> Event | None:

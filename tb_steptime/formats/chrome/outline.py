@@ -1,13 +1,18 @@
-"""A first pass over a capture's events, to find its processes, time range, steps and identity."""
+"""A capture's processes, time range, steps and identity, which whatever uses its events needs.
+
+They are known only after a pass over the events. So that a streamed capture is decoded just once,
+its user starts from the outline of the first events, and starts again if that proves wrong.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ...dialects import recognise
 from ...dialects.dialect import Clues, Dialect
@@ -17,16 +22,16 @@ from ...model.identity import Fingerprint, checksum
 from ...model.runs import task_of
 from ...model.trace import Lane, Mark, Op
 from .batch import Batch
-from .decoded import Decoded
 from .document import Document
-from .events import Event, arguments, to_ns, to_us
+from .events import Event, arguments, shifted, to_ns
 from .tally import Tally, note_marks
 
-_AT_A_TIME = 64  # how many spans to decode, when the first few may be enough
 _SAMPLE = 50_000  # how many spans to sample when checking a capture's clocks
 
 
-class Outline(Struct):
+class Sketch(Struct):
+    """What the events so far say of a capture. It holds for all of them if it is an `Outline`."""
+
     metadata: list[Event]
     processes: dict[Any, str | None]
     """The name of each pid, with its label where it has one."""
@@ -36,6 +41,10 @@ class Outline(Struct):
     lanes: set[tuple[Any, Any]]
     """The pids and tids that have events."""
     dialect: Dialect
+    events: int
+
+
+class Outline(Sketch):
     first: int
     last: int
     """Nanoseconds on the capture's own clock, without stray events."""
@@ -43,49 +52,94 @@ class Outline(Struct):
     fractional: bool
     faults: clocks.Faults | None
     fingerprint: Fingerprint
-    events: int
     kind: str
     marks: list[Mark]
     """The capture's steps; there is at least one."""
-    only_batch: Batch | None
-    """The capture's events, if they came in a single batch and have no clock faults."""
+
+
+class User(Protocol):
+    def add(self, batch: Batch, sketch: Sketch) -> None:
+        """`sketch` knows at least the lanes of `batch`."""
+
+    def holds_for(self, outline: Outline) -> bool:
+        """Whether the whole outline would have led to the same results as the sketches."""
+
+
+U = TypeVar("U", bound=User)
 
 
 def outline(document: Document) -> Outline:
-    tally = document.tally or _tally(document, None)
+    return _outline(document, lambda batch, sketch: None)
+
+
+def feed(document: Document, begin: Callable[[], U]) -> tuple[Outline, U, list[Event]]:
+    """Gives a capture's events to a user. Also returns those whose times are impossible."""
+    user = begin()
+    shape = _outline(document, user.add) if document.is_streamed else outline(document)
+    strays: list[Event] = []
+    if not document.is_streamed or shape.faults or not user.holds_for(shape):
+        user = begin()
+        for batch in document.batches():
+            user.add(sound_events(batch, shape.faults, strays), shape)
+    return shape, user, strays
+
+
+def _outline(document: Document, use: Callable[[Batch, Sketch], None]) -> Outline:
+    tally, finder, sketch, searched = Tally(), MarkFinder(), None, set()
+    for batch in document.batches():
+        known = len(tally.metadata), len(tally.lanes), bool(tally.spans)
+        tally.add(batch)
+        if not sketch or known != (len(tally.metadata), len(tally.lanes), bool(tally.spans)):
+            sketch = _sketch(document, tally)
+        if batch.spans:
+            searched.add(sketch.dialect)
+            _note_marks(finder, document, batch, sketch.dialect)
+        use(batch, sketch)
     faults = None
     if not clocks.looks_sound(*tally.extent(), tally.shortest):
-        faults = _find_faults(document, tally.events)
-        tally = _tally(document, faults)
+        faults, tally = _find_faults(document, tally.events), Tally()
+        for batch in document.batches():
+            tally.add(sound_events(batch, faults, []))
+    sketch = _sketch(document, tally)
+    dialect, processes = sketch.dialect, sketch.processes
+    if faults or searched - {dialect}:
+        finder = MarkFinder()
+        for batch in document.batches():
+            _note_marks(finder, document, sound_events(batch, faults, []), dialect)
     first, last = tally.extent()
+    whole = Mark(first, last, document.origin.number, None, "capture")
+    marks = document.marks or finder.marks() or [whole]
+    return Outline(
+        **asdict(sketch),
+        first=first,
+        last=last,
+        clock=finder.clock or _clock(document, tally.metadata, first),
+        fractional=tally.fractional,
+        faults=faults,
+        fingerprint=document.fingerprint or _fingerprint(document, tally, processes, sketch.host),
+        kind=document.kind or marks[0].kind or dialect.kind_of(_ops(document, dialect, processes)),
+        marks=marks,
+    )
+
+
+def _sketch(document: Document, tally: Tally) -> Sketch:
     processes = _process_names(tally)
     named = [name for name in processes.values() if name]
-    dialect = recognise(Clues(named, document.header, tally.names, tally.category))
-    host = task_of(filter(None, processes.values())) or document.origin.host
-    marks, clock = document.marks, _clock(document, tally.metadata, first)
-    if marks is None and not dialect.is_one_step:
-        finder = tally.marks or _find_marks(document, faults)
-        marks, clock = finder.marks(), finder.clock or clock
-    marks = marks or [Mark(first, last, document.origin.number, None, "capture")]
-    kind = document.kind or marks[0].kind or dialect.kind_of(_ops(document, dialect, processes))
-    return Outline(
+    given = document.identities or {}
+    return Sketch(
         tally.metadata,
         processes,
-        _identities(processes, tally) | (document.identities or {}),
-        host,
+        given | _identities(processes, tally) | given,  # those given come first, and win
+        task_of(named) or document.origin.host,
         tally.lanes,
-        dialect,
-        first,
-        last,
-        clock,
-        tally.fractional,
-        faults,
-        document.fingerprint or _fingerprint(document, tally, processes, host),
+        recognise(Clues(named, document.header, tally.names, tally.category)),
         tally.events,
-        kind,
-        marks,
-        None if faults else tally.only_batch,
     )
+
+
+def _note_marks(finder: MarkFinder, document: Document, batch: Batch, dialect: Dialect) -> None:
+    if document.marks is None and not dialect.is_one_step:
+        note_marks(finder, batch, dialect.marks_by_arguments)
 
 
 def sound_events(batch: Batch, faults: clocks.Faults | None, strays: list[Event]) -> Batch:
@@ -96,18 +150,18 @@ def sound_events(batch: Batch, faults: clocks.Faults | None, strays: list[Event]
     if faults is None:
         return batch
     sound = []
-    for event in batch.events():
+    for event in batch.events:
         if event.ts is None or event.ph == "M":
             sound.append(event)
         elif faults.is_stray(event.pid, to_ns(event.ts), to_ns(event.dur or 0)):
             strays.append(event)
         elif shift := faults.shifts.get(event.pid):
             sound.append(copy(event))
-            sound[-1].ts += to_us(shift)
+            sound[-1].ts = shifted(event.ts, shift)
             sound[-1].args = arguments(event) | {"position": "estimated"}
         else:
             sound.append(event)
-    return Decoded(sound)
+    return Batch(sound)
 
 
 def about_faults(faults: clocks.Faults | None, strays: list[Event]) -> list[str]:
@@ -115,18 +169,11 @@ def about_faults(faults: clocks.Faults | None, strays: list[Event]) -> list[str]
     return faults.describe(names) if faults else []
 
 
-def _tally(document: Document, faults: clocks.Faults | None) -> Tally:
-    tally = Tally()
-    for batch in document.batches():
-        tally.add(sound_events(batch, faults, []))
-    return tally
-
-
 def _find_faults(document: Document, events: int) -> clocks.Faults:
     stride = events // _SAMPLE + 1
     pids, starts = [], []
     for batch in document.batches():
-        timed = [e for e in batch.events() if e.ts is not None and e.ph != "M"]
+        timed = [e for e in batch.events if e.ts is not None and e.ph != "M"]
         earliest = {e.pid: e for e in sorted(timed, key=lambda e: e.ts, reverse=True)}
         for event in timed if stride == 1 else [*timed[::stride], *earliest.values()]:
             pids.append(event.pid)
@@ -135,10 +182,9 @@ def _find_faults(document: Document, events: int) -> clocks.Faults:
 
 
 def _process_names(tally: Tally) -> dict[Any, str | None]:
-    names: dict[Any, str | None] = {pid: None for pid, _ in tally.lanes}
+    names: dict[Any, str | None] = dict.fromkeys(tally.pids)
     labels = {}
     for event in tally.metadata:
-        names.setdefault(event.pid, None)
         if event.name == "process_name" and (name := arguments(event).get("name")) is not None:
             names[event.pid] = str(name)
         elif event.name == "process_labels":
@@ -182,25 +228,16 @@ def _fingerprint(
         min(bounds) // 1000,
         max(bounds) // 1000,
         tally.spans or tally.events,
-        int(tally.total),
+        tally.total // 1000,
         checksum(names) if document.form == "json" else 0,
         host,
         document.form == "xplane",
     )
 
 
-def _find_marks(document: Document, faults: clocks.Faults | None) -> MarkFinder:
-    finder = MarkFinder()
-    for batch in document.batches():
-        note_marks(finder, sound_events(batch, faults, []))
-    return finder
-
-
 def _ops(document: Document, dialect: Dialect, processes: dict[Any, str | None]) -> Iterator[Op]:
     """Yields each batch's ops in reverse, since a training step has its gradients at the end."""
     for batch in document.batches():
-        rows = batch.spans[::-1]
-        for at in range(0, len(rows), _AT_A_TIME):
-            for event in batch.events(rows[at : at + _AT_A_TIME]):
-                lane = Lane(processes.get(event.pid) or "", "")
-                yield dialect.op(lane, event.name or "", event.cat, arguments(event))
+        for event in reversed(batch.spans):
+            lane = Lane(processes.get(event.pid) or "", "")
+            yield dialect.op(lane, event.name or "", event.cat, arguments(event))

@@ -2,15 +2,17 @@
 
 A file may hold several documents (appended with `>>`), and a document several captures (from the
 `jq` one-liner, or our own merge). The array may be left open, as the format allows. Any other
-truncated or damaged file gives its intact events and a warning.
+truncated file gives its whole events and a warning.
 """
 
 from __future__ import annotations
 
 import posixpath
 import re
+from collections import deque
 from collections.abc import Iterator
-from typing import BinaryIO
+from itertools import groupby
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -19,18 +21,15 @@ from ...dialects.known import Known
 from ...model.runs import host_in_name, without_query
 from ...model.steps import number_in
 from ...model.trace import Origin, Trace
-from ..columns.threads import ahead
 from ..io.reading import Reading
 from .batch import Batch
 from .document import Document
-from .events import Event, arguments
-from .json_scanner import CutOff, Invalid, Scanner
+from .events import Event, arguments, parse
+from .json_scanner import CutOff, Scanner, Stretch
 from .manifest import OPENER, Manifest
-from .parsing import joined, parse
-from .tally import Tally
 
 IN_MEMORY = 24 << 20
-"""A capture with more bytes than this is read again for each pass, so that memory stays flat."""
+"""A capture with more bytes than this is streamed, so that memory stays flat."""
 _COPY_SUFFIX = re.compile(r"(?i)(?<=[0-9])\D*?(\([0-9]+\)|copy [0-9]+)$")
 """What browsers and file managers add to a copy's name, as in `timeline_5 (1)`."""
 
@@ -52,159 +51,136 @@ class JsonCapture(Struct):
         return to_trace(self.events, self.reading)
 
 
+class _Capture(Struct, eq=False):
+    """What is known of a capture before its events."""
+
+    header: dict[str, Raw]
+    manifest: Manifest | None = None
+    piece: int | None = None
+    """Its index in a merged trace; None for the preamble."""
+    is_last: bool = True
+    """False once another capture of the same document has begun."""
+    is_alone: bool = False
+    """Set once the file has ended with no other capture."""
+
+
+class _Part(NamedTuple):
+    """The events of a stretch that belong to one capture."""
+
+    capture: _Capture
+    events: list[Event]
+    offset: int
+    size: int
+    rows: slice
+    share: int
+    """About how many of the stretch's bytes are its own."""
+
+
 def read(stream: BinaryIO, reading: Reading) -> Iterator[JsonCapture]:
-    documents = _documents(stream, reading)
-    first, second = next(documents, None), next(documents, None)
-    if first is None:
-        return
-    if second is None and first.form == "json":  # a number in the name is this capture's step
-        path = without_query(reading.source.path)
-        name = re.sub(r"(\.(json|gz|trace|pt))+$", "", posixpath.basename(path), flags=re.I)
-        name = _COPY_SUFFIX.sub("", name)
-        first.origin = msgspec.structs.replace(first.origin, number=number_in(name))
-    yield JsonCapture(first, reading)
-    del first
-    if second is not None:
-        yield JsonCapture(second, reading)
-        del second
-        yield from (JsonCapture(document, reading) for document in documents)
+    preamble: list[Event] = []
+    for capture, parts in groupby(_parts(stream, reading), lambda part: part.capture):
+        document = _document(capture, parts, stream, reading)
+        if capture.manifest and capture.piece is not None:
+            document = capture.manifest.restore(capture.piece, preamble, document)
+        elif capture.manifest:
+            preamble = [e for batch in document.batches() for e in batch.events if e.ph == "M"]
+            if not capture.is_last:  # or else someone has removed the openers of the pieces
+                continue
+        yield JsonCapture(document, reading)
 
 
-def _documents(stream: BinaryIO, reading: Reading) -> Iterator[Document]:
-    size = stream.seek(0, 2)
-    scanner = Scanner(stream, reading, at_once=size if size <= IN_MEMORY else 0)
-    first_error, has_events, is_over = None, False, False
-    while not is_over and (opening := scanner.peek()):
+def _parts(stream: BinaryIO, reading: Reading) -> Iterator[_Part]:
+    scanner, first, last = Scanner(stream, reading), None, None
+    while opening := scanner.peek():
         header: dict[str, Raw] = {}
-        splitter = _Splitter(stream, reading, header)
-        batches = scanner.document(header)
-        while not is_over:
-            try:
-                for batch in batches:
-                    has_events = True
-                    yield from splitter.add(*batch)
-                break
-            except Invalid as error:
-                first_error = first_error or str(error)
-                is_over = not scanner.skip_damage()
-                batches = scanner.rest_of_document(header, opening)
-            except CutOff:
-                is_over = True
-                if opening != b"[" or scanner.peek():  # the format lets an array stay open
-                    where = f"cut off at byte {scanner.offset:,}"
-                    reading.warn(f"{where}; the events before it were read")
-        yield from splitter.finish()
-    if first_error and not has_events:
-        raise reading.error(first_error)
-    if first_error:
-        reading.warn(scanner.damage.describe())
+        try:
+            for part in _split(scanner.document(header), header, reading):
+                first, last = first or part.capture, part.capture
+                yield part
+        except CutOff:
+            if opening != b"[" or scanner.peek():  # the format lets an array stay open
+                reading.warn(f"cut off at byte {scanner.offset:,}; the events before it were read")
+            break
+    if first and first is last:
+        first.is_alone = True
 
 
-def _parse_part(found: tuple[bytes, slice]) -> Batch:
-    return parse(found[0], lenient=True).take(found[1])
-
-
-class _Splitter:
-    """Gathers the batches of one JSON document into captures."""
-
-    def __init__(self, stream: BinaryIO, reading: Reading, header: dict[str, Raw]) -> None:
-        self._stream, self._reading, self._header = stream, reading, header
-        self._manifest: Manifest | None = None
-        self._preamble: list[Event] = []
-        self._begun = False
-        self._piece: int | None = None  # of a merged trace; None in its preamble
-        self._opener: tuple[object, object] | None = None
-        self._reset()
-
-    def _reset(self) -> None:
-        self._held: list[Batch] = []
-        self._tally: Tally | None = None
-        self._places: list[tuple[int, int, slice]] = []
-        self._bytes = 0
-
-    def add(self, batch: Batch, offset: int, size: int) -> Iterator[Document]:
-        if not self._begun:
-            self._begin(batch.take(slice(1)).events())
-        start = 0
-        for cut, event in self._cuts(batch):
-            self._gather(batch, offset, size, slice(start, cut))
-            if self._manifest and self._piece is None:
-                self._preamble = [e for held in self._held for e in held.events(held.metadata)]
-                self._reset()
-            yield from self.finish()
-            start = cut
-            if self._manifest:
-                self._piece, start = self._manifest.index(event), cut + 1
-        self._gather(batch, offset, size, slice(start, None))
-
-    def _begin(self, events: list[Event]) -> None:
-        self._begun = True
-        self._manifest = Manifest.find(self._header)
-        self._reading.saves += self._manifest.saves if self._manifest else []
-        if events and events[0].name == "process_name":
-            name = str(arguments(events[0]).get("name"))
-            if name == "Allocators" or name.startswith("/"):
-                self._opener = events[0].pid, name
-
-    def _cuts(self, batch: Batch) -> list[tuple[int, Event]]:
-        """The events with which a new capture begins, and their rows.
-
-        TensorFlow starts every trace with the same event, which survives a merge with `jq`.
-        """
-        if not self._manifest and not self._opener:
-            return []
-        rows = batch.find(OPENER if self._manifest else "process_name")
-        return [
-            (row, event)
-            for row, event in zip(rows.tolist(), batch.events(rows), strict=True)
-            if self._manifest or (event.pid, arguments(event).get("name")) == self._opener
+def _split(
+    stretches: Iterator[Stretch], header: dict[str, Raw], reading: Reading
+) -> Iterator[_Part]:
+    """Cuts one JSON document into captures."""
+    capture, opener = None, None
+    for events, offset, size in stretches:
+        if capture is None:
+            capture, opener = _Capture(header, Manifest.find(header)), _opener(events[0])
+            reading.saves += capture.manifest.saves if capture.manifest else []
+        manifest, start = capture.manifest, 0
+        name = OPENER if manifest else "process_name"
+        cuts = [
+            row
+            for row, event in enumerate(events if manifest or opener else ())
+            if event.name == name and (manifest or _opener(event) == opener)
         ]
+        for cut in [*cuts, len(events)]:
+            if mine := events[start:cut]:
+                share = size * len(mine) // len(events)
+                yield _Part(capture, mine, offset, size, slice(start, cut), share)
+            if cut < len(events):
+                capture.is_last = False
+                capture = _Capture(
+                    header, manifest, manifest.index(events[cut]) if manifest else None
+                )
+                start = cut + bool(manifest)
 
-    def _gather(self, batch: Batch, offset: int, size: int, part: slice) -> None:
-        if mine := batch.take(part):
-            self._places.append((offset, size, part))
-            self._bytes += size * len(mine) // len(batch)
-            self._held.append(mine)
-            if self._bytes > IN_MEMORY and (self._piece is not None or not self._manifest):
-                self._let_go()
 
-    def _let_go(self) -> None:
-        """Counts the held events and frees them. Those of a merged trace must be restored first."""
-        if not self._manifest:
-            # A capture that opens like TensorFlow's is usually one step, and has no markers.
-            self._tally = self._tally or Tally(finds_marks=not self._opener)
-            for batch in self._held:
-                self._tally.add(batch)
-        self._held = []
+def _opener(event: Event) -> tuple[object, str] | None:
+    """TensorFlow starts every trace with the same event, which survives a merge with `jq`."""
+    name = str(arguments(event).get("name")) if event.name == "process_name" else ""
+    return (event.pid, name) if name == "Allocators" or name.startswith("/") else None
 
-    def finish(self) -> Iterator[Document]:
-        if not self._places:
-            return
-        whole, places, tally = joined(self._held) if self._held else None, self._places, self._tally
-        self._reset()
 
-        def texts() -> Iterator[tuple[bytes, slice]]:
-            for offset, size, part in places:
-                self._stream.seek(offset)
-                yield self._stream.read(size), part
+def _document(
+    capture: _Capture, parts: Iterator[_Part], stream: BinaryIO, reading: Reading
+) -> Document:
+    held, size = deque[_Part](), 0
+    while size <= IN_MEMORY and (part := next(parts, None)):
+        held.append(part)
+        size += part.share
+    if size <= IN_MEMORY:
+        whole = Batch([event for part in held for event in part.events])
+        return Document(_origin(capture, reading), lambda: [whole], capture.header)
+    places: list[tuple[int, int, slice]] = []
 
-        def batches() -> Iterator[Batch]:
-            return iter([whole]) if whole else ahead(_parse_part, texts(), self._reading.threads)
+    def batches() -> Iterator[Batch]:
+        """The first call goes on with the scan of the file. Later ones go back to its places."""
+        for offset, size, rows in list(places):
+            stream.seek(offset)
+            yield Batch(parse(stream.read(size), lenient=True)[rows])
+        while part := held.popleft() if held else next(parts, None):
+            places.append((part.offset, part.size, part.rows))
+            yield Batch(part.events)
+        document.origin = _origin(capture, reading)
 
-        if self._manifest and self._piece is not None:
-            yield self._manifest.restore(self._piece, self._preamble, batches, self._header)
-        else:
-            yield Document(self._origin(), batches, self._header, tally=tally)
+    document = Document(_origin(capture, reading), batches, capture.header, is_streamed=True)
+    return document
 
-    def _origin(self) -> Origin:
-        path = self._reading.source.path
-        known = {
-            key: msgspec.json.decode(self._header[key])
-            for key in ("baseTimeNanoseconds", "distributedInfo", "host_name")
-            if key in self._header
-        }
-        host = str(known.get("host_name") or host_in_name(path))
-        if isinstance(info := known.get("distributedInfo"), dict) and "rank" in info:
-            host = f"{host} rank {info['rank']}".strip()
-        base = str(known.get("baseTimeNanoseconds"))
-        return Origin(path, host, clock=int(base) if re.fullmatch("[0-9]{1,19}", base) else 0)
+
+def _origin(capture: _Capture, reading: Reading) -> Origin:
+    path = reading.source.path
+    known = {
+        key: msgspec.json.decode(capture.header[key])
+        for key in ("baseTimeNanoseconds", "distributedInfo", "host_name")
+        if key in capture.header
+    }
+    host = str(known.get("host_name") or host_in_name(path))
+    if isinstance(info := known.get("distributedInfo"), dict) and "rank" in info:
+        host = f"{host} rank {info['rank']}".strip()
+    base = str(known.get("baseTimeNanoseconds"))
+    clock = int(base) if re.fullmatch("[0-9]{1,19}", base) else 0
+    return Origin(path, host, _step_in_name(path) if capture.is_alone else None, clock)
+
+
+def _step_in_name(path: str) -> int | None:
+    name = posixpath.basename(without_query(path))
+    name = re.sub(r"(\.(json|gz|trace|pt))+$", "", name, flags=re.I)
+    return number_in(_COPY_SUFFIX.sub("", name))

@@ -3,35 +3,32 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from itertools import compress
+from typing import Any
 
 import numpy as np
+from msgspec import Raw
 from msgspec.structs import replace
 
+from ...dialects.dialect import Dialect, Links
 from ...dialects.tensorflow.ops import ALIASING
 from ...model.intervals import Ints
 from ...model.trace import Counter, Lane, Op, Trace
 from ...model.units import counted
-from ..columns.threads import ahead
+from ..groups import group_values
 from ..io.reading import Reading
-from .batch import Batch, Groups
-from .decoded import Decoded
+from .batch import Batch, argument_texts
 from .document import Document
-from .events import Event, arguments, to_ns, to_us
-from .outline import Outline, about_faults, outline, sound_events
+from .events import Event, arguments, decoded, encode, to_ns, to_us
+from .outline import Outline, Sketch, about_faults, feed
 
 _MOST_REMEMBERED = 20_000  # groups of spans
 
 
 def to_trace(document: Document, reading: Reading) -> Trace:
-    shape = outline(document)
-    builder = _Builder(shape)
-    strays: list[Event] = []
-    batches = (sound_events(batch, shape.faults, strays) for batch in document.batches())
-    for grouped in ahead(builder.group, batches, reading.threads):
-        builder.add(grouped)
-    unpaired = builder.pair_up()
+    shape, builder, strays = feed(document, _Builder)
+    unpaired = builder.pair_up(shape)
     reading.warnings += about_faults(shape.faults, strays)
     if unpaired:
         reading.warn(f"{counted(unpaired, 'begin or end event')} without a partner left out")
@@ -48,45 +45,44 @@ def to_trace(document: Document, reading: Reading) -> Trace:
     return trace
 
 
-class _Grouped(NamedTuple):
-    """A batch, with the results of `Batch.alike` and `Batch.arguments` for its spans."""
-
-    batch: Batch
-    groups: Groups
-    linked: Ints
-    links: list[dict[str, Any]]
-
-
 class _Builder:
-    def __init__(self, shape: Outline) -> None:
-        self._shape = shape
-        self._threads = {
-            (event.pid, event.tid): str(arguments(event).get("name")).strip()
-            for event in shape.metadata
-            if event.name == "thread_name"
-        }
+    def __init__(self) -> None:
+        self._shape: Sketch | None = None
+        self._dialects: set[Dialect] = set()
+        self._threads: dict[tuple[Any, Any], str] = {}
+        self._named: dict[tuple[Any, Any], Lane] = {}
         self._lane_of: dict[tuple[Any, Any], tuple[int, Lane]] = {}
         self._edges: dict[tuple[Any, Any], list[Event]] = defaultdict(list)
         self._tensors: list[tuple[int, str, int]] = []
         self.lanes: dict[Lane, int] = {}
         self.ops: dict[Op, int] = {}
-        self._columns: list[list[Ints]] = []  # of each batch: lane, op, start, duration and bytes
+        self._columns = [[np.zeros(0, np.int64)] * 5]  # by batch: lane, op, start, duration, bytes
         self._spans = 0
         self._described: dict[Hashable, tuple[int, Op, int]] = {}
         self.counters: dict[str, Counter] = {}
-        self.links = shape.dialect.links()
+        self.links = Links()
 
-    def group(self, batch: Batch) -> _Grouped:
-        """The part of the work that another thread can do."""
-        groups = batch.alike(batch.spans, self._shape.dialect.op_arguments)
-        keys = self.links.arguments
-        linked, found = batch.arguments(batch.spans, keys) if keys else (batch.spans[:0], [])
-        return _Grouped(batch, groups, linked, found)
+    def holds_for(self, outline: Outline) -> bool:
+        self._learn(outline)
+        is_named_alike = all(
+            _lane(outline, self._threads, *key) == lane for key, lane in self._named.items()
+        )
+        return is_named_alike and self._dialects <= {outline.dialect}
 
-    def add(self, grouped: _Grouped) -> None:
-        self._add_spans(grouped)
-        batch = grouped.batch
-        for event in batch.events(np.flatnonzero(batch.in_phases("BEiCO") & batch.columns.timed)):
+    def _learn(self, shape: Sketch) -> None:
+        if shape is not self._shape:
+            self._shape = shape
+            self._threads = {
+                (event.pid, event.tid): str(arguments(event).get("name")).strip()
+                for event in shape.metadata
+                if event.name == "thread_name"
+            }
+
+    def add(self, batch: Batch, sketch: Sketch) -> None:
+        self._learn(sketch)
+        if batch.spans:
+            self._add_spans(batch, sketch)
+        for event in batch.select(batch.in_phases("BEiCO") & batch.columns.timed):
             self._add_other(event)
 
     def _add_other(self, event: Event) -> None:
@@ -110,30 +106,42 @@ class _Builder:
                     (to_ns(event.ts), str(event.name).partition(":")[0], int(size))
                 )
 
-    def _add_spans(self, grouped: _Grouped) -> None:
+    def _add_spans(self, batch: Batch, shape: Sketch) -> None:
         """Decodes only one of each group of spans that are alike."""
-        batch, (groups, firsts, signatures), linked, found = grouped
-        rows, known = batch.spans, self._described
+        if not self._dialects:
+            self.links = shape.dialect.links()
+        self._dialects.add(shape.dialect)
+        spans, columns, known = batch.spans, batch.columns, self._described
+        keys = shape.dialect.op_arguments
+        wanted = [*(keys or ()), *self.links.arguments]
+        texts = argument_texts(spans, wanted) if wanted else {}
         # Signatures that hold all arguments can be of any size, so they last for one batch.
-        if len(known) > _MOST_REMEMBERED or self._shape.dialect.op_arguments is None:
+        if len(known) > _MOST_REMEMBERED or keys is None:
             known.clear()
-        new = [at for at, signature in enumerate(signatures) if signature not in known]
-        for at, event in zip(new, batch.events(rows[firsts[new]]), strict=True):
-            known[signatures[at]] = self._describe(event)
-        described = [known[signature] for signature in signatures]
-        ops = [op for _, op, _ in described]
+        signatures = _signatures(batch, keys, texts)
+        groups, firsts = group_values(signatures)
+        described = []
+        for first in firsts.tolist():
+            if signatures[first] not in known:
+                known[signatures[first]] = self._describe(spans[first], shape)
+            described.append(known[signatures[first]])
         facts = [(lane, self.ops.setdefault(op, len(self.ops)), n) for lane, op, n in described]
-        lane, op, size = np.array(facts, np.int64).reshape(-1, 3)[groups].T
-        for span, group, args in zip(linked.tolist(), groups[linked].tolist(), found, strict=True):
-            self.links.note(self._spans + span, ops[group], args)
-        times = batch.columns.start[rows], batch.columns.duration[rows]
-        self._columns.append([lane, op, *times, size])
-        self._spans += len(rows)
+        lane, op, size = np.array(facts, np.int64)[groups].T
+        linked: dict[int, dict[str, Any]] = defaultdict(dict)
+        for key in texts.keys() & self.links.arguments:
+            for row in compress(range(len(spans)), texts[key]):
+                linked[row][key] = decoded(texts[key][row])
+        for row in sorted(linked):
+            self.links.note(self._spans + row, described[groups[row]][1], linked[row])
+        self._columns.append(
+            [lane, op, columns.start[batch.is_span], columns.duration[batch.is_span], size]
+        )
+        self._spans += len(spans)
 
-    def _describe(self, event: Event) -> tuple[int, Op, int]:
+    def _describe(self, event: Event, shape: Sketch) -> tuple[int, Op, int]:
         """A span's lane, op and bytes."""
-        index, lane = self._lane_of.get((event.pid, event.tid)) or self._new_lane(event)
-        args, dialect = arguments(event), self._shape.dialect
+        index, lane = self._lane_of.get((event.pid, event.tid)) or self._new_lane(event, shape)
+        args, dialect = arguments(event), shape.dialect
         size = args.get("bytes") if dialect.is_one_step else 0
         size = size if isinstance(size, int) and 0 <= size < 1 << 62 else 0
         return index, dialect.op(lane, event.name or "", event.cat, args), size
@@ -142,19 +150,15 @@ class _Builder:
         lane, op, start, duration, size = map(np.concatenate, zip(*self._columns, strict=True))
         return lane, op, start, duration, size
 
-    def _new_lane(self, event: Event) -> tuple[int, Lane]:
+    def _new_lane(self, event: Event, shape: Sketch) -> tuple[int, Lane]:
         key = event.pid, event.tid
-        device = self._shape.processes.get(event.pid) or f"process {event.pid or 0}"
-        thread = self._threads.get(key)
-        if thread is None:
-            thread = event.tid if isinstance(event.tid, str) else f"thread {event.tid or 0}"
-        lane = Lane(device.removesuffix(" Compute"), thread)
+        lane = self._named[key] = _lane(shape, self._threads, *key)
         if lane in self.lanes:  # threads of a pool share their name
-            lane = Lane(lane.device, f"{thread}/{event.tid}")
+            lane = Lane(lane.device, f"{lane.thread}/{event.tid}")
         self._lane_of[key] = self.lanes.setdefault(lane, len(self.lanes)), lane
         return self._lane_of[key]
 
-    def pair_up(self) -> int:
+    def pair_up(self, shape: Outline) -> int:
         """Turns begin and end events into spans, and returns how many were left unpaired.
 
         An end closes the latest open begin, whatever its name.
@@ -172,10 +176,27 @@ class _Builder:
                 else:
                     unpaired += 1
             unpaired += len(stack)
-        self._add_spans(self.group(Decoded(spans)))
+        self.add(Batch(spans), shape)
         return unpaired
 
     def allocations(self) -> list[tuple[int, str, int]]:
         """The tensors that `show_memory` lists, except those that reuse their input's buffer."""
         aliases = {op.name for op in self.ops if op.type in ALIASING}
         return [tensor for tensor in self._tensors if tensor[1] not in aliases]
+
+
+def _lane(shape: Sketch, threads: dict[tuple[Any, Any], str], pid: Any, tid: Any) -> Lane:
+    device = shape.processes.get(pid) or f"process {pid or 0}"
+    unnamed = tid if isinstance(tid, str) else f"thread {tid or 0}"
+    return Lane(device.removesuffix(" Compute"), threads.get((pid, tid), unnamed))
+
+
+def _signatures(
+    batch: Batch, keys: Sequence[str] | None, texts: dict[str, list[Raw]]
+) -> list[Hashable]:
+    """Spans with equal signatures have the same lane, name, category and arguments in `keys`."""
+    spans = batch.spans
+    if keys is None:
+        return [(s.pid, s.tid, s.name, encode((s.cat, s.args or None))) for s in spans]
+    told = [map(bytes, texts[key]) if key in texts else [b""] * len(spans) for key in keys]
+    return list(zip([(s.pid, s.tid, s.name, str(s.cat)) for s in spans], *told, strict=True))

@@ -7,57 +7,58 @@ from typing import Any
 import numpy as np
 
 from ...dialects.markers import MarkFinder
-from .batch import Batch, Lane
-from .events import Event, arguments
+from .batch import Batch, Lane, argument_texts
+from .events import Event, arguments, to_ns
 
 
 class Tally:
-    """Times are in nanoseconds, except for `total`, which is in exact microseconds."""
+    """Times are in nanoseconds."""
 
-    def __init__(self, finds_marks: bool = False) -> None:
-        self.marks = MarkFinder() if finds_marks else None
+    def __init__(self) -> None:
         self.metadata: list[Event] = []
         self.lanes: set[Lane] = set()
+        self.pids: dict[Any, None] = {}
+        """Those with events or metadata, in order of appearance."""
         self.names: set[str] = set()
         self.bounds: list[int] = []
         self.span_bounds: list[int] = []
-        self.events = self.spans = self.shortest = 0
-        self.total: Any = 0
+        self.events = self.spans = self.shortest = self.total = 0
         self.fractional = False
         self.category: Any = None
-        self.only_batch: Batch | None = None
 
     def add(self, batch: Batch) -> None:
-        columns, spans, is_event = batch.columns, batch.spans, batch.is_event
-        self.only_batch = None if self.events else batch
-        self.metadata += batch.events(batch.metadata)
+        columns, is_event, is_metadata = batch.columns, batch.is_event, batch.in_phases("M")
+        self.metadata += batch.select(is_metadata)
         self.events += int(np.count_nonzero(is_event))
         self.lanes |= batch.lanes_of(is_event)
-        self.fractional |= bool((columns.fractional & is_event).any())
+        used = batch.lanes_of(is_event | is_metadata)
+        self.pids |= {lane[0]: None for lane in columns.lanes if lane in used}
         if len(times := columns.start[is_event & columns.timed]):
             self.bounds += [int(times.min()), int(times.max())]
-        self.names.update(batch.names(spans if len(spans) else np.flatnonzero(is_event))[1])
-        if len(spans):
-            starts, durations = columns.start[spans], columns.duration[spans]
+        self.names |= {event.name or "" for event in batch.spans or batch.select(is_event)}
+        starts, durations = columns.start[batch.is_span], columns.duration[batch.is_span]
+        self.fractional = self.fractional or bool((times % 1000).any() or (durations % 1000).any())
+        if batch.spans:
             self.span_bounds += [int(starts.min()), int((starts + durations).max())]
-            self.spans += len(spans)
-            self.total += batch.total_duration(spans)
+            self.spans += len(starts)
+            # Summed in halves, which cannot overflow.
+            self.total += (int((durations >> 32).sum()) << 32) + int((durations & 0xFFFFFFFF).sum())
             self.shortest = min(self.shortest, int(durations.min()))
-            self.category = batch.events(spans[:1])[0].cat
-        if self.marks:
-            note_marks(self.marks, batch)
+            self.category = batch.spans[0].cat
 
     def extent(self) -> tuple[int, int]:
         bounds = self.bounds + self.span_bounds or [0]
         return min(bounds), max(bounds)
 
 
-def note_marks(finder: MarkFinder, batch: Batch) -> None:
-    """Gives `finder` the spans that may mark a step, without decoding the others."""
-    spans, columns = batch.spans, batch.columns
-    by_key = spans[batch.arguments(spans, finder.KEYS)[0]]
-    rows = np.array(sorted({*batch.named(spans, finder.is_named_marker), *by_key}), np.int64)
-    times = columns.start[rows].tolist(), columns.duration[rows].tolist()
-    for span, start, duration in zip(batch.events(rows), *times, strict=True):
+def note_marks(finder: MarkFinder, batch: Batch, by_arguments: bool) -> None:
+    """Gives `finder` the spans that may mark a step, without decoding the others' arguments."""
+    spans = batch.spans
+    names = {name for name in {s.name for s in spans} if name and finder.is_named_marker(name)}
+    rows = {row for row, span in enumerate(spans) if span.name in names} if names else set()
+    for texts in argument_texts(spans, finder.KEYS).values() if by_arguments else ():
+        rows.update(row for row, text in enumerate(texts) if text)
+    for span in map(spans.__getitem__, sorted(rows)):
         if span.name:
-            finder.add(span.name, arguments(span), start, start + duration)
+            start = to_ns(span.ts)
+            finder.add(span.name, arguments(span), start, start + to_ns(span.dur or 0))

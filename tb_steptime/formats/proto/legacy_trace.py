@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from ...model.trace import Origin
-from ..chrome.decoded import Decoded
+from ..chrome.batch import Batch
 from ..chrome.document import Document
 from ..chrome.events import Event, naming, to_us
 from ..chrome.reader import JsonCapture
@@ -42,5 +42,5 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[JsonCapture]:
         args = {text(argument.key): text(argument.value) for argument in event.args}
         place = event.device, event.thread, to_us(start), to_us(end - start)
         events.append(Event("X", None, text(event.name), *place, None, args))
-    batch = Decoded(events)
+    batch = Batch(events)
     yield JsonCapture(Document(Origin(reading.source.path), lambda: [batch]), reading)

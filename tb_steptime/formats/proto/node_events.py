@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from msgspec import Raw
 
 from ...dialects.known import Known
 from ...dialects.layers import LayerMap
@@ -12,13 +13,9 @@ from ...model.intervals import Ints
 from ...model.memo import for_ops
 from ...model.trace import Op
 from ..chrome.batch import Batch
-from ..chrome.events import encode, naming
-from ..chrome.parsing import parse
-from ..columns.objects import Texts, constant, integers, write
-from ..columns.ranges import packed, slices
+from ..chrome.events import Event, encode, naming
 from .node_ops import ops_of
 from .nodes import Nodes
-from .wire import owners
 
 
 class _Graph:
@@ -27,14 +24,13 @@ class _Graph:
     def __init__(self, ops: list[Op], known: Known) -> None:
         layers = LayerMap(ops, known)
         self.kind = kind_of(ops)
-        self.titles = Texts(*packed([encode(op.type or op.name) for op in ops]))
-        self.arguments = Texts(*packed([_arguments(op, layers) for op in ops]))
+        self.titles = [op.type or op.name for op in ops]
+        self.arguments = [Raw(_arguments(op, layers)) for op in ops]
         names = {name: at for at, name in enumerate({op.name for op in ops})}
         self.name = np.array([names[op.name] for op in ops])
         self.input_counts = np.array([len(op.inputs) for op in ops])
         self.first_inputs = self.input_counts.cumsum() - self.input_counts
-        inputs = [tensor for op in ops for tensor in op.inputs]
-        self.tensors = Texts(*packed(list(map(encode, inputs))))
+        inputs = self.tensors = [tensor for op in ops for tensor in op.inputs]
         self.producers = [
             np.array([names.get(name, -1) for name in candidates], np.int64)
             for candidates in (inputs, map(producer_of, inputs))
@@ -55,35 +51,26 @@ def as_events(nodes: Nodes, known: Known) -> tuple[Batch, str]:
     """Returns the events, and the kind of step that they make up."""
     ops, op = ops_of(nodes, shapes=False)
     graph = for_ops(ops, (_Graph, known), lambda: _Graph(ops, known))
-    texts: list[bytes | memoryview] = []
+    events: list[Event] = []
     for pid, (name, rows) in enumerate(nodes.by_device()):
-        texts += encode(naming("process", f"{name} Compute", pid)), _spans(nodes, graph, op, rows)
-    texts.append(_flows(nodes, graph, op))
-    return parse(b",".join(filter(None, texts))), graph.kind
+        events += naming("process", f"{name} Compute", pid), *_spans(nodes, graph, op, pid, rows)
+    return Batch(events + _flows(nodes, graph, op)), graph.kind
 
 
-def _spans(nodes: Nodes, graph: _Graph, op: Ints, rows: slice) -> memoryview:
-    op, size = op[rows], nodes.bytes[rows]
-    data, ranges = graph.arguments.data, graph.arguments.ranges[op]
-    if len(sized := np.flatnonzero(size)):
-        pairs = zip(slices(data, ranges[sized]), size[sized].tolist(), strict=True)
-        more, own = packed([b'%s,"bytes":%d}' % (args[:-1], count) for args, count in pairs])
-        data, ranges[sized] = data + more, own + (len(data) << 32)
-    return write(
-        {
-            "ph": constant(b'"X"', len(op)),
-            "cat": constant(b'"Op"', len(op)),
-            "name": graph.titles.take(op),
-            "pid": integers(nodes.device[rows]),
-            "tid": integers(nodes.thread[rows]),
-            "ts": integers(nodes.start[rows]),
-            "dur": integers(nodes.duration[rows]),
-            "args": Texts(data, ranges),
-        }
-    )
+def _spans(nodes: Nodes, graph: _Graph, op: Ints, pid: int, rows: slice) -> list[Event]:
+    titles, arguments = graph.titles, graph.arguments
+    columns = (one[rows].tolist() for one in (op, nodes.thread, nodes.start, nodes.duration))
+    events = [
+        Event("X", "Op", titles[at], pid, tid, start, duration, None, arguments[at])
+        for at, tid, start, duration in zip(*columns, strict=True)
+    ]
+    sized = np.flatnonzero(nodes.bytes[rows])
+    for row, size in zip(sized.tolist(), nodes.bytes[rows][sized].tolist(), strict=True):
+        events[row].args = Raw(b'%s,"bytes":%d}' % (bytes(events[row].args)[:-1], size))
+    return events
 
 
-def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> memoryview:
+def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> list[Event]:
     """An arrow for each tensor that crosses lanes, from the latest run of its producer."""
     is_graph = [
         not any(p in name for p in ("/host:", "/stream:", "/memcpy")) for name in nodes.devices
@@ -91,7 +78,7 @@ def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> memoryview:
     rows = np.flatnonzero(np.array(is_graph)[nodes.device])
     rows = rows[np.argsort(nodes.start[rows], kind="stable")]
     counts = graph.input_counts[op[rows]]
-    user = owners(counts)  # for each input of each node, the node's place in `rows`
+    user = np.repeat(np.arange(len(rows)), counts)  # for each input, its node's place in `rows`
     tensor = (graph.first_inputs[op[rows]] - (counts.cumsum() - counts))[user] + np.arange(
         len(user)
     )
@@ -110,14 +97,9 @@ def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> memoryview:
     node = np.stack([source, target], axis=1).ravel()
     time = nodes.start[node]
     time[::2] = np.minimum(time[::2] + nodes.duration[source], time[1::2])
-    return write(
-        {
-            "ph": Texts(*packed([b'"s"', b'"t"'])).take(np.arange(len(node)) & 1),
-            "cat": constant(b'"DataFlow"', len(node)),
-            "name": graph.tensors.take(tensor.repeat(2)),
-            "pid": integers(nodes.device[node]),
-            "tid": integers(nodes.thread[node]),
-            "ts": integers(time),
-            "id": integers(np.arange(len(node)) >> 1),
-        }
-    )
+    columns = tensor.repeat(2), nodes.device[node], nodes.thread[node], time
+    ends = enumerate(zip(*(column.tolist() for column in columns), strict=True))
+    return [
+        Event("st"[end % 2], "DataFlow", graph.tensors[at], pid, tid, ts, None, end // 2)
+        for end, (at, pid, tid, ts) in ends
+    ]

@@ -2,59 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...model import clocks
 from ...model.intervals import Ints
 from ...model.trace import Counter
-from ..columns.ranges import group_codes
+from ..groups import group_codes
 from .schema import messages, text
-from .wire import Messages, integer, nested, owners
 
-_pb = messages(Device="name:string=1")
-_DEVICES, _NODES = 1, 2
-_NAME, _LABEL = nested(1), nested(8)
-_START, _DURATION, _THREAD = integer(2), integer(5), integer(10)
-_MEMORY, _TOTAL, _CHANGES = nested(6), integer(2), nested(6)
-_TIME, _BYTES = integer(1), integer(2)
+# `memory` and `outputs` are repeated fields, whose items we want merged.
+pb = messages(
+    RunMetadata="stats:StepStats=1",
+    StepStats="devices:Device*=1",
+    Device="name:string=1 nodes:Node*=2",
+    Node="name:bytes=1 start:int64=2 duration:int64=5 memory:Memory=6 outputs:Outputs=7 "
+    "label:bytes=8 thread:int64=10",
+    Memory="totals:int64*=2 changes:Change*=6",
+    Change="time:int64=1 bytes:int64=2",
+    Outputs="tensors:Tensors=3",
+    Tensors="dtypes:int64*=1 shapes:bytes*=2",
+)
 
 
 class Nodes(NamedTuple):
     """By device, then in time order. Times are in microseconds."""
 
     devices: list[str]
-    messages: Messages
+    messages: list[Any]
     device: Ints
     thread: Ints
     start: Ints
     duration: Ints
     bytes: Ints
-    name: Ints
-    label: Ints
 
     @classmethod
-    def of(cls, stats: Messages) -> Nodes:
-        """`stats` holds the parts of one StepStats. Raises `DecodeError`."""
-        devices = list(stats.inside(_DEVICES).split(_NODES))
-        names = [text(_pb.Device.FromString(rest).name) for rest, _ in devices]
-        nodes = Messages.joined([own for _, own in devices])
-        device = owners(np.array([len(own.ranges) for _, own in devices], np.int64))
-        fields = nodes.last(_THREAD, _START, _DURATION, _NAME, _LABEL)
-        order = np.lexsort((fields[1], device))
-        thread, start, duration, name, label = (column[order] for column in fields)
-        nodes, size = nodes.take(order), np.zeros_like(start)
-        counts, memory = nodes.every(_MEMORY)
-        np.add.at(size, owners(counts), nodes.at(memory).last(_TOTAL)[0])
-        found = cls(names, nodes, device, thread, start, duration, size, name, label)
-        for device_name, rows in found.by_device():
+    def of(cls, stats: Any) -> Nodes:
+        names = [text(device.name) for device in stats.devices]
+        counts = [len(device.nodes) for device in stats.devices]
+        nodes = [node for device in stats.devices for node in device.nodes[:]]
+        device = np.repeat(np.arange(len(counts)), _column(counts))
+        start = _column([node.start for node in nodes])
+        order = np.lexsort((start, device))
+        nodes, start = [nodes[at] for at in order.tolist()], start[order]
+        duration = _column([node.duration for node in nodes])
+        thread, size = np.zeros_like(start), np.zeros_like(start)
+        found = cls(names, nodes, device, thread, start, duration, size)
+        for name, rows in found.by_device():
             # Only the host has real threads. Elsewhere, nodes share a lane unless they overlap.
-            if "/host:" in device_name:
-                thread[rows], size[rows] = group_codes(thread[rows])[0], 0
+            if "/host:" in name:
+                thread[rows] = group_codes(_column([node.thread for node in nodes[rows]]))[0]
             else:
                 thread[rows] = _first_free(start[rows].tolist(), duration[rows].tolist())
+                size[rows] = [sum(node.memory.totals[:]) for node in nodes[rows]]
         return found
 
     def by_device(self) -> list[tuple[str, slice]]:
@@ -65,10 +68,11 @@ class Nodes(NamedTuple):
 
     def counters(self) -> list[Counter]:
         """The running total of the step's own allocations on each device, from their records."""
-        counters, nodes = [], self.messages
+        counters = []
         for device, rows in self.by_device():
-            memory = nodes.at(nodes.take(rows).every(_MEMORY)[1])
-            time, change = nodes.at(memory.every(_CHANGES)[1]).last(_TIME, _BYTES)
+            records = [one for node in self.messages[rows] for one in node.memory.changes[:]]
+            time = _column([record.time for record in records])
+            change = _column([record.bytes for record in records])
             is_sound = (time >= clocks.EPOCH.start // 1000) & (time < clocks.EPOCH.stop // 1000)
             is_sound &= (change > -1 << 48) & (change < 1 << 48)
             order = np.flatnonzero(is_sound)[np.lexsort((change[is_sound], time[is_sound]))]
@@ -76,6 +80,10 @@ class Nodes(NamedTuple):
                 points = (time[order] * 1000).tolist(), change[order].cumsum().tolist()
                 counters.append(Counter(f"{device}, allocated in the step", *points))
         return counters
+
+
+def _column(values: Sequence[int]) -> Ints:
+    return np.fromiter(values, np.int64, len(values))
 
 
 def _first_free(starts: list[int], durations: list[int]) -> list[int]:

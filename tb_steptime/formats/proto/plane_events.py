@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from msgspec import Raw
 
 from ...dialects.layers import LayerMap
 from ...model.intervals import Ints
 from ...model.trace import Op
 from ..chrome.batch import Batch
-from ..chrome.events import encode
-from ..chrome.parsing import parse
-from ..columns.objects import Numbers, Texts, constant, write
-from ..columns.ranges import between, group, group_codes, offsets, packed, sizes
-from .planes import STATS, Line, Plane
+from ..chrome.events import ABSENT, Event, encode, to_us
+from ..groups import group_codes, group_values
+from .planes import Line, Plane
 
 
 def attribution(op: Op, layers: LayerMap) -> dict[str, Any]:
@@ -26,40 +26,33 @@ def attribution(op: Op, layers: LayerMap) -> dict[str, Any]:
     return args | {"inferred": True} if op.inferred else args
 
 
-def as_events(plane: Plane, line: Line, pid: int, tid: int, args: Texts | None) -> Batch:
-    groups, firsts = group_codes(line.metadata)
-    names = [encode(plane.names.get(key, "")) for key in line.metadata[firsts].tolist()]
-    start, duration = line.times()
-    members: dict[str, Texts | Numbers] = {
-        "ph": constant(b'"X"', len(start)),
-        "name": Texts(*packed(names)).take(groups),
-        "pid": constant(b"%d" % pid, len(start)),
-        "tid": constant(b"%d" % tid, len(start)),
-        "ts": _microseconds(start),
-        "dur": _microseconds(duration),
-    }
-    return parse(bytes(write(members if args is None else members | {"args": args})))
-
-
-def arguments(plane: Plane, line: Line, op: Ints, extras: Sequence[dict[str, Any]]) -> Texts:
+def as_events(
+    plane: Plane, line: Line, pid: int, tid: int, op: Ints, extras: Sequence[dict[str, Any]]
+) -> Batch:
     """`extras` has more arguments for each op. Only one of the events that are alike is decoded."""
-    groups, firsts = group_codes(line.metadata, op, *_same_stats(line))
-    examples = zip(line.events.take(firsts).items(), op[firsts].tolist(), strict=True)
-    args = (_jsonable(plane.event_stats(data)) | extras[at] for data, at in examples)
-    return Texts(*packed([encode(one) if one else b"" for one in args])).take(groups)
+    groups, firsts = group_codes(line.metadata, op, _same_stats(line))
+    names = [plane.names.get(key, "") for key in line.metadata[firsts].tolist()]
+    examples = zip(line.events(firsts), op[firsts].tolist(), strict=True)
+    found = (_jsonable(plane.event_stats(data)) | extras[at] for data, at in examples)
+    args = [Raw(encode(one)) if one else ABSENT for one in found]
+    rows = zip(*(column.tolist() for column in (groups, *line.times())), strict=True)
+    return Batch(
+        [
+            Event(
+                "X", None, names[group], pid, tid, to_us(start), to_us(duration), None, args[group]
+            )
+            for group, start, duration in rows
+        ]
+    )
 
 
-def _same_stats(line: Line) -> tuple[Ints, Ints]:
-    """Two columns that are both equal only for events with the same stats."""
-    counts, stats = line.events.every(STATS)
-    stats, ends = np.append(stats, 0), counts.cumsum()
-    first, last = (np.where(counts > 0, stats[at], 0) for at in (ends - counts, ends - 1))
-    whole = between(offsets(first), offsets(last) + sizes(last))
-    return group(line.events.data, whole)[0], sizes(first)
-
-
-def _microseconds(nanoseconds: Ints) -> Numbers:
-    return Numbers(nanoseconds, np.where(nanoseconds % 1000, 3, 0).astype(np.int8), 3)
+def _same_stats(line: Line) -> Ints:
+    """A column that is equal only for events with the same stats."""
+    owner, stats = line.stats()
+    codes = group_values(stats[:])[0]
+    edges = (np.searchsorted(owner, np.arange(len(line.row) + 1)) * codes.itemsize).tolist()
+    data = codes.tobytes()
+    return group_values([data[start:end] for start, end in pairwise(edges)])[0]
 
 
 def _jsonable(stats: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ...dialects.tensorflow.names import CALL, EXECUTOR, OP_STATS
 from ...model.codes import distinct, first_rows
 from ...model.intervals import Ints
 from ...model.trace import Counter, Lane, Op, Origin, Trace
-from ..columns.ranges import group, group_codes
+from ..groups import group_codes
 from .planes import Line, Plane
 
 _SINGULAR = frozenset({"requested_bytes", *MarkFinder.KEYS})
@@ -51,7 +51,7 @@ class TraceBuilder:
         for key, example in zip(keys.tolist(), examples.tolist(), strict=True):
             if (plane, key) not in self._by_name:
                 name = plane.names.get(key, "")
-                stats = plane.event_stats(*line.events.take([example]).items())
+                stats = plane.event_stats(line.source[line.row[example]])
                 tells = (
                     is_stream(lane)
                     or MarkFinder.is_named_marker(name)
@@ -68,13 +68,11 @@ class TraceBuilder:
 
     def _by_stats(self, plane: Plane, line: Line, lane: Lane, spans: Ints) -> Ints:
         """Returns the op of each event, and notes what else the events say."""
-        events = line.events
-        stats = plane.stat_columns(events, (*_OF_THE_OP, *_SINGULAR, "correlation_id", "id"))
+        stats, listed = plane.stat_columns(line, (*_OF_THE_OP, *_SINGULAR, "correlation_id", "id"))
         absent = np.zeros_like(spans)
-        alike = group(events.data, absent, *(stats[key] for key in _OF_THE_OP if key in stats))[0]
-        groups, firsts = group_codes(line.metadata, alike)
+        groups, firsts = group_codes(line.metadata, *(stats[k] for k in _OF_THE_OP if k in stats))
         keys, ops, is_call, is_singular = line.metadata[firsts].tolist(), [], [], []
-        for key, example in zip(keys, events.take(firsts).items(), strict=True):
+        for key, example in zip(keys, line.events(firsts), strict=True):
             name, shared = plane.names.get(key, ""), plane.shared.get(key, {})
             ops.append(self._op(name, plane.event_stats(example), lane))
             is_call.append(name.startswith((CALL, EXECUTOR)))
@@ -87,7 +85,7 @@ class TraceBuilder:
         )
 
         def texts(rows: Ints, key: str) -> Iterator[tuple[int, str]]:
-            found = plane.stat_texts(events.at(stats.get(key, absent)[rows]))
+            found = plane.stat_texts([listed[at] for at in stats.get(key, absent)[rows].tolist()])
             return zip(spans[rows].tolist(), found, strict=True)
 
         linked = np.flatnonzero((stats.get("correlation_id", absent) != 0) & ~alone)
@@ -99,7 +97,7 @@ class TraceBuilder:
 
     def _note_each(self, plane: Plane, line: Line, spans: Ints) -> None:
         columns = (column.tolist() for column in (spans, line.metadata, *line.times()))
-        for event, span, key, start, duration in zip(line.events.items(), *columns, strict=True):
+        for event, span, key, start, duration in zip(line.events(), *columns, strict=True):
             name, stats = plane.names.get(key, ""), plane.event_stats(event)
             if "correlation_id" in stats:
                 self._correlations[span] = str(stats["correlation_id"])

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...model.intervals import Ints
+from ..groups import group_values
+from . import wire
 from .schema import messages, text
-from .wire import Messages, integer, nested, owners
 
 pb = messages(
     Space="planes:Plane*=1 errors:string*=2 warnings:string*=3 hostnames:string*=4",
-    Plane="name:string=2 lines:Line*=3 events:EventEntry*=4 stat_names:NameEntry*=5 stats:Stat*=6",
+    Plane="name:string=2 lines:bytes*=3 events:EventEntry*=4 stat_names:NameEntry*=5 stats:Stat*=6",
     Line="id:int64=1 name:string=2 time:int64=3 events:bytes*=4 display_name:string=11",
     Event="metadata:int64=1 offset:int64=2 duration:int64=3 stats:Stat*=4",
     PackedEvent="metadata:int64=1 stats:bytes*=4",
@@ -29,29 +30,39 @@ pb = messages(
     NameEntry="key:int64=1 value:Name=2",
     Name="name:string=2",
 )
-STATS = nested(4)
-_PLANES, _LINES, _EVENTS = 1, 3, 4
+_EVENTS = _STATS = 4
 
 
 class Line(NamedTuple):
     id: int
     name: str
     time: int
-    events: Messages
+    source: Sequence[bytes]
+    """The events of the line that these were taken from."""
+    row: Ints
+    """Each event's index in `source`."""
     metadata: Ints
     offset: Ints
     duration: Ints
     """In picoseconds, as is `offset`."""
 
     @classmethod
-    def of(cls, rest: bytes, events: Messages) -> Line:
-        line = pb.Line.FromString(rest)
-        columns = events.last(integer(1), integer(2), integer(3))
-        return cls(line.id, text(line.display_name or line.name), line.time, events, *columns)
+    def of(cls, data: bytes) -> Line:
+        line = pb.Line.FromString(data)
+        count, name = len(line.events), text(line.display_name or line.name)
+        columns = wire.integers(data, (1, 2, 3), count, _EVENTS)
+        return cls(line.id, name, line.time, line.events, np.arange(count), *columns)
 
     def take(self, rows: Any) -> Line:
-        columns = self.metadata[rows], self.offset[rows], self.duration[rows]
-        return Line(self.id, self.name, self.time, self.events.take(rows), *columns)
+        columns = self.row[rows], self.metadata[rows], self.offset[rows], self.duration[rows]
+        return Line(self.id, self.name, self.time, self.source, *columns)
+
+    def events(self, rows: Any = slice(None)) -> list[bytes]:
+        return list(map(self.source.__getitem__, self.row[rows].tolist()))
+
+    def stats(self) -> tuple[Ints, Sequence[bytes]]:
+        """The stats of all events, and for each the index of its event."""
+        return wire.inner_messages(wire.bundled(self.events()), _STATS)
 
     def times(self) -> tuple[Ints, Ints]:
         """Each event's start and duration, in nanoseconds."""
@@ -66,8 +77,7 @@ class Line(NamedTuple):
 
 
 class Plane:
-    def __init__(self, rest: bytes, lines: Messages) -> None:
-        plane = pb.Plane.FromString(rest)
+    def __init__(self, plane: Any) -> None:
         self.name = text(plane.name)
         self._stat_names = {entry.key: text(entry.value.name) for entry in plane.stat_names}
         self.names = {entry.key: text(entry.value.name) for entry in plane.events}
@@ -79,7 +89,7 @@ class Plane:
         """The stats that all events of one name have."""
         self._stat = lru_cache(1 << 12)(partial(_decode_stat, self._stat_names))  # most recur
         self.facts = _decode_stats(self._stat_names, plane.stats)
-        self.lines = [Line.of(*line) for line in lines.split(_EVENTS)]
+        self.lines = list(map(Line.of, plane.lines))
 
     def event_stats(self, data: bytes) -> dict[str, Any]:
         event = pb.PackedEvent.FromString(data)
@@ -88,23 +98,27 @@ class Plane:
             found.update(self._stat(stat))
         return found
 
-    def stat_columns(self, events: Messages, names: Sequence[str]) -> dict[str, Ints]:
-        """The range of each event's own stat, for each of `names` that any of the events has."""
-        counts, stats = events.every(STATS)
-        (keys,), owner = events.at(stats).last(integer(1)), owners(counts)
+    def stat_columns(self, line: Line, names: Sequence[str]) -> tuple[dict[str, Ints], list[bytes]]:
+        """For each of `names` that any event has: an index into the list for each event's own stat.
+
+        Equal stats have one index, and 0 stands for none.
+        """
+        owner, stats = line.stats()
+        codes, firsts = group_values(stats[:])
+        listed = list(map(stats.__getitem__, firsts.tolist()))
+        keys = wire.integers(wire.bundled(listed), (1,), len(listed))[0][codes]
         columns: dict[str, Ints] = {}
         for key, name in self._stat_names.items():
             if name in names and (mine := keys == key).any():
-                columns.setdefault(name, np.zeros_like(counts))[owner[mine]] = stats[mine]
-        return columns
+                columns.setdefault(name, np.zeros_like(line.row))[owner[mine]] = codes[mine] + 1
+        return columns, [b"", *listed]
 
-    def stat_texts(self, stats: Messages) -> list[str]:
+    def stat_texts(self, stats: list[bytes]) -> list[str]:
         """The value of each stat, as text."""
-        unsigned, signed = stats.last(integer(3), integer(4))
+        unsigned, signed = wire.integers(wire.bundled(stats), (3, 4), len(stats))
         texts = list(map(str, (unsigned | signed).tolist()))
-        rows = np.flatnonzero((unsigned | signed) <= 0)
-        for row, stat in zip(rows.tolist(), stats.take(rows).items(), strict=True):
-            texts[row] = str(next(iter(self._stat(stat).values()), None))
+        for row in np.flatnonzero((unsigned | signed) <= 0).tolist():
+            texts[row] = str(next(iter(self._stat(stats[row]).values()), None))
         return texts
 
 
@@ -125,7 +139,8 @@ def _decode_stat(names: Mapping[int, str], data: bytes) -> dict[str, Any]:
     return _decode_stats(names, [pb.Stat.FromString(data)])
 
 
-def read_space(data: bytes) -> tuple[Any, list[Plane]]:
-    """Returns a file's `Space` without its planes, and the planes. Raises `DecodeError`."""
-    ((rest, planes),) = Messages.whole(data).split(_PLANES)
-    return pb.Space.FromString(rest), [Plane(*plane) for plane in planes.split(_LINES)]
+def read_space(data: bytes) -> tuple[str, list[str], list[Plane]]:
+    """Returns a file's host, the profiler's problems, and the planes. Raises `DecodeError`."""
+    space = pb.Space.FromString(data)
+    problems = list(map(text, [*space.errors, *space.warnings]))
+    return text(next(iter(space.hostnames), "")), problems, list(map(Plane, space.planes))

@@ -28,9 +28,8 @@ from ..chrome.document import Document
 from ..io.content import read_whole
 from ..io.reading import Reading
 from .node_ops import ops_of
-from .nodes import Nodes
+from .nodes import Nodes, pb
 from .schema import parse
-from .wire import Messages
 
 _RUN_METADATA = re.compile(rb"(\x0a[\x80-\xff]*[\x00-\x7f]){3}/")
 
@@ -42,13 +41,13 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[StepCapture]:
     elif _RUN_METADATA.match(data):
         nodes = parse(in_run_metadata, data, reading, "RunMetadata", depth=2)
     else:
-        nodes = parse(lambda data: Nodes.of(Messages.whole(data)), data, reading, "StepStats", 1)
+        nodes = Nodes.of(parse(pb.StepStats.FromString, data, reading, "StepStats", depth=1))
     name = posixpath.basename(without_query(reading.source.path)).partition(".")[0]
     yield from captures(nodes, Origin(reading.source.path, number=number_in(name)), reading)
 
 
 def in_run_metadata(data: bytes) -> Nodes:
-    return Nodes.of(Messages.whole(data).inside(1))
+    return Nodes.of(pb.RunMetadata.FromString(data).stats)
 
 
 def captures(nodes: Nodes, origin: Origin, reading: Reading) -> Iterator[StepCapture]:

@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .planes import Line
-from .wire import Messages
 
 _END = "end: "
 _SUCCESSORS = "ThunkExecutor::Execute"
@@ -51,8 +50,10 @@ def lengthened(lines: list[Line], names: Mapping[int, str]) -> list[Line]:
 
 
 def _pool_line(number: int, origin: int, spans: list[_Span], lines: list[Line]) -> Line:
-    events = Messages.of([lines[s.line].events.take([s.at]).items()[0] for s in spans])
-    rows = [(lines[s.line].metadata[s.at], s.start, s.end - s.start) for s in spans]
+    events = [lines[s.line].events([s.at])[0] for s in spans]
+    rows = [
+        (n, lines[s.line].metadata[s.at], s.start, s.end - s.start) for n, s in enumerate(spans)
+    ]
     return Line(-number, f"XLA thread pool #{number}", origin, events, *np.array(rows, np.int64).T)
 
 

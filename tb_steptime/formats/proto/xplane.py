@@ -20,17 +20,15 @@ from ...dialects.tensorflow.names import CALL, profiler_op
 from ...model import clocks
 from ...model.trace import Lane, Op, Origin, Trace
 from ..chrome.batch import Batch
-from ..chrome.decoded import Decoded
 from ..chrome.document import Document
 from ..chrome.events import naming
-from ..chrome.tally import Tally
 from ..io.content import read_whole
 from ..io.reading import Reading
 from . import thunks
 from .hlo import Program
 from .plane_spans import TraceBuilder
 from .planes import Line, Plane, read_space
-from .schema import parse, text
+from .schema import parse
 
 _BATCH = 20_000
 _MOST_PROBLEMS = 5
@@ -43,9 +41,11 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[Profile]:
 class Profile:
     form = "xplane"
 
-    def __init__(self, space: Any, planes: list[Plane], reading: Reading) -> None:
+    def __init__(
+        self, host: str, problems: list[str], planes: list[Plane], reading: Reading
+    ) -> None:
         self._reading = reading
-        for problem in dict.fromkeys(map(text, [*space.errors, *space.warnings][:_MOST_PROBLEMS])):
+        for problem in dict.fromkeys(problems[:_MOST_PROBLEMS]):
             reading.warn(f"the profiler reports: {problem[:300]}")
         self._planes = planes
         for plane in self._planes:
@@ -54,7 +54,7 @@ class Profile:
         clock = facts.get("profile_start_time")
         self._origin = Origin(
             reading.source.path,
-            text(space.hostnames[0]) if space.hostnames else "",
+            host,
             clock=clock if isinstance(clock, int) and clocks.is_epoch(clock) else 0,
         )
         self._protos = {  # each module's name ends in its program's id
@@ -105,33 +105,27 @@ class Profile:
         return builder.finish()
 
     def document(self, known: Known) -> Document:
-        from .plane_events import arguments, as_events, attribution
+        from .plane_events import as_events, attribution
 
         trace = self._spans()
         layers = LayerMap(trace.ops, known)
         extras = [attribution(op, layers) for op in trace.ops]
         pids = {plane: pid for pid, plane in enumerate(self._planes)}
 
-        def batches(with_arguments: bool = True) -> Iterator[Batch]:
-            yield Decoded([naming("process", plane.name, pid) for plane, pid in pids.items()])
+        def batches() -> Iterator[Batch]:
+            yield Batch([naming("process", plane.name, pid) for plane, pid in pids.items()])
             rest = trace.op
             for plane, line, lane in self._lines():
                 pid, tid = pids[plane], line.id % 9_999_991
-                yield Decoded([naming("thread", lane.thread, pid, tid)])
+                yield Batch([naming("thread", lane.thread, pid, tid)])
                 ops, rest = np.split(rest, [len(line.offset)])
                 for at in range(0, len(ops), _BATCH):
                     rows = slice(at, at + _BATCH)
-                    part = line.take(rows)
-                    args = arguments(plane, part, ops[rows], extras) if with_arguments else None
-                    yield as_events(plane, part, pid, tid, args)
+                    yield as_events(plane, line.take(rows), pid, tid, ops[rows], extras)
 
-        tally = Tally()
-        for batch in batches(with_arguments=False):  # they take most of the time
-            tally.add(batch)
-        tally.only_batch = None
         kind = kind_of(trace.ops)
         return Document(
-            trace.origin, batches, form=self.form, kind=kind, marks=trace.marks, tally=tally
+            trace.origin, batches, form=self.form, kind=kind, marks=trace.marks, is_streamed=True
         )
 
 
