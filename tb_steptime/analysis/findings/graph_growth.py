@@ -123,7 +123,6 @@ def _first_runs(run: Run, drift_counted: bool) -> float:
     fresh = run.steps.filter(
         pl.col("start") > first,
         pl.col("name").is_unique(),
-        pl.col("kind") != "init",
         ~pl.col("warmup"),
     )
     if len(fresh) < _REPEATS:
