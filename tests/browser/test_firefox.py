@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common.exceptions import NoSuchWindowException, StaleElementReferenceException
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
@@ -37,7 +37,8 @@ def firefox(tmp_path):
 
 
 def test_everyday_tasks(firefox, url, tmp_path):
-    wait = WebDriverWait(firefox, 60, ignored_exceptions=[StaleElementReferenceException])
+    redrawn = [StaleElementReferenceException, NoSuchWindowException]
+    wait = WebDriverWait(firefox, 60, ignored_exceptions=redrawn)
 
     def find(selector):
         return firefox.find_element("css selector", selector)
@@ -53,12 +54,13 @@ def test_everyday_tasks(firefox, url, tmp_path):
             "xpath", f"//*[self::button or self::a][contains(., '{text}')]"
         ).click()
 
-    def enter_the_tab():
+    def enter_the_tab(_):
         firefox.switch_to.default_content()
         firefox.switch_to.frame(find("iframe[src*='name=steptime']"))
+        return find('[aria-label="Findings"]')
 
     firefox.get(link(url, run="small"))
-    enter_the_tab()
+    wait.until(enter_the_tab)
     shows("Findings", "first save")
     shows("Layers", "10.5 ms")
     shows("Inside the save", "get_value")
@@ -84,7 +86,7 @@ def test_everyday_tasks(firefox, url, tmp_path):
 
     wait.until(lambda _: "span=" in firefox.current_url)
     firefox.execute_script("parent.history.back()")
-    enter_the_tab()
+    wait.until(enter_the_tab)
     shows("Summary", "wall clock")
 
     click("runs")

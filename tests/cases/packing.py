@@ -24,6 +24,7 @@ LOGS = TESTS / "cases/logs"
 PATCHED = "patched.py"
 """The source that the patched variant ran."""
 _ALL = 10**6
+_SMALL_TRACE = 20_000  # bytes, compressed
 
 
 def archive(name):
@@ -42,6 +43,7 @@ def pack(name, recordings):
 
     Traces are nearly all of a log's size. So each log keeps the fewest with which it gives the
     faults and the patch of the whole log, and a patched or cured one no fewer than show the fault.
+    A healthy script keeps one for its layers in any case, and so does a faulty one if it is small.
     """
     case = CASES[name]
     with tempfile.TemporaryDirectory() as scratch:
@@ -53,12 +55,15 @@ def pack(name, recordings):
                 continue
             kept = _thin(name, source, target, needed)
             if variant == "plain":
-                needed = kept
-                if not kept:  # for its layers
+                needed, size = kept, len(_packed(target))
+                if not kept:
                     _thin(name, source, target, 1)
+                    if case.finding and len(_packed(target)) > size + _SMALL_TRACE:
+                        _copy(source, target, 0)
         if case.patch:
             shutil.copy(recordings / "patched" / case.script.name, staged / PATCHED)
-        _write(staged, archive(name))
+        archive(name).parent.mkdir(parents=True, exist_ok=True)
+        archive(name).write_bytes(_packed(staged))
 
 
 def _thin(name, source, target, least):
@@ -135,16 +140,17 @@ def _thinned(events, traces):
         texts[:] = [text for text in texts if text in kept or text not in captures]
     sessions = [n for n, event in enumerate(events) if event.HasField("tagged_run_metadata")]
     dropped = set(sessions) - set(_spread(sessions, traces))
+    if not traces:
+        dropped |= {n for n, event in enumerate(events) if event.HasField("graph_def")}
     events = [event for n, event in enumerate(events) if n not in dropped]
     return events, [json.loads(text)["path"] for text in kept]
 
 
-def _write(folder, path):
+def _packed(folder):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as packed:
         for file in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda f: (f.suffix, f)):
             entry = tarfile.TarInfo(file.relative_to(folder).as_posix())
             entry.size = file.stat().st_size
             packed.addfile(entry, io.BytesIO(file.read_bytes()))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(lzma.compress(buffer.getvalue()))
+    return lzma.compress(buffer.getvalue())
