@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from . import origins
-from .script import Opener, Refusal, Replacement, Script
+from . import origins, scopes
+from .script import Opener, Refusal, Replacement, Script, last_name
 
 
 def name_of(call: ast.AST) -> str:
     """The name that a call invokes, without any prefix: `c` for `a.b.c()`."""
-    function = call.func if isinstance(call, ast.Call) else None
-    return getattr(function, "attr", None) or getattr(function, "id", "")
+    return last_name(call.func) if isinstance(call, ast.Call) else ""
 
 
 def on_line(script: Script, line: int) -> list[ast.Call]:
     """All calls that span a line. Python versions report different lines for a multi-line call."""
-    calls = (node for node in ast.walk(script.tree) if isinstance(node, ast.Call))
-    return [call for call in calls if call.lineno <= line <= (call.end_lineno or 0)]
+    return [
+        call for call in script.nodes(ast.Call) if call.lineno <= line <= (call.end_lineno or 0)
+    ]
 
 
 def find(
@@ -74,6 +74,14 @@ def given_argument(
     return given
 
 
+def check_fixed(script: Script, call: ast.Call, names: Iterable[str], so: str) -> None:
+    """Refuses if one of these arguments may differ in another run, and says what follows."""
+    for name in names:
+        given = given_argument(script, call, name)
+        if given is not None and not origins.is_fixed(script, given):
+            raise Refusal(f"`{name}` comes from {origins.describe(script, given)}, {so}")
+
+
 def switch(
     script: Script, call: ast.Call, name: str, value: str, position: int | None = None
 ) -> Replacement:
@@ -92,7 +100,7 @@ def set_argument(
         raise Refusal(f"{refusal}; set `{name}` to {value} there") from None
     if given is not None:
         holders = getattr(script.statement(given), "targets", [])[:1]
-        if call not in script.ancestors(given) and len(_uses(script, holders[0])) > 2:
+        if call not in script.ancestors(given) and len(script.uses(last_name(holders[0]))) > 2:
             source = ast.unparse(holders[0])
             raise Refusal(f"other calls take `{name}` from `{source}` too; set it to {value} here")
         return origins.assign(script, given, f"`{name}`", value)
@@ -102,10 +110,6 @@ def set_argument(
         at = script.text.rindex("\n", 0, closing) + 1
         return script.change(at, at, f"{line[: -len(line.lstrip())]}{name}={value},\n")
     return script.change(end, end, {"(": "", ",": " "}.get(last, ", ") + f"{name}={value}")
-
-
-def _uses(script: Script, name: ast.expr) -> list[ast.Name]:
-    return [each for each in script.nodes(ast.Name) if each.id == getattr(name, "id", None)]
 
 
 def _is_unpacked(node: ast.AST) -> bool:
@@ -120,7 +124,7 @@ def _unpacked(script: Script, mapping: ast.expr) -> dict[object, ast.expr]:
     """
     passed = mapping
     if isinstance(mapping, ast.Name):
-        others = [use for use in _uses(script, mapping) if not _is_unpacked(script.parent(use))]
+        others = [use for use in script.uses(mapping.id) if not _is_unpacked(script.parent(use))]
         statement = script.statement(others[0] if others else mapping)
         if len(others) == 1 and isinstance(statement, ast.Assign) and others == statement.targets:
             mapping = statement.value
@@ -139,11 +143,9 @@ def _unpacked(script: Script, mapping: ast.expr) -> dict[object, ast.expr]:
 def drop_keywords(script: Script, call: ast.Call, *names: str) -> Iterator[Replacement]:
     """Removes the named keyword arguments, each with the comma before it."""
     commas = [start for text, start, _ in script.tokens(call) if text == ","]
+    check_fixed(script, call, names, "which would have no effect")
     for keyword in call.keywords:
         if keyword.arg in names:
-            if not origins.is_fixed(script, keyword.value):
-                source = origins.describe(script, keyword.value)
-                raise Refusal(f"`{keyword.arg}` comes from {source}, which would have no effect")
             start = script.span(keyword)[0]
             before = [comma for comma in commas if comma < start]
             if not before or "#" in script.text[before[-1] : start]:
@@ -163,7 +165,13 @@ def wrap(script: Script, node: ast.expr, before: str, after: str = ")") -> list[
     return [script.change(start, start, before), script.change(end, end, after)]
 
 
-def append(script: Script, call: ast.Call, text: str) -> Replacement:
+def stacked(script: Script, call: ast.Call, name: str, function: str) -> list[Replacement]:
+    """Passes a call's first argument through a function of NumPy's."""
+    numpy, imports = scopes.imported(script, call, "numpy", "np")
+    return [*imports, *wrap(script, needed_argument(call, 0, name), f"{numpy}.{function}(")]
+
+
+def append(script: Script, call: ast.expr, text: str) -> Replacement:
     end = script.span(call)[1]
     return script.change(end, end, text)
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from . import calls, flows, scopes
-from .script import Refusal, Script
+from .script import Refusal, Script, last_name, line_of, walk
 
 
 def listed(text: str) -> frozenset[str]:
@@ -58,7 +58,7 @@ def _check_effects(
     bodies, seen = [block], set()
     for body in bodies:
         own = {name for statement in body for name in scopes.bound(statement)}
-        for node in (node for statement in body for node in ast.walk(statement)):
+        for node in walk(body):
             if isinstance(node, ast.Call) and node is not known:
                 functions = _called(script, node)
                 bodies += [each.body for each in functions if each not in seen]
@@ -69,16 +69,9 @@ def _check_effects(
                         f"`{calls.name_of(node) or 'something'}`, which may affect training"
                     )
             elif _steers(script, node, own, is_in_loop and body is block):
-                raise Refusal(
-                    f"line {getattr(node, 'lineno', '')} would run less often too, and may affect "
-                    "training"
-                )
+                raise Refusal(f"{line_of(node)} would run less often too, and may affect training")
     modes = [
-        calls.name_of(node)
-        for body in bodies
-        for statement in body
-        for node in ast.walk(statement)
-        if _is_mode(node) and node is not known
+        calls.name_of(n) for body in bodies for n in walk(body) if _is_mode(n) and n is not known
     ]
     if ("eval" in modes) != ("train" in modes):
         raise Refusal(f"line {block[0].lineno} leaves the model in another mode for later steps")
@@ -106,7 +99,7 @@ def _is_mode(node: ast.AST) -> bool:
 
 def _is_allowed(script: Script, call: ast.Call, allowed: frozenset[str], own: set[str]) -> bool:
     name, start = calls.name_of(call), scopes.root(call)
-    if scopes.modules(script).get(start, "").startswith("shutil"):
+    if scopes.package_of(script, call) == "shutil":
         return False
     if name in READS or name in allowed:
         return True
@@ -115,7 +108,7 @@ def _is_allowed(script: Script, call: ast.Call, allowed: frozenset[str], own: se
     if "forward" not in allowed:
         return False
     is_variable = ast.unparse(call.func) in (name, f"self.{name}")
-    is_bound = any(name == getattr(n, "id", getattr(n, "attr", "")) for n in _stores(script))
+    is_bound = any(name == last_name(n) for n in _stores(script))
     is_bound |= any(name == each.arg for each in script.nodes(ast.arg))
     return _is_mode(call) or (is_variable and is_bound) or name == "self"
 
@@ -130,8 +123,8 @@ def _is_summed_up(script: Script, name: str, call: ast.Call) -> bool:
     return bool(loops) and all(
         getattr(outer := script.parent(use), "attr", "") in _COLLECTS
         or (use.lineno > (loops[-1].end_lineno or 0) and calls.name_of(outer) in _SUMS_UP)
-        for use in script.nodes(ast.Name)
-        if use.id == name and type(use.ctx) is ast.Load
+        for use in script.uses(name)
+        if type(use.ctx) is ast.Load
     )
 
 
@@ -154,11 +147,11 @@ def _steers(script: Script, node: ast.AST, own: set[str], is_in_loop: bool) -> b
 
 def _check_unread(script: Script, block: list[ast.stmt]) -> None:
     """Refuses if other code in the loop may read a variable that the block sets."""
-    inside = {node for statement in block for node in ast.walk(statement)}
+    inside = set(walk(block))
     stored = {n.id for n in inside if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
     loops = scopes.loops_around(script, block[0])
-    for use in ast.walk(scopes.scope_of(script, block[0])):
-        if not isinstance(use, ast.Name) or use.id not in stored or use in inside:
+    for use in walk(scopes.scope_of(script, block[0]), ast.Name):
+        if use.id not in stored or use in inside:
             continue
         if type(use.ctx) is ast.Store and not isinstance(script.parent(use), ast.AugAssign):
             continue
@@ -204,7 +197,7 @@ def check_reentrant(script: Script, functions: Iterable[ast.AST]) -> None:
         for node in ast.walk(function):
             name, start = calls.name_of(node), scopes.root(node)
             if isinstance(node, ast.Global | ast.Nonlocal) or name in ("seed", "next", "chdir"):
-                raise Refusal(f"line {getattr(node, 'lineno', '')} uses state that threads share")
+                raise Refusal(f"{line_of(node)} uses state that threads share")
             if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
                 continue
             is_known = name in READS or any(each.name == name for each in defined)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 
 from . import calls, scopes
-from .script import Refusal, Script
+from .script import Refusal, Script, walk
 
 _KEEPS = ("append", "extend", "add", "insert", "update", "setdefault")
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
@@ -47,7 +47,7 @@ def _moves(script: Script) -> Iterator[tuple[ast.AST, set[str]]]:
             case ast.Call(func=ast.Attribute(value=target, attr=method)) if method in _KEEPS:
                 yield from ((each, stored(target)) for each in node.args)
             case ast.Call() if function := functions.get(calls.name_of(node)):
-                names = [each.arg for each in function.args.args if each.arg != "self"]
+                names = scopes.parameters(function)
                 yield from ((v, {name}) for name, v in zip(names, node.args, strict=False))
                 yield from ((each.value, {each.arg}) for each in node.keywords if each.arg)
 
@@ -75,8 +75,8 @@ def check_only_arithmetic(
     """
     names, refusal = [name], "line {} may need `" + name + "` as a Python number"
     for each in names:
-        for use in ast.walk(function):
-            if not (isinstance(use, ast.Name) and use.id == each and type(use.ctx) is ast.Load):
+        for use in walk(function, ast.Name):
+            if use.id != each or type(use.ctx) is not ast.Load:
                 continue
             node: ast.AST = use
             while isinstance(outer := script.parent(node), ast.BinOp | ast.UnaryOp | ast.keyword):

@@ -8,7 +8,7 @@ import textwrap
 from typing import NamedTuple
 
 from . import calls, effects, origins, scopes
-from .script import Refusal, Replacement, Script
+from .script import Refusal, Replacement, Script, line_of, walk
 
 _MOST_CALLERS = 4
 _STEADY = re.compile(
@@ -36,7 +36,7 @@ def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: b
         if scopes.loops_around(script, node):
             break
         name = getattr(scopes.scope_of(script, node), "name", None)
-        callers = [each for each in script.nodes(ast.Call) if calls.name_of(each) == name]
+        callers = script.calls(name)
         looped = [each for each in callers if scopes.loops_around(script, each)] or callers
         if len(looped) != 1:
             break
@@ -73,13 +73,13 @@ def _periodic(guard: ast.If) -> ast.Compare | None:
 def _check_steady(script: Script, node: ast.AST, site: Site) -> None:
     """Refuses if a condition other than the counter's can change from one pass to the next."""
     loop, scope = scopes.loops_around(script, site.block[0])[-1], scopes.scope_of(script, node)
-    moving = scopes.changed(loop) | {n for each in script.nodes(ast.Global) for n in each.names}
+    moving = scopes.moving(script, loop)
     top: ast.AST = loop
     jump: type[ast.stmt] = ast.Continue
     if scope is not scopes.scope_of(script, loop):
         top, jump, moving = scope, ast.Return, moving | set(scopes.bound(scope))
     line = getattr(node, "lineno", 0)
-    skips = [each for each in ast.walk(top) if isinstance(each, jump) and each.lineno < line]
+    skips = [each for each in walk(top, jump) if each.lineno < line]
     for outer in (outer for each in (node, *skips) for outer in script.ancestors(each)):
         if top not in script.ancestors(outer):
             continue
@@ -97,7 +97,7 @@ def _check_steady(script: Script, node: ast.AST, site: Site) -> None:
             _is_steady(each, moving) for each in tests
         ):
             raise Refusal(
-                f"the condition on line {getattr(outer, 'lineno', '')} also decides when this "
+                f"the condition on {line_of(outer)} also decides when this "
                 "runs, so the skipped ones might be those that matter"
             )
 
@@ -118,8 +118,8 @@ def check_own_period(script: Script, site: Site, wanted: str) -> None:
             raise Refusal(origins.instead(script, given, "the interval", wanted))
 
 
-def _parts(script: Script, test: ast.Compare) -> tuple[ast.expr, int, int]:
-    """The counter, the period and the remainder."""
+def _parts(script: Script, test: ast.Compare, factor: int) -> tuple[ast.expr, int, int]:
+    """The counter, the period, and the remainder for a period `factor` times as long."""
     assert isinstance(test.left, ast.BinOp)
     given = test.left.right
     period, rest = (
@@ -128,7 +128,7 @@ def _parts(script: Script, test: ast.Compare) -> tuple[ast.expr, int, int]:
     )
     if type(period) is not int or type(rest) is not int or not 0 <= rest < period:
         raise Refusal(f"the test on line {test.lineno} is not of the form `step % n == 0`")
-    return test.left.left, period, rest
+    return test.left.left, period, period * factor - 1 if 0 < rest == period - 1 else rest
 
 
 def rarer(script: Script, site: Site, factor: int, counter: str) -> list[Replacement]:
@@ -136,12 +136,11 @@ def rarer(script: Script, site: Site, factor: int, counter: str) -> list[Replace
     if site.test is None:
         return [_guarded(script, site.block[0], f"{counter} % {factor} == 0")]
     check_own_period(script, site, f"{factor} times its value in this run")
-    _, period, rest = _parts(script, site.test)
+    _, period, rest = _parts(script, site.test, factor)
     assert isinstance(site.test.left, ast.BinOp)
-    last = period * factor - 1 if rest == period - 1 and rest else rest
     return [
         origins.assign(script, site.test.left.right, "the interval", str(period * factor)),
-        origins.assign(script, site.test.comparators[0], "the remainder", str(last)),
+        origins.assign(script, site.test.comparators[0], "the remainder", str(rest)),
     ]
 
 
@@ -152,7 +151,7 @@ def rarer_but_last(script: Script, site: Site, factor: int, per_pass: float) -> 
     more after the loop. `per_pass` is how often they ran in each pass over the data.
     """
     check_own_period(script, site, f"{factor} times its value in this run")
-    counter, period, _ = _parts(script, site.test) if site.test else (None, 1, 0)
+    counter, period, rest = _parts(script, site.test, factor) if site.test else (None, 1, 0)
     name = _counted(counter) if counter else _loop_counter(site.loop)
     end = range_end(script, site.loop, name)
     loops = scopes.loops_around(script, site.block[0])
@@ -165,8 +164,6 @@ def rarer_but_last(script: Script, site: Site, factor: int, per_pass: float) -> 
         return [_guarded(script, site.block[0], test)]
     if end and site.test and (is_alone or _holds_late(script, site.test, name)):
         assert counter is not None
-        _, _, rest = _parts(script, site.test)
-        rest = period * factor - 1 if rest == period - 1 and rest else rest
         counted = script.source(counter)
         counted = counted if isinstance(counter, ast.Name) else f"({counted})"
         more = f" and ({counted} % {period * factor} == {rest} or {name} + {period} >= {end})"
@@ -246,8 +243,7 @@ def range_end(script: Script, loop: scopes.Loop, name: str) -> str | None:
     is_plain = all(
         isinstance(each, ast.Name | ast.Attribute | ast.Subscript | ast.Constant | ast.BinOp)
         or calls.name_of(each) == "len"
-        for each in ast.walk(end)
-        if isinstance(each, ast.expr)
+        for each in walk(end, ast.expr)
     )
     return script.source(end) if is_plain and not moving & {name, *scopes.reads(end)} else None
 
@@ -267,12 +263,8 @@ def _jumps(script: Script, loop: scopes.Loop) -> list[ast.AST]:
 
 
 def _check_counts(loop: scopes.Loop, name: str, is_own: bool) -> None:
-    stores = [
-        node
-        for statement in loop.body
-        for node in ast.walk(statement)
-        if isinstance(node, ast.stmt) and not hasattr(node, "body") and name in scopes.bound(node)
-    ]
+    simple = (each for each in walk(loop.body, ast.stmt) if not hasattr(each, "body"))
+    stores = [each for each in simple if name in scopes.bound(each)]
     if not name or [ast.unparse(each) for each in stores] != [f"{name} += 1"] * (not is_own):
         raise Refusal(f"the loop on line {loop.lineno} has no simple counter")
 
@@ -280,7 +272,7 @@ def _check_counts(loop: scopes.Loop, name: str, is_own: bool) -> None:
 def _check_ends_plainly(script: Script, loop: scopes.Loop, name: str) -> None:
     """Refuses unless the line after the loop runs, and not because training went wrong."""
     moving, jumps = scopes.changed(loop) - {name}, _jumps(script, loop)
-    inner = [node for node in ast.walk(loop) if isinstance(node, ast.Break)]
+    inner = walk(loop, ast.Break)
     for jump in (*jumps, *inner):
         guard = script.parent(jump)
         is_counted = isinstance(jump, ast.Break) and isinstance(guard, ast.If)
@@ -288,7 +280,7 @@ def _check_ends_plainly(script: Script, loop: scopes.Loop, name: str) -> None:
         is_counted = is_counted and name in scopes.reads(getattr(guard, "test", guard))
         if not is_counted and not isinstance(jump, ast.Continue):
             raise Refusal(
-                f"line {getattr(jump, 'lineno', '')} may end the loop early, so a patch can't tell "
+                f"{line_of(jump)} may end the loop early, so a patch can't tell "
                 "which time is the last"
             )
     if loop.orelse or (origins.is_literal(getattr(loop, "test", loop)) and not inner):
@@ -304,31 +296,26 @@ def _once_more(script: Script, site: Site, loop: scopes.Loop) -> list[Replacemen
     tests = [flag]
     if isinstance(others, ast.BoolOp) and isinstance(others.op, ast.And):
         tests += [f"({script.source(e)})" for e in others.values if not scopes.reads(e) & counter]
-    body = textwrap.indent(_text(script, site.block), _unit(script, guard))
     return [
         script.insert_before(loop, f"{flag} = False"),
         script.insert_before(guard, f"{flag} = True"),
-        script.insert_after(loop, f"if {' and '.join(tests)}:\n{body}"),
+        script.insert_after(loop, _under(script, " and ".join(tests), site.block)),
     ]
 
 
-def _unit(script: Script, statement: ast.stmt) -> str:
-    return "\t" if "\t" in script.indent(statement) else "    "
-
-
-def _text(script: Script, block: list[ast.stmt]) -> str:
-    """The statements without their indentation."""
-    for node in (node for statement in block for node in ast.walk(statement)):
+def _under(script: Script, condition: str, block: list[ast.stmt]) -> str:
+    """An `if` around the statements, starting at the margin."""
+    for node in walk(block):
         if isinstance(node, ast.Constant | ast.JoinedStr) and node.lineno != node.end_lineno:
             raise Refusal(f"line {node.lineno} has a string that indenting would change")
     indent = script.indent(block[0])
     text = script.text[script.whole_lines(block[0])[0] : script.whole_lines(block[-1])[1]]
-    return "\n".join(line.removeprefix(indent) for line in text.rstrip("\r\n").split("\n"))
+    body = "\n".join(line.removeprefix(indent) for line in text.rstrip("\r\n").split("\n"))
+    return f"if {condition}:\n" + textwrap.indent(body, "\t" if "\t" in indent else "    ")
 
 
 def _guarded(script: Script, statement: ast.stmt, condition: str) -> Replacement:
     if not isinstance(statement, ast.Expr | ast.With):
         raise Refusal(f"the result of line {statement.lineno} is used")
-    body = textwrap.indent(_text(script, [statement]), _unit(script, statement))
-    text = textwrap.indent(f"if {condition}:\n{body}\n", script.indent(statement))
+    text = textwrap.indent(_under(script, condition, [statement]) + "\n", script.indent(statement))
     return script.change(*script.whole_lines(statement), text)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from . import scopes
-from .script import Refusal, Replacement, Script
+from .script import Refusal, Replacement, Script, last_name
 
 _MOST_HOPS = 8
 _SHORT_FUNCTION = 3  # statements; a function this short exists to flip its switch
@@ -34,23 +34,22 @@ def _values(script: Script, name: str) -> Iterator[ast.expr]:
                     pairs = list(zip(target.elts, node.value.elts, strict=False))
                 yield from (value for each, value in pairs if ast.unparse(each) == name)
         elif isinstance(node, scopes.Function):
-            names = [each.arg for each in node.args.args if each.arg != "self"]
+            names = scopes.parameters(node)
             owner = getattr(script.parent(node), "name", "") if node.name == "__init__" else ""
-            for call in script.nodes(ast.Call) if name in names else ():
-                if ast.unparse(call.func).rpartition(".")[2] == (owner or node.name):
-                    yield from call.args[names.index(name) :][:1]
-                    yield from (each.value for each in call.keywords if each.arg == name)
+            for call in script.calls(owner or node.name) if name in names else ():
+                yield from call.args[names.index(name) :][:1]
+                yield from (each.value for each in call.keywords if each.arg == name)
 
 
 def constant(script: Script, node: ast.expr) -> ast.expr | None:
     """The literal that `node` is, or that its name is given once and for all."""
     if is_literal(node):
         return node
-    if not isinstance(node, ast.Name) or list(scopes.bound(script.tree)).count(node.id) != 1:
+    if not isinstance(node, ast.Name) or not scopes.is_bound_once(script, node.id):
         return None
     if _SETS_GLOBALS & scopes.reads(script.tree) or "*" in scopes.modules(script):
         return None
-    stores = [n for n in script.nodes(ast.Name) if n.id == node.id and type(n.ctx) is ast.Store]
+    stores = [n for n in script.uses(node.id) if type(n.ctx) is ast.Store]
     if not stores or not isinstance(script.statement(stores[0]), ast.Assign | ast.AnnAssign):
         return None
     values = (each for each in _values(script, node.id) if not isinstance(each, ast.List))
@@ -69,7 +68,7 @@ def assign(script: Script, node: ast.expr, what: str, value: str) -> Replacement
     literal = constant(script, node)
     if literal is None:
         raise Refusal(instead(script, node, what, value))
-    if isinstance(node, ast.Name) and sum(n.id == node.id for n in script.nodes(ast.Name)) > 2:
+    if isinstance(node, ast.Name) and len(script.uses(node.id)) > 2:
         raise Refusal(
             f"{what} is `{node.id}`, which other lines use too; set it to {value} on line "
             f"{literal.lineno} if that suits them"
@@ -98,9 +97,8 @@ def check_unconditional(script: Script, node: ast.AST) -> None:
                 "not override that; switch it there"
             )
         if isinstance(outer, scopes.Function) and len(outer.body) <= _SHORT_FUNCTION:
-            for call in script.nodes(ast.Call):
-                is_caller = ast.unparse(call.func).rpartition(".")[2] == outer.name
-                if is_caller and scopes.scope_of(script, call) is script.tree:
+            for call in script.calls(outer.name):
+                if scopes.scope_of(script, call) is script.tree:
                     check_unconditional(script, call)
 
 
@@ -134,7 +132,7 @@ def _path(node: ast.expr) -> str | None:
 def _flag(script: Script, name: str) -> str | None:
     """The flag of argparse, absl or click that is stored under `name`."""
     for call in script.nodes(ast.Call):
-        method = ast.unparse(call.func).rpartition(".")[2]
+        method = last_name(call.func)
         given = [word for each in call.args if (word := _word(each))]
         if method.startswith("DEFINE_") and given[:1] == [name]:
             return f"--{name}"

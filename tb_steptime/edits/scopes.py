@@ -6,7 +6,7 @@ import ast
 import itertools
 from collections.abc import Iterator
 
-from .script import Refusal, Replacement, Script
+from .script import Refusal, Replacement, Script, walk
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Loop = ast.For | ast.While
@@ -46,8 +46,23 @@ def bound(node: ast.AST) -> Iterator[str]:
             yield each.asname or each.name.partition(".")[0]
 
 
+def is_bound_once(script: Script, name: str) -> bool:
+    return list(bound(script.tree)).count(name) == 1
+
+
+def parameters(function: Function) -> list[str]:
+    return [each.arg for each in function.args.args if each.arg != "self"]
+
+
 def changed(node: ast.AST) -> set[str]:
     return {*bound(node), *mutated(node)}
+
+
+def moving(script: Script, *loops: Loop) -> set[str]:
+    """The names that may change from one pass of these loops to the next."""
+    return {name for each in script.nodes(ast.Global) for name in each.names}.union(
+        *map(changed, loops)
+    )
 
 
 def loops_around(script: Script, node: ast.AST) -> list[Loop]:
@@ -101,6 +116,11 @@ def modules(script: Script) -> dict[str, str]:
     return found
 
 
+def package_of(script: Script, node: ast.AST) -> str:
+    """The imported package that `a.b[c].d()` starts from, if any."""
+    return modules(script).get(root(node), "").partition(".")[0]
+
+
 def words(node: ast.AST) -> set[str]:
     """Every name, attribute and keyword in the code."""
     fields = ("id", "attr", "arg")
@@ -125,9 +145,7 @@ def imported(
     top = outermost(script, node)
     before = script.tree.body[: script.tree.body.index(top)]
     imports = [each for each in before if isinstance(each, ast.Import | ast.ImportFrom)]
-    for alias in (
-        alias for each in imports if isinstance(each, ast.Import) for alias in each.names
-    ):
+    for alias in walk((each for each in imports if isinstance(each, ast.Import)), ast.alias):
         if alias.name == module:
             return alias.asname or module, []
     name = fresh_name(script, usual)
@@ -139,9 +157,7 @@ def imported(
 
 def function_at(script: Script, line: int) -> ast.FunctionDef:
     """The function whose `def`, or one of whose decorators, is on `line`."""
-    for node in ast.walk(script.tree):
-        if not isinstance(node, ast.FunctionDef):
-            continue
+    for node in script.nodes(ast.FunctionDef):
         if line in (node.lineno, *(each.lineno for each in node.decorator_list)):
             return node
     raise Refusal(f"no function is defined at {script.file}:{line}")

@@ -10,7 +10,7 @@ import textwrap
 import tokenize
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
@@ -27,6 +27,25 @@ class Replacement(NamedTuple):
     start: int
     end: int
     text: str
+
+
+@overload
+def walk(code: ast.AST | Iterable[ast.AST]) -> list[ast.AST]: ...
+@overload
+def walk(code: ast.AST | Iterable[ast.AST], kind: type[_Node]) -> list[_Node]: ...
+def walk(code: ast.AST | Iterable[ast.AST], kind: type = ast.AST) -> list[Any]:
+    """The nodes of one kind in a piece of code, or in several."""
+    roots = [code] if isinstance(code, ast.AST) else code
+    return [node for root in roots for node in ast.walk(root) if isinstance(node, kind)]
+
+
+def last_name(node: ast.AST | None) -> str:
+    """`c` for `a.b.c` and for `c`; empty for anything else."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def line_of(node: ast.AST) -> str:
+    return f"line {getattr(node, 'lineno', '')}"
 
 
 class Script:
@@ -77,6 +96,12 @@ class Script:
 
     def nodes(self, kind: type[_Node]) -> list[_Node]:
         return [node for node in self._parents if isinstance(node, kind)]
+
+    def calls(self, *names: str | None) -> list[ast.Call]:
+        return [call for call in self.nodes(ast.Call) if last_name(call.func) in names]
+
+    def uses(self, name: str) -> list[ast.Name]:
+        return [each for each in self.nodes(ast.Name) if each.id == name]
 
     def statement(self, node: ast.AST) -> ast.stmt:
         return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from ...edits import calls, effects, flows, intervals, scopes
-from ...edits.script import Opener, Refusal, Replacement, Script
+from ...edits.script import Opener, Refusal, Replacement, Script, walk
 from ...model import records
 from ...store.run import Run
 from . import rarer
@@ -71,10 +71,8 @@ def _check_is_checkpoint(script: Script, call: ast.Call, site: intervals.Site) -
             parts = [made.value]
     owners = [
         each.func.value
-        for part in (call, *parts)
-        for each in ast.walk(part)
-        if isinstance(each, ast.Call)
-        and isinstance(each.func, ast.Attribute)
+        for each in walk([call, *parts], ast.Call)
+        if isinstance(each.func, ast.Attribute)
         and (each is call or each.func.attr == "state_dict")
         and scopes.root(each) not in scopes.modules(script)
     ]
@@ -99,13 +97,11 @@ def _passed(script: Script, call: ast.Call, site: intervals.Site, names: set[str
     function = scopes.scope_of(script, call)
     if not isinstance(function, ast.FunctionDef):
         return set()
-    parameters = [each.arg for each in function.args.args if each.arg != "self"]
     return {
         name
-        for statement in site.block
-        for each in ast.walk(statement)
-        if isinstance(each, ast.Call) and calls.name_of(each) == function.name
-        for parameter, value in zip(parameters, each.args, strict=False)
+        for each in walk(site.block, ast.Call)
+        if calls.name_of(each) == function.name
+        for parameter, value in zip(scopes.parameters(function), each.args, strict=False)
         if parameter in names
         for name in scopes.reads(value)
     }
@@ -118,23 +114,20 @@ def _check_file_unused(script: Script, call: ast.Call, site: intervals.Site) -> 
     parts = {name for path in _path(call) for name in flows.names_in(path)}
     parts -= {*imported, *effects.READS, *(name for c in counters for name in scopes.bound(c))}
     parts |= {text for path in _path(call) for text in _texts(path)}
-    inside = {node for statement in site.block for node in ast.walk(statement)}
-    for other in ast.walk(loop):
-        if not isinstance(other, ast.Call) or other in inside:
-            continue
+    inside = walk(site.block)
+    for other in (each for each in walk(loop, ast.Call) if each not in inside):
         given = [*other.args, *(each.value for each in other.keywords)]
         given += [other.func.value] if isinstance(other.func, ast.Attribute) else []
         paths = [each for each in given if isinstance(each, _PATHS)]
         is_named = any(parts & {*scopes.reads(each), *_texts(each)} for each in paths)
-        module = imported.get(scopes.root(other), "").partition(".")[0]
+        module = scopes.package_of(script, other)
         is_harmless = calls.name_of(other) in effects.READS - {"open", "copy", "replace"}
         if (is_named or module in ("os", "shutil", "subprocess")) and not is_harmless:
             raise Refusal(f"line {other.lineno} may need the file after each save")
 
 
 def _texts(node: ast.AST) -> set[str]:
-    values = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
-    return {repr(value) for value in values if isinstance(value, str)}
+    return {repr(each.value) for each in walk(node, ast.Constant) if isinstance(each.value, str)}
 
 
 def evaluations(run: Run, open_: Opener, where: str | None, factor: int) -> list[Replacement]:

@@ -72,7 +72,7 @@ def _for_changing_argument(
 
 
 def _is_jax(script: Script, call: ast.AST) -> bool:
-    return scopes.modules(script).get(scopes.root(call), "").partition(".")[0] == "jax"
+    return scopes.package_of(script, call) == "jax"
 
 
 def _is_traced(script: Script, function: ast.FunctionDef, node: ast.expr, static: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ...edits import calls, origins
+from ...edits import calls
 from ...edits.script import Refusal, Results, Script, differ
 from ...model import records, units
 from ...store.run import Run
@@ -73,10 +73,5 @@ def check_ends_alike(run: Run, script: Script, call: ast.Call, *lengths: str) ->
     check_callbacks(run, "stops")
     if run.records(records.Crash) or len(run.records(records.FitEnd)) != 1 or run.restarts:
         raise Refusal("the log doesn't show one whole training, so its last step is not known")
-    for name in lengths:
-        given = calls.given_argument(script, call, name)
-        if given is not None and not origins.is_fixed(script, given):
-            raise Refusal(
-                f"`{name}` comes from {origins.describe(script, given)}, so no longer interval is "
-                "sure to end on the last step; choose one that divides the run's length"
-            )
+    so = "so no longer interval is sure to end on the last step"
+    calls.check_fixed(script, call, lengths, f"{so}; choose one that divides the run's length")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from ...edits import calls, effects, origins, scopes
-from ...edits.script import Opener, Refusal, Script
+from ...edits.script import Opener, Refusal, Script, walk
 from ...model.records import Plain
 
 Facts = dict[str, Plain]
@@ -87,15 +87,14 @@ def check_importable(open_: Opener, known: Facts) -> None:
     guarded = {n for each in guards for n in range(each.lineno, (each.end_lineno or 0) + 1)}
     if line not in guarded:
         raise Refusal(f"{why}, so training must be under `if __name__ == '__main__':`")
-    kinds = (ast.ClassDef, ast.FunctionDef, ast.Lambda)
-    for node in (node for each in guards for node in ast.walk(each)):
-        if isinstance(node, kinds[:2]):
+    kinds = (ast.ClassDef, ast.FunctionDef)
+    for node in walk(guards):
+        if isinstance(node, kinds):
             raise Refusal(f"{why}, and would not define `{node.name}`")
-    for statement in script.tree.body:
-        if statement not in guards and not isinstance(statement, kinds):
-            for call in ast.walk(statement):
-                if isinstance(call, ast.Call) and calls.name_of(call) not in _AT_IMPORT:
-                    raise Refusal(f"{why}, so each would run line {call.lineno}")
+    at_import = (n for n in script.tree.body if n not in guards and not isinstance(n, kinds))
+    for call in walk(at_import, ast.Call):
+        if calls.name_of(call) not in _AT_IMPORT:
+            raise Refusal(f"{why}, so each would run line {call.lineno}")
     for name in str(known.get("globals") or "").split():
         if not _is_same_on_import(script, name, guarded):
             raise Refusal(f"{why}, and might not get the same `{name}`")
@@ -113,8 +112,7 @@ def _is_same_on_import(script: Script, name: str, guarded: set[int]) -> bool:
         return False
     if not isinstance(made[0], ast.Assign):
         return True
-    is_once = list(scopes.bound(script.tree)).count(name) == 1
-    is_once &= name not in set(scopes.mutated(script.tree))
+    is_once = scopes.is_bound_once(script, name) and name not in scopes.mutated(script.tree)
     return is_once and (
         origins.is_literal(made[0].value) or calls.name_of(made[0].value) == "Compose"
     )

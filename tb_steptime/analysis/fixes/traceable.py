@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from ...edits import calls, effects, scopes
-from ...edits.script import Opener, Refusal, Script
+from ...edits.script import Opener, Refusal, Script, line_of, walk
 from ...model import records
 from ...store.run import Run
 
@@ -36,13 +36,8 @@ def functions_in(scripts: Iterable[Script]) -> list[Found]:
 
 def model_code(scripts: list[Script]) -> list[Found]:
     """The methods of layers, losses and metrics, and the functions that Keras is given."""
-    given = {
-        name
-        for script in scripts
-        for call in script.nodes(ast.Call)
-        if calls.name_of(call) in ("compile", "Lambda")
-        for name in scopes.reads(call)
-    }
+    takers = (call for script in scripts for call in script.calls("compile", "Lambda"))
+    given = {name for call in takers for name in scopes.reads(call)}
     return [
         (script, each)
         for script, each in functions_in(scripts)
@@ -53,14 +48,8 @@ def model_code(scripts: list[Script]) -> list[Found]:
 
 def wrapped(scripts: list[Script]) -> list[Found]:
     """The functions that have a `tf.function` around them."""
-    given = {
-        word
-        for script in scripts
-        for call in script.nodes(ast.Call)
-        if calls.name_of(call) == "function"
-        for argument in call.args[:1]
-        for word in scopes.words(argument)
-    }
+    takers = (call for script in scripts for call in script.calls("function") if call.args)
+    given = {word for call in takers for word in scopes.words(call.args[0])}
     return [
         (script, each)
         for script, each in functions_in(scripts)
@@ -71,11 +60,7 @@ def wrapped(scripts: list[Script]) -> list[Found]:
 def with_callees(scripts: list[Script], found: list[Found]) -> list[Found]:
     found, defined = list(found), functions_in(scripts)
     for script, function in found:
-        names = {
-            calls.name_of(node)
-            for node in ast.walk(function)
-            if isinstance(node, ast.Call) and not _is_graph_op(script, node)
-        }
+        names = {calls.name_of(n) for n in walk(function, ast.Call) if not _is_graph_op(script, n)}
         found += [
             one for one in defined if one[1].name in names - set(_SET_UP) and one not in found
         ]
@@ -83,12 +68,8 @@ def with_callees(scripts: list[Script], found: list[Found]) -> list[Found]:
 
 
 def _is_graph_op(script: Script, call: ast.Call) -> bool:
-    package = scopes.modules(script).get(scopes.root(call), "").partition(".")[0]
-    return package in _GRAPH_PACKAGES and calls.name_of(call) not in (
-        "numpy",
-        "get_value",
-        "Variable",
-    )
+    is_eager = calls.name_of(call) in ("numpy", "get_value", "Variable")
+    return scopes.package_of(script, call) in _GRAPH_PACKAGES and not is_eager
 
 
 def check(scripts: list[Script], found: list[Found]) -> None:
@@ -111,10 +92,7 @@ def check(scripts: list[Script], found: list[Found]) -> None:
                 or isinstance(node, ast.Global | ast.Nonlocal | ast.Yield | ast.JoinedStr | ast.Try)
                 or (isinstance(node, ast.Call) and not _builds(script, node, defined))
             ):
-                raise Refusal(
-                    f"line {getattr(node, 'lineno', '')} of `{function.name}` may need Python in "
-                    "every step"
-                )
+                raise Refusal(f"{line_of(node)} of `{function.name}` may need Python in every step")
 
 
 def _is_hook(scope: ast.AST) -> bool:
@@ -139,14 +117,8 @@ def _check_state(script: Script, function: ast.FunctionDef, reset: set[str]) -> 
         raise Refusal(
             f"`{function.name}` modifies `{min(outer)}`, which a graph would do only once"
         )
-    moving = {
-        n
-        for loop in ast.walk(script.tree)
-        if isinstance(loop, scopes.Loop)
-        for n in scopes.changed(loop)
-    }
-    moving |= {name for each in script.nodes(ast.Global) for name in each.names}
-    read = {node.attr for node in ast.walk(function) if isinstance(node, ast.Attribute)}
+    moving = scopes.moving(script, *script.nodes(ast.For), *script.nodes(ast.While))
+    read = {node.attr for node in walk(function, ast.Attribute)}
     if changing := (scopes.reads(function) - given) & moving | read & reset:
         raise Refusal(
             f"`{function.name}` reads `{min(changing)}`, which changes during training, but a "

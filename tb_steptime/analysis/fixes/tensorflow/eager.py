@@ -59,10 +59,7 @@ def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None
         varies = _check_arguments(notes)
         scripts = traceable.scripts_of(run, open_)
         traceable.check(scripts, [(script, node), *traceable.model_code(scripts)])
-        if not any(
-            calls.name_of(each) in ("apply_gradients", "apply", "assign_sub")
-            for each in ast.walk(node)
-        ):
+        if not {"apply_gradients", "apply", "assign_sub"} & set(map(calls.name_of, ast.walk(node))):
             raise Refusal(
                 f"`{function}` leaves the optimizer's update to its caller; move the update into "
                 "the function first"

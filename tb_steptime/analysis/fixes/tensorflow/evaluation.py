@@ -7,8 +7,8 @@ import math
 import re
 from collections.abc import Iterator
 
-from ....edits import calls, origins
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
+from ....edits import calls
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, line_of, refused
 from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
@@ -84,12 +84,9 @@ def _set(run: Run, where: str | None, name: str, value: int, advice: str, change
             for each in traceable.scripts_of(run, open_):
                 _check_results_unread(each)
         yield calls.set_argument(script, call, name, str(value))
-        epochs = calls.given_argument(script, call, "epochs")
-        if name == "validation_freq" and epochs and not origins.is_fixed(script, epochs):
-            raise Refusal(
-                f"`epochs` comes from {origins.describe(script, epochs)}, and the last epoch is "
-                "validated only if `validation_freq` divides it"
-            )
+        if name == "validation_freq":
+            so = "and the last epoch is validated only if `validation_freq` divides it"
+            calls.check_fixed(script, call, ["epochs"], so)
 
     return Fix(advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, differ(changes)))
 
@@ -106,5 +103,4 @@ def _check_results_unread(script: Script) -> None:
                 getattr(script.parent(node), "slice", 0), ast.Constant
             )
         if is_read:
-            line = getattr(node, "lineno", "")
-            raise Refusal(f"line {line} may need a validation result for every epoch")
+            raise Refusal(f"{line_of(node)} may need a validation result for every epoch")

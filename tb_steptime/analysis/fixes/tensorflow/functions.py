@@ -7,7 +7,19 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, effects, flows, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused, same
+from ....edits.script import (
+    Edit,
+    Opener,
+    Refusal,
+    Replacement,
+    Script,
+    differ,
+    last_name,
+    line_of,
+    refused,
+    same,
+    walk,
+)
 from ....model import records
 from ....store.run import Run
 from ...stage_sources import is_users
@@ -77,12 +89,10 @@ def _check_sizes_unread(run: Run, open_: Opener, step: traceable.Found) -> None:
     scripts = traceable.scripts_of(run, open_)
     for script, function in traceable.with_callees(scripts, [step, *traceable.model_code(scripts)]):
         for node in ast.walk(function):
-            word = getattr(node, "attr", None) or getattr(node, "id", "")
+            word = last_name(node)
             is_dynamic = word == "shape" and getattr(script.parent(node), "func", None) is node
             if word in ("shape", "get_shape", "int_shape", "len", "unstack") and not is_dynamic:
-                raise Refusal(
-                    f"line {getattr(node, 'lineno', '')} may need a size as a Python number"
-                )
+                raise Refusal(f"{line_of(node)} may need a size as a Python number")
 
 
 def relaxing(run: Run) -> str:
@@ -93,17 +103,12 @@ def set_option(script: Script, line: int, option: str, value: str) -> Replacemen
     """Sets an option on the `tf.function` that wraps the function defined at `line`."""
     function = scopes.function_at(script, line)
     for decorator in function.decorator_list:
-        if script.source(decorator).rpartition(".")[2] == "function":
-            return script.replace(decorator, f"{script.source(decorator)}({option}={value})")
+        if last_name(decorator) == "function":
+            return calls.append(script, decorator, f"({option}={value})")
     wrapping = [
-        node
-        for node in ast.walk(script.tree)
-        if isinstance(node, ast.Call)
-        and calls.name_of(node) == "function"
-        and (
-            node in function.decorator_list
-            or function.name in {getattr(a, "id", getattr(a, "attr", "")) for a in node.args[:1]}
-        )
+        call
+        for call in script.calls("function")
+        if call in function.decorator_list or function.name in map(last_name, call.args[:1])
     ]
     if len(wrapping) != 1:
         raise Refusal(f"`{function.name}` has no tf.function of its own")
@@ -116,7 +121,7 @@ def _as_tensor(
     def make(open_: Opener) -> Iterator[Replacement]:
         home, line = open_(trace.defined)
         function = scopes.function_at(home, line)
-        names = [each.arg for each in function.args.args if each.arg != "self"]
+        names = scopes.parameters(function)
         if name not in names:
             raise Refusal(f"`{name}` is not a regular argument of `{function.name}`")
         if is_float:
@@ -154,11 +159,7 @@ def _check_float32(run: Run, open_: Opener) -> None:
 
 def _is_float_tensor(script: Script, function: ast.FunctionDef, node: ast.expr) -> bool:
     """Whether the value comes from a model or a gradient. An argument may have any dtype."""
-    made = [
-        each
-        for each in ast.walk(function)
-        if isinstance(each, ast.Assign) and _is_computed(script, each.value)
-    ]
+    made = [each for each in walk(function, ast.Assign) if _is_computed(script, each.value)]
     names = flows.reached(script, {name for each in made for name in scopes.bound(each)})
     names = names & set(scopes.bound(function)) - set(scopes.bound(function.args))
     if scopes.words(node) & {"shape", "len", "size", "argmax"}:
@@ -168,25 +169,17 @@ def _is_float_tensor(script: Script, function: ast.FunctionDef, node: ast.expr) 
 
 def _is_computed(script: Script, node: ast.expr) -> bool:
     """Whether the code takes a gradient or a mean, or calls a variable, such as a model."""
+    variables = set(scopes.bound(script.tree)) - set(scopes.modules(script))
     return any(
-        calls.name_of(each) in ("gradient", "reduce_mean")
-        or (
-            isinstance(each.func, ast.Name)
-            and each.func.id in set(scopes.bound(script.tree)) - set(scopes.modules(script))
-        )
-        for each in ast.walk(node)
-        if isinstance(each, ast.Call)
+        calls.name_of(each) in ("gradient", "reduce_mean") or ast.unparse(each.func) in variables
+        for each in walk(node, ast.Call)
     )
 
 
 def _aliases(script: Script, name: str) -> Iterator[str]:
     """Other names for the function, such as `step` in `self.step = tf.function(self._step)`."""
-    for node in ast.walk(script.tree):
-        if (
-            isinstance(node, ast.Assign)
-            and calls.name_of(node.value) == "function"
-            and re.search(rf"\b{name}\b", script.source(node.value))
-        ):
+    for node in script.nodes(ast.Assign):
+        if calls.name_of(node.value) == "function" and name in scopes.words(node.value):
             yield script.source(node.targets[0]).rpartition(".")[2]
 
 

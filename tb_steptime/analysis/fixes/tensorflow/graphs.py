@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, effects, flows, origins, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, walk
 from ..fix import Fix
 
 _PURE = effects.listed("""
@@ -89,12 +89,11 @@ def _hoisted(script: Script, line: int) -> Iterator[Replacement]:
     if not outermost:
         raise Refusal(f"line {line} builds its ops indirectly, through other code")
     for call in outermost:
-        parent = next(script.ancestors(call))
+        parent = script.parent(call)
         goes_on = isinstance(parent, ast.Attribute) and parent.attr not in ("eval", "run", "save")
         if goes_on or isinstance(parent, ast.BinOp | ast.Subscript | ast.UnaryOp | ast.Compare):
             raise Refusal(f"line {line} builds more ops on the result")
-        inner = (node for node in ast.walk(call) if isinstance(node, ast.Call))
-        if not all(_is_tensorflows(script, node) for node in inner):
+        if not all(_is_tensorflows(script, node) for node in walk(call, ast.Call)):
             raise Refusal(f"line {line} computes values for its ops in each pass")
         for node in ast.walk(call):
             if isinstance(node, ast.Call) and calls.name_of(node) not in _PURE:
@@ -107,7 +106,7 @@ def _hoisted(script: Script, line: int) -> Iterator[Replacement]:
         loop, statement = scopes.loop_to_leave(script, call), script.statement(call)
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)]) if (
-                statement.value is call and list(scopes.bound(script.tree)).count(name) == 1
+                statement.value is call and scopes.is_bound_once(script, name)
             ):
                 yield script.remove(statement)
             case _:
@@ -133,9 +132,7 @@ def _is_tensorflows(script: Script, call: ast.Call) -> bool:
     """A call such as `tf.argmax(x)`, which builds an op and runs nothing."""
     aliases = {
         alias.asname or alias.name
-        for node in ast.walk(script.tree)
-        if isinstance(node, ast.Import)
-        for alias in node.names
+        for alias in walk(script.nodes(ast.Import), ast.alias)
         if alias.name.partition(".")[0] == "tensorflow"
     }
     name = script.source(call.func)

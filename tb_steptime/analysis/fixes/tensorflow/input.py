@@ -69,7 +69,7 @@ def _from_memory(run: Run, fit: records.FitBegin) -> Fix:
                         )
                     if _is_mapping(script, each):
                         raise Refusal(f"{fit.where} passes `{name}` as a dictionary")
-                    yield from calls.wrap(script, each, "", "[:]")
+                    yield calls.append(script, each, "[:]")
 
     edit = Edit(
         "Read the arrays into memory once.",
@@ -201,6 +201,6 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
 
 def _check_not_given(script: Script, name: str | None, workers: int) -> None:
     """Refuses to set the attribute over an argument of the dataset's constructor."""
-    for call in script.nodes(ast.Call):
-        if calls.name_of(call) == name and (given := calls.given_argument(script, call, "workers")):
+    for call in script.calls(name):
+        if given := calls.given_argument(script, call, "workers"):
             origins.assign(script, given, "`workers`", str(workers))

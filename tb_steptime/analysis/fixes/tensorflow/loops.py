@@ -6,7 +6,7 @@ import ast
 import math
 from collections.abc import Iterator
 
-from ....edits import calls, origins, scopes
+from ....edits import calls, scopes
 from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records
 from ....store.run import Run
@@ -106,7 +106,7 @@ def _on_batch(script: Script, call: ast.Call) -> Iterator[Replacement]:
         raise Refusal(
             f"line {call.lineno} passes arguments that `{_ON_BATCH[method]}` doesn't accept"
         )
-    if method == "fit" and not isinstance(next(script.ancestors(call)), ast.Expr):
+    if method == "fit" and not isinstance(script.parent(call), ast.Expr):
         raise Refusal(f"line {call.lineno} uses the History that `fit` returns")
     yield calls.rename(script, call, _ON_BATCH[method])
     yield from calls.drop_keywords(script, call, *_IDLE_KEYWORDS)
@@ -161,16 +161,10 @@ def for_small_steps(run: Run) -> tuple[Fix, str | None]:
 
 
 def _check_lengths(script: Script) -> None:
-    for call in script.nodes(ast.Call):
-        if calls.name_of(call) not in ("fit", "evaluate", "predict"):
-            continue
+    for call in script.calls("fit", "evaluate", "predict"):
         if calls.given_argument(script, call, "steps") is not None:
             raise Refusal(f"line {call.lineno} asks for a number of steps, and might get more")
-        for name in _LENGTHS:
-            given = calls.given_argument(script, call, name)
-            if given is not None and not origins.is_fixed(script, given):
-                source = origins.describe(script, given)
-                raise Refusal(f"`{name}` comes from {source}, so no count is sure to divide it")
+        calls.check_fixed(script, call, _LENGTHS, "so no count is sure to divide it")
 
 
 def for_short_epochs(factor: int) -> Fix:
@@ -209,8 +203,7 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
         value = calls.needed_argument(call, 0, "value")
         if calls.name_of(call) == "from_tensor_slices" and isinstance(value, ast.Tuple | ast.Dict):
             raise Refusal(f"{where} converts several things at once")
-        np_, imports = scopes.imported(script, call, "numpy", "np")
-        yield from (*imports, *calls.wrap(script, value, f"{np_}.asarray("))
+        yield from calls.stacked(script, call, "value", "asarray")
 
     edit = Edit(
         "Stack the arrays with NumPy first.",

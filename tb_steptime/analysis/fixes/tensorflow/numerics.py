@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, line_of
 from ....store.run import Run
 from ..fix import Fix, lines_of, options
 from .version import has_keras_3, version
@@ -58,7 +58,7 @@ def for_slow_dtype(run: Run) -> tuple[Fix, str | None]:
                 word = getattr(node, "attr", None) or getattr(node, "value", None)
                 is_half = isinstance(word, str) and re.fullmatch(r"b?float16|half", word)
                 if is_half and call not in script.ancestors(node):
-                    raise Refusal(f"line {getattr(node, 'lineno', '')} asks for half precision too")
+                    raise Refusal(f"{line_of(node)} asks for half precision too")
 
     edit = Edit(
         "Compute in float32.",

@@ -35,7 +35,7 @@ def for_piled_models(builders: list[list[str]], fit: list[str]) -> tuple[Fix, st
         )
         if scope is None:
             raise Refusal("no loop or function of yours both builds and trains the models")
-        _check_forgotten(script, scope, calls.on_line(script, last))
+        _check_forgotten(scope, calls.on_line(script, last))
         _check_nothing_older(script, scope)
         keras, imports = _keras_backend(script, scope)
         has_docstring = isinstance(scope, ast.FunctionDef) and bool(ast.get_docstring(scope))
@@ -63,7 +63,7 @@ def _number(where: str) -> int:
     return int(line) if line.isdecimal() else 0
 
 
-def _check_forgotten(script: Script, loop: ast.AST, on_line: list[ast.Call]) -> None:
+def _check_forgotten(loop: ast.AST, on_line: list[ast.Call]) -> None:
     models = {scopes.root(call) for call in on_line if calls.name_of(call).startswith("fit")}
     for node in ast.walk(loop):
         kept = (

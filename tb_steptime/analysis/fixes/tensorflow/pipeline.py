@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ....edits import calls, effects, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, differ, refused, same
+from ....edits.script import Edit, Opener, Refusal, Replacement, differ, last_name, refused, same
 from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
@@ -161,10 +161,8 @@ def _check_reentrant(open_: Opener, stage: records.Stage) -> None:
     lambdas = [each for each in script.nodes(ast.Lambda) if each.lineno == line]
     mapped: list[ast.AST] = [*lambdas] or [scopes.function_at(script, line)]
     defined = {each.name for each in script.nodes(ast.FunctionDef)}
-    for call in script.nodes(ast.Call):
-        if calls.name_of(call) in ("py_function", "numpy_function", "py_func"):
-            given = calls.needed_argument(call, 0, "func")
-            name = getattr(given, "id", None) or getattr(given, "attr", None)
-            if not isinstance(given, ast.Lambda) and name not in defined:
-                raise Refusal(f"line {call.lineno} calls Python code that is not in this file")
+    for call in script.calls("py_function", "numpy_function", "py_func"):
+        given = calls.needed_argument(call, 0, "func")
+        if not isinstance(given, ast.Lambda) and last_name(given) not in defined:
+            raise Refusal(f"line {call.lineno} calls Python code that is not in this file")
     effects.check_reentrant(script, mapped)

@@ -45,6 +45,7 @@ _NO_GRAPPLER = (
 )
 _AFTER_EACH_SAVE = {"train_and_evaluate", "listeners", "saving_listeners"}
 _LENGTHS = ("epochs", "initial_epoch", "steps_per_epoch", "batch_size")
+_CHOOSE_SAVES = ("save_freq", "period", "save_best_only")
 _RARER = """\
 class {name}({base}):
     \"""Looks only at one epoch in {every}, and at the last.\"""
@@ -118,9 +119,8 @@ def _interval(run: Run, open_: Opener, where: str | None, wanted: int) -> Iterat
     script, _ = open_(where)
     given = [
         keyword.value
-        for call in ast.walk(script.tree)
-        if isinstance(call, ast.Call)
-        and calls.name_of(call) not in ("SummarySaverHook", "ProfilerHook")
+        for call in script.nodes(ast.Call)
+        if calls.name_of(call) not in ("SummarySaverHook", "ProfilerHook")
         for keyword in call.keywords
         if keyword.arg in ("save_steps", "save_checkpoint_steps", "save_checkpoints_steps")
     ]
@@ -154,13 +154,7 @@ def _for_callback(
             raise Refusal("this run did not reach its last epoch, where the patch would save")
         for line in lines_of(made):
             script, call = calls.find(open_, line, "ModelCheckpoint")
-            for option in ("save_freq", "period", "save_best_only"):
-                given = calls.given_argument(script, call, option)
-                if given is not None and not origins.is_fixed(script, given):
-                    source = origins.describe(script, given)
-                    raise Refusal(
-                        f"`{option}` comes from {source}, which a patch must not override"
-                    )
+            calls.check_fixed(script, call, _CHOOSE_SAVES, "which a patch must not override")
             if any(number(one.values.get("period"), 1) > 1 for one in made):
                 raise Refusal("`period` already skips epochs; raise that")
             name, top = (

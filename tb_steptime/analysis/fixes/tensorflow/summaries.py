@@ -29,7 +29,7 @@ def for_summaries_in_step(run: Run) -> tuple[Fix, str | None]:
             raise Refusal("without these summaries, `merge_all` would have nothing to merge")
         for line in heavy:
             script, call = calls.find(open_, line, "histogram", "image", "audio")
-            if not isinstance(next(script.ancestors(call)), ast.Expr):
+            if not isinstance(script.parent(call), ast.Expr):
                 raise Refusal(f"{line} uses its summary op directly")
             yield calls.set_argument(script, call, "collections", '["occasional"]')
 

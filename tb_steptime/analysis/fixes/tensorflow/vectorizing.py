@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Opener, Refusal, Replacement, Script
+from ....edits.script import Opener, Refusal, Replacement, Script, walk
 from ....model import records
 
 # `tf.vectorized_map` has a rule for each of these. For others it would loop, and gain nothing.
@@ -96,14 +96,10 @@ def _check_one_reader(script: Script, first: ast.stmt, second: ast.stmt) -> None
 
 def _ignores_leading_axes(script: Script, function: ast.expr) -> bool:
     """Whether the function clearly gives the same result on a batch as example by example."""
-    found = [
-        n
-        for n in ast.walk(script.tree)
-        if isinstance(n, ast.FunctionDef) and n.name == script.source(function)
-    ]
+    found = [each for each in script.nodes(ast.FunctionDef) if each.name == script.source(function)]
     if len(found) != 1:
         return False
-    for node in (node for statement in found[0].body for node in ast.walk(statement)):
+    for node in walk(found[0].body):
         if isinstance(node, ast.Call):
             axis = calls.argument(node, 1, "axis")
             is_last = calls.name_of(node) in _LAST_AXIS and axis and script.source(axis) == "-1"
@@ -119,7 +115,7 @@ def _ignores_leading_axes(script: Script, function: ast.expr) -> bool:
         elif isinstance(node, ast.stmt) and not isinstance(node, ast.Return | ast.Assign):
             return False
     own = set(scopes.bound(found[0]))
-    returned = [n.value for n in ast.walk(found[0]) if isinstance(n, ast.Return) and n.value]
+    returned = [n.value for n in walk(found[0], ast.Return) if n.value]
     return all(
         scopes.reads(each) & own for value in returned for each in getattr(value, "elts", [value])
     )

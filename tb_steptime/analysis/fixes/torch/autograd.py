@@ -58,15 +58,11 @@ def for_kept_graphs(kept: records.Option) -> Fix:
 
     def make(open_: Opener) -> Iterator[Replacement]:
         script, line = open_(kept.where)
-        uses = [
-            node
-            for node in ast.walk(script.tree)
-            if isinstance(node, ast.Name) and (node.id, node.lineno) == (name, line)
-        ]
+        uses = [each for each in script.uses(name) if each.lineno == line]
         if len(uses) != 1 or not isinstance(uses[0].ctx, ast.Load):
             raise Refusal(f"{kept.where} doesn't use `{name}` exactly once")
         _check_no_backward(script, script.statement(uses[0]))
-        yield from calls.wrap(script, uses[0], "", ".detach()")
+        yield calls.append(script, uses[0], ".detach()")
 
     edit = Edit(
         f"Keep the value of `{name}` without its graph.",
@@ -87,6 +83,6 @@ def _check_no_backward(script: Script, statement: ast.stmt) -> None:
             names = flows.reached(script, flows.stored(kept), ("item", "detach", "float", "len"))
         case _:
             raise Refusal(f"line {statement.lineno} doesn't show where the value is kept")
-    for call in script.nodes(ast.Call):
-        if calls.name_of(call) in _DIFFERENTIATES and flows.names_in(call) & names:
+    for call in script.calls(*_DIFFERENTIATES):
+        if flows.names_in(call) & names:
             raise Refusal(f"line {call.lineno} may need the graph of what is kept")

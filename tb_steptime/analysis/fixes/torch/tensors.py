@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....edits import calls, scopes
+from ....edits import calls
 from ....edits.script import Edit, Opener, Refusal, Replacement
 from ....store.run import Run
 from ..fix import STACKED, Fix
@@ -26,10 +26,8 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
             raise Refusal("some of the lists hold Python floats, which NumPy would make float64")
         if not found:
             raise Refusal(f"{lines[0]} makes no tensor directly")
-        for at, (script, call) in enumerate(found):
-            numpy, imports = scopes.imported(script, call, "numpy", "np")
-            yield from () if at else imports
-            yield from calls.wrap(script, calls.needed_argument(call, 0, "data"), f"{numpy}.array(")
+        for script, call in found:
+            yield from calls.stacked(script, call, "data", "array")
 
     edit = Edit("Stack the arrays with NumPy first.", make, STACKED)
     advice = f"At {lines[0]}, wrap the list of arrays in `np.array(...)` before converting it."
