@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import polars as pl
-from msgspec import Struct
 
-from .analysis import fits, layers, saves
+from .analysis import layers
 from .analysis.budget import budget
 from .analysis.code import code
 from .analysis.findings import Finding, findings
-from .analysis.pipeline import pipeline
-from .analysis.stages import Stage
 from .analysis.verdict import Verdict, verdict
 from .errors import InputError, StepTimeError
 from .formats.io.files import absolute, shown
@@ -23,7 +20,7 @@ from .model.ops import Phase
 from .model.roles import Role
 from .model.steps import StepRange
 from .model.units import counted
-from .reports import as_notebook, prose
+from .reports import as_notebook, prose, tables
 from .store.library import Library
 from .store.narrowing import to_fit, to_steps
 from .store.run import Run as Tables
@@ -38,10 +35,10 @@ class Run:
     `docs/python.md` lists the columns. Times are in nanoseconds unless a name gives another unit.
     """
 
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        self.name: str = tables.name
-        self.notices: list[str] = list(tables.notices)
+    def __init__(self, run: Tables) -> None:
+        self._tables = run
+        self.name: str = run.name
+        self.notices: list[str] = list(run.notices)
         """Notices, such as about files that could not be read or had to be repaired."""
 
     def __repr__(self) -> str:
@@ -75,26 +72,22 @@ class Run:
     @property
     def layers(self) -> pl.DataFrame:
         """Means per traced step of the main kind, heaviest first."""
-        return _frame(layers.table(self._tables).rows, layers.Row)
+        return self._frame("layers")
 
     @property
     def fits(self) -> pl.DataFrame:
         """A row for each call of `fit`, or each period of training one model."""
-        frame = _frame(fits.fit_rows(self._tables), fits.FitRow, without="epoch_times")
-        return frame.with_columns(
-            pl.col("start", "end").cast(pl.Float64) + self._tables.start / 1e9
-        )
+        return self._frame("fits")
 
     @property
     def saves(self) -> pl.DataFrame:
         """Saves and loads. `start` is in seconds since the epoch."""
-        frame = _frame(saves.rows(self._tables), saves.SaveRow, without="id")
-        return frame.with_columns(pl.col("start").cast(pl.Float64) + self._tables.start / 1e9)
+        return self._frame("saves")
 
     @property
     def stages(self) -> pl.DataFrame:
         """The stages of the input pipeline, consumers first."""
-        return _frame(pipeline(self._tables).stages, Stage, without="ops")
+        return self._frame("stages")
 
     @property
     def spans(self) -> pl.DataFrame:
@@ -140,12 +133,11 @@ class Run:
         """Faults before information, and the costliest first."""
         return list(findings(self._tables))
 
-
-def _frame(rows: Sequence[Struct], kind: type[Struct], without: str = "") -> pl.DataFrame:
-    columns = (name for name in kind.__struct_fields__ if name != without)
-    return pl.DataFrame(
-        {name: [getattr(row, name) for row in rows] for name in columns}, strict=False
-    )
+    def _frame(self, table: str) -> pl.DataFrame:
+        rows = tables.rows(self._tables, table)
+        columns = {name: [row[name] for row in rows] for name in tables.columns(table)}
+        times = {name: pl.Float64 for name in columns if name in tables.TIMES}
+        return pl.DataFrame(columns, schema_overrides=times, strict=False)
 
 
 def load(
@@ -167,8 +159,8 @@ def load(
     Raises:
         StepTimeError: If nothing there can be read. Other bad files become `Run.notices`.
     """
-    tables, _ = read_runs([os.fspath(path)], StepRange.of(steps), Limits.of(limits), fit=fit)
-    return [Run(run) for run in tables]
+    runs, _ = read_runs([os.fspath(path)], StepRange.of(steps), Limits.of(limits), fit=fit)
+    return [Run(run) for run in runs]
 
 
 def read_runs(

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
@@ -37,7 +37,7 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tb-steptime {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str) -> ArgumentParser:
+    def command(name: str, purpose: str) -> Callable[..., object]:
         mine = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         mine.add_argument(
             "--limit",
@@ -46,28 +46,28 @@ def _parser() -> ArgumentParser:
             default=[],
             help="raise a limit on input: ratio, record_mb or depth",
         )
-        return mine
+        return mine.add_argument
+
+    def about_runs(name: str, purpose: str, has_formats: bool = True) -> Callable[..., object]:
+        add = command(name, purpose)
+        add("--steps", metavar="A:B", help=_STEPS)
+        add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
+        add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
+        if has_formats:
+            formats = ["text", "json", "csv", "markdown", "html"]
+            add("--format", choices=formats, help="by default, text or what OUT's name says")
+        return add
 
     commands.add_parser("record", help="run a training command, and record it")
 
-    add = command(
-        "report", "say where the time went: steps, layers, saves and findings"
-    ).add_argument
+    add = about_runs("report", "say where the time went: steps, layers, saves and findings")
     add("paths", metavar="PATH", nargs="+", help="a file, a directory or a glob")
-    add("--steps", metavar="A:B", help=_STEPS)
-    add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
-    add(
-        "--format",
-        choices=["text", "json", "csv", "markdown", "html"],
-        help="by default, text or what OUT's name says",
-    )
     add(
         "--table",
         choices=["layers", "steps", "saves", "findings", "budget", "fits", "code"],
         default="layers",
         help="which table a CSV holds (layers)",
     )
-    add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
     add(
         "--fail-on",
         metavar="FINDING",
@@ -77,32 +77,19 @@ def _parser() -> ArgumentParser:
         help="exit 1 if one of these is a fault; `any` for all",
     )
 
-    add = command(
-        "fix", "print a patch for the faults that were found; it edits nothing"
-    ).add_argument
+    add = about_runs("fix", "print a patch for the faults that were found; it edits nothing", False)
     add("path", metavar="LOGS", help="one recorded run")
-    add("--steps", metavar="A:B", help=_STEPS)
-    add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
-    add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
 
-    add = command("compare", "compare two runs, telling change from noise").add_argument
+    add = about_runs("compare", "compare two runs, telling change from noise")
     add("base", metavar="BASE")
     add("new", metavar="NEW")
-    add("--steps", metavar="A:B", help=_STEPS)
-    add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
-    add(
-        "--format",
-        choices=["text", "json", "csv", "markdown", "html"],
-        help="by default, text or what OUT's name says",
-    )
-    add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
     add(
         "--max-slowdown",
         metavar="PERCENT",
         help="exit 1 if NEW is slower by more than this, even allowing for noise",
     )
 
-    add = command("merge", "merge traces into one timeline").add_argument
+    add = command("merge", "merge traces into one timeline")
     add("inputs", metavar="INPUT", nargs="+", help="a file, a directory or a glob")
     add(
         "-o",
@@ -143,7 +130,7 @@ def _parser() -> ArgumentParser:
         help="overwrite OUT even if it is a trace that merge did not write; never an input",
     )
 
-    add = command("index", "fill the cache, so that the tab opens at once").add_argument
+    add = command("index", "fill the cache, so that the tab opens at once")
     add("paths", metavar="LOGDIR", nargs="+", help="a directory, or a URL such as s3://bucket/logs")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers can read LOGDIR")
     return parser

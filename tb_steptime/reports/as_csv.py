@@ -9,29 +9,21 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ..analysis import fits, layers, saves
-from ..analysis.budget import Share, budget
 from ..analysis.code import code
 from ..analysis.compare import Change, Comparison
-from ..analysis.findings import Finding, findings
 from ..model.units import printable_lines
 from ..store.run import Run
-from .as_json import fit_row, save_row
+from . import tables
 
-_COLUMNS = {
-    "layers": layers.Row.__struct_fields__,
+_OWN_COLUMNS = {
     "steps": ("process", "kind", "number", "count", "start", "duration_s", "traced", "warmup"),
-    "saves": tuple(name for name in saves.SaveRow.__struct_fields__ if name != "id"),
-    "findings": tuple(name for name in Finding.__struct_fields__ if name != "focus"),
-    "fits": tuple(name for name in fits.FitRow.__struct_fields__ if name != "epoch_times"),
-    "budget": Share.__struct_fields__,
     "code": ("where", "text", "label", "seconds"),
 }
 
 
 def report(runs: list[Run], table: str) -> str:
     rows = ({"run": run.name, **row} for run in runs for row in _rows(run, table))
-    return _write(("run", *_COLUMNS[table]), rows)
+    return _write(("run", *(_OWN_COLUMNS.get(table) or tables.columns(table))), rows)
 
 
 def _rows(run: Run, table: str) -> Iterable[Mapping[str, Any]]:
@@ -40,15 +32,9 @@ def _rows(run: Run, table: str) -> Iterable[Mapping[str, Any]]:
         return steps.with_columns(
             steps["start"] / 1e9, duration_s=steps["duration"] / 1e9
         ).iter_rows(named=True)
-    if table == "saves":
-        return (save_row(run, save) for save in saves.rows(run))
-    if table == "fits":
-        return (fit_row(run, fit) for fit in fits.fit_rows(run))
     if table == "code":
         return (asdict(line) | asdict(one) for line in code(run).lines for one in line.activities)
-    if table == "findings":
-        return map(asdict, findings(run))
-    return map(asdict, budget(run).parts if table == "budget" else layers.table(run).rows)
+    return tables.rows(run, table)
 
 
 def comparison(found: Comparison) -> str:

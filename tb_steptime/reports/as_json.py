@@ -6,19 +6,18 @@ from typing import Any
 
 import msgspec
 import polars as pl
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from ..analysis import layers
 from ..analysis.code import code
 from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
-from ..analysis.fits import FitRow
 from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
-from ..analysis.saves import SaveRow
 from ..model.units import printable_json
 from ..store.run import Run
 from .patch import patch
+from .tables import rows
 
 SCHEMA = 1
 
@@ -45,8 +44,8 @@ def _run(run: Run) -> dict[str, Any]:
         "scope": whole.scope,
         "steps": whole.steps,
         "budget": whole.budget,
-        "fits": [fit_row(run, fit) for fit in whole.fits],
-        "restarts": [replace(one, start=one.start + run.start / 1e9) for one in whole.restarts],
+        "fits": rows(run, "fits"),
+        "restarts": rows(run, "restarts"),
         "attributed": table.attributed,
         "owned": table.owned,
         "layer_steps": {
@@ -60,26 +59,14 @@ def _run(run: Run) -> dict[str, Any]:
         "traces": _traces(run),
         "device_peak_bytes": whole.device_peak_bytes,
         "pipeline": pipeline(run),
-        "saves": [save_row(run, save) for save in whole.saves],
-        "findings": [{k: v for k, v in asdict(f).items() if k != "focus"} for f in whole.findings],
+        "saves": rows(run, "saves"),
+        "findings": rows(run, "findings"),
         "verdict": whole.verdict,
         "patches": patch(run).outcomes,
         "code": code(run),
         "hints": whole.hints,
         "notices": whole.notices,
     }
-
-
-def fit_row(run: Run, fit: FitRow) -> dict[str, Any]:
-    row = asdict(fit) | {"start": fit.start + run.start / 1e9, "end": fit.end + run.start / 1e9}
-    del row["epoch_times"]
-    return row
-
-
-def save_row(run: Run, save: SaveRow) -> dict[str, Any]:
-    row = asdict(save) | {"start": None if save.start is None else save.start + run.start / 1e9}
-    del row["id"]
-    return row
 
 
 def _traces(run: Run) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from html import escape
 
-from ..model.units import printable
+from ..model.units import printable, printable_lines
 from .blocks import Block, Code, Heading, Table
 
 
@@ -18,11 +18,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Heading):
         return f"<h{block.level + 2}>{escape(printable(block.text))}</h{block.level + 2}>"
     if isinstance(block, Code):
-        return (
-            "<pre>"
-            + "\n".join(escape(printable(line)) for line in block.text.split("\n"))
-            + "</pre>"
-        )
+        return f"<pre>{escape(printable_lines(block.text))}</pre>"
     if isinstance(block, Table):
         rows = [_row(block, block.header, "th"), *(_row(block, row, "td") for row in block.rows)]
         return f"<table>{''.join(rows)}</table>"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -77,28 +76,21 @@ def walk(root: str, on_error: Callable[[str, OSError], None]) -> Iterator[File]:
     if is_url(root):
         yield from remote.ask(root, lambda fs: _remote_files(root, fs))
         return
-    pending, seen = [root], set()
-    while pending:
-        directory = pending.pop()
-        try:
-            if (real := os.path.realpath(on_disk(directory))) in seen:
-                continue
-            seen.add(real)
-            with os.scandir(on_disk(directory)) as entries:
-                visible = sorted(e.name for e in entries if e.name[0] != "." or e.name == STARTING)
-        except OSError as error:
-            on_error(directory, error)
+    seen = set()
+    for directory, folders, names in os.walk(
+        on_disk(root),
+        onerror=lambda error: on_error(absolute(error.filename), error),
+        followlinks=True,
+    ):
+        if (real := os.path.realpath(directory)) in seen:
+            folders.clear()
             continue
-        for name in reversed(visible):
-            path = posixpath.join(directory, escaped(name))
-            try:
-                file = look_up(path)
-            except (OSError, InputError):  # gone since the listing, a dangling link, a socket
-                continue
-            if file is None:
-                pending.append(path)
-            else:
-                yield file
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != "." or name == STARTING)
+        for name in sorted(name for name in names if name[0] != "."):
+            with suppress(OSError, InputError):  # gone since the listing, a dangling link, a socket
+                if file := look_up(absolute(os.path.join(directory, name))):
+                    yield file
 
 
 def matching(pattern: str) -> list[str]:
