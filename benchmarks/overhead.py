@@ -203,7 +203,7 @@ def compare(run):
 def measure(case, logdir, seconds):
     """Runs in the training environment."""
     from tb_steptime import record
-    from tb_steptime.recorder import core
+    from tb_steptime.recorder import session
 
     _, loop, width = CASES[case]
     with record(os.path.join(logdir, "blocks"), budget=0):
@@ -213,7 +213,7 @@ def measure(case, logdir, seconds):
     with record(logdir):
         start = time.perf_counter()
         run(int(seconds / step))
-        busy = time.clock_gettime(time.pthread_getcpuclockid(core.current().writer.thread))
+        busy = time.clock_gettime(time.pthread_getcpuclockid(session.current().writer.thread))
         thread = busy / (time.perf_counter() - start)
     print(json.dumps([empty, step, hooks / step, thread]))
 

@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import NoReturn
 
-from .. import __version__
 from ..errors import InputError, StepTimeError
 from ..formats.io.files import shown
 from ..tuning import tune_process
+from ..version import __version__
 from .terminal import warn
 
 _STEPS = "only steps A to B, both included; either may be left out"

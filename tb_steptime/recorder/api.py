@@ -8,9 +8,12 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Callable, Iterator
 
+from . import session
 from .adapters import ADAPTERS
-from .core import Notes, Recorder, Step, active, clock, frames, lifecycle, recovery, settings
-from .core.guard import is_the_scripts
+from .base import active, clock, frames, settings
+from .base.guard import is_the_scripts
+from .kit import Notes, Recorder, Step, recovery
+from .lifecycle import recordings
 
 _GENERATOR = 0x20  # in `co_flags`
 _KINDS = ("train", "eval", "predict", "init", "input", "summary", "other")
@@ -36,12 +39,12 @@ def record(
         source: Store the text of the lines that take time, without their strings and comments.
     """
     wanted = settings.checked(logdir, budget, trace_every, memory, source)
-    close = lifecycle.start(ADAPTERS, wanted, whole=True)
+    close = recordings.start(ADAPTERS, wanted, whole=True)
     try:
         yield
     except (Exception, KeyboardInterrupt, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code not in (None, 0):
-            lifecycle.note_crash(error)
+            recordings.note_crash(error)
         raise
     finally:
         close()
@@ -66,7 +69,7 @@ class _Blocks(Notes):
     def begin(
         self, recorder: Recorder, kind: str, number: int | None, frame: FrameType
     ) -> Step | None:
-        if self.latest is not None and self.latest[0] is recorder.open_step():
+        if self.latest is not None and self.latest[0] is recorder.state.open_step():
             _, opener, place = self.latest
             is_again = opener.f_code is frame.f_code and place == frame.f_lasti
             # A wrapper of `step` returns or yields while the block goes on, and may be nested.
@@ -74,7 +77,7 @@ class _Blocks(Notes):
             callers = (one for one in frames.outwards(frame) if one is not frame)
             if is_again and not is_wrapper and opener not in callers:
                 recovery.recover()
-        opened = recorder.begin(kind, "step", number)
+        opened = recorder.steps.begin(kind, "step", number)
         if opened is not None:
             self.latest = opened, frame, frame.f_lasti
             opened.on_close(self._forget)
@@ -94,7 +97,7 @@ def step(number: int | None = None, *, kind: str = "train") -> Iterator[None]:
     """
     if kind not in _KINDS:
         raise ValueError(f"a step's kind is one of {', '.join(_KINDS)}, not {kind!r}")
-    recorder, opened = active.current(), None
+    recorder, opened = session.current(), None
     number = None if number is None else int(number)
     if recorder is not None:
         # Above this generator is `__enter__`, and above that the `with` statement.
@@ -113,10 +116,10 @@ def step(number: int | None = None, *, kind: str = "train") -> Iterator[None]:
 @contextmanager
 def span(name: str) -> Iterator[None]:
     """Names a block of time, in or between steps. Does nothing when nothing is being recorded."""
-    recorder, start = active.current(), clock.now()
+    recorder, start = session.current(), clock.now()
     try:
         yield
     finally:
         if recorder is not None:
-            recorder.note("span", name=str(name), start=start, duration_ns=clock.now() - start)
+            recorder.log.write_since("span", start, name=str(name))
             recorder.wake()

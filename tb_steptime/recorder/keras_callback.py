@@ -10,8 +10,9 @@ from typing import Any, Callable
 from .. import old_python
 from .adapters import ADAPTERS
 from .adapters.keras import if_the_loop_fails
-from .core import lifecycle, settings
-from .core.guard import guarded
+from .base import settings
+from .base.guard import guarded
+from .lifecycle import recordings
 
 
 class StepTimeCallback:
@@ -38,7 +39,7 @@ class StepTimeCallback:
         self._settings = settings.checked(logdir, budget, trace_every, memory, source)
         self._stop: Callable[[], None] | None = None
         self._loops = 0  # validation runs inside `fit`
-        lifecycle.install(ADAPTERS)
+        recordings.install(ADAPTERS)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle does not share the recording in progress."""
@@ -47,7 +48,7 @@ class StepTimeCallback:
     def _begin(self, logs: object = None) -> None:
         self._loops += 1
         if self._loops == 1:
-            self._stop = lifecycle.start(ADAPTERS, self._settings, exclusive=True)
+            self._stop = recordings.start(ADAPTERS, self._settings, exclusive=True)
             if_the_loop_fails(self._fail)
 
     def _end(self, logs: object = None) -> None:
@@ -59,7 +60,7 @@ class StepTimeCallback:
                 print(f"tb-steptime: to see where the time went, run {self._command()}")
 
     def _fail(self, error: BaseException) -> None:
-        lifecycle.note_crash(error)
+        recordings.note_crash(error)
         self._close()
 
     def load(self) -> Any:

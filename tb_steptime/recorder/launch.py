@@ -15,7 +15,8 @@ from typing import NoReturn
 
 from .. import old_python
 from .adapters import ADAPTERS
-from .core import lifecycle, process, settings
+from .base import process, settings
+from .lifecycle import recordings
 
 _PROGRAM = "tb-steptime record"
 _HOME = "steptime_logs"
@@ -109,7 +110,7 @@ def _environment(wanted: settings.Settings) -> dict[str, str]:
     path = [_BOOTSTRAP, os.environ.get("PYTHONPATH", "")]
     return {
         **{name: value for name, value in os.environ.items() if name != process.OUTERMOST_VARIABLE},
-        **lifecycle.environment(ADAPTERS, wanted),
+        **recordings.environment(ADAPTERS, wanted),
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
         settings.VARIABLE: json.dumps(wanted._asdict()),
         settings.COMMAND_VARIABLE: str(os.getpid()),

@@ -6,7 +6,8 @@ import os
 from typing import Any, Callable
 
 from .adapters import ADAPTERS
-from .core import lifecycle, settings
+from .base import settings
+from .lifecycle import recordings
 
 try:
     import tensorflow as tf
@@ -32,14 +33,14 @@ class StepTimeHook(_Base):  # type: ignore[misc]
             raise ImportError("StepTimeHook needs TensorFlow")
         self._settings = settings.checked(logdir, budget, trace_every, memory, source)
         self._stop: Callable[[], None] | None = None
-        lifecycle.install(ADAPTERS)
+        recordings.install(ADAPTERS)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle does not share the recording in progress."""
         return {**vars(self), "_stop": None}
 
     def begin(self) -> None:
-        self._stop = self._stop or lifecycle.start(ADAPTERS, self._settings)
+        self._stop = self._stop or recordings.start(ADAPTERS, self._settings)
 
     def after_create_session(self, session: Any, coord: object) -> None:
         self.begin()  # again, if a lost session has been replaced

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tb_steptime.recorder.adapters import jax
-from tb_steptime.recorder.core import active, frames
+from tb_steptime.recorder.base import active, frames
 from tests.builders import report
 from tests.frameworks.trials import SCRIPTS
 from tests.recorder.harness import recorded

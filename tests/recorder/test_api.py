@@ -1,5 +1,7 @@
 """`record`, `step` and `span`, and what the sampler sees between steps."""
 
+import os
+
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -23,6 +25,14 @@ def test_code_joins_the_recording_of_the_command(tmp_path):
     run = recorded(tmp_path / "outer", None, "plain.py", "blocks", tmp_path / "inner")
     assert len(run.log.steps()) == 12
     assert not (tmp_path / "inner").exists()
+
+
+def test_a_block_leaves_the_environment_as_it_found_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("TB_STEPTIME_PARENTS_TASK", "worker:7")
+    before = dict(os.environ)
+    with record(tmp_path, memory=True), step():
+        assert os.environ["TB_STEPTIME_PARENT"] == str(os.getpid())
+    assert dict(os.environ) == before
 
 
 def test_bad_arguments_raise_before_training_starts(tmp_path):

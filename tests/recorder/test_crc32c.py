@@ -3,7 +3,7 @@ import random
 import google_crc32c
 import pytest
 
-from tb_steptime.recorder.core.crc32c import crc32c
+from tb_steptime.recorder.log.crc32c import crc32c
 
 
 @pytest.mark.parametrize("sizes", [range(600), [4095, 4096, 4100, 65_540, 1_000_003]])

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tb_steptime.recorder.core.guard import guarded, uninterrupted
+from tb_steptime.recorder.base.guard import guarded, uninterrupted
 from tests.recorder.harness import recorded
 from tests.support import ROOT
 

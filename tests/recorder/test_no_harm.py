@@ -8,7 +8,7 @@ import venv
 
 import pytest
 
-from tb_steptime.recorder.core import process as facts
+from tb_steptime.recorder.base import process as facts
 from tests.builders import faults, report
 from tests.recorder.harness import RECORD, SCRIPTS, command, line_of, logs_in, recorded, unwrapped
 from tests.support import every, interpreter

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from tb_steptime import record, step
-from tb_steptime.recorder import core
-from tb_steptime.recorder.core import Hooks, active
+from tb_steptime.recorder import kit
+from tb_steptime.recorder.base import active
+from tb_steptime.recorder.kit import Hooks
 from tests.recorder.harness import logs_in
 
 
@@ -84,11 +85,11 @@ def test_a_hook_that_fails_in_a_step_leaves_it_closed(tmp_path, in_two_calls):
     opened = []
 
     def whole(call):
-        with core.current().step("eval", "hooked"):
+        with kit.current().steps.step("eval", "hooked"):
             yield from fails_before(call)
 
     def begin(call):
-        opened.append(core.current().begin("eval", "hooked"))
+        opened.append(kit.current().steps.begin("eval", "hooked"))
 
     hooks = Hooks("batches", "steps", on_failure=lambda: opened and opened[0].discard())
     with record(tmp_path):

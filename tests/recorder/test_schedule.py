@@ -4,8 +4,8 @@ from itertools import accumulate, pairwise
 
 import pytest
 
-from tb_steptime.recorder.core.allowance import Allowance
-from tb_steptime.recorder.core.schedule import Schedule
+from tb_steptime.recorder.timing.allowance import Allowance
+from tb_steptime.recorder.timing.schedule import Schedule
 from tests.support import every
 
 MS = 1_000_000

@@ -8,8 +8,10 @@ import weakref
 
 import pytest
 
-from tb_steptime.recorder.core import input_workers, threads
-from tb_steptime.recorder.core.sampler import Sampler
+from tb_steptime.recorder.base import threads
+from tb_steptime.recorder.timing.sampling import inputs
+from tb_steptime.recorder.timing.sampling.sampler import Sampler
+from tb_steptime.recorder.timing.state import State
 from tests.recorder.harness import command
 from tests.support import ROOT, run
 
@@ -35,7 +37,7 @@ def test_a_sampled_frame_is_freed_without_the_collector():
     try:
         thread.start()
         started.wait()
-        found = threads.with_callers(threads.innermost_frames()[thread.ident]).f_back is not None
+        found = len(threads.chain(threads.innermost_frames()[thread.ident])) > 1
         sampled.set()
         thread.join()
         assert found and alive() is None
@@ -45,19 +47,19 @@ def test_a_sampled_frame_is_freed_without_the_collector():
 
 def test_a_thread_that_stays_blocked_is_walked_only_once(monkeypatch):
     walked, lock = [], threading.Lock()
-    monkeypatch.setattr(input_workers, "input_stack", lambda frame: walked.append(frame.f_code))
+    monkeypatch.setattr(inputs, "input_stack", lambda chain: walked.append(chain[0][0].f_code))
 
     def idle():
         lock.acquire()
 
     lock.acquire()
-    thread, sampler = threading.Thread(target=idle), Sampler(None, None, 0)
+    thread, sampler = threading.Thread(target=idle), Sampler(State(), inputs.Inputs().add)
     thread.start()
     while threads.innermost_frames()[thread.ident].f_code is not idle.__code__:
         time.sleep(0.01)
     time.sleep(0.2)
     for now in range(20):
-        sampler.sample(now, {}, threading.get_ident(), hit=False)
+        sampler.sample(now, 1)
     lock.release()
     thread.join()
     assert walked.count(idle.__code__) == 1

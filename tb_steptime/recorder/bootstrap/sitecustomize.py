@@ -23,7 +23,7 @@ def _start_recorder():
         sys.modules["tb_steptime"] = module = util.module_from_spec(spec)
         spec.loader.exec_module(module)
     adapters = import_module("tb_steptime.recorder.adapters").ADAPTERS
-    import_module("tb_steptime.recorder.core.lifecycle").start_from_environment(adapters)
+    import_module("tb_steptime.recorder.lifecycle.recordings").start_from_environment(adapters)
 
 
 def _import_the_hidden_sitecustomize():

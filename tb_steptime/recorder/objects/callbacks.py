@@ -6,7 +6,7 @@ import re
 from types import CodeType, FunctionType
 from typing import AbstractSet, Any, Iterable, Iterator
 
-from ..core import note_option
+from ..kit import note_option
 from .holdings import attributes, names_in
 
 _TRAINERS = ("keras", "tf_keras", "tensorflow", "lightning", "pytorch_lightning", "transformers")

@@ -16,7 +16,7 @@ from collections import deque
 from itertools import islice
 from typing import Any, Iterable, Iterator
 
-from ..core import frames, guarded
+from ..kit import frames, guarded
 
 _MOST_OBJECTS = 3000
 _MOST_OF_A_TYPE = 24  # in one container

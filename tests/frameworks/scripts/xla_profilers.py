@@ -9,8 +9,8 @@ import time
 from types import SimpleNamespace
 
 import tb_steptime
-from tb_steptime.recorder import core
-from tb_steptime.recorder.core import xla_profiler
+from tb_steptime.recorder import kit
+from tb_steptime.recorder.kit import xla_profiler
 
 
 def watch(profiler):
@@ -34,7 +34,7 @@ def watch(profiler):
 
 def leave_a_trace_open(step):
     """Returns the calls after a usual trace, while a traced step pauses, and once it is overdue."""
-    profiler = core.backend().profiler
+    profiler = kit.backend().profiler
     calls, found = watch(profiler), {}
     while not calls:
         step()
@@ -120,13 +120,13 @@ def tensorflow_on_stand_in_gpus():
     from tensorflow.python.eager import context
 
     from tb_steptime.recorder.adapters.tensorflow import backend, profilers
-    from tb_steptime.recorder.core import chatter
+    from tb_steptime.recorder.kit import chatter
 
     backend.local_gpus = lambda context: context.devices()[1:]
-    backend.BACKEND._context_seen = None
+    backend.DEVICE._context_seen = None
     context.context().get_memory_info = lambda device: {"peak": 5000 * device.endswith(":2")}
-    used, device = set(), backend.BACKEND.ops.device
-    backend.BACKEND.ops.device = lambda name: used.add(str(name)[-5:]) or device(name)
+    used, device = set(), backend.TF.ops.device
+    backend.TF.ops.device = lambda name: used.add(str(name)[-5:]) or device(name)
     found = leave_a_trace_open(step)
 
     def meanwhile():

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 
-from tb_steptime.recorder.core import frames, threads
+from tb_steptime.recorder.base import frames, threads
 
 
 class Garbage:
@@ -38,10 +38,10 @@ deepest = 0
 for sample in range(3000):
     gc.set_threshold(2 + sample % 40)
     Garbage()
-    frame = threads.with_callers(threads.innermost_frames()[trainer.ident])
+    chain = threads.chain(threads.innermost_frames()[trainer.ident])
     Garbage()
-    threads.locals_of(frame)
-    deepest = max(deepest, len(frames.stack(frame)))
+    threads.locals_of(chain[0][0])
+    deepest = max(deepest, len(frames.stack(chain)))
     time.sleep(0)
 done = True
 trainer.join()

@@ -93,7 +93,7 @@ def go_on_after_exit():
 
 
 def wait_with_input_workers():
-    from tb_steptime.recorder.core import expect_input_workers
+    from tb_steptime.recorder.kit import expect_input_workers
 
     expect_input_workers()
     wait_in_python()

@@ -10,7 +10,7 @@ import sys
 import time
 
 from tb_steptime import record, span, step
-from tb_steptime.recorder.core import process
+from tb_steptime.recorder.base import process
 
 
 def steps(count=3):

@@ -116,7 +116,7 @@ def on_a_stand_in_gpu():
 
     tf.config.experimental.set_synchronous_execution(True)
     backend.local_gpus = lambda context: context.devices()[1:]
-    backend.BACKEND.synchronize()
+    backend.DEVICE.synchronize()
     return read_each()
 
 

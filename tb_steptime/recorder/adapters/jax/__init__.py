@@ -6,13 +6,12 @@ import re
 import sys
 from typing import Any
 
-from ... import core
-from ...core import Adapter
+from ... import kit
 from . import backend, compiles, eager, functions, layers, profiler, saves, signs, waits
 
 
 def _rank() -> str | None:
-    with core.guarded():  # not imported, or only partly
+    with kit.guarded():  # not imported, or only partly
         state = sys.modules["jax._src.distributed"].global_state
         if state.num_processes > 1:
             return f"worker:{state.process_id}"
@@ -22,7 +21,7 @@ def _rank() -> str | None:
 def _check_version(jax: Any) -> None:
     if re.match(r"0\.([0-8]\.|9\.0)", jax.__version__):
         compiles.HOOKS.blown = True  # they would fail on the first trace
-        core.cannot_record(
+        kit.cannot_record(
             "steps",
             f"JAX {jax.__version__} is too old: the recorder needs 0.9.1 or later to tell training "
             "steps from other calls",
@@ -31,8 +30,14 @@ def _check_version(jax: Any) -> None:
 
 backend.HOOKS.on_import("jax", _check_version)
 
-ADAPTER = Adapter(
+_FRAMEWORK = kit.Framework(
     packages={"jax": r"0\."},
+    rank=_rank,
+    plumbing=("traceback_util.py",),
+    signs=signs.SIGNS,
+)
+ADAPTER = kit.Adapter(
+    _FRAMEWORK,
     hooks=[
         backend.HOOKS,
         profiler.HOOKS,
@@ -43,7 +48,4 @@ ADAPTER = Adapter(
         layers.HOOKS,
         saves.HOOKS,
     ],
-    rank=_rank,
-    plumbing=("traceback_util.py",),
-    signs=signs.SIGNS,
 )

@@ -1,4 +1,4 @@
-"""JAX's state: whether a function is being traced, and when its devices are done."""
+"""JAX's state: the function that is being traced, and the owners of its ops."""
 
 from __future__ import annotations
 
@@ -6,16 +6,14 @@ import sys
 from contextlib import nullcontext
 from typing import Any, ContextManager
 
-from ... import core
+from ... import kit
 from . import devices, graphs
 from .profiler import PROFILER
 
-HOOKS = core.Hooks("JAX's steps", "steps")
+HOOKS = kit.Hooks("JAX's steps", "steps")
 
 
-class Jax(core.Backend):
-    name = "jax"
-    profiler = PROFILER
+class _Graphs(kit.Graphs):
     # Set as JAX is imported.
     jax: Any = None
     tracing: Any = None
@@ -23,16 +21,7 @@ class Jax(core.Backend):
     def is_eager(self) -> bool:
         return self.tracing is None or bool(self.tracing.trace_state_clean())
 
-    def is_asynchronous(self) -> bool:
-        return True
-
-    def synchronize(self) -> None:
-        devices.synchronize()
-
-    def device_memory(self) -> tuple[int, int] | None:
-        return devices.memory()
-
-    def graph_name(self) -> str | None:
+    def name(self) -> str | None:
         graph = graphs.being_traced()
         return graph.name if graph else None
 
@@ -40,26 +29,28 @@ class Jax(core.Backend):
         stack = sys.modules["jax._src.source_info_util"].current_name_stack().stack
         return "/".join(one.name for one in stack if type(one).__name__ == "Scope")
 
-    def model_notes(self) -> core.ModelNotes | None:
+
+class _Layers(kit.Layers):
+    def notes(self) -> kit.ModelNotes | None:
         graph = graphs.being_traced()
         return graph.notes if graph else None
 
-    def graph_work(self, owner: core.Owner) -> ContextManager[object]:
+    def graph_work(self, owner: kit.Owner) -> ContextManager[object]:
         """Adds a scope for owners other than layers, which have one. Scopes change no results."""
         if not owner.row.startswith("("):
             return nullcontext()
         graph = graphs.being_traced()
-        if graph is not None and owner.phase == core.owners.UPDATE:
+        if graph is not None and owner.phase == kit.UPDATE:
             graph.updates = True
-        return self.jax.named_scope(f"steptime.{owner.row[1:-1]}")  # type: ignore[no-any-return]
+        return GRAPHS.jax.named_scope(f"steptime.{owner.row[1:-1]}")  # type: ignore[no-any-return]
 
 
-BACKEND = Jax()
+GRAPHS, LAYERS = _Graphs(), _Layers()
 
 
 def _install(jax: Any) -> None:
-    BACKEND.jax, BACKEND.tracing = jax, sys.modules["jax._src.core"]
-    core.add_backend(BACKEND)
+    GRAPHS.jax, GRAPHS.tracing = jax, sys.modules["jax._src.core"]
+    kit.add_backend(kit.Backend("jax", PROFILER, devices.DEVICE, GRAPHS, LAYERS))
 
 
 HOOKS.on_import("jax", _install)

@@ -8,12 +8,12 @@ import weakref
 from contextlib import nullcontext
 from typing import Any
 
-from ... import core
-from ...core import Argument
+from ... import kit
+from ...kit import Argument
 from . import graphs
-from .backend import BACKEND
+from .backend import GRAPHS
 
-HOOKS = core.Hooks("JAX's compiles", "steps")
+HOOKS = kit.Hooks("JAX's compiles", "steps")
 
 _EAGER = "an op outside of jit"
 _SAME_CALL_NS = 100_000_000  # between the end of tracing and the start of lowering
@@ -22,7 +22,7 @@ _traced: weakref.WeakSet[Any] = weakref.WeakSet()  # functions
 
 
 class _Progress(threading.local):
-    traced: tuple[int, int, core.Record] | None = None  # (start, end, facts), until compiled
+    traced: tuple[int, int, kit.Record] | None = None  # (start, end, facts), until compiled
     graph: graphs.Graph | None = None  # the latest
 
 
@@ -30,10 +30,10 @@ progress = _Progress()
 
 
 def _is_jaxs_own(code: Any) -> bool:
-    return code is None or core.frames.source(code.co_filename).file.startswith(("jax/", "optax/"))
+    return code is None or kit.frames.source(code.co_filename).file.startswith(("jax/", "optax/"))
 
 
-def _signature(call: core.Call) -> core.compiles.Signature:
+def _signature(call: kit.Call) -> kit.compiles.Signature:
     function, info, _, _, _, args, kwargs = call.args
     traced = call.result
     avals = traced.in_avals[len(traced.in_avals) - len(traced.arg_names) :]
@@ -43,7 +43,7 @@ def _signature(call: core.Call) -> core.compiles.Signature:
         if hasattr(aval, "weak_type")
     }
     names: list[str] = []
-    with core.guarded(TypeError, ValueError):
+    with kit.guarded(TypeError, ValueError):
         names = list(inspect.signature(function).parameters)
     static = {
         names[at] if at < len(names) else f"args[{at}]": args[at]
@@ -61,22 +61,22 @@ def _shown(value: object) -> str:
     return f"{type(value).__name__} #{hash(value) & 0xFFFFFF:x}"
 
 
-def _facts(recorder: core.Recorder, name: str, call: core.Call) -> core.Record:
+def _facts(recorder: kit.Recorder, name: str, call: kit.Call) -> kit.Record:
     function, signature = call.args[0], _signature(call)
-    code, is_new = core.frames.code_of(function), function not in _traced
+    code, is_new = kit.frames.code_of(function), function not in _traced
     if _is_jaxs_own(code):
-        source = name, core.frames.where()
-        return core.compiles.describe(recorder, _EAGER, None, False, signature, source)
+        source = name, kit.frames.where()
+        return kit.compiles.describe(recorder, _EAGER, None, False, signature, source)
     _traced.add(function)
-    return core.compiles.describe(recorder, name, code, is_new, signature)
+    return kit.compiles.describe(recorder, name, code, is_new, signature)
 
 
-def _on_trace(call: core.Call) -> core.Running:
+def _on_trace(call: kit.Call) -> kit.Running:
     if graphs.being_traced() is not None:
         return
-    recorder, name = core.current(), str(getattr(call.args[0], "__name__", "function"))
-    start, is_outermost = core.clock.now(), BACKEND.is_eager()
-    timing = core.compiles.timed(recorder) if recorder else nullcontext()
+    recorder, name = kit.current(), str(getattr(call.args[0], "__name__", "function"))
+    start, is_outermost = kit.clock.now(), GRAPHS.is_eager()
+    timing = kit.compiles.timed(recorder) if recorder else nullcontext()
     with timing as is_recorded, graphs.tracing(name) as graph:
         yield
     jaxpr = call.result.params["jaxpr"]
@@ -88,33 +88,35 @@ def _on_trace(call: core.Call) -> core.Running:
     progress.graph = graphs.by_jaxpr[jaxpr]
     if recorder is not None and is_recorded is not None:
         _note(recorder)
-        progress.traced = start, core.clock.now(), _facts(recorder, name, call)
+        progress.traced = start, kit.clock.now(), _facts(recorder, name, call)
 
 
-def _note(recorder: core.Recorder, end: int | None = None) -> None:
+def _note(recorder: kit.Recorder, end: int | None = None) -> None:
     traced, progress.traced = progress.traced, None
     if traced is not None:
         start = traced[0]
-        recorder.note("compile", start=start, duration_ns=(end or traced[1]) - start, **traced[2])
+        recorder.log.write(
+            "compile", start=start, duration_ns=(end or traced[1]) - start, **traced[2]
+        )
 
 
-def _on_lowering(call: core.Call) -> None:
+def _on_lowering(call: kit.Call) -> None:
     """A function that is already traced is recompiled if its arguments' placement changes."""
-    recorder, now = core.current(), core.clock.now()
-    if recorder is None or recorder.open_save():
+    recorder, now = kit.current(), kit.clock.now()
+    if recorder is None or recorder.state.open_save():
         return
     if progress.traced is not None and now - progress.traced[1] > _SAME_CALL_NS:
         _note(recorder)
     if progress.traced is None:
-        progress.traced = now, now, {"function": "a traced function", "where": core.frames.where()}
+        progress.traced = now, now, {"function": "a traced function", "where": kit.frames.where()}
 
 
-def _on_compile(call: core.Call) -> core.Running:
-    recorder = core.current()
+def _on_compile(call: kit.Call) -> kit.Running:
+    recorder = kit.current()
     if recorder is not None:
-        with core.compiles.timed(recorder):
+        with kit.compiles.timed(recorder):
             yield
-        _note(recorder, core.clock.now())
+        _note(recorder, kit.clock.now())
 
 
 HOOKS.add(_on_trace, "jax._src.pjit:_trace_for_jit")

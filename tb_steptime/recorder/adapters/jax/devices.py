@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ... import core
+from ... import kit
 
 
 def clients() -> list[Any]:
@@ -17,22 +17,28 @@ def has_accelerator() -> bool:
     return any(client.platform != "cpu" for client in clients())
 
 
-def synchronize() -> None:
-    """JAX has no call that waits for all work, so this waits for every live array."""
-    for client in clients():
-        for array in client.live_arrays():
-            with core.guarded():  # donated, or failed: the user's code will get the error
-                if not array.is_ready():
-                    array.block_until_ready()
+class _Device(kit.Device):
+    def is_asynchronous(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        """JAX has no call that waits for all work, so this waits for every live array."""
+        for client in clients():
+            for array in client.live_arrays():
+                with kit.guarded():  # donated, or failed: the user's code will get the error
+                    if not array.is_ready():
+                        array.block_until_ready()
+
+    def memory(self) -> tuple[int, int] | None:
+        """The current and peak bytes of the fullest device, if any holds an array."""
+        found = [(0, 0)]
+        for client in clients():
+            for device in client.local_devices():
+                with kit.guarded():  # a CPU reports none
+                    stats = device.memory_stats()
+                    found.append((int(stats["peak_bytes_in_use"]), int(stats["bytes_in_use"])))
+        peak, current = max(found)
+        return (current, peak) if peak else None
 
 
-def memory() -> tuple[int, int] | None:
-    """The current and peak bytes of the fullest device, if any holds an array."""
-    found = [(0, 0)]
-    for client in clients():
-        for device in client.local_devices():
-            with core.guarded():  # a CPU reports none
-                stats = device.memory_stats()
-                found.append((int(stats["peak_bytes_in_use"]), int(stats["bytes_in_use"])))
-    peak, current = max(found)
-    return (current, peak) if peak else None
+DEVICE = _Device()

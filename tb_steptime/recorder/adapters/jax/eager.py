@@ -2,48 +2,48 @@
 
 from __future__ import annotations
 
-from ... import core
-from .backend import BACKEND
-from .functions import Updates, drop_step
+from ... import kit
+from .backend import GRAPHS, LAYERS
+from .functions import Updates
 
-HOOKS = core.Hooks("the steps of loops without jit", "steps", on_failure=drop_step)
+HOOKS = kit.Hooks("the steps of loops without jit", "steps", on_failure=kit.drop_step_in_parts)
 
-_UPDATE = core.Owner(core.owners.OPTIMIZER, core.owners.UPDATE)
+_UPDATE = kit.Owner(kit.OPTIMIZER, kit.UPDATE)
 
 
-def _on_gradient(call: core.Call) -> core.Running:
+def _on_gradient(call: kit.Call) -> kit.Running:
     """Hooks `vjp`, which runs the forward pass and returns the function for the backward pass."""
-    recorder = core.current()
-    if recorder is None or not BACKEND.is_eager():
+    recorder = kit.current()
+    if recorder is None or not GRAPHS.is_eager():
         return
-    if not recorder.is_free():
-        if recorder.traced_step() is not None:  # a library's loop has opened the step
-            core.note_option("eager_step")
+    if not recorder.state.is_free():
+        if kit.traced_step() is not None:  # a library's loop has opened the step
+            kit.note_option("eager_step")
         return
-    core.use_backend(BACKEND.name)
-    step = recorder.begin("train", "grad")
+    kit.use_backend("jax")
+    step = recorder.steps.begin("train", "grad")
     if step is not None:
-        core.note_option("eager_step")
+        kit.note_option("eager_step")
         with step.part():
             yield
 
 
-def _on_backward(call: core.Call) -> core.Running:
-    step = core.step_in_parts()
-    if step is not None and BACKEND.is_eager():
+def _on_backward(call: kit.Call) -> kit.Running:
+    step = kit.step_in_parts()
+    if step is not None and GRAPHS.is_eager():
         with step.part():
             yield
 
 
-def _on_update(call: core.Call) -> core.Running:
-    if not BACKEND.is_eager():
-        with BACKEND.graph_work(_UPDATE):
+def _on_update(call: kit.Call) -> kit.Running:
+    if not GRAPHS.is_eager():
+        with LAYERS.graph_work(_UPDATE):
             yield
         return
-    recorder, step = core.current(), core.step_in_parts()
+    recorder, step = kit.current(), kit.step_in_parts()
     if recorder is not None and step is not None and step.paused_at is not None:
         recorder.notes(Updates).are_apart = True
-        core.note_option("eager_step", update=True)
+        kit.note_option("eager_step", update=True)
         with step.part(last=True):
             yield
 

@@ -13,18 +13,11 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import compiles, graphs
-from .backend import BACKEND
+from .backend import GRAPHS
 
-
-def drop_step() -> None:
-    step = core.step_in_parts()
-    if step is not None:
-        step.discard()
-
-
-HOOKS = core.Hooks("calls of a compiled function", "steps", on_failure=drop_step)
+HOOKS = kit.Hooks("calls of a compiled function", "steps", on_failure=kit.drop_step_in_parts)
 
 _NNX = "flax.nnx.transforms.compilation"
 _MOST_VARIANTS = 16
@@ -32,7 +25,7 @@ _MOST_VARIANTS = 16
 _ahead: weakref.WeakKeyDictionary[Any, _Function] = weakref.WeakKeyDictionary()
 
 
-class Updates(core.Notes):
+class Updates(kit.Notes):
     are_apart = False
     """Whether updates run apart from the gradient function. Code between them is in the step."""
 
@@ -48,7 +41,7 @@ class _Function:
         self.is_mixed = False  # whether the static arguments decide if it trains
         self.program = 0, 0  # (the recorder's id, the program number in that recorder)
 
-    def _static(self, call: core.Call) -> object:
+    def _static(self, call: kit.Call) -> object:
         info = getattr(self.compiled, "_jit_info", None)
         if info is None:
             return None
@@ -56,16 +49,16 @@ class _Function:
         values += [call.kwargs[name] for name in info.static_argnames if name in call.kwargs]
         return tuple(value for value in values if isinstance(value, (bool, str)))
 
-    def graph_for(self, call: core.Call) -> graphs.Graph | None:
+    def graph_for(self, call: kit.Call) -> graphs.Graph | None:
         return self.variants.get(self._static(call), self.graph) if self.is_mixed else self.graph
 
-    def traced(self, call: core.Call, graph: graphs.Graph) -> None:
+    def traced(self, call: kit.Call, graph: graphs.Graph) -> None:
         self.is_mixed |= self.graph is not None and self.graph.kind != graph.kind
         self.graph = graph
         if len(self.variants) < _MOST_VARIANTS:
             self.variants[self._static(call)] = graph
 
-    def look_up(self, call: core.Call) -> graphs.Graph | None:
+    def look_up(self, call: kit.Call) -> graphs.Graph | None:
         """Looks up the graph for this call's exact shapes in JAX's own cache, which is slow."""
         compiled, pjit = self.compiled, sys.modules["jax._src.pjit"]
         if not hasattr(compiled, "_jit_info"):
@@ -73,7 +66,7 @@ class _Function:
         try:
             traced = pjit._infer_params(compiled._fun, compiled._jit_info, call.args, call.kwargs)
         except Exception as error:  # the call has just consumed its donated arguments
-            core.let_through(error)
+            kit.let_through(error)
             return self.graph
         return graphs.by_jaxpr.get(traced[0].params["jaxpr"])
 
@@ -111,43 +104,45 @@ class _Compiled:
         return type(self._steptime_function.compiled)
 
 
-def _on_call(function: _Function, call: core.Call) -> core.Running | None:
-    recorder = core.current()
-    if recorder is None or not BACKEND.is_eager():
+def _on_call(function: _Function, call: kit.Call) -> kit.Running | None:
+    recorder = kit.current()
+    if recorder is None or not GRAPHS.is_eager():
         return None
     graph = function.graph_for(call)
-    step = _begin(recorder, function, graph) if recorder.is_free() else None
+    step = _begin(recorder, function, graph) if recorder.state.is_free() else None
     return _run(recorder, function, call, graph, step)
 
 
 def _begin(
-    recorder: core.Recorder, function: _Function, graph: graphs.Graph | None
-) -> core.Step | None:
+    recorder: kit.Recorder, function: _Function, graph: graphs.Graph | None
+) -> kit.Step | None:
     kind = graph.kind if graph else "other"
     if kind == "update":
-        step = core.step_in_parts()
+        step = kit.step_in_parts()
         if step is not None:
             step.resume()
             recorder.notes(Updates).are_apart = True
         return step
     if kind == "train":
-        core.use_backend(BACKEND.name)
-    return recorder.begin(kind, function.name) if function.is_users or kind == "train" else None
+        kit.use_backend("jax")
+    return (
+        recorder.steps.begin(kind, function.name) if function.is_users or kind == "train" else None
+    )
 
 
 def _end(
-    recorder: core.Recorder, function: _Function, graph: graphs.Graph | None, step: core.Step
+    recorder: kit.Recorder, function: _Function, graph: graphs.Graph | None, step: kit.Step
 ) -> None:
     if graph is None or graph.kind == "update":
         step.end()
         return
-    step.set_kind(graph.kind)
+    step.kind = graph.kind
     if graph.kind != "train":
         step.end()
         return
-    core.use_backend(BACKEND.name)
+    kit.use_backend("jax")
     if function.program[0] != id(recorder):
-        function.program = id(recorder), recorder.program_number(function)
+        function.program = id(recorder), recorder.programs.number(function)
     step.runs(function.program[1])
     if graph.updates or "optax" not in sys.modules:
         step.end()
@@ -159,13 +154,13 @@ def _end(
 
 
 def _run(
-    recorder: core.Recorder,
+    recorder: kit.Recorder,
     function: _Function,
-    call: core.Call,
+    call: kit.Call,
     graph: graphs.Graph | None,
-    step: core.Step | None,
-) -> core.Running:
-    traced = recorder.traced_step()
+    step: kit.Step | None,
+) -> kit.Running:
+    traced = kit.traced_step()
     if graph is not None and traced is not None:
         _describe(traced, function.look_up(call))
     progress, before = compiles.progress, compiles.progress.graph
@@ -185,41 +180,41 @@ def _run(
         _end(recorder, function, graph, step)
 
 
-def _describe(step: core.Step, graph: graphs.Graph | None) -> None:
+def _describe(step: kit.Step, graph: graphs.Graph | None) -> None:
     if graph is not None:
         step.contents.graphs.append(graph.notes)
         step.contents.products.update(graph.products)
 
 
-def _on_jit(call: core.Call) -> core.Running:
+def _on_jit(call: kit.Call) -> kit.Running:
     yield
     source = call.argument(0, "fun")
     if not hasattr(call.result, "lower") or graphs.being_traced() is not None:
         return
     files = (
-        core.frames.source(frame.f_code.co_filename)
-        for frame in core.frames.outwards()
-        if not core.frames.is_ours(frame.f_code)
+        kit.frames.source(frame.f_code.co_filename)
+        for frame in kit.frames.outwards()
+        if not kit.frames.is_ours(frame.f_code)
     )
     outside = (one for one in files if not one.is_plumbing and one.file != "jax/_src/api.py")
     caller = next(outside, None)
-    code = core.frames.code_of(source)
-    is_users = code is not None and core.frames.is_user_code(code)
+    code = kit.frames.code_of(source)
+    is_users = code is not None and kit.frames.is_user_code(code)
     if caller is None or (caller.file.startswith(("jax/", "optax/")) and not is_users):
         return
     name = str(getattr(source, "__name__", "function"))
     call.result = _Compiled(_Function(call.result, name, is_users or caller.is_user_code))
 
 
-def _on_nnx_call(call: core.Call) -> core.Running:
+def _on_nnx_call(call: kit.Call) -> kit.Running:
     """NNX splits the model before the call and merges it afterwards.
 
     Both count as part of the step.
     """
-    recorder, inner = core.current(), call.args[0].jitted_fn
+    recorder, inner = kit.current(), call.args[0].jitted_fn
     if recorder is None or type(inner) is not _Compiled:
         return
-    if not recorder.is_free() or not BACKEND.is_eager():
+    if not recorder.state.is_free() or not GRAPHS.is_eager():
         return
     function = inner._steptime_function
     step = _begin(recorder, function, function.graph)
@@ -233,7 +228,7 @@ def _on_nnx_call(call: core.Call) -> core.Running:
     _end(recorder, function, function.ran, step)
 
 
-def _on_compiled_ahead(call: core.Call) -> core.Running:
+def _on_compiled_ahead(call: kit.Call) -> kit.Running:
     """Hooks `lower(...).compile()`, which returns an object with a Python `__call__`."""
     yield
     graph = compiles.progress.graph
@@ -242,7 +237,7 @@ def _on_compiled_ahead(call: core.Call) -> core.Running:
         function.graph = graph
 
 
-def _on_call_ahead(call: core.Call) -> core.Running | None:
+def _on_call_ahead(call: kit.Call) -> kit.Running | None:
     function = _ahead.get(call.args[0])
     return None if function is None else _on_call(function, call)
 

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import Any, Iterator
 
-from ... import core
+from ... import kit
 
 _PRODUCTS = ("dot_general", "conv_general_dilated")
 _EVALUATES = re.compile(r"(?i)test|eval|valid|accuracy|loss|metric")
@@ -22,11 +22,11 @@ class Graph:
     """One trace of an outermost function."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.notes = name, core.ModelNotes()
+        self.name, self.notes = name, kit.ModelNotes()
         self.kind = "other"
         """A step's kind, or "update" for an optimizer's update by itself."""
         self.updates = self.initializes = False
-        self.products: Counter[core.Product] = Counter()
+        self.products: Counter[kit.Product] = Counter()
 
     def read(self, jaxpr: Any) -> None:
         trains = False
@@ -79,7 +79,7 @@ def _equations(jaxpr: Any, outer: str, times: int | None) -> Iterator[tuple[str,
                     yield from _equations(body, scope, inner)
 
 
-def _product(scope: str, equation: Any, is_countable: bool) -> core.Product:
+def _product(scope: str, equation: Any, is_countable: bool) -> kit.Product:
     name, numbers = equation.primitive.name, equation.params["dimension_numbers"]
     if name == "dot_general":
         options = numbers[0][0]
@@ -87,4 +87,4 @@ def _product(scope: str, equation: Any, is_countable: bool) -> core.Product:
         options = numbers.rhs_spec[0], *equation.params["lhs_dilation"]
     tensors = *equation.invars[:2], equation.outvars[0]
     *inputs, output = (tuple(map(int, t.aval.shape)) if is_countable else None for t in tensors)
-    return core.Product("", f"{scope}/{name}", name, tuple(inputs), output, (*map(int, options),))
+    return kit.Product("", f"{scope}/{name}", name, tuple(inputs), output, (*map(int, options),))

@@ -10,11 +10,11 @@ import threading
 from contextlib import contextmanager
 from typing import Any, Iterator
 
-from ... import core
+from ... import kit
 from . import graphs
-from .backend import BACKEND
+from .backend import GRAPHS, LAYERS
 
-HOOKS = core.Hooks("Flax's layers", "layers")
+HOOKS = kit.Hooks("Flax's layers", "layers")
 
 _NNX = "flax.nnx.module"
 
@@ -33,7 +33,7 @@ def _is_tracing() -> bool:
 
 
 def _size(values: Any) -> int:
-    leaves = BACKEND.jax.tree.leaves(values)
+    leaves = GRAPHS.jax.tree.leaves(values)
     return sum(int(leaf.size) for leaf in leaves if hasattr(leaf, "shape"))
 
 
@@ -47,15 +47,15 @@ def _inside(module: Any, path: str) -> Iterator[None]:
 
 
 def _note(module: Any, path: str, parameters: Any, result: Any) -> None:
-    notes = BACKEND.model_notes()
+    notes = LAYERS.notes()
     if notes is not None and notes.is_new(path):
         facts = {"path": path, "class": type(module).__name__, "parameters": _size(parameters)}
-        for leaf in [one for one in BACKEND.jax.tree.leaves(result) if hasattr(one, "shape")][:1]:
+        for leaf in [one for one in GRAPHS.jax.tree.leaves(result) if hasattr(one, "shape")][:1]:
             facts.update(output_shape=list(map(int, leaf.shape)), dtype=str(leaf.dtype))
         notes.layers.append(facts.copy)
 
 
-def _on_linen_method(call: core.Call) -> core.Running:
+def _on_linen_method(call: kit.Call) -> kit.Running:
     module, method, stack = call.args[0], call.args[1], _calls.stack
     if module.scope is None or getattr(method, "__name__", "") == "setup":
         return
@@ -73,7 +73,7 @@ def _on_linen_method(call: core.Call) -> core.Running:
     _note(module, path, [one for one in own.values() if not hasattr(one, "items")], call.result)
 
 
-def _on_nnx_call(call: core.Call) -> core.Running:
+def _on_nnx_call(call: kit.Call) -> kit.Running:
     module, stack, nnx = call.args[0], _calls.stack, sys.modules["flax.nnx"]
     if stack and stack[-1][0] is module:  # a call to the base class's `__call__`
         return
@@ -88,7 +88,7 @@ def _on_nnx_call(call: core.Call) -> core.Running:
     outer = f"{stack[-1][1]}/" if stack else ""
     if not path.startswith(outer):  # a shared module
         path = outer + path.rpartition("/")[2]
-    with _inside(module, path), BACKEND.jax.named_scope(path[len(outer) :]):
+    with _inside(module, path), GRAPHS.jax.named_scope(path[len(outer) :]):
         yield
     own = [one for one in vars(module).values() if isinstance(one, nnx.Param)]
     _note(module, path, own, call.result)
@@ -113,7 +113,7 @@ def _install_nnx(module: Any) -> None:
         try:
             _watch(kind)
         except Exception as error:
-            core.let_through(error)
+            kit.let_through(error)
             HOOKS.blow(error)
 
     hook: Any = init_subclass

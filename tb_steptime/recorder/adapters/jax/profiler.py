@@ -7,15 +7,15 @@ import socket
 import sys
 from typing import Any, ContextManager
 
-from ... import core
+from ... import kit
 from . import devices
 
-HOOKS = core.Hooks("traces of JAX's ops", "layers")
+HOOKS = kit.Hooks("traces of JAX's ops", "layers")
 
 _MODULE = "jax._src.profiler"
 
 
-class _Profiler(core.XlaProfiler):
+class _Profiler(kit.XlaProfiler):
     """Uses a separate session, so that the user's `start_trace` finds the state that it expects."""
 
     steps = 1  # so that the profile has no ops from between steps
@@ -31,15 +31,12 @@ class _Profiler(core.XlaProfiler):
     def is_reserved(self) -> bool:
         if self.has_guided or sys.modules["jax"].config.jax_enable_pgle:
             text = "no step is traced, because profile-guided compilation (PGLE) needs the profiler"
-            core.cannot_record("layers", text, aloud=False)
+            kit.cannot_record("layers", text, aloud=False)
             return True
         return self.has_server
 
     def can_start(self) -> bool:
         return not HOOKS.blown and bool(devices.clients())
-
-    def synchronize(self) -> None:
-        devices.synchronize()
 
     def start(self, folder: str) -> None:
         self.note_start(devices.has_accelerator())
@@ -59,21 +56,21 @@ class _Profiler(core.XlaProfiler):
         return self.module.TraceAnnotation(name, **facts)  # type: ignore[no-any-return]
 
 
-PROFILER = _Profiler()
+PROFILER = _Profiler(devices.DEVICE.synchronize)
 
 
-def _on_start(call: core.Call) -> None:
-    core.stop_all_tracing()
+def _on_start(call: kit.Call) -> None:
+    kit.stop_all_tracing()
 
 
-def _on_server(call: core.Call) -> None:
+def _on_server(call: kit.Call) -> None:
     PROFILER.has_server = True
-    core.stop_all_tracing()
+    kit.stop_all_tracing()
 
 
-def _on_guided(call: core.Call) -> None:
+def _on_guided(call: kit.Call) -> None:
     PROFILER.has_guided = True
-    core.stop_all_tracing()
+    kit.stop_all_tracing()
 
 
 HOOKS.on_import(_MODULE, lambda module: setattr(PROFILER, "module", module))

@@ -6,10 +6,10 @@ import os
 import weakref
 from typing import Any, Callable
 
-from ... import core
-from ...core import SaveHook
+from ... import kit
+from ...kit import SaveHook
 
-HOOKS = core.Hooks("Orbax's saves", "saves")
+HOOKS = kit.Hooks("Orbax's saves", "saves")
 
 _ORBAX = "orbax.checkpoint"
 _MANAGER = f"{_ORBAX}.checkpoint_manager:CheckpointManager"
@@ -21,27 +21,27 @@ _finishers: weakref.WeakKeyDictionary[Any, Callable[[BaseException | None], None
 _finishers = weakref.WeakKeyDictionary()
 
 
-def _on_manager_save(call: core.Call) -> core.Running:
+def _on_manager_save(call: kit.Call) -> kit.Running:
     """Most calls write nothing, because of the manager's `save_interval_steps`."""
-    recorder, manager = core.current(), call.args[0]
+    recorder, manager = kit.current(), call.args[0]
     if recorder is None:
         return
     folder = os.fspath(manager.directory)
-    with recorder.saving("save", "CheckpointManager.save", folder, sure=False):
+    with recorder.saves.saving("save", "CheckpointManager.save", folder, sure=False):
         yield
 
 
-def _on_decision(call: core.Call) -> core.Running:
+def _on_decision(call: kit.Call) -> kit.Running:
     yield
-    recorder = core.current()
-    save = recorder and recorder.open_save()
+    recorder = kit.current()
+    save = recorder and recorder.state.open_save()
     if recorder and save and call.result is True:
-        recorder.confirm(save)
+        recorder.saves.confirm(save)
 
 
-def _on_save(call: core.Call) -> core.Running:
-    recorder, path = core.current(), call.argument(1, "directory")
-    outer = recorder and recorder.open_save()
+def _on_save(call: kit.Call) -> kit.Running:
+    recorder, path = kit.current(), call.argument(1, "directory")
+    outer = recorder and recorder.state.open_save()
     try:
         yield from SaveHook("save", f"{type(call.args[0]).__name__}.save").record(call, path)
     finally:
@@ -49,14 +49,14 @@ def _on_save(call: core.Call) -> core.Running:
             outer.came_to(os.fspath(path), None, call.error)
 
 
-def _on_commit_start(call: core.Call) -> None:
-    recorder = core.current()
-    save = recorder and recorder.open_save()
+def _on_commit_start(call: kit.Call) -> None:
+    recorder = kit.current()
+    save = recorder and recorder.state.open_save()
     if recorder and save:
-        _finishers[call.args[0]] = recorder.in_background(save)
+        _finishers[call.args[0]] = recorder.saves.in_background(save)
 
 
-def _on_commit(call: core.Call) -> core.Running:
+def _on_commit(call: kit.Call) -> kit.Running:
     finish = _finishers.pop(call.args[0], None)
     if finish is not None:
         try:
@@ -65,17 +65,17 @@ def _on_commit(call: core.Call) -> core.Running:
             finish(call.error or vars(call.args[0]).get("_exception"))
 
 
-def _on_manager_restore(call: core.Call) -> core.Running:
+def _on_manager_restore(call: kit.Call) -> kit.Running:
     step, folder = call.argument(1, "step"), os.fspath(call.args[0].directory)
     path = os.path.join(folder, str(step)) if isinstance(step, int) else folder
     return SaveHook("load", "CheckpointManager.restore").record(call, path)
 
 
-def _on_options(call: core.Call) -> core.Running:
+def _on_options(call: kit.Call) -> kit.Running:
     yield
-    if core.frames.call_site()[1] in ("__init__", "__post_init__") and core.frames.where():
-        interval = core.plain(call.args[0].save_interval_steps)
-        core.note_option("CheckpointManagerOptions", save_interval_steps=interval)
+    if kit.frames.call_site()[1] in ("__init__", "__post_init__") and kit.frames.where():
+        interval = kit.plain(call.args[0].save_interval_steps)
+        kit.note_option("CheckpointManagerOptions", save_interval_steps=interval)
 
 
 _TARGETS: list[tuple[Any, list[str]]] = [
@@ -91,7 +91,7 @@ _TARGETS: list[tuple[Any, list[str]]] = [
     (_on_commit_start, [f"{_ASYNC}:_AsyncManager.start_async_commit"]),
     (_on_commit, [f"{_ASYNC}:_AsyncManager._thread_func"]),
     (
-        core.on_save_wait,
+        kit.on_save_wait,
         [f"{_MANAGER}.wait_until_finished", f"{_ASYNC}:AsyncCheckpointer.wait_until_finished"],
     ),
     (

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from types import FrameType
 
-from ... import core
-from ...core import Sign
+from ... import kit
+from ...kit import Sign
 
 
 def _binding(frame: FrameType) -> str:
     """Tells whether the step was bound with `nnx.cached_partial`."""
-    callers = (one.f_code.co_name for one in core.frames.outwards(frame))
+    callers = (one.f_code.co_name for one in kit.frames.outwards(frame))
     return "cached" if "cache_args_wrapper" in callers else ""
 
 

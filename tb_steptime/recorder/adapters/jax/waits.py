@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ... import core
+from ... import kit
 
-HOOKS = core.Hooks("waits for the device", "steps")
+HOOKS = kit.Hooks("waits for the device", "steps")
 
 _ARRAY = "jax._src.array:ArrayImpl"
 
@@ -14,4 +14,4 @@ for _target in (
     f"{_ARRAY}.block_until_ready",
     "jax._src.api:block_until_ready",
 ):
-    HOOKS.add(core.on_wait, _target, only_if=core.is_ahead)
+    HOOKS.add(kit.on_wait, _target, only_if=kit.is_ahead)

@@ -1,15 +1,23 @@
-"""Every Keras: 2.2, `tf.keras`, `tf_keras` and Keras 3. The backend comes from the core."""
+"""Every Keras: 2.2, `tf.keras`, `tf_keras` and Keras 3. It uses whichever backend is active."""
 
 from __future__ import annotations
 
-from ...core import Adapter
+from ... import kit
 from . import layers, loops, losses, optimizers, options, saves, signs, waits
 from .loops import if_the_loop_fails
 
 __all__ = ["ADAPTER", "if_the_loop_fails"]
 
-ADAPTER = Adapter(
+_FRAMEWORK = kit.Framework(
     packages={"keras": r"2\.([2-9]|1\d)\.|3\.", "tf_keras": r"2\."},
+    input_callers=("data_utils.py", "py_dataset_adapter.py"),
+    plumbing=("traceback_utils.py",),
+    savers=("ModelCheckpoint", "BackupAndRestore"),
+    signs=signs.SIGNS,
+    loops=signs.LOOPS,
+)
+ADAPTER = kit.Adapter(
+    _FRAMEWORK,
     hooks=[
         loops.HOOKS,
         layers.HOOKS,
@@ -20,9 +28,4 @@ ADAPTER = Adapter(
         options.HOOKS,
     ],
     notes=[layers.Reporter],
-    input_callers=("data_utils.py", "py_dataset_adapter.py"),
-    plumbing=("traceback_utils.py",),
-    savers=("ModelCheckpoint", "BackupAndRestore"),
-    signs=signs.SIGNS,
-    loops=signs.LOOPS,
 )

@@ -6,7 +6,7 @@ import inspect
 from functools import lru_cache
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import tensors
 
 _PLAIN = (
@@ -20,7 +20,7 @@ def _names(function: Any) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
-def given(call: core.Call) -> dict[str, Any]:
+def given(call: kit.Call) -> dict[str, Any]:
     """The call's arguments by name. The data is always under `x`."""
     named = {**dict(zip(_names(call.function), call.args)), **call.kwargs}
     return {"x": named.get("generator"), **named}
@@ -28,27 +28,27 @@ def given(call: core.Call) -> dict[str, Any]:
 
 def _length(sequence: Any) -> int | None:
     """Calls `len`, which is safe: Keras itself calls it many times."""
-    with core.guarded():
+    with kit.guarded():
         return len(sequence)
     return None
 
 
-def describe(data: Any) -> core.Record:
+def describe(data: Any) -> kit.Record:
     """Describes the data without reading any batch."""
-    own = core.backend().describe_data(data)
+    own = kit.backend().datasets.describe(data)
     if own is not None:
         return own
     kind = type(data)
     if inspect.isgenerator(data):
-        defined = core.frames.definition(data.gi_code)
+        defined = kit.frames.definition(data.gi_code)
         return {"kind": "generator", "name": data.gi_code.co_name, "defined": defined}
     if any(base.__name__ in ("PyDataset", "Sequence") for base in kind.__mro__[1:]):
-        held, code = vars(data), core.frames.code_of(getattr(kind, "__getitem__", None))
+        held, code = vars(data), kit.frames.code_of(getattr(kind, "__getitem__", None))
         return {
             "kind": "sequence",
             "name": kind.__name__,
-            "defined": core.frames.definition(code),
-            "workers": core.plain(held.get("_workers")),
+            "defined": kit.frames.definition(code),
+            "workers": kit.plain(held.get("_workers")),
             "batches": _length(data),
         }
     arrays = tensors.leaves(data)
@@ -64,18 +64,18 @@ def describe(data: Any) -> core.Record:
     }
 
 
-def of_loop(call: core.Call) -> core.Record:
-    with core.guarded():  # Keras is about to report the bad arguments
+def of_loop(call: kit.Call) -> kit.Record:
+    with kit.guarded():  # Keras is about to report the bad arguments
         return {"data": describe(given(call)["x"])}
     return {}
 
 
-def of_fit(call: core.Call) -> core.Record:
-    with core.guarded():
+def of_fit(call: kit.Call) -> kit.Record:
+    with kit.guarded():
         named, held = given(call), vars(call.args[0])
         validation, callbacks = named.get("validation_data"), named.get("callbacks")
         listed = callbacks if isinstance(callbacks, (list, tuple)) else ()
-        options = {name: core.plain(named[name]) for name in _PLAIN if name in named}
+        options = {name: kit.plain(named[name]) for name in _PLAIN if name in named}
         options.update(
             {name: held.get(f"_{name}") is True for name in ("run_eagerly", "jit_compile")}
         )
@@ -85,7 +85,7 @@ def of_fit(call: core.Call) -> core.Record:
             "validation": None if validation is None else describe(validation),
             "options": options,
             "monitors": [
-                core.plain(vars(c)["monitor"]) or "" for c in listed if "monitor" in vars(c)
+                kit.plain(vars(c)["monitor"]) or "" for c in listed if "monitor" in vars(c)
             ],
         }
     return {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import core
+from ... import kit
 from ...objects import callbacks, holdings
 from . import arguments, tensors
 
@@ -17,28 +17,28 @@ class Fit:
     It may begin before the recording does, if a callback starts the recording.
     """
 
-    def __init__(self, call: core.Call) -> None:
-        self._model, self._start, self._where = call.args[0], core.clock.now(), core.frames.where()
-        self._batch_size, self._callers = _batch_size(call), core.frames.callers()
+    def __init__(self, call: kit.Call) -> None:
+        self._model, self._start, self._where = call.args[0], kit.clock.now(), kit.frames.where()
+        self._batch_size, self._callers = _batch_size(call), kit.frames.callers()
         self._facts = arguments.of_fit(call)
-        with core.guarded():
+        with kit.guarded():
             _note_dependents(call)
-        self.recorder: core.Recorder | None = None
+        self.recorder: kit.Recorder | None = None
         self.program = 0
-        self.loop: core.Loop | None = None
+        self.loop: kit.Loop | None = None
         self.has_stepped = False
 
-    def open(self, recorder: core.Recorder) -> None:
+    def open(self, recorder: kit.Recorder) -> None:
         """Called at the start of each epoch, when the model's train function exists."""
         if recorder is self.recorder:
             return
         model, self.recorder = self._model, recorder
         function = getattr(model, "train_function", None)
-        self.program = recorder.program_number(model if function is None else function)
+        self.program = recorder.programs.number(model if function is None else function)
         strategy = getattr(model, "distribute_strategy", None)
         replicas = int(getattr(strategy, "num_replicas_in_sync", 1))
-        self.loop = core.Loop(self._batch_size, replicas, _steps_per_call(model))
-        recorder.begin_fit(
+        self.loop = kit.Loop(self._batch_size, replicas, _steps_per_call(model))
+        recorder.programs.begin_fit(
             self._start,
             where=self._where,
             model=str(model.name),
@@ -50,10 +50,10 @@ class Fit:
 
     def close(self) -> None:
         if self.recorder is not None:
-            self.recorder.end_fit()
+            self.recorder.programs.end_fit()
 
 
-def _note_dependents(call: core.Call) -> None:
+def _note_dependents(call: kit.Call) -> None:
     """Records what a patch to the call's callbacks, or to its `Sequence`, would have to respect."""
     given = arguments.given(call)
     listed = given.get("callbacks")
@@ -62,21 +62,21 @@ def _note_dependents(call: core.Call) -> None:
     data = given["x"]
     if any(base.__name__ in ("PyDataset", "Sequence") for base in type(data).__mro__[1:]):
         name = type(data).__name__
-        if name not in core.option_values("holdings", "of"):
+        if name not in kit.option_values("holdings", "of"):
             facts = holdings.Holdings(dataset=data).facts
-            core.note_option("holdings", None, of=name, looked=True, **facts)
+            kit.note_option("holdings", None, of=name, looked=True, **facts)
 
 
 def _steps_per_call(model: Any) -> int:
     value: Any = vars(model).get("steps_per_execution", vars(model).get("_steps_per_execution"))
-    with core.guarded(AttributeError, NotImplementedError):  # a variable, in Keras 2
+    with kit.guarded(AttributeError, NotImplementedError):  # a variable, in Keras 2
         value = value.numpy()
     return int(value) if hasattr(value, "__index__") else 1
 
 
-def _batch_size(call: core.Call) -> int | None:
+def _batch_size(call: kit.Call) -> int | None:
     """The batch size, or None if it could only be read from the batches, as with a generator."""
-    with core.guarded():  # Keras is about to report the bad arguments
+    with kit.guarded():  # Keras is about to report the bad arguments
         given = arguments.given(call)
         data = given["x"]
         arrays = tensors.leaves(data) or ([data] if hasattr(data, "iloc") else [])
@@ -86,5 +86,5 @@ def _batch_size(call: core.Call) -> int | None:
                 return -(-rows // int(given["steps_per_epoch"]))
             return min(int(given.get("batch_size") or _DEFAULT_BATCH_SIZE), rows)
         stated = vars(data).get("batch_size")  # an attribute of Keras' own iterators
-        return stated if isinstance(stated, int) else core.backend().batch_size(data)
+        return stated if isinstance(stated, int) else kit.backend().datasets.batch_size(data)
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from ... import core
+from ... import kit
 
 KERAS_3 = "keras.src"
 _KERAS_2 = (
@@ -21,8 +21,8 @@ def keras_2(*targets: str) -> list[str]:
 
 
 def use_backend_of(layer: object) -> str:
-    """Tells the core which backend runs this layer or model, and returns the backend's name."""
+    """Selects the backend that runs this layer or model, and returns the backend's name."""
     config = sys.modules.get(f"{KERAS_3}.backend.config")
     name = str(config.backend()) if config and hasattr(layer, "symbolic_call") else "tensorflow"
-    core.use_backend(name)
+    kit.use_backend(name)
     return name

@@ -12,11 +12,11 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, Hashable, Iterator
 
-from ... import core
+from ... import kit
 from . import recurrent, tensors
 from .homes import KERAS_3, keras_2, use_backend_of
 
-HOOKS = core.Hooks("Keras' layers", "layers")
+HOOKS = kit.Hooks("Keras' layers", "layers")
 
 
 _MOST_LAYERS = 10_000
@@ -24,7 +24,7 @@ _MOST_SCOPES = 256  # of one layer
 _NS_FOR_EACH_ROW = 100_000_000  # per layer: the wait before a barely changed list is rewritten
 
 
-class _Layer(core.owners.Holder):
+class _Layer(kit.owners.Holder):
     def __init__(self, layer: Any) -> None:
         self.name, self.class_name = str(layer.name), type(layer).__name__
         self.parent: _Layer | None = None  # the first layer to call it
@@ -36,8 +36,8 @@ class _Layer(core.owners.Holder):
         self.variables: dict[str, list[int | None]] | None = None
         self.sizes: dict[Hashable, int] = {}  # of the variables that it has claimed
 
-    def describe(self, output: core.Record) -> core.Record:
-        mine = (size for key, size in self.sizes.items() if core.owners.holders.get(key) is self)
+    def describe(self, output: kit.Record) -> kit.Record:
+        mine = (size for key, size in self.sizes.items() if kit.owners.holders.get(key) is self)
         return {"path": self.path, "class": self.class_name, "parameters": sum(mine), **output}
 
     def lineage(self) -> list[_Layer]:
@@ -60,13 +60,13 @@ _optimizer_scopes: list[str] = []
 _edits = 0
 
 
-class Reporter(core.Notes):
+class Reporter(kit.Notes):
     """Writes the full list of layers; rarely if it is long, since a script may add one per step."""
 
     _written = _time = 0
 
-    def report(self, recorder: core.Recorder, final: bool) -> None:
-        edits, now = _edits - self._written, core.clock.now()
+    def report(self, log: kit.Journal, final: bool) -> None:
+        edits, now = _edits - self._written, kit.clock.now()
         is_due = edits > len(_layers) / 2 or now - self._time > len(_layers) * _NS_FOR_EACH_ROW
         if not edits or not (final or is_due):
             return
@@ -79,9 +79,7 @@ class Reporter(core.Notes):
             )
             row["scopes"] += [scope for scope in layer.scopes if scope not in row["scopes"]]
             row["variables"].update(layer.variables or {})
-        recorder.note(
-            "layers", layers=list(by_path.values()), optimizer_scopes=_optimizer_scopes.copy()
-        )
+        log.write("layers", layers=[*by_path.values()], optimizer_scopes=_optimizer_scopes.copy())
 
 
 def _edited(layer: _Layer | None = None) -> None:
@@ -104,7 +102,7 @@ def _inside(layer: Any, scope: str | None) -> Iterator[_Layer]:
             _layers.append(noted)
         else:
             text = f"layers after the first {_MOST_LAYERS:,} are named by their scopes"
-            core.cannot_record("layers", text, aloud=False)
+            kit.cannot_record("layers", text, aloud=False)
     if noted.parent is None and stack and noted not in stack[-1].lineage():
         noted.parent = stack[-1]
         _edited(noted)
@@ -127,47 +125,51 @@ def _inside(layer: Any, scope: str | None) -> Iterator[_Layer]:
 
 def _claim_variables(layer: Any, noted: _Layer) -> None:
     """Assigns to a layer its own variables, and those of sublayers that it uses without calling."""
-    key_of, holders = core.backend().variable_key, core.owners.holders
+    key_of, holders = kit.backend().layers.variable_key, kit.owners.holders
     own = set(map(key_of, tensors.own_variables(layer)))
-    with core.guarded(ValueError, AttributeError):  # a model that is not built
+    with kit.guarded(ValueError, AttributeError):  # a model that is not built
         for variable in layer.weights:
             key = key_of(variable)
             if key in own or key not in holders or (noted.holds_cell and not noted.cell):
                 holders[key], noted.sizes[key] = noted, tensors.size(variable)
 
 
-def _note_output(layer: Any, call: core.Call) -> None:
-    notes, noted = core.backend().model_notes(), _by_layer.get(layer)
+def _note_output(layer: Any, call: kit.Call) -> None:
+    notes, noted = kit.backend().layers.notes(), _by_layer.get(layer)
     if notes is not None and noted is not None and noted.is_listed and notes.is_new(noted):
         notes.layers.append(partial(noted.describe, tensors.describe(call.result)))
 
 
-def _owned(call: core.Call, noted: _Layer, scope: str) -> core.Running:
-    layer, outer = call.args[0], core.current_owner()
-    phase = outer.phase if outer else core.owners.FORWARD  # a backward pass may call it again
+def _owned(call: kit.Call, noted: _Layer, scope: str) -> kit.Running:
+    layer, outer = call.args[0], kit.current_owner()
+    phase = outer.phase if outer else kit.FORWARD  # a backward pass may call it again
     is_counted = noted.holds_cell or bool(outer and outer.is_counted)
-    with core.owning(core.Owner(noted.path, phase, scope, is_counted)):
+    with kit.owning(kit.Owner(noted.path, phase, scope, is_counted)):
         yield
-        core.backend().note_output((call.args[1:], call.kwargs), call.result)
+        kit.backend().layers.note_output((call.args[1:], call.kwargs), call.result)
     _note_output(layer, call)
-    if noted.holds_cell and phase == core.owners.FORWARD:
+    if noted.holds_cell and phase == kit.FORWARD:
         recurrent.note(call, (noted.cell or noted).path)
 
 
-def _on_recurrent_function(call: core.Call) -> core.Running:
+def _on_recurrent_function(call: kit.Call) -> kit.Running:
     """Keras 2 runs an LSTM or a GRU as a separate function, whose ops have no layer scope.
 
     This adds a scope whose name sorts like the loop's original name, so that the order of terms in
     sums does not change.
     """
-    recorder, backend = core.current(), core.backend()
-    if _calls.stack and not backend.is_eager() and not (recorder and recorder.open_save()):
+    recorder, backend = kit.current(), kit.backend()
+    if (
+        _calls.stack
+        and not backend.graphs.is_eager()
+        and not (recorder and recorder.state.open_save())
+    ):
         noted = _calls.stack[-1]
         scope = f"while_of_layer_{noted.number}"
         if scope not in noted.scopes:
             noted.scopes.append(scope)
             _edited(noted)
-        with backend.scope(scope):
+        with backend.graphs.scope(scope):
             yield
 
 
@@ -179,30 +181,30 @@ def _is_symbolic(value: object) -> bool:
     return type(value).__name__.endswith("KerasTensor")
 
 
-def _on_layer(call: core.Call) -> core.Running:
+def _on_layer(call: kit.Call) -> kit.Running:
     if not _calls.stack:
         use_backend_of(call.args[0])
-    layer, recorder, backend = call.args[0], core.current(), core.backend()
+    layer, recorder, backend = call.args[0], kit.current(), kit.backend()
     # Keras 3's plain operations aren't layers; `tf.layers` are well named by their scopes.
     if not hasattr(layer, "add_weight") or hasattr(layer, "_keras_style"):
         return
-    if not backend.is_eager():
-        saving = recorder is not None and recorder.open_save()
-        finds_shapes = "scratch_graph" in (backend.graph_name() or "")
+    if not backend.graphs.is_eager():
+        saving = recorder is not None and recorder.state.open_save()
+        finds_shapes = "scratch_graph" in (backend.graphs.name() or "")
         # Keras 3 has opened the layer's scope by now, and `tf.keras` is about to.
         entering = "" if hasattr(layer, "symbolic_call") else _scope_name(layer)
         if entering is None:  # Keras 2.2, whose scopes have a hook of their own
             yield
             _note_output(layer, call)
         elif not saving and not finds_shapes:
-            scope = backend.name_scope(entering)
+            scope = backend.graphs.name_scope(entering)
             with _inside(layer, scope) as noted:
                 yield from _owned(call, noted, scope)
         return
     if recorder is None or (not _calls.stack and _is_symbolic((call.args[1:], call.kwargs))):
         return
     is_model = not _calls.stack and hasattr(layer, "fit")
-    step = recorder.step("predict", str(layer.name)) if is_model else nullcontext()
+    step = recorder.steps.step("predict", str(layer.name)) if is_model else nullcontext()
     with step, _inside(layer, None) as noted:
         if backend.profiler.is_in_use():
             if is_model:
@@ -212,8 +214,8 @@ def _on_layer(call: core.Call) -> core.Running:
             yield
 
 
-def _note_batch(call: core.Call) -> None:
-    step = core.traced_step()
+def _note_batch(call: kit.Call) -> None:
+    step = kit.traced_step()
     if step is not None and step.contents.batch_size is None:
         shape = tensors.describe(call.argument(1, "inputs")).get("output_shape")
         step.contents.batch_size = shape[0] if shape else None
@@ -229,10 +231,10 @@ def _entering(scope: Any, layer: Any) -> Iterator[str]:
         yield name
 
 
-def _on_keras2_name_scope(call: core.Call) -> core.Running:
+def _on_keras2_name_scope(call: kit.Call) -> kit.Running:
     """A nested model of Keras 2.2 bypasses its layers' `__call__`, but opens their scopes."""
     yield
-    caller = next(f for f in core.frames.outwards() if not core.frames.is_ours(f.f_code))
+    caller = next(f for f in kit.frames.outwards() if not kit.frames.is_ours(f.f_code))
     variable = {"__call__": "self", "run_internal_graph": "layer"}.get(caller.f_code.co_name)
     layer = caller.f_locals.get(variable) if variable else None
     if hasattr(layer, "add_weight") and getattr(layer, "name", None) == call.argument(0, "name"):

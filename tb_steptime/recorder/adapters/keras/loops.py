@@ -11,7 +11,7 @@ import threading
 from functools import partial
 from typing import Any, Callable
 
-from ... import core
+from ... import kit
 from . import arguments
 from .fits import Fit
 from .homes import KERAS_3, keras_2, use_backend_of
@@ -21,7 +21,7 @@ _FUNCTION_KINDS = {f"{mode}_function": kind for mode, kind in _KINDS.items()}
 
 
 class _Progress(threading.local):
-    step: core.Step | None = None
+    step: kit.Step | None = None
     batch = 0
     epoch_start: int | None = None
     fit: Fit | None = None
@@ -38,14 +38,14 @@ class _Progress(threading.local):
 _progress = _Progress()
 
 
-def _drop_unfinished_batch(call: core.Call | None = None) -> None:
+def _drop_unfinished_batch(call: kit.Call | None = None) -> None:
     """A batch that finds the data exhausted, or fails, gets no end callback."""
     step, _progress.step, _progress.begin = _progress.step, None, None
     if step is not None:
         step.discard()
 
 
-HOOKS = core.Hooks("Keras' batches", "steps", on_failure=_drop_unfinished_batch)
+HOOKS = kit.Hooks("Keras' batches", "steps", on_failure=_drop_unfinished_batch)
 
 
 def if_the_loop_fails(cleanup: Callable[[BaseException], None]) -> None:
@@ -54,7 +54,7 @@ def if_the_loop_fails(cleanup: Callable[[BaseException], None]) -> None:
         _progress.cleanups[-1].append(cleanup)
 
 
-def _on_loop(call: core.Call) -> core.Running:
+def _on_loop(call: kit.Call) -> kit.Running:
     outer = _progress.step
     fetched_first = _progress.fetches_first
     _progress.fetches_first = use_backend_of(call.args[0]) == "jax"
@@ -70,21 +70,21 @@ def _on_loop(call: core.Call) -> core.Running:
                 cleanup(call.error)
 
 
-def _on_other_loop(method: str, call: core.Call) -> core.Running:
+def _on_other_loop(method: str, call: kit.Call) -> kit.Running:
     """Hooks `evaluate` or `predict`, which Keras' own wrappers and validation also call."""
-    start, (where, called) = core.clock.now(), core.frames.call_site()
+    start, (where, called) = kit.clock.now(), kit.frames.call_site()
     is_outermost, _progress.in_other_loop = not _progress.in_other_loop, True
     try:
         yield from _on_loop(call)
     finally:
         _progress.in_other_loop = not is_outermost
-    recorder = core.current()
-    if recorder is not None and is_outermost and recorder.is_training_thread():
+    recorder = kit.training()
+    if recorder is not None and is_outermost:
         facts = {"method": method, "where": where, "called": called, **arguments.of_loop(call)}
-        recorder.note("loop", start=start, duration_ns=core.clock.now() - start, **facts)
+        recorder.log.write_since("loop", start, **facts)
 
 
-def _on_fit(call: core.Call) -> core.Running:
+def _on_fit(call: kit.Call) -> kit.Running:
     outer, fit = _progress.fit, Fit(call)  # if fits nest, the innermost gets the epochs
     _progress.fit = fit
     try:
@@ -96,19 +96,19 @@ def _on_fit(call: core.Call) -> core.Running:
 
 def _steps_before(callbacks: Any) -> int:
     """The optimizer's iteration count, which includes earlier steps if it was restored."""
-    with core.guarded():  # it has no count, or Keras is about to report the same error
+    with kit.guarded():  # it has no count, or Keras is about to report the same error
         return int(callbacks.model.optimizer.iterations.numpy())
     return 0
 
 
-def _on_batch_begin(kind: str, name: str, call: core.Call) -> core.Running:
-    recorder = core.current()
+def _on_batch_begin(kind: str, name: str, call: kit.Call) -> kit.Running:
+    recorder = kit.current()
     if recorder is None:
         return
     if _progress.step is not None and _progress.step.kind == kind:
         _drop_unfinished_batch()
     yield
-    if not recorder.is_free():
+    if not recorder.state.is_free():
         return
     if _progress.fetches_first:
         _progress.begin = partial(_begin_step, recorder, kind, name, call)
@@ -116,17 +116,17 @@ def _on_batch_begin(kind: str, name: str, call: core.Call) -> core.Running:
         _begin_step(recorder, kind, name, call)
 
 
-def _begin_step(recorder: core.Recorder, kind: str, name: str, call: core.Call) -> None:
+def _begin_step(recorder: kit.Recorder, kind: str, name: str, call: kit.Call) -> None:
     before, fit = 0, _progress.fit if kind == "train" else None
-    if fit is not None and not fit.has_stepped and core.backend().is_eager():
+    if fit is not None and not fit.has_stepped and kit.backend().graphs.is_eager():
         fit.has_stepped, before = True, _steps_before(call.args[0])
         _progress.iterations = before
     _progress.batch = call.argument(1, "batch")
-    step = _progress.step = recorder.begin(kind, name)
+    step = _progress.step = recorder.steps.begin(kind, name)
     if step is not None and fit is not None:
         step.runs(fit.program, fit.loop)
         if before:
-            recorder.resume_at(before)
+            recorder.steps.resume_at(before)
 
 
 class _Batches:
@@ -142,28 +142,28 @@ class _Batches:
         return self._next()
 
 
-def _on_new_batches(call: core.Call) -> core.Running:
+def _on_new_batches(call: kit.Call) -> kit.Running:
     yield
     call.result = _Batches(call.result)
 
 
-def _on_fetch(call: core.Call) -> core.Running:
-    recorder = core.current()
+def _on_fetch(call: kit.Call) -> kit.Running:
+    recorder = kit.current()
     if recorder is not None:
-        with recorder.fetching("next"):
+        with recorder.fetches.fetching("next"):
             yield
         begin, _progress.begin = _progress.begin, None
         if begin is not None:
             begin()
 
 
-def _on_batch_end(kind: str, call: core.Call) -> None:
+def _on_batch_end(kind: str, call: kit.Call) -> None:
     step = _progress.step
     if step is not None and step.kind == kind:
         first, last = _progress.batch, call.argument(1, "batch")
         _progress.step = None
         if isinstance(first, int) and isinstance(last, int) and last > first:
-            end = core.clock.now()
+            end = kit.clock.now()
             step.end(end, count=_batches(kind, call.args[0], first, last))
         else:
             step.end()
@@ -186,32 +186,31 @@ def _batches(kind: str, callbacks: Any, first: int, last: int) -> int:
     return count
 
 
-def _on_epoch_begin(call: core.Call) -> None:
-    _progress.epoch_start, recorder = core.clock.now(), core.current()
+def _on_epoch_begin(call: kit.Call) -> None:
+    _progress.epoch_start, recorder = kit.clock.now(), kit.current()
     if recorder is not None and _progress.fit is not None:
         _progress.fit.open(recorder)
 
 
-def _on_epoch_end(call: core.Call) -> core.Running:
+def _on_epoch_end(call: kit.Call) -> kit.Running:
     _drop_unfinished_batch()
     yield
-    recorder, number = core.current(), call.argument(1, "epoch")
+    recorder, number = kit.training(), call.argument(1, "epoch")
     start, _progress.epoch_start = _progress.epoch_start, None
-    if recorder is not None and recorder.is_training_thread() and start is not None:
-        duration = core.clock.now() - start
-        recorder.note("epoch", number=int(number), start=start, duration_ns=duration)
+    if recorder is not None and start is not None:
+        recorder.log.write_since("epoch", start, number=int(number))
 
 
-def _on_backend_function(call: core.Call) -> core.Running:
-    recorder, name = core.current(), str(getattr(call.args[0], "name", ""))
+def _on_backend_function(call: kit.Call) -> kit.Running:
+    recorder, name = kit.current(), str(getattr(call.args[0], "name", ""))
     if recorder is not None and name in _FUNCTION_KINDS:
-        with recorder.step(_FUNCTION_KINDS[name], name) as step:
+        with recorder.steps.step(_FUNCTION_KINDS[name], name) as step:
             if step is not None and step.kind == "train":
-                step.runs(recorder.program_number(call.args[0]))
+                step.runs(recorder.programs.number(call.args[0]))
             yield
 
 
-def _on_new_backend_function(call: core.Call) -> core.Running:
+def _on_new_backend_function(call: kit.Call) -> kit.Running:
     """Restores the function's name, which TensorFlow 1's Keras drops."""
     yield
     if getattr(call.result, "name", "") is None:

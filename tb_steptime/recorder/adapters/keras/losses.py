@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from functools import partial
 
-from ... import core
+from ... import kit
 from .homes import KERAS_3, keras_2
 
-HOOKS = core.Hooks("Keras' losses and metrics", "layers")
+HOOKS = kit.Hooks("Keras' losses and metrics", "layers")
 
 
 def _trainer(method: str) -> list[str]:
     return [f"{KERAS_3}.trainers.trainer:{name}.{method}" for name in ("Trainer", "BaseTrainer")]
 
 
-def _on_call(row: str, call: core.Call) -> core.Running:
-    outer = core.current_owner()
+def _on_call(row: str, call: kit.Call) -> kit.Running:
+    outer = kit.current_owner()
     if outer is None:
-        with core.owning(core.Owner(row)):
+        with kit.owning(kit.Owner(row)):
             yield
 
 
 HOOKS.add(
-    partial(_on_call, core.owners.LOSS),
+    partial(_on_call, kit.LOSS),
     *_trainer("compute_loss"),
     f"{KERAS_3}.losses.loss:Loss.__call__",
     *keras_2("losses:Loss.__call__", "engine.compile_utils:LossesContainer.__call__"),
-    only_if=core.owners_matter,
+    only_if=kit.owners_matter,
     needed=False,
 )
 HOOKS.add(
-    partial(_on_call, core.owners.METRICS),
+    partial(_on_call, kit.METRICS),
     *_trainer("compute_metrics"),
     *(
         f"{KERAS_3}.metrics.reduction_metrics:{name}.{method}"
@@ -43,6 +43,6 @@ HOOKS.add(
         "metrics:Metric.__call__",
         "metrics.base_metric:Metric.__call__",
     ),
-    only_if=core.owners_matter,
+    only_if=kit.owners_matter,
     needed=False,
 )

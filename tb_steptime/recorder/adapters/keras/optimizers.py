@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-from ... import core
+from ... import kit
 from . import layers
 from .homes import KERAS_3, keras_2
 
-HOOKS = core.Hooks("Keras' optimizers", "layers")
+HOOKS = kit.Hooks("Keras' optimizers", "layers")
 
 _NEWEST = f"{KERAS_3}.optimizers.base_optimizer:BaseOptimizer"
-_SHARED = core.Owner(core.owners.OPTIMIZER, core.owners.UPDATE)
+_SHARED = kit.Owner(kit.OPTIMIZER, kit.UPDATE)
 
 
 def _legacy(method: str) -> list[str]:
@@ -24,21 +24,21 @@ def _newer(method: str) -> list[str]:
     return keras_2(*(f"{folder}.optimizer:Optimizer.{method}" for folder in folders))
 
 
-def _on_apply(call: core.Call) -> core.Running:
-    step, recorder = core.step_in_parts(), core.current()
+def _on_apply(call: kit.Call) -> kit.Running:
+    step, recorder = kit.step_in_parts(), kit.current()
     if step is not None and recorder is not None:
-        step.runs(recorder.program_number(call.args[0]))
+        step.runs(recorder.programs.number(call.args[0]))
     with step.part(last=True) if step else nullcontext():
-        is_owned = core.owners_matter()
-        with core.owning(_SHARED) if is_owned else nullcontext():
+        is_owned = kit.owners_matter()
+        with kit.owning(_SHARED) if is_owned else nullcontext():
             yield
 
 
-def _on_scope(call: core.Call) -> None:
+def _on_scope(call: kit.Call) -> None:
     """Hooks a method that runs inside the optimizer's scope."""
-    backend = core.backend()
-    if not backend.is_eager():
-        layers.note_optimizer(backend.name_scope())
+    backend = kit.backend()
+    if not backend.graphs.is_eager():
+        layers.note_optimizer(backend.graphs.name_scope())
 
 
 # The optimizers of Keras 2.2 and 2.3 have none of these.

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from ... import core
+from ... import kit
 from .homes import KERAS_3, keras_2
 
-HOOKS = core.Hooks("Keras' options", "steps")
+HOOKS = kit.Hooks("Keras' options", "steps")
 
 
-def _attributes(name: str, *wanted: str) -> Callable[[core.Call], core.Running]:
+def _attributes(name: str, *wanted: str) -> Callable[[kit.Call], kit.Running]:
     """Makes a hook that records the `wanted` attributes of the object after the method returns."""
 
-    def hook(call: core.Call) -> core.Running:
+    def hook(call: kit.Call) -> kit.Running:
         yield
         held = vars(call.args[0])
-        values = {key: core.plain(held.get(key, held.get(f"_{key}"))) for key in wanted}
-        core.note_option(name, None, of=type(call.args[0]).__name__, **values)
+        values = {key: kit.plain(held.get(key, held.get(f"_{key}"))) for key in wanted}
+        kit.note_option(name, None, of=type(call.args[0]).__name__, **values)
 
     return hook
 
 
-def _on_policy(call: core.Call) -> None:
+def _on_policy(call: kit.Call) -> None:
     policy: Any = call.argument(0, "policy")
-    core.note_option("dtype_policy", policy=core.plain(getattr(policy, "name", policy)))
+    kit.note_option("dtype_policy", policy=kit.plain(getattr(policy, "name", policy)))
 
 
-def _on_floatx(call: core.Call) -> None:
-    core.note_option("floatx", dtype=core.plain(call.argument(0, "value")))
+def _on_floatx(call: kit.Call) -> None:
+    kit.note_option("floatx", dtype=kit.plain(call.argument(0, "value")))
 
 
 def _callback(module: str, name: str) -> list[str]:

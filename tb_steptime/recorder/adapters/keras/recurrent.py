@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import tensors
 from .homes import keras_2
 
@@ -26,7 +26,7 @@ def is_standard(layer: Any) -> bool:
     return all("keras." in type(each).__module__ for each in getattr(cell, "cells", [cell]))
 
 
-def note(call: core.Call, row: str) -> None:
+def note(call: kit.Call, row: str) -> None:
     layer, outputs = call.args[0], tensors.leaves(call.result)
     weights = (one for one in layer.weights if "bias" not in tensors.name(one).split("/")[-1])
     kernels = tuple(tuple(size or 0 for size in tensors.shape(one) or ()) for one in weights)
@@ -34,6 +34,6 @@ def note(call: core.Call, row: str) -> None:
     if hasattr(layer.cell, "filters"):  # a convolutional one
         first = 2 if layer.return_sequences else 1
         positions = tensors.product((tensors.shape(outputs[0]) or [])[first:]) // layer.cell.filters
-    product = core.Product(row, "", "recurrent", kernels, None, (positions,))
+    product = kit.Product(row, "", "recurrent", kernels, None, (positions,))
     for inputs in tensors.leaves([call.args[1:], call.kwargs])[:1]:
-        core.backend().note_sequence(inputs, outputs, product)
+        kit.backend().layers.note_sequence(inputs, outputs, product)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ... import core
+from ... import kit
 from .homes import KERAS_3, keras_2
 
-HOOKS = core.Hooks("Keras' saves", "saves")
+HOOKS = kit.Hooks("Keras' saves", "saves")
 
 
 def _add(kind: str, api: str, targets: list[str], keyword: str = "filepath") -> None:
-    hook = core.SaveHook(kind, api, 0 if api == "load_model" else 1, keyword, "weights")
+    hook = kit.SaveHook(kind, api, 0 if api == "load_model" else 1, keyword, "weights")
     HOOKS.add(hook, *targets, needed=api.endswith("_weights"))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...core import Sign
+from ...kit import Sign
 
 _KERAS = r"((tf_)?keras|tensorflow(_core)?/python/keras)/(src/)?"
 

@@ -6,7 +6,7 @@ import functools
 import operator
 from typing import Any
 
-from ... import core
+from ... import kit
 
 _MOST_TENSORS = 1000
 _OWN_VARIABLES = (
@@ -28,7 +28,7 @@ def leaves(value: Any) -> list[Any]:
 
 
 def shape(tensor: Any) -> list[int | None] | None:
-    with core.guarded(TypeError, ValueError):  # not even its rank is known
+    with kit.guarded(TypeError, ValueError):  # not even its rank is known
         sizes = (getattr(size, "value", size) for size in tensor.shape)
         return [None if size is None else int(size) for size in sizes]
     return None
@@ -46,7 +46,7 @@ def name(variable: Any) -> str:
     return str(getattr(variable, "path", None) or variable.name).split(":")[0]
 
 
-def describe(outputs: Any) -> core.Record:
+def describe(outputs: Any) -> kit.Record:
     """The output's shape and dtype; those of the first output, if there are several."""
     for tensor in leaves(outputs)[:1]:
         return {"output_shape": shape(tensor), "dtype": str(getattr(tensor.dtype, "name", ""))}

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from ... import core
+from ... import kit
 from .homes import KERAS_3
 
-HOOKS = core.Hooks("Keras' waits for the device", "steps")
+HOOKS = kit.Hooks("Keras' waits for the device", "steps")
 
 HOOKS.add(
-    core.on_wait,
+    kit.on_wait,
     *(
         f"{KERAS_3}.backend.{backend}.{module}:convert_to_numpy"
         for backend in ("tensorflow", "jax")
         for module in ("core", "ops.core")
     ),
-    only_if=core.is_ahead,
+    only_if=kit.is_ahead,
     needed=False,
 )

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from ... import core
-from ...core import Adapter, Settings
+from ... import kit
 from . import (
     backend,
     compiles,
@@ -28,19 +27,30 @@ from . import (
 
 
 def _rank() -> str | None:
-    with core.guarded(KeyError, TypeError, ValueError):
+    with kit.guarded(KeyError, TypeError, ValueError):
         place = json.loads(os.environ["TF_CONFIG"])["task"]
         return f"{place['type']}:{place['index']}"
     return None
 
 
-def _environment(settings: Settings) -> dict[str, str]:
+def _environment(settings: kit.Settings) -> dict[str, str]:
     """The default CPU allocator reports nothing to a profile."""
     return {"TF_CPU_ALLOCATOR_USE_BFC": "true"} if settings.memory else {}
 
 
-ADAPTER = Adapter(
+_FRAMEWORK = kit.Framework(
     packages={"tensorflow": r"1\.15\.|2\."},
+    rank=_rank,
+    environment=_environment,
+    input_callers=("script_ops.py",),
+    plumbing=("traceback_utils.py", "dispatch.py", "deprecation.py"),
+    generated=((r"(__autograph_generated_file|tmp)\w{8}\.py", "<autograph>"),),
+    savers=("CheckpointSaverHook",),
+    signs=signs.SIGNS,
+    checkpoint_files=(".index", ".meta", ".data-*"),
+)
+ADAPTER = kit.Adapter(
+    _FRAMEWORK,
     hooks=[
         backend.HOOKS,
         profilers.HOOKS,
@@ -59,11 +69,4 @@ ADAPTER = Adapter(
         shape_compiles.HOOKS,
     ],
     notes=[datasets.Reporter],
-    rank=_rank,
-    environment=_environment,
-    input_callers=("script_ops.py",),
-    plumbing=("traceback_utils.py", "dispatch.py", "deprecation.py"),
-    generated=((r"(__autograph_generated_file|tmp)\w{8}\.py", "<autograph>"),),
-    savers=("CheckpointSaverHook",),
-    signs=signs.SIGNS,
 )

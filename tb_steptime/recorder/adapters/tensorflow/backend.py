@@ -2,45 +2,31 @@
 
 from __future__ import annotations
 
-import glob
 import sys
+from types import SimpleNamespace
 from typing import Any, ContextManager, Hashable
 
-from ... import core
+from ... import kit
 from . import eager, graphs, probe, shapes, stage_facts, variables, waits
 
-HOOKS = core.Hooks("TensorFlow's steps", "steps")
+HOOKS = kit.Hooks("TensorFlow's steps", "steps")
 
 _CONTEXT = "tensorflow.python.eager.context"
 _OPS = "tensorflow.python.framework.ops"
-_TENSOR_UTIL = "tensorflow.python.framework.tensor_util"
-_KEEP_BATCHES = (
-    *("Prefetch", "Map", "ParallelMap", "Repeat", "Shuffle", "Cache", "Take", "Skip"),
-    *("Options", "Zip", "Filter", "AssertCardinality", "DatasetV1Adapter"),
-)
+
+TF = SimpleNamespace(context=None, ops=None, profiler=kit.Profiler())
+"""Set as TensorFlow is imported: two of its modules, and the profiler that suits its version."""
 
 
-class TensorFlow(core.Backend):
-    name = "tensorflow"
-    # Set as TensorFlow is imported.
-    context: Any = None
-    ops: Any = None
-
+class _Device(kit.Device):
     def __init__(self) -> None:
         self._has_queued = False
         self._context_seen: object = None
         self._gpus: list[str] = []
 
-    def is_eager(self) -> bool:
-        # `executing_eagerly` would create the context, before the user has configured it.
-        context = self.context.context_safe()
-        if context is None:
-            return bool(self.context.default_execution_mode == self.context.EAGER_MODE)
-        return bool(context.executing_eagerly())
-
     def is_asynchronous(self) -> bool:
         """Always true for a GPU outside a session. True for a CPU only if the user enabled it."""
-        context = self.context.context_safe()
+        context = TF.context.context_safe()
         if context is None or context._context_handle is None or not context.executing_eagerly():
             return False
         # Not `context.is_async()`: it makes an `Executor`, which waits for all work when freed.
@@ -53,11 +39,11 @@ class TensorFlow(core.Backend):
 
     def can_read_shapes(self) -> bool:
         """Whether a shape can be read without waiting, which is not so for a queued op's result."""
-        return not self._has_queued and self.is_eager()
+        return not self._has_queued and GRAPHS.is_eager()
 
     def _drain(self, context: Any) -> None:
         """Waits for queued ops through the C API, which leaves a failed op's error for the user."""
-        api = getattr(self.context, "pywrap_tfe", None) or self.context.pywrap_tensorflow
+        api = getattr(TF.context, "pywrap_tfe", None) or TF.context.pywrap_tensorflow
         if not hasattr(api, "TFE_ContextGetExecutorForThread"):  # TensorFlow 2.0
             context.async_wait()
             return
@@ -78,36 +64,45 @@ class TensorFlow(core.Backend):
         return [device for device in self.gpus(context) if _has_allocated(context, device)]
 
     def uses_accelerator(self) -> bool:
-        context = self.context.context_safe()
+        context = TF.context.context_safe()
         if context is None or context._context_handle is None:
             return False
         kinds = {name.rpartition("/device:")[2].partition(":")[0] for name in context.devices()}
         return bool(kinds - {"CPU", "XLA_CPU", "GPU", "XLA_GPU"} or self.used_gpus(context))
 
     def synchronize(self) -> None:
-        context = self.context.context_safe()
+        context = TF.context.context_safe()
         if not context.executing_eagerly():
             return
         self._drain(context)
         for device in self.used_gpus(context):
             # A copy to the host waits for all work on the device's stream. The tensor must be new,
             # since a tensor caches its host copy.
-            with self.ops.device(device):
-                zero = self.ops.convert_to_tensor(0.0)
+            with TF.ops.device(device):
+                zero = TF.ops.convert_to_tensor(0.0)
                 (zero + zero).numpy()
 
-    def before_training(self, recorder: core.Recorder) -> None:
+    def before_training(self) -> None:
         dtype = probe.chosen_dtype()
-        if dtype and self.is_eager() and self.context.context_safe() and not self.is_asynchronous():
-            with core.guarded():  # this version lacks a kernel
-                probe.measure(recorder, dtype)
+        if dtype and GRAPHS.is_eager() and TF.context.context_safe() and not self.is_asynchronous():
+            with kit.guarded():  # this version lacks a kernel
+                probe.measure(dtype)
 
-    def graph_name(self) -> str | None:
-        graph = None if self.is_eager() else self.ops.get_default_graph()
+
+class _Graphs(kit.Graphs):
+    def is_eager(self) -> bool:
+        # `executing_eagerly` would create the context, before the user has configured it.
+        context = TF.context.context_safe()
+        if context is None:
+            return bool(TF.context.default_execution_mode == TF.context.EAGER_MODE)
+        return bool(context.executing_eagerly())
+
+    def name(self) -> str | None:
+        graph = None if GRAPHS.is_eager() else TF.ops.get_default_graph()
         return str(getattr(graph, "name", "")) if graph and graph.building_function else None
 
     def name_scope(self, entering: str = "") -> str:
-        graph = self.ops.get_default_graph()
+        graph = TF.ops.get_default_graph()
         if entering.endswith("/"):  # a full path, which gets no numeric suffix
             return entering[:-1]
         if entering:
@@ -115,56 +110,34 @@ class TensorFlow(core.Backend):
         return str(graph.get_name_scope())
 
     def scope(self, name: str) -> ContextManager[object]:
-        return self.ops.get_default_graph().name_scope(name)  # type: ignore[no-any-return]
+        return TF.ops.get_default_graph().name_scope(name)  # type: ignore[no-any-return]
 
-    def model_notes(self) -> core.ModelNotes | None:
-        if not self.is_eager():
-            return graphs.notes_of(self.ops.get_default_graph())
-        step = core.traced_step()
+
+class _Layers(kit.Layers):
+    def notes(self) -> kit.ModelNotes | None:
+        if not GRAPHS.is_eager():
+            return graphs.notes_of(TF.ops.get_default_graph())
+        step = kit.traced_step()
         return step.contents.eager if step else None
 
-    def eager_work(self, owner: core.Owner) -> ContextManager[object]:
-        eager.watch(self.context.context())
+    def eager_work(self, owner: kit.Owner) -> ContextManager[object]:
+        eager.watch(TF.context.context())
         return eager.span(owner)  # type: ignore[no-any-return]
 
-    def note_sequence(self, inputs: Any, outputs: list[Any], product: core.Product) -> None:
-        step = core.traced_step()
+    def note_sequence(self, inputs: Any, outputs: list[Any], product: kit.Product) -> None:
+        step = kit.traced_step()
         sequence = graphs.Sequence(inputs, [one for one in outputs if hasattr(one, "op")], product)
-        if self.graph_name() is not None:
-            graphs.notes_of(self.ops.get_default_graph()).sequences.append(sequence)
-        elif step is not None and self.is_eager():
+        if GRAPHS.name() is not None:
+            graphs.notes_of(TF.ops.get_default_graph()).sequences.append(sequence)
+        elif step is not None and GRAPHS.is_eager():
             step.contents.products[sequence.on(shapes.static_shape(inputs))] += 1
 
     def variable_key(self, variable: object) -> Hashable:
         return variables.key_of(variable)
 
-    def batch_size(self, data: Any) -> int | None:
-        while hasattr(data, "_inputs") or hasattr(data, "_original_dataset"):
-            facts, kind = vars(data), type(data).__name__.lstrip("_")
-            size = facts.get("_batch_size", facts.get("_batch_size_t"))
-            if size is not None:
-                value = sys.modules[_TENSOR_UTIL].constant_value(size)
-                return None if value is None or value.ndim else int(value)
-            if "_original_dataset" in facts:  # a distributed one
-                data = facts["_original_dataset"]
-            elif kind.startswith(_KEEP_BATCHES) and data._inputs():
-                data = data._inputs()[0]
-            else:
-                break
-        return None
-
-    def describe_data(self, data: Any) -> dict[str, object] | None:
-        if not hasattr(data, "_inputs") or not hasattr(data, "element_spec"):
-            return None
-        return {"kind": "dataset", "name": stage_facts.name_of(data)}
-
-    def checkpoint_files(self, prefix: str) -> list[str]:
-        ends = (".index", ".meta", ".data-*")
-        return [file for end in ends for file in glob.glob(glob.escape(prefix) + end)]
-
 
 def _has_allocated(context: Any, device: str) -> bool:
-    with core.guarded():  # before TensorFlow 2.5, or an allocator without statistics
+    with kit.guarded():  # before TensorFlow 2.5, or an allocator without statistics
         return bool(context.get_memory_info(device)["peak"])
     return True
 
@@ -176,13 +149,18 @@ def local_gpus(context: Any) -> list[str]:
     return [name for name in devices if name.startswith(f"{task}/device:GPU:")]
 
 
-BACKEND = TensorFlow()
+DEVICE, GRAPHS, LAYERS, DATASETS = _Device(), _Graphs(), _Layers(), stage_facts.Datasets()
+
+
+def use_profiler(profiler: kit.Profiler) -> None:
+    TF.profiler = profiler
+    kit.add_backend(kit.Backend("tensorflow", profiler, DEVICE, GRAPHS, LAYERS, DATASETS))
 
 
 def _install(module: Any) -> None:
-    BACKEND.context, BACKEND.ops = sys.modules[_CONTEXT], module
-    core.add_backend(BACKEND)
-    core.use_backend(BACKEND.name)  # if another backend trains, it claims the core in each step
+    TF.context, TF.ops = sys.modules[_CONTEXT], module
+    use_profiler(TF.profiler)
+    kit.use_backend("tensorflow")  # if another backend trains, it says so in each step
 
 
 HOOKS.on_import(_OPS, _install)

@@ -6,12 +6,12 @@ import threading
 from collections.abc import Mapping
 from typing import Any, Iterator
 
-from ... import core
-from ...core import Argument
+from ... import kit
+from ...kit import Argument
 from . import shape_compiles
 from .functions import POLYMORPHIC
 
-HOOKS = core.Hooks("traces of a tf.function", "steps")
+HOOKS = kit.Hooks("traces of a tf.function", "steps")
 
 _LONGEST = 200
 
@@ -56,12 +56,12 @@ def _is_tensorflows_own(name: str, attributes: Any) -> bool:
     return "_tf_data_function" in (attributes or {}) or name == "initialize_variables"
 
 
-def _on_trace(call: core.Call) -> core.Running:
-    recorder, options = core.current(), call.argument(3, "tracing_options")
+def _on_trace(call: kit.Call) -> kit.Running:
+    recorder, options = kit.current(), call.argument(3, "tracing_options")
     if recorder is None:
         return
     is_new = options.function_cache is None or len(options.function_cache) == 0
-    with core.compiles.timed(recorder) as facts:
+    with kit.compiles.timed(recorder) as facts:
         yield
         shape_compiles.watch(call.result)
         if facts is not None and not _is_tensorflows_own(options.name, options.attributes):
@@ -69,8 +69,8 @@ def _on_trace(call: core.Call) -> core.Running:
             leaves = (
                 leaf for key, one in parameters for leaf in _flatten(key, one.type_constraint)
             )
-            name, code = options.name, core.frames.code_of(options.python_function)
-            facts.update(core.compiles.describe(recorder, name, code, is_new, dict(leaves)))
+            name, code = options.name, kit.frames.code_of(options.python_function)
+            facts.update(kit.compiles.describe(recorder, name, code, is_new, dict(leaves)))
 
 
 class _FirstCall(threading.local):
@@ -80,7 +80,7 @@ class _FirstCall(threading.local):
 _first_call = _FirstCall()
 
 
-def _on_first_call(call: core.Call) -> core.Running:
+def _on_first_call(call: kit.Call) -> kit.Running:
     """Flags a `tf.function`'s first call.
 
     Older versions give each `tf.function` two tracers, so a new tracer does not imply a new
@@ -93,23 +93,23 @@ def _on_first_call(call: core.Call) -> core.Running:
         _first_call.is_under_way = before
 
 
-def _on_old_trace(call: core.Call) -> core.Running:
-    recorder, tracer = core.current(), call.args[0]
+def _on_old_trace(call: kit.Call) -> kit.Running:
+    recorder, tracer = kit.current(), call.args[0]
     if recorder is None:
         return
-    with core.compiles.timed(recorder) as facts:
+    with kit.compiles.timed(recorder) as facts:
         yield
         shape_compiles.watch(call.result)
         function = tracer._python_function
         # A `tf.function` wraps its source in `wrapped_fn`. Other tracers are TensorFlow's own.
         is_wrapped = getattr(getattr(function, "__code__", None), "co_name", "") == "wrapped_fn"
         if facts is not None and is_wrapped and not _is_tensorflows_own(tracer._name, None):
-            code, is_new = core.frames.code_of(function), _first_call.is_under_way
+            code, is_new = kit.frames.code_of(function), _first_call.is_under_way
             signature = _old_signature(code, call.result)
-            facts.update(core.compiles.describe(recorder, tracer._name, code, is_new, signature))
+            facts.update(kit.compiles.describe(recorder, tracer._name, code, is_new, signature))
 
 
-def _old_signature(code: Any, concrete: Any) -> core.compiles.Signature:
+def _old_signature(code: Any, concrete: Any) -> kit.compiles.Signature:
     args, kwargs = concrete.structured_input_signature
     names = (
         [name for name in code.co_varnames[: code.co_argcount] if name != "self"] if code else []
@@ -118,7 +118,7 @@ def _old_signature(code: Any, concrete: Any) -> core.compiles.Signature:
     return dict(leaf for pair in {**named, **kwargs}.items() for leaf in _flatten_value(*pair))
 
 
-def _on_any_trace(call: core.Call) -> core.Running:
+def _on_any_trace(call: kit.Call) -> kit.Running:
     is_method = hasattr(call.args[0], "_python_function") if call.args else False
     return _on_old_trace(call) if is_method else _on_trace(call)
 

@@ -11,13 +11,13 @@ import re
 import sys
 from typing import Any, NamedTuple
 
-from ... import core
+from ... import kit
 from . import kinds, stage_facts
-from .backend import BACKEND
+from .backend import DATASETS, GRAPHS
 from .growth import Growth
 from .stage_facts import NOTE, unwrapped
 
-HOOKS = core.Hooks("the functions of tf.data stages", "pipeline")
+HOOKS = kit.Hooks("the functions of tf.data stages", "pipeline")
 
 _DATA = "tensorflow.python.data.ops"
 _MOST_STAGES = 2000
@@ -35,23 +35,23 @@ class _Note(NamedTuple):
     made_by: dict[object, int]  # for each line that built the pipeline: steps done at that time
 
 
-_stages: list[core.Record] = []
+_stages: list[kit.Record] = []
 _names: dict[object, str] = {}
 _last_function = (0, 0)  # the function last traced for a stage: (id, start of tracing)
 
 
-class Reporter(core.Notes):
+class Reporter(kit.Notes):
     _written = 0
 
-    def report(self, recorder: core.Recorder, final: bool) -> None:
+    def report(self, log: kit.Journal, final: bool) -> None:
         new = _stages[self._written :]
         if new:
             self._written += len(new)
-            recorder.note("dataset", stages=new)
+            log.write("dataset", stages=new)
 
 
 def _inputs(dataset: Any) -> list[Any]:
-    with core.guarded(AttributeError):  # the dataset may be only partly constructed
+    with kit.guarded(AttributeError):  # the dataset may be only partly constructed
         return [unwrapped(each) for each in dataset._inputs()]
     return []
 
@@ -78,7 +78,7 @@ def _op_types(wrapper: Any) -> list[str] | None:
 
 def _generator() -> Any:
     """The user's generator, if this stage is being created by `from_generator`."""
-    for frame in core.frames.outwards():
+    for frame in kit.frames.outwards():
         if frame.f_code.co_name.lstrip("_") == "from_generator":
             return frame.f_locals.get("generator")
     return None
@@ -88,7 +88,7 @@ def _describe(dataset: Any, where: str | None, known_name: str | None) -> str | 
     """Adds a stage to the list unless it is already there, and returns its name."""
     class_name, wrapper = type(dataset).__name__.lstrip("_"), _function(dataset)
     generator = _generator() if class_name == "FlatMapDataset" else None
-    code = core.frames.code_of(generator or wrapper._func) if wrapper else None
+    code = kit.frames.code_of(generator or wrapper._func) if wrapper else None
     inputs = [vars(each)[NOTE].name for each in _inputs(dataset) if NOTE in vars(each)]
     given = known_name or vars(dataset).get("_name")
     key = (class_name, where, code, given, *inputs)
@@ -100,9 +100,9 @@ def _describe(dataset: Any, where: str | None, known_name: str | None) -> str | 
             "input": inputs[0] if inputs else None,
             "inputs": inputs,
             "function": code and code.co_name,
-            "defined": core.frames.definition(code),
+            "defined": kit.frames.definition(code),
             "where": where,
-            "batch_size": BACKEND.batch_size(dataset) if "Batch" in class_name else None,
+            "batch_size": DATASETS.batch_size(dataset) if "Batch" in class_name else None,
             "parallel": vars(dataset).get("_num_parallel_calls") is not None,
             **stage_facts.describe(dataset),
         }
@@ -114,13 +114,13 @@ def _note_new(dataset: Any) -> _Note:
     notes = vars(dataset)
     if NOTE in notes:
         return notes[NOTE]  # type: ignore[no-any-return]
-    start, recorder, where = core.clock.now(), core.current(), core.frames.where()
+    start, recorder, where = kit.clock.now(), kit.current(), kit.frames.where()
     inputs = [_note_old(each) for each in _inputs(dataset)]
     depth = 1 + max((note.depth for note in inputs), default=0)
     made_by = {line: done for note in inputs for line, done in note.made_by.items()}
     stage_type = _type(type(dataset).__name__.lstrip("_"))
     # A new pipeline in each epoch is not growth. A line that extends its own result is.
-    done = recorder.steps_done if recorder else 0
+    done = recorder.state.steps_done if recorder else 0
     if made_by.setdefault((where, stage_type), done) < done and recorder:
         if id(_function(dataset)) == _last_function[0]:
             start = _last_function[1]
@@ -149,9 +149,9 @@ def _names_by_function(chain: list[Any]) -> dict[bytes, str]:
 
     They appear only in the pipeline's serialized graph, which also contains all its data.
     """
-    if not BACKEND.is_eager() or not hasattr(type(chain[0]), "_metadata"):
+    if not GRAPHS.is_eager() or not hasattr(type(chain[0]), "_metadata"):
         return {}
-    with core.guarded():  # not every pipeline can be serialized
+    with kit.guarded():  # not every pipeline can be serialized
         tensors = [tensor for stage in chain for tensor in vars(stage).get("_tensors", ())]
         for wrapper in filter(None, map(_function, chain)):
             tensors += wrapper.function.captured_inputs
@@ -180,20 +180,20 @@ def _is_a_stage(dataset: Any) -> bool:
     """
     if type(dataset).__name__ in ("DatasetV1Adapter", "_VariantDataset"):
         return False
-    callers = (frame.f_code.co_name for frame in core.frames.outwards())
+    callers = (frame.f_code.co_name for frame in kit.frames.outwards())
     if not any(name in ("wrapper_helper", "_wrapper_helper") for name in callers):
         return True
     wrapper = _function(dataset)
-    code = core.frames.code_of(wrapper._func) if wrapper else None
+    code = kit.frames.code_of(wrapper._func) if wrapper else None
     # AutoGraph has rewritten a function that is defined inside another stage's.
     return code is not None and (
-        core.frames.is_user_code(code)
+        kit.frames.is_user_code(code)
         or hasattr(wrapper._func, "ag_module")
         or hasattr(wrapper._func, "autograph_info__")
     )
 
 
-def _on_metadata(call: core.Call) -> core.Running:
+def _on_metadata(call: kit.Call) -> kit.Running:
     """TensorFlow 2 reads this property just before it makes a stage's op."""
     if "_variant_tensor_attr" in vars(call.args[0]):  # the op already exists
         return
@@ -204,33 +204,31 @@ def _on_metadata(call: core.Call) -> core.Running:
             call.result.name = name.encode()
 
 
-def _on_new_dataset(call: core.Call) -> core.Running:
+def _on_new_dataset(call: kit.Call) -> kit.Running:
     yield
     if _is_a_stage(call.args[0]):
         name = _note_new(call.args[0]).name
-        if not BACKEND.is_eager():
+        if not GRAPHS.is_eager():
             stage_facts.mark_op(call.args[0], name)
 
 
-def _on_new_function(call: core.Call) -> core.Running:
+def _on_new_function(call: kit.Call) -> kit.Running:
     global _last_function
-    start = core.clock.now()
+    start = kit.clock.now()
     yield
     _last_function = id(call.args[0]), start
 
 
-def _on_new_iterator(call: core.Call) -> core.Running:
+def _on_new_iterator(call: kit.Call) -> kit.Running:
     dataset = call.argument(1, "dataset")
     if not hasattr(dataset, "_inputs") or not _is_a_stage(unwrapped(dataset)):
         return
-    name, start = _note_old(unwrapped(dataset)).name, core.clock.now()
+    name, start = _note_old(unwrapped(dataset)).name, kit.clock.now()
     yield
-    recorder, duration = core.current(), core.clock.now() - start
-    if recorder is not None and recorder.is_training_thread() and BACKEND.is_eager():
-        where, called = core.frames.call_site()
-        recorder.note(
-            "iterator", start=start, duration_ns=duration, where=where, called=called, stage=name
-        )
+    recorder = kit.training()
+    if recorder is not None and GRAPHS.is_eager():
+        where, called = kit.frames.call_site()
+        recorder.log.write_since("iterator", start, where=where, called=called, stage=name)
 
 
 HOOKS.add(_on_new_dataset, f"{_DATA}.dataset_ops:DatasetV2.__init__")

@@ -10,7 +10,7 @@ import os
 import sys
 from typing import Any, Sequence
 
-from ... import core
+from ... import kit
 from . import lines, variables
 from .graphs import PRODUCTS
 from .shapes import static_shape
@@ -23,9 +23,9 @@ _watcher: _Watcher | None = None
 class _Watcher:
     """An op callback: TensorFlow calls it after each eager op on the thread that added it."""
 
-    def __init__(self, step: core.Step, context: Any) -> None:
+    def __init__(self, step: kit.Step, context: Any) -> None:
         self.step = step
-        self.forward: dict[int, tuple[object, core.Owner]] = {}
+        self.forward: dict[int, tuple[object, kit.Owner]] = {}
         self._read: tuple[int, str] | None = None  # the largest variable read for the next op
         self._callbacks = context.op_callbacks
         self._callbacks.append(self)
@@ -57,50 +57,50 @@ class _Watcher:
             try:
                 self._note(os.fsdecode(op_type), inputs, attrs, outputs)
             except Exception as error:
-                core.let_through(error)
+                kit.let_through(error)
                 text = f"some eager ops are not attributed to a layer ({type(error).__name__})"
-                core.cannot_record("layers", text)
+                kit.cannot_record("layers", text)
 
     def _note(
         self, op_type: str, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any]
     ) -> None:
-        owner = core.current_owner()
+        owner = kit.current_owner()
         if owner is None:
             owner = self._owner_of(op_type, inputs, outputs)
-            with core.backend().profiler.span(_OP_SPAN, path=owner.row, phase=owner.phase):
+            with kit.backend().profiler.span(_OP_SPAN, path=owner.row, phase=owner.phase):
                 pass
-        if owner.phase != core.owners.FORWARD:
+        if owner.phase != kit.FORWARD:
             return
         self.forward[id(attrs)] = attrs, owner
         if PRODUCTS.match(op_type) and not owner.is_counted:
             text = dict(zip(attrs[::2], attrs[1::2])).get("equation")
             shaped = tuple(map(static_shape, inputs)), static_shape(outputs[0])
-            product = core.Product(owner.row, "", op_type, *shaped, text and os.fsdecode(text))
+            product = kit.Product(owner.row, "", op_type, *shaped, text and os.fsdecode(text))
             self.step.contents.products[product] += 1
 
-    def _owner_of(self, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> core.Owner:
+    def _owner_of(self, op_type: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> kit.Owner:
         read, self._read = self._read, None
         handle = inputs[0] if inputs and hasattr(inputs[0], "_unique_id") else None
         if handle is None:
-            return core.Owner(read[1] if read else lines.as_row(core.frames.where()) or "")
+            return kit.Owner(read[1] if read else lines.as_row(kit.frames.where()) or "")
         size = outputs[0].shape.num_elements() if op_type == "ReadVariableOp" else None
         row = variables.row_of(handle._unique_id, handle._name, size, self.step.contents.eager)
         if size is not None:
             self._read = max(read or (0, ""), (size, row))
         is_update = variables.is_update(op_type)
-        return core.Owner(row, core.owners.UPDATE if is_update else core.owners.FORWARD)
+        return kit.Owner(row, kit.UPDATE if is_update else kit.FORWARD)
 
 
 def watch(context: Any) -> None:
     """Watches eager ops until the end of the current step, if the step is traced."""
     global _watcher
-    step = core.traced_step()
+    step = kit.traced_step()
     if _watcher is None and step is not None and hasattr(context, "op_callbacks"):
         _watcher = _Watcher(step, context)
 
 
-def span(owner: core.Owner) -> Any:
-    return core.backend().profiler.span(_LAYER_SPAN, path=owner.row, phase=owner.phase)
+def span(owner: kit.Owner) -> Any:
+    return kit.backend().profiler.span(_LAYER_SPAN, path=owner.row, phase=owner.phase)
 
 
 def forward_ops() -> dict[int, tuple[object, Any]]:

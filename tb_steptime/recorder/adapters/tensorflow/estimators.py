@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from functools import partial
 
-from ... import core
+from ... import kit
 
-HOOKS = core.Hooks("an Estimator's calls", "steps")
+HOOKS = kit.Hooks("an Estimator's calls", "steps")
 
 
-def _on_call(method: str, call: core.Call) -> core.Running:
+def _on_call(method: str, call: kit.Call) -> kit.Running:
     """`predict` only returns a generator, so its work happens after the recorded call."""
-    start, (where, called) = core.clock.now(), core.frames.call_site()
+    start, (where, called) = kit.clock.now(), kit.frames.call_site()
     yield
-    recorder = core.current()
-    if recorder is not None and recorder.is_training_thread():
+    recorder = kit.training()
+    if recorder is not None:
         facts = {"method": f"Estimator.{method}", "where": where, "called": called}
-        recorder.note("loop", start=start, duration_ns=core.clock.now() - start, **facts)
+        recorder.log.write_since("loop", start, **facts)
 
 
 for _method in ("train", "evaluate", "predict"):

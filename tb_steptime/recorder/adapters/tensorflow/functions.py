@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import kinds
-from .backend import BACKEND
+from .backend import GRAPHS
 
-HOOKS = core.Hooks("calls of a tf.function", "steps")
+HOOKS = kit.Hooks("calls of a tf.function", "steps")
 
 POLYMORPHIC = "tensorflow.python.eager.polymorphic_function"
 CONCRETE_CALLS = (
@@ -21,27 +21,33 @@ _KIND = "_steptime_kind"  # noted on a function, and on each of its traces
 
 # One function may train or evaluate, depending on an argument. The trace that runs decides the
 # step's kind.
-_undecided: set[core.Step] = set()
+_undecided: set[kit.Step] = set()
 
 
 def _may_matter() -> bool:
     """False for most calls: those inside a step whose kind is already known."""
-    recorder = core.current()
-    return recorder is not None and (bool(_undecided) or recorder.is_free())
+    recorder = kit.current()
+    return recorder is not None and (bool(_undecided) or recorder.state.is_free())
 
 
-def free_recorder() -> core.Recorder | None:
+def free_recorder() -> kit.Recorder | None:
     """The current recorder, if a call made here would be a step."""
-    recorder = core.current()
-    return recorder if recorder is not None and recorder.is_free() and BACKEND.is_eager() else None
+    recorder = kit.current()
+    return (
+        recorder
+        if recorder is not None and recorder.state.is_free() and GRAPHS.is_eager()
+        else None
+    )
 
 
-def _on_function(call: core.Call) -> core.Running:
+def _on_function(call: kit.Call) -> kit.Running:
     recorder = free_recorder()
     if recorder is None or _runs_eagerly(call.args[0]):
         return
     notes = vars(call.args[0])
-    with recorder.step(notes.get(_KIND, "other"), str(notes.get("_name", "function"))) as step:
+    with recorder.steps.step(
+        notes.get(_KIND, "other"), str(notes.get("_name", "function"))
+    ) as step:
         if step is None:
             return
         _undecided.add(step)
@@ -51,7 +57,7 @@ def _on_function(call: core.Call) -> core.Running:
             _undecided.discard(step)
         notes[_KIND] = step.kind
         if step.kind == "train":
-            step.runs(recorder.program_number(call.args[0]))
+            step.runs(recorder.programs.number(call.args[0]))
 
 
 def _runs_eagerly(function: Any) -> bool:
@@ -67,16 +73,16 @@ def _kind(concrete: Any) -> str:
     return notes.get(_KIND) or notes.setdefault(_KIND, kinds.of_function(concrete.graph))
 
 
-def _on_concrete_function(call: core.Call) -> core.Running:
-    recorder, concrete = core.current(), call.args[0]
+def _on_concrete_function(call: kit.Call) -> kit.Running:
+    recorder, concrete = kit.current(), call.args[0]
     if recorder is None:
         return
-    step = recorder.open_step()
+    step = recorder.state.open_step()
     if step is not None and step in _undecided:
-        if BACKEND.is_eager():
-            step.set_kind(_kind(concrete))
+        if GRAPHS.is_eager():
+            step.kind = _kind(concrete)
     elif free_recorder():  # called directly, as a SavedModel's signature is
-        with recorder.step(_kind(concrete), str(concrete.graph.name)):
+        with recorder.steps.step(_kind(concrete), str(concrete.graph.name)):
             yield
 
 

@@ -6,8 +6,8 @@ import re
 from functools import partial
 from typing import Any, Iterator, NamedTuple
 
-from ... import core
-from ...core import Shape
+from ... import kit
+from ...kit import Shape
 from . import lines, variables
 from .shapes import Shapes
 
@@ -24,13 +24,13 @@ class Sequence(NamedTuple):
 
     inputs: Any
     outputs: Any
-    product: core.Product
+    product: kit.Product
 
-    def on(self, shape: Shape) -> core.Product:
+    def on(self, shape: Shape) -> kit.Product:
         return self.product._replace(inputs=(shape, *self.product.inputs))
 
 
-class GraphNotes(core.ModelNotes):
+class GraphNotes(kit.ModelNotes):
     def __init__(self) -> None:
         super().__init__()
         self.products: list[tuple[str, Any]] = []
@@ -45,7 +45,7 @@ class GraphNotes(core.ModelNotes):
         self.forward: dict[int, tuple[object, Any]] = {}
         """By the id of the attribute tuple that a tape keeps for an op: (tuple, owner or op)."""
         self.ops_seen = 0
-        self.counted: dict[object, list[core.Product]] = {}
+        self.counted: dict[object, list[kit.Product]] = {}
 
 
 def notes_of(graph: Any) -> GraphNotes:
@@ -70,7 +70,7 @@ def _family(graph: Any) -> list[Any]:
     return queue
 
 
-def describe_session(graph: Any, contents: core.Contents) -> None:
+def describe_session(graph: Any, contents: kit.Contents) -> None:
     notes = notes_of(graph)
     if notes.ops_seen != graph.version:
         first, notes.ops_seen = notes.ops_seen, graph.version
@@ -79,7 +79,7 @@ def describe_session(graph: Any, contents: core.Contents) -> None:
 
 
 def describe_call(
-    graph: Any, shapes: list[Shape], batch: int | None, is_looped: bool, contents: core.Contents
+    graph: Any, shapes: list[Shape], batch: int | None, is_looped: bool, contents: kit.Contents
 ) -> None:
     """Adds a call of a function's graph to a traced step.
 
@@ -109,7 +109,7 @@ def _one_step(graph: Any) -> Any:
     return next((g for g in family if notes_of(g).products or notes_of(g).sequences), graph)
 
 
-def _products(graph: Any, shapes: Shapes | None) -> Iterator[core.Product]:
+def _products(graph: Any, shapes: Shapes | None) -> Iterator[kit.Product]:
     """`shapes` is None if the graph runs an unknown number of times."""
     notes = notes_of(graph)
     shape_of = shapes.of if shapes else lambda tensor: None
@@ -123,7 +123,7 @@ def _products(graph: Any, shapes: Shapes | None) -> Iterator[core.Product]:
     for row, op in notes.products:
         operands = tuple(None if t.dtype.is_integer else shape_of(t) for t in op.inputs)
         shaped = operands, shape_of(op.outputs[0]), lines.equation_of(op)
-        yield core.Product(row, "" if row else op.name, op.type, *shaped)
+        yield kit.Product(row, "" if row else op.name, op.type, *shaped)
     for callee, arguments in notes.calls:
         given = {t.name: partial(shape_of, a) for t, a in zip(callee.inputs, arguments)}
         yield from _products(callee, shapes and Shapes(given, shapes.batch))  # type: ignore[arg-type]
@@ -159,7 +159,7 @@ def _name_the_unowned(graph: Any) -> None:
             )
         row = rows[op.name]
         if row and name == op.name and variables.is_update(op.type) and row != lines.line_of(op):
-            notes.ops.append((core.Owner(row, core.owners.UPDATE), name))
+            notes.ops.append((kit.Owner(row, kit.UPDATE), name))
         elif row:
             notes.loose.append((name, row))
 

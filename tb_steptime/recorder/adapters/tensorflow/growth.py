@@ -8,9 +8,9 @@ import weakref
 from collections import Counter
 from typing import Any, Optional, Tuple
 
-from ... import core
+from ... import kit
 
-HOOKS = core.Hooks("the lines that add ops to a graph", "steps")
+HOOKS = kit.Hooks("the lines that add ops to a graph", "steps")
 
 _SAME_CALL_NS = 20_000_000  # ops this close come from one call; the time between them counts too
 _Key = Tuple[str, Optional[str], Optional[int]]  # what grew, the line, and the graph's number
@@ -20,12 +20,12 @@ class _Line:
     def __init__(self, function: str | None) -> None:
         self.function = function
         self.functions: dict[str | None, None] = {}
-        self.callers = core.frames.callers()
+        self.callers = kit.frames.callers()
         self.types: Counter[str] = Counter()
         self.total = self.steps = self.build_ns = self.time = 0
 
 
-class Growth(core.Notes):
+class Growth(kit.Notes):
     def __init__(self) -> None:
         # The graphs that have run a step. Building another, to export or evaluate, is not growth.
         self.graphs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
@@ -40,19 +40,19 @@ class Growth(core.Notes):
 
     def add(
         self,
-        recorder: core.Recorder,
+        recorder: kit.Recorder,
         what: str,
         type: str,
         total: int,
         start: int,
         graph: int | None = None,
     ) -> None:
-        where, function = core.frames.call_site()
-        key, now = (what, where, graph), core.clock.now()
+        where, function = kit.frames.call_site()
+        key, now = (what, where, graph), kit.clock.now()
         with self._lock:
             line = self._lines.get(key) or self._lines.setdefault(key, _Line(function))
-            if self._grew_at.get(key) != recorder.steps_done:
-                self._grew_at[key] = recorder.steps_done
+            if self._grew_at.get(key) != recorder.state.steps_done:
+                self._grew_at[key] = recorder.state.steps_done
                 line.steps += 1
             elif self._last[0] == key and 0 < start - self._last[1] < _SAME_CALL_NS:
                 start = self._last[1]
@@ -61,11 +61,11 @@ class Growth(core.Notes):
             line.build_ns += now - start
             line.total, line.time, self._last = total, now, (key, now)
 
-    def report(self, recorder: core.Recorder, final: bool) -> None:
+    def report(self, log: kit.Journal, final: bool) -> None:
         with self._lock:
             lines, self._lines = self._lines, {}
         for (what, where, graph), line in lines.items():
-            recorder.note(
+            log.write(
                 "growth",
                 time=line.time,
                 what=what,
@@ -82,15 +82,15 @@ class Growth(core.Notes):
             )
 
 
-def _on_new_op(call: core.Call) -> core.Running:
-    recorder, graph = core.current(), call.args[0]
+def _on_new_op(call: kit.Call) -> kit.Running:
+    recorder, graph = kit.current(), call.args[0]
     if recorder is None:
         return
     growth = recorder.notes(Growth)
     number = growth.graphs.get(graph)
     if number is None:
         return
-    start = core.clock.now()
+    start = kit.clock.now()
     yield
     growth.add(recorder, "ops", call.result.type, graph.version, start, number)
 

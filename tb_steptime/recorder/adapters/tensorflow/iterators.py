@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ... import core
+from ... import kit
 from .functions import free_recorder
 
-HOOKS = core.Hooks("waits for a dataset", "pipeline")
+HOOKS = kit.Hooks("waits for a dataset", "pipeline")
 
 _PLAIN = "tensorflow.python.data.ops.iterator_ops"
 _SHARDED = "tensorflow.python.data.ops.multi_device_iterator_ops:OwnedMultiDeviceIterator"
@@ -16,17 +16,17 @@ def _is_free() -> bool:
     return free_recorder() is not None
 
 
-def _on_next(call: core.Call) -> core.Running:
-    recorder = core.current()
+def _on_next(call: kit.Call) -> kit.Running:
+    recorder = kit.current()
     if recorder is not None:
-        with recorder.step("input", "next"):
+        with recorder.steps.step("input", "next"):
             yield
 
 
-def _on_new_iterator(call: core.Call) -> None:
-    recorder = core.current()
-    if recorder is not None and recorder.is_training_thread():
-        recorder.new_pass()
+def _on_new_iterator(call: kit.Call) -> None:
+    recorder = kit.training()
+    if recorder is not None:
+        recorder.tracing.new_pass()
 
 
 def _iterator(method: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Iterator
 
-from ... import core
+from ... import kit
 
 _MOST_OPS = 3000  # the most to inspect; an optimizer's ops are close to the fetches
 
@@ -53,7 +53,7 @@ def of_fetches(graph: Any, names: tuple[str, ...]) -> str:
     try:
         fetched = [graph.as_graph_element(name) for name in names]
     except (KeyError, TypeError, ValueError) as error:  # the session is about to report the error
-        core.let_through(error)
+        kit.let_through(error)
         return "other"
     roots = [getattr(element, "op", element) for element in fetched]
     goals = {op.type for op in _ancestry(roots, {"NoOp", "Identity"})} - _READS

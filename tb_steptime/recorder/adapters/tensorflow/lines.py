@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ... import core
+from ... import kit
 
 _MOST_OPS = 20_000
 
@@ -20,7 +20,7 @@ def line_of(op: Any) -> str | None:
     for file, line, function, *_ in reversed([tuple(frame) for frame in op.traceback]):
         if function == "func_graph_from_py_func":
             break
-        if core.frames.is_user_file(file):
+        if kit.frames.is_user_file(file):
             return as_row(f"{file}:{line}")
     return None
 
@@ -29,7 +29,7 @@ def equation_of(op: Any) -> str | None:
     return os.fsdecode(op.get_attr("equation")) if op.type in ("Einsum", "XlaEinsum") else None
 
 
-def note_session_graph(graph: Any, notes: core.ModelNotes, first: int) -> None:
+def note_session_graph(graph: Any, notes: kit.ModelNotes, first: int) -> None:
     """Notes the variables, and the lines of ops from index `first` on. The trace has the rest."""
     for op in graph.get_operations()[first:_MOST_OPS]:
         top, equation = op.name.partition("/")[0], equation_of(op)

@@ -5,39 +5,39 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ... import core
-from .backend import BACKEND
+from ... import kit
+from .backend import GRAPHS
 from .functions import POLYMORPHIC
 
-HOOKS = core.Hooks("TensorFlow's options", "steps")
+HOOKS = kit.Hooks("TensorFlow's options", "steps")
 
 _PYTHON = "tensorflow.python"
 
 
-def _on_eagerly(call: core.Call) -> None:
-    core.note_option("run_functions_eagerly", on=bool(call.argument(0, "run_eagerly")))
+def _on_eagerly(call: kit.Call) -> None:
+    kit.note_option("run_functions_eagerly", on=bool(call.argument(0, "run_eagerly")))
 
 
-def _on_optimizer(call: core.Call) -> None:
-    core.note_option("optimizer", of=type(call.args[0]).__name__)
+def _on_optimizer(call: kit.Call) -> None:
+    kit.note_option("optimizer", of=type(call.args[0]).__name__)
 
 
-def _on_summary(call: core.Call) -> None:
+def _on_summary(call: kit.Call) -> None:
     """TensorFlow 1 puts each summary op into the collections that `merge_all` reads."""
     op: Any = getattr(call.argument(0, "val"), "op", None)
     if op is not None and call.argument(1, "collections") is None:
-        core.note_option("summary", op=str(op.type))
+        kit.note_option("summary", op=str(op.type))
 
 
-def _on_map_fn(call: core.Call) -> core.Running:
+def _on_map_fn(call: kit.Call) -> kit.Running:
     """AutoGraph hides the user's frame, but an op remembers the line that it came from."""
     yield
     for tensor in sys.modules[f"{_PYTHON}.util.nest"].flatten(call.result)[:1]:
-        if not BACKEND.is_eager() and hasattr(tensor, "op"):
+        if not GRAPHS.is_eager() and hasattr(tensor, "op"):
             for file, line, *_ in reversed([tuple(frame) for frame in tensor.op.traceback]):
-                name, is_users, is_plumbing = core.frames.source(file)
+                name, is_users, is_plumbing = kit.frames.source(file)
                 if is_users:
-                    core.note_option("map_fn", f"{name}:{line}")
+                    kit.note_option("map_fn", f"{name}:{line}")
                 if (
                     is_users
                     or not (is_plumbing or name.startswith("tensorflow"))
@@ -60,14 +60,14 @@ def describe_argument(value: Any) -> str:
 
 def note_eager_step() -> None:
     """Records the user's function that is about to take an eager step, and its arguments."""
-    frame = next(core.frames.user_frames(), None)
+    frame = next(kit.frames.user_frames(), None)
     if frame is not None:
         code, held = frame.f_code, frame.f_locals
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        core.note_option(
+        kit.note_option(
             "eager_step",
-            function=core.frames.name_of(code),
-            defined=core.frames.definition(code),
+            function=kit.frames.name_of(code),
+            defined=kit.frames.definition(code),
             **{f"argument {name}": describe_argument(held.get(name)) for name in names},
         )
 

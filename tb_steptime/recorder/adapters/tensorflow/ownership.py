@@ -8,16 +8,16 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import eager, graphs, variables
-from .backend import BACKEND
+from .backend import GRAPHS, LAYERS, TF
 from .functions import CONCRETE_CALLS
 from .shapes import static_shape
 
-HOOKS = core.Hooks("the layers and FLOPs of ops", "layers")
+HOOKS = kit.Hooks("the layers and FLOPs of ops", "layers")
 
 _BACKPROP = "tensorflow.python.eager.backprop"
-_BACKWARD = core.Owner("", core.owners.BACKWARD)
+_BACKWARD = kit.Owner("", kit.BACKWARD)
 
 
 class _Differentiating(threading.local):
@@ -27,12 +27,12 @@ class _Differentiating(threading.local):
 _differentiating = _Differentiating()
 
 
-def _on_new_op(call: core.Call) -> core.Running:
+def _on_new_op(call: kit.Call) -> kit.Running:
     graph = call.args[0]
     if not graph.building_function:  # a session's trace holds its data flow
         return
     yield
-    op, owner, notes = call.result, core.current_owner(), graphs.notes_of(graph)
+    op, owner, notes = call.result, kit.current_owner(), graphs.notes_of(graph)
     if op.type in ("Const", "Placeholder", "NoOp"):
         return
     if owner is None:
@@ -41,44 +41,44 @@ def _on_new_op(call: core.Call) -> core.Running:
         notes.unowned.append((op.name, _differentiating.op))
     elif owner.row and not _is_named(op.name, owner):
         notes.ops.append((owner, op.name))
-    is_forward = owner is None or (owner.phase == core.owners.FORWARD and not owner.is_counted)
+    is_forward = owner is None or (owner.phase == kit.FORWARD and not owner.is_counted)
     if graphs.PRODUCTS.match(op.type) and is_forward and "gradients" not in op.name:
         notes.products.append((owner.row if owner else "", op))
 
 
-def _is_named(name: str, owner: core.Owner) -> bool:
+def _is_named(name: str, owner: kit.Owner) -> bool:
     """Whether an op's name already shows its owner and phase.
 
     Before TensorFlow 2.2, a tape's ops have no scope.
     """
-    has_phase = owner.phase == core.owners.FORWARD or "gradient" in name
+    has_phase = owner.phase == kit.FORWARD or "gradient" in name
     return bool(owner.scope) and owner.scope in name and has_phase
 
 
 def _forward_ops() -> dict[int, tuple[object, Any]]:
-    if BACKEND.is_eager():
+    if GRAPHS.is_eager():
         return eager.forward_ops()
-    return graphs.notes_of(BACKEND.ops.get_default_graph()).forward
+    return graphs.notes_of(TF.ops.get_default_graph()).forward
 
 
-def _on_taping(call: core.Call) -> None:
-    attrs, outputs, owner = call.args[2], call.args[3], core.current_owner()
-    if not BACKEND.is_eager() and BACKEND.graph_name() is None:  # a session's graph
+def _on_taping(call: kit.Call) -> None:
+    attrs, outputs, owner = call.args[2], call.args[3], kit.current_owner()
+    if not GRAPHS.is_eager() and GRAPHS.name() is None:  # a session's graph
         return
     if attrs and owner is not None:
         _forward_ops()[id(attrs)] = attrs, owner
-    elif attrs and outputs and not BACKEND.is_eager():
+    elif attrs and outputs and not GRAPHS.is_eager():
         _forward_ops()[id(attrs)] = attrs, outputs[0].op
 
 
-def _on_gradient_of_op(call: core.Call) -> core.Running:
+def _on_gradient_of_op(call: kit.Call) -> kit.Running:
     """Finds the forward op by its attribute tuple: the tape passes back the same object."""
     forward = _forward_ops().get(id(call.args[1]), (None, None))[1]
-    if isinstance(forward, core.Owner):
-        owner = forward._replace(phase=core.owners.BACKWARD)
-        if not BACKEND.is_eager():
+    if isinstance(forward, kit.Owner):
+        owner = forward._replace(phase=kit.BACKWARD)
+        if not GRAPHS.is_eager():
             _claim_sums(call.args[5], owner)
-        with core.owning(owner):
+        with kit.owning(owner):
             yield
     elif forward is not None:
         _differentiating.op = forward
@@ -88,39 +88,39 @@ def _on_gradient_of_op(call: core.Call) -> core.Running:
             _differentiating.op = None
 
 
-def _claim_sums(gradients: list[Any], owner: core.Owner) -> None:
+def _claim_sums(gradients: list[Any], owner: kit.Owner) -> None:
     """Attributes the sum of a tensor's gradients to the layer whose backward pass consumes it."""
     for op in (getattr(gradient, "op", None) for gradient in gradients):
         if op is not None and op.type == "AddN" and owner.row:
             graphs.notes_of(op.graph).ops.append((owner, op.name))
 
 
-def _on_gradients(call: core.Call) -> core.Running:
-    with core.owning(_BACKWARD):
+def _on_gradients(call: kit.Call) -> kit.Running:
+    with kit.owning(_BACKWARD):
         yield
 
 
-def _on_tape(call: core.Call) -> core.Running:
+def _on_tape(call: kit.Call) -> kit.Running:
     """Installed after the step's own hook, so the step and its trace have begun by the `yield`."""
     yield
-    if BACKEND.is_eager():
-        eager.watch(BACKEND.context.context())
+    if GRAPHS.is_eager():
+        eager.watch(TF.context.context())
 
 
-def _on_update(call: core.Call) -> core.Running:
+def _on_update(call: kit.Call) -> kit.Running:
     """Every Keras optimizer of TensorFlow 2 updates each variable through the strategy."""
-    variable, outer = call.argument(1, "var"), core.current_owner()
-    if getattr(variable, "trainable", False) and (not outer or outer.phase == core.owners.UPDATE):
-        row = variables.row_of_variable(variable, BACKEND.model_notes())
-        with core.owning(core.Owner(row, core.owners.UPDATE)):
+    variable, outer = call.argument(1, "var"), kit.current_owner()
+    if getattr(variable, "trainable", False) and (not outer or outer.phase == kit.UPDATE):
+        row = variables.row_of_variable(variable, LAYERS.notes())
+        with kit.owning(kit.Owner(row, kit.UPDATE)):
             yield
 
 
 def _calls_matter() -> bool:
-    return core.traced_step() is not None or not BACKEND.is_eager()
+    return kit.traced_step() is not None or not GRAPHS.is_eager()
 
 
-def _on_call(call: core.Call) -> core.Running:
+def _on_call(call: kit.Call) -> kit.Running:
     if len(call.args) > 1:
         arguments = call.args[1]
         if not isinstance(arguments, (list, tuple)):  # old versions pass a generator
@@ -131,11 +131,11 @@ def _on_call(call: core.Call) -> core.Running:
 
 
 def _note_call(graph: Any, arguments: list[Any]) -> None:
-    step, owner = core.traced_step(), core.current_owner()
-    if owner is not None and (owner.is_counted or owner.phase != core.owners.FORWARD):
+    step, owner = kit.traced_step(), kit.current_owner()
+    if owner is not None and (owner.is_counted or owner.phase != kit.FORWARD):
         return
-    if not BACKEND.is_eager():
-        graphs.notes_of(BACKEND.ops.get_default_graph()).calls.append((graph, arguments))
+    if not GRAPHS.is_eager():
+        graphs.notes_of(TF.ops.get_default_graph()).calls.append((graph, arguments))
     elif step is not None:
         is_data = [getattr(getattr(a, "dtype", None), "name", "") != "resource" for a in arguments]
         shapes = [static_shape(a) if data else None for a, data in zip(arguments, is_data)]
@@ -163,19 +163,19 @@ def _replicas(graph: Any) -> int:
 
 def _install_gradients(backprop: Any) -> None:
     api = getattr(backprop, "pywrap_tfe", None) or backprop.pywrap_tensorflow
-    hooked = HOOKS.wrap(backprop._gradient_function, _on_gradient_of_op, core.owners_matter)
+    hooked = HOOKS.wrap(backprop._gradient_function, _on_gradient_of_op, kit.owners_matter)
     api.TFE_Py_RegisterGradientFunction(hooked)
     execute: Any = sys.modules["tensorflow.python.eager.execute"]
-    execute.record_gradient = HOOKS.wrap(execute.record_gradient, _on_taping, core.owners_matter)
+    execute.record_gradient = HOOKS.wrap(execute.record_gradient, _on_taping, kit.owners_matter)
 
 
 HOOKS.on_import(_BACKPROP, _install_gradients)
 HOOKS.add(_on_new_op, "tensorflow.python.framework.ops:Graph._create_op_internal")
-HOOKS.add(_on_gradients, f"{_BACKPROP}:GradientTape.gradient", only_if=core.owners_matter)
+HOOKS.add(_on_gradients, f"{_BACKPROP}:GradientTape.gradient", only_if=kit.owners_matter)
 HOOKS.add(_on_tape, f"{_BACKPROP}:GradientTape.__enter__")
 HOOKS.add(
     _on_update,
     "tensorflow.python.distribute.distribute_lib:StrategyExtendedV2.update",
-    only_if=core.owners_matter,
+    only_if=kit.owners_matter,
 )
 HOOKS.add(_on_call, *CONCRETE_CALLS, only_if=_calls_matter)

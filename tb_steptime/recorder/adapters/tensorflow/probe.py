@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, Iterator
 
-from ... import core
+from ... import kit
 
 _HALVES = ("bfloat16", "float16")
 _TRIES, _ENOUGH_NS = 8, 40_000_000
@@ -13,8 +13,8 @@ _TRIES, _ENOUGH_NS = 8, 40_000_000
 
 def chosen_dtype() -> str | None:
     names = [
-        *core.option_values("dtype_policy", "policy")[-1:],
-        *core.option_values("floatx", "dtype")[-1:],
+        *kit.option_values("dtype_policy", "policy")[-1:],
+        *kit.option_values("floatx", "dtype")[-1:],
     ]
     return next((half for name in names for half in _HALVES if str(name).endswith(half)), None)
 
@@ -40,16 +40,17 @@ def _ops(tf: Any, dtype: str) -> Iterator[tuple[str, Callable[[], object]]]:
 def _quickest(op: Callable[[], object]) -> int:
     times: list[int] = []
     while len(times) < 2 or (len(times) < _TRIES and sum(times) < _ENOUGH_NS):
-        start = core.clock.now()
+        start = kit.clock.now()
         op()
-        times.append(core.clock.now() - start)
+        times.append(kit.clock.now() - start)
     return min(times)
 
 
-def measure(recorder: core.Recorder, dtype: str) -> None:
+def measure(dtype: str) -> None:
     """Times a few ops. They use no variables or random numbers, so training is unaffected."""
-    tf = sys.modules["tensorflow"]
+    tf, recorder = sys.modules["tensorflow"], kit.current()
     half, single = (
         {name: _quickest(op) for name, op in _ops(tf, each)} for each in (dtype, "float32")
     )
-    recorder.note("dtype_probe", dtype=dtype, ns=half, float32_ns=single)
+    if recorder is not None:
+        recorder.log.write("dtype_probe", dtype=dtype, ns=half, float32_ns=single)

@@ -8,11 +8,11 @@ import re
 import sys
 from typing import Any, Callable, ContextManager
 
-from ... import core
+from ... import kit
 from . import session_traces
-from .backend import BACKEND
+from .backend import DEVICE, GRAPHS, TF, use_profiler
 
-HOOKS = core.Hooks("traces of TensorFlow's ops", "layers")
+HOOKS = kit.Hooks("traces of TensorFlow's ops", "layers")
 
 _NEW = "tensorflow.python.profiler.profiler_v2"
 _OLD = "tensorflow.python.eager.profiler"
@@ -27,8 +27,9 @@ PROGRESS = re.compile(
 _has_server = False  # a remote capture may start at any moment
 
 
-class _Profiler(core.XlaProfiler):
+class _Profiler(kit.XlaProfiler):
     def __init__(self, module: Any) -> None:
+        super().__init__(DEVICE.synchronize)
         self._module, self._folder = module, ""
 
     def is_in_use(self) -> bool:
@@ -38,17 +39,14 @@ class _Profiler(core.XlaProfiler):
         return _has_server
 
     def can_start(self) -> bool:
-        return BACKEND.is_eager()
-
-    def synchronize(self) -> None:
-        BACKEND.synchronize()
+        return GRAPHS.is_eager()
 
     def _start_quietly(self, start: Callable[[], object]) -> None:
         def timed() -> None:
-            self.origin = core.clock.now()  # before TensorFlow 2.17, a profile has no date
+            self.origin = kit.clock.now()  # before TensorFlow 2.17, a profile has no date
             start()
 
-        core.chatter.without(PROGRESS, timed)
+        kit.chatter.without(PROGRESS, timed)
 
 
 class _OldProfiler(_Profiler):
@@ -62,13 +60,13 @@ class _OldProfiler(_Profiler):
 
     def start(self, folder: str) -> None:
         self._folder = folder
-        self.note_start(BACKEND.uses_accelerator())
+        self.note_start(DEVICE.uses_accelerator())
         self._start_quietly(self._begin)
         _warn_of_nameless_ops()
 
     def stop(self, keep: bool) -> None:
         self.let_device_finish()
-        trace = core.chatter.without(PROGRESS, self._module.stop)
+        trace = kit.chatter.without(PROGRESS, self._module.stop)
         if keep:
             with open(os.path.join(self._folder, "local.trace"), "wb") as file:
                 file.write(trace)
@@ -85,7 +83,7 @@ class _StepStats(_Profiler):
         return self._running or super().is_in_use() or bool(summaries._current_trace_context)
 
     def start(self, folder: str) -> None:
-        api, context = BACKEND.context.pywrap_tensorflow, BACKEND.context.context()
+        api, context = TF.context.pywrap_tensorflow, TF.context.context()
         context.ensure_initialized()
         api.TFE_ContextEnableRunMetadata(context._handle)  # bypasses our hook on the public method
         self._folder, self._running = folder, True
@@ -93,8 +91,8 @@ class _StepStats(_Profiler):
 
     def stop(self, keep: bool) -> None:
         self._running = False
-        metadata = BACKEND.context.export_run_metadata()
-        BACKEND.context.disable_run_metadata()
+        metadata = TF.context.export_run_metadata()
+        TF.context.disable_run_metadata()
         if keep:
             with open(os.path.join(self._folder, "step_stats.pb"), "wb") as file:
                 file.write(metadata.step_stats.SerializeToString())
@@ -102,7 +100,7 @@ class _StepStats(_Profiler):
 
 def _warn_of_nameless_ops() -> None:
     text = "before TensorFlow 2.2, eager ops carry no layer's name, so they are in (no layer)"
-    core.cannot_record("layers", text, aloud=False)
+    kit.cannot_record("layers", text, aloud=False)
 
 
 class _NewProfiler(_Profiler):
@@ -117,7 +115,7 @@ class _NewProfiler(_Profiler):
         return bool(enabled() if callable(enabled) else enabled)
 
     def start(self, folder: str) -> None:
-        self.note_start(BACKEND.uses_accelerator())
+        self.note_start(DEVICE.uses_accelerator())
         arguments = [folder, {}] if hasattr(self._module, "ProfilerOptions") else [folder]
         self._session, self._folder = self._module._pywrap_profiler.ProfilerSession(), folder
         self._start_quietly(lambda: self._session.start(*arguments))
@@ -129,7 +127,7 @@ class _NewProfiler(_Profiler):
 
     def stop(self, keep: bool) -> None:
         self.let_device_finish()
-        core.chatter.without(PROGRESS, lambda: self._end(keep))
+        kit.chatter.without(PROGRESS, lambda: self._end(keep))
         if not keep:
             return
         # Old versions write several profile formats, and an event file that belongs to no run.
@@ -145,39 +143,35 @@ class _NewProfiler(_Profiler):
         return span(name, **facts)  # type: ignore[no-any-return]
 
 
-def _on_start(call: core.Call) -> core.Running:
-    core.stop_all_tracing()
+def _on_start(call: kit.Call) -> kit.Running:
+    kit.stop_all_tracing()
     with session_traces.users_turn():
         yield
 
 
-def _on_server(call: core.Call) -> core.Running:
+def _on_server(call: kit.Call) -> kit.Running:
     global _has_server
     _has_server = True
     yield from _on_start(call)
 
 
 def _install_old(module: Any) -> None:
-    if not isinstance(BACKEND.profiler, _NewProfiler):
-        BACKEND.profiler = _OldProfiler(module)
+    if not isinstance(TF.profiler, _NewProfiler):
+        use_profiler(_OldProfiler(module))
 
 
 def _install_step_stats(tensorflow: Any) -> None:
     if tensorflow.__version__.startswith("2.0."):
-        BACKEND.profiler = _StepStats(sys.modules[_OLD])
+        use_profiler(_StepStats(sys.modules[_OLD]))
 
 
-def _on_collecting(call: core.Call) -> None:
-    if isinstance(BACKEND.profiler, _StepStats):
-        core.stop_all_tracing()
-
-
-def _install_new(module: Any) -> None:
-    BACKEND.profiler = _NewProfiler(module)
+def _on_collecting(call: kit.Call) -> None:
+    if isinstance(TF.profiler, _StepStats):
+        kit.stop_all_tracing()
 
 
 HOOKS.on_import(_OLD, _install_old)
-HOOKS.on_import(_NEW, _install_new)
+HOOKS.on_import(_NEW, lambda module: use_profiler(_NewProfiler(module)))
 HOOKS.on_import("tensorflow", _install_step_stats)
 HOOKS.add(
     _on_collecting,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import core
-from ...core import SaveHook
+from ... import kit
+from ...kit import SaveHook
 
-HOOKS = core.Hooks("TensorFlow's saves", "saves")
+HOOKS = kit.Hooks("TensorFlow's saves", "saves")
 
 _SAVER = "tensorflow.python.training.saver:Saver"
 _SAVED_MODEL = "tensorflow.python.saved_model"
@@ -19,19 +19,19 @@ def _checkpoint(method: str) -> list[str]:
     return [f"tensorflow.python.{module}:{method}" for module in modules]
 
 
-def _on_saver(call: core.Call) -> core.Running:
+def _on_saver(call: kit.Call) -> kit.Running:
     given: Any = call.argument(3, "global_step")
     step = int(given) if hasattr(given, "__index__") and not hasattr(given, "graph") else None
     hook = SaveHook("save", "Saver.save", 2, "save_path", "_var_list")
     return hook.record(call, call.argument(2, "save_path"), step)
 
 
-def _on_restore(call: core.Call) -> core.Running | None:
+def _on_restore(call: kit.Call) -> kit.Running | None:
     hook = SaveHook("load", "Checkpoint.restore", 1, "save_path")
     return None if call.argument(1, "save_path") is None else hook(call)  # no checkpoint yet
 
 
-def _on_manager(call: core.Call) -> core.Running:
+def _on_manager(call: kit.Call) -> kit.Running:
     """With a `checkpoint_interval`, most calls write nothing."""
     manager = vars(call.args[0])
     sure = manager.get("_checkpoint_interval") is None
@@ -39,7 +39,7 @@ def _on_manager(call: core.Call) -> core.Running:
     return hook.record(call, manager.get("_checkpoint_prefix"), sure=sure)
 
 
-def _on_builder(call: core.Call) -> core.Running:
+def _on_builder(call: kit.Call) -> kit.Running:
     return SaveHook("save", "SavedModelBuilder").record(call, vars(call.args[0]).get("_export_dir"))
 
 
@@ -58,7 +58,7 @@ HOOKS.add(
     "tensorflow.python.training.checkpoint_management:CheckpointManager.save",
 )
 HOOKS.add(
-    core.on_save_wait,
+    kit.on_save_wait,
     f"{_ASYNC}.sync",
     f"{_ASYNC}._join_async_save_thread",
     needed=False,

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Iterator
 
-from ... import core
+from ... import kit
 from . import graphs
 
 _SOFTWARE_TRACE, _FULL_TRACE = 1, 3
@@ -29,11 +29,11 @@ _users: list[int] = []  # the threads that are running a trace of the user's
 _others_trace = False  # a non-training thread has traced, and may again at any time
 
 
-class _Traces(core.Notes):
+class _Traces(kit.Notes):
     def __init__(self) -> None:
         self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()
         self.graphs_written = 0
-        self.last_step: core.Step | None = None
+        self.last_step: kit.Step | None = None
         self.in_last_step = 0
 
 
@@ -46,8 +46,8 @@ def users_turn() -> Iterator[None]:
     """Waits for our trace to end, and keeps us from starting another during the block."""
     global _others_trace
     thread = threading.get_ident()
-    recorder = core.current()
-    _others_trace |= recorder is not None and not recorder.is_training_thread()
+    recorder = kit.current()
+    _others_trace |= recorder is not None and not recorder.state.is_training_thread()
     _users.append(thread)
     try:
         if _our_trace.acquire(timeout=_PATIENCE_S):
@@ -62,13 +62,13 @@ def _level() -> int:
     return _SOFTWARE_TRACE if _others_trace else _FULL_TRACE
 
 
-def _wanted(step: core.Step | None) -> bool:
+def _wanted(step: kit.Step | None) -> bool:
     if step is None or not step.wants_trace or len(step.afterwards) >= _MOST_TRACES_IN_A_STEP:
         return False
-    return not _users and not core.backend().profiler.is_in_use()
+    return not _users and not kit.backend().profiler.is_in_use()
 
 
-def run(call: core.Call, recorder: core.Recorder, step: core.Step | None) -> core.Running:
+def run(call: kit.Call, recorder: kit.Recorder, step: kit.Step | None) -> kit.Running:
     """Runs a call that has the signature of `Session.run`, with a trace if the step wants one."""
     if len(call.args) < 4 and "options" not in call.kwargs and not (step and step.wants_trace):
         yield
@@ -101,11 +101,11 @@ class Twins:
         self._twin: Any = None
         self._twins_level = 0
 
-    def is_idle(self, recorder: core.Recorder, step: core.Step) -> bool:
+    def is_idle(self, recorder: kit.Recorder, step: kit.Step) -> bool:
         """Whether `run` would have nothing to do."""
-        return not (self._is_traced or step.wants_trace or recorder.awaits_first_trace())
+        return not (self._is_traced or step.wants_trace or recorder.schedule.awaits_first)
 
-    def run(self, call: core.Call, recorder: core.Recorder, step: core.Step | None) -> core.Running:
+    def run(self, call: kit.Call, recorder: kit.Recorder, step: kit.Step | None) -> kit.Running:
         original, theirs = call.args[0], call.kwargs.get("run_metadata")
         if self._is_traced:
             yield from _users_trace(call, recorder, step, theirs, original._session)
@@ -121,36 +121,37 @@ class Twins:
         else:
             yield
 
-    def _prepare(self, recorder: core.Recorder, step: core.Step, session: Any) -> None:
+    def _prepare(self, recorder: kit.Recorder, step: kit.Step, session: Any) -> None:
         """Builds the traced callable, which takes about as long as building the original did."""
-        if recorder.is_trace_due(step.kind) and recorder.affords_setup(self._cost):
-            with recorder.preparing_traces():
+        now = kit.clock.now()
+        if recorder.tracing.is_due(step.kind) and recorder.schedule.affords_setup(now, self._cost):
+            with recorder.call_traces.preparing():
                 self._options.run_options.trace_level = level = _level()
                 self._twin = session._make_callable_from_options(self._options)
                 self._twins_level = level
 
 
 def _users_trace(
-    call: core.Call, recorder: core.Recorder, step: core.Step | None, metadata: Any, session: Any
-) -> core.Running:
-    core.stop_all_tracing()
+    call: kit.Call, recorder: kit.Recorder, step: kit.Step | None, metadata: Any, session: Any
+) -> kit.Running:
+    kit.stop_all_tracing()
     with users_turn():
         yield
     if step is not None:
-        _mark(step, session)
+        _mark(recorder, step, session)
         if step.wants_trace and metadata is not None:
             step.then(partial(_keep, recorder, step, metadata, session))
 
 
 def _own_trace(
-    call: core.Call,
-    recorder: core.Recorder,
-    step: core.Step,
+    call: kit.Call,
+    recorder: kit.Recorder,
+    step: kit.Step,
     metadata: Any,
     theirs: Any,
     session: Any,
-) -> core.Running:
-    _mark(step, session)
+) -> kit.Running:
+    _mark(recorder, step, session)
     with _our_trace:
         yield
     step.then(partial(_keep_and_free, recorder, step, metadata, session))
@@ -159,26 +160,26 @@ def _own_trace(
         theirs.ClearField("step_stats")
 
 
-def _keep_and_free(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any) -> None:
+def _keep_and_free(recorder: kit.Recorder, step: kit.Step, metadata: Any, session: Any) -> None:
     _keep(recorder, step, metadata, session)
     with recorder.own_work("trace"):
         metadata.ClearField("step_stats")
 
 
-def _mark(step: core.Step, session: Any) -> None:
-    step.mark_traced()
+def _mark(recorder: kit.Recorder, step: kit.Step, session: Any) -> None:
+    recorder.call_traces.mark(step)
     if step.wants_trace or graphs.notes_of(session.graph).ops_seen:
         step.contents.counters.append(partial(graphs.describe_session, session.graph))
 
 
-def _keep(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any) -> None:
+def _keep(recorder: kit.Recorder, step: kit.Step, metadata: Any, session: Any) -> None:
     traces = recorder.notes(_Traces)
     if session.graph not in traces.graphs and traces.graphs_written < _MOST_GRAPHS:
         traces.graphs.add(session.graph)
         traces.graphs_written += 1
-        with recorder.preparing_traces():
+        with recorder.call_traces.preparing():
             _write_graph(recorder, session.graph)
-    start = core.clock.now()
+    start = kit.clock.now()
     traces.in_last_step = traces.in_last_step + 1 if step is traces.last_step else 1
     traces.last_step = step
     with recorder.own_work("trace"):
@@ -187,7 +188,7 @@ def _keep(recorder: core.Recorder, step: core.Step, metadata: Any, session: Any)
         trace = {"tag": tag, "run_metadata": _on_our_clock(metadata).SerializeToString()}
         _add_event(recorder, step=step.number or 0, tagged_run_metadata=trace)
         recorder.writer.flush()  # now, so that its time and memory count as the recorder's
-    recorder.traced(step, core.clock.now() - start)
+    recorder.call_traces.kept(step, kit.clock.now() - start)
 
 
 def _on_our_clock(metadata: Any) -> Any:
@@ -195,7 +196,7 @@ def _on_our_clock(metadata: Any) -> Any:
 
     They are shifted from TensorFlow's wall clock, which may have been adjusted, to ours.
     """
-    lead = core.clock.lead() // 1000
+    lead = kit.clock.lead() // 1000
     if abs(lead) < _CLOCK_JUMP_US:
         lead = 0
         if [field.name for field, _ in metadata.ListFields()] == ["step_stats"]:
@@ -208,16 +209,16 @@ def _on_our_clock(metadata: Any) -> Any:
     return moved
 
 
-def _add_event(recorder: core.Recorder, **fields: object) -> None:
+def _add_event(recorder: kit.Recorder, **fields: object) -> None:
     event = sys.modules["tensorflow.core.util.event_pb2"].Event
-    recorder.add_event(event(wall_time=core.clock.now() / 1e9, **fields).SerializeToString())
+    recorder.log.events.append(event(wall_time=kit.clock.now() / 1e9, **fields).SerializeToString())
 
 
-def _write_graph(recorder: core.Recorder, graph: Any) -> None:
+def _write_graph(recorder: kit.Recorder, graph: Any) -> None:
     try:
         graph_def = graph.as_graph_def()
     except ValueError as error:  # beyond protobuf's 2 GB
-        core.let_through(error)
+        kit.let_through(error)
         return
     functions = graph_def.library.function
     for nodes in (graph_def.node, *(function.node_def for function in functions)):

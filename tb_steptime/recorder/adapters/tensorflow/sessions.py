@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, Callable, Optional, Tuple
 
-from ... import core
+from ... import kit
 from . import kinds, session_traces, stage_facts
 from .growth import Growth
 
-HOOKS = core.Hooks("session calls", "steps")
+HOOKS = kit.Hooks("session calls", "steps")
 
 _MODULE = "tensorflow.python.client.session"
 _MOST_FETCH_SETS = 4096  # remembered for each session
 
 _Names = Tuple[str, ...]
-_Runner = Callable[[core.Recorder, Optional[core.Step]], core.Running]  # yields where the call runs
+_Runner = Callable[[kit.Recorder, Optional[kit.Step]], kit.Running]  # yields where the call runs
 
 _plain_run: Any = None  # the original, unhooked `Session.run`
 
@@ -54,7 +54,7 @@ def _names(fetches: Any, names: list[str]) -> list[str]:
         try:
             names.append(str(fetches.name))
         except AttributeError as error:
-            core.let_through(error)
+            kit.let_through(error)
             if isinstance(fetches, Mapping):
                 _names(list(fetches.values()), names)
             elif hasattr(fetches, "dense_shape"):  # a sparse tensor
@@ -66,22 +66,22 @@ def _graph_ops(graph: weakref.ref[Any]) -> int | None:
     return getattr(graph(), "version", None)
 
 
-def _read_global_step(recorder: core.Recorder, session: Any) -> int | None:
+def _read_global_step(recorder: kit.Recorder, session: Any) -> int | None:
     for variable in session.graph.get_collection("global_step")[:1]:
-        with recorder.own_work("setup"), core.guarded():  # it may be uninitialized
+        with recorder.own_work("setup"), kit.guarded():  # it may be uninitialized
             return int(_plain_run(session, variable))
     return None
 
 
-def _account(session: Any, names: _Names, runner: _Runner) -> core.Running | None:
+def _account(session: Any, names: _Names, runner: _Runner) -> kit.Running | None:
     """Records a session call as a step, as part of a step, or as part of a save."""
-    recorder = core.current()
+    recorder = kit.current()
     if recorder is None or not names:
         return None
     notes = session.__dict__.get("_steptime")
     if notes is None or notes.recording != recorder.start:
         notes = session._steptime = _SessionNotes(recorder.start)
-        recorder.watch_graph(partial(_graph_ops, weakref.ref(session.graph)))
+        recorder.writer.gauges.count_ops = partial(_graph_ops, weakref.ref(session.graph))
     fetches = notes.fetches.get(names)
     is_new = fetches is None
     if fetches is None:
@@ -89,29 +89,29 @@ def _account(session: Any, names: _Names, runner: _Runner) -> core.Running | Non
             notes.fetches.clear()
         fetches = notes.fetches[names] = _Fetches(names)
 
-    save = recorder.open_save()
+    save = recorder.state.open_save()
     if save is not None:
         if save.kind == "load":
             notes.global_step = None
         return _in_save(recorder, save, fetches.label, is_new, runner)
-    is_free = recorder.is_free()
+    is_free = recorder.state.is_free()
     if is_free and fetches.kind is None:
         with recorder.own_work("setup"):
             fetches.kind = kinds.of_fetches(session.graph, names)
             fetches.stage = stage_facts.initialized_by(session.graph, names)
     # Keras initializes its variables, which adds ops, inside its first step.
-    if not notes.has_stepped and (fetches.kind != "init" if is_free else recorder.steps_done):
+    if not notes.has_stepped and (fetches.kind != "init" if is_free else recorder.state.steps_done):
         notes.has_stepped = True
         recorder.notes(Growth).watch(session.graph)
     if is_free:
         return _as_step(recorder, session, notes, fetches, runner, is_new)
-    return runner(recorder, recorder.open_step())
+    return runner(recorder, recorder.state.open_step())
 
 
 def _in_save(
-    recorder: core.Recorder, save: core.Save, label: str, is_new: bool, runner: _Runner
-) -> core.Running:
-    start = core.clock.now()
+    recorder: kit.Recorder, save: kit.Save, label: str, is_new: bool, runner: _Runner
+) -> kit.Running:
+    start = kit.clock.now()
     try:
         yield from runner(recorder, None)
     finally:
@@ -119,34 +119,34 @@ def _in_save(
 
 
 def _as_step(
-    recorder: core.Recorder,
+    recorder: kit.Recorder,
     session: Any,
     notes: _SessionNotes,
     fetches: _Fetches,
     runner: _Runner,
     is_new: bool,
-) -> core.Running:
+) -> kit.Running:
     counts = fetches.kind == "train" and (fetches.advances is not False or notes.has_advanced)
     if fetches.kind == "init":
         notes.global_step = None
     elif counts and notes.global_step is None:
         notes.global_step = _read_global_step(recorder, session)
     if fetches.stage is not None:
-        facts = {"where": core.frames.where(), "called": "initializer", "stage": fetches.stage}
-        recorder.note("iterator", start=core.clock.now(), duration_ns=0, **facts)
-    with recorder.step(fetches.kind or "other", fetches.label) as step:
+        facts = {"where": kit.frames.where(), "called": "initializer", "stage": fetches.stage}
+        recorder.log.write("iterator", start=kit.clock.now(), duration_ns=0, **facts)
+    with recorder.steps.step(fetches.kind or "other", fetches.label) as step:
         if step is not None and is_new:
-            step.mark_first_run()
+            step.is_first_run = True
         yield from runner(recorder, step)
         if step is not None and step.kind == "train":
-            step.runs(recorder.program_number(fetches))
+            step.runs(recorder.programs.number(fetches))
         if step is not None and counts:
-            end = core.clock.now()
+            end = kit.clock.now()
             step.end(end, _number(recorder, session, notes, fetches))
 
 
 def _number(
-    recorder: core.Recorder, session: Any, notes: _SessionNotes, fetches: _Fetches
+    recorder: kit.Recorder, session: Any, notes: _SessionNotes, fetches: _Fetches
 ) -> int | None:
     """The global step after a call. Reading it costs a session call, so it is usually counted."""
     before = notes.global_step
@@ -161,12 +161,12 @@ def _number(
     return notes.global_step if notes.has_advanced else None
 
 
-def _on_run(call: core.Call) -> core.Running | None:
-    names = tuple(_names(call.argument(1, "fetches"), [])) if core.current() else ()
+def _on_run(call: kit.Call) -> kit.Running | None:
+    names = tuple(_names(call.argument(1, "fetches"), [])) if kit.current() else ()
     return _account(call.args[0], names, partial(session_traces.run, call))
 
 
-def _on_make_callable(call: core.Call) -> core.Running:
+def _on_make_callable(call: kit.Call) -> kit.Running:
     """Without a feed list, the returned callable bypasses `run`, so it needs its own hook."""
     if call.argument(2, "feed_list") is not None:
         return
@@ -174,8 +174,8 @@ def _on_make_callable(call: core.Call) -> core.Running:
     session, fetches = call.args[0], call.argument(1, "fetches")
     names = tuple(_names(fetches, []))
 
-    def on_call(inner: core.Call) -> core.Running | None:
-        def runner(recorder: core.Recorder, step: core.Step | None) -> core.Running:
+    def on_call(inner: kit.Call) -> kit.Running | None:
+        def runner(recorder: kit.Recorder, step: kit.Step | None) -> kit.Running:
             if inner.args or inner.kwargs or (step is not None and step.wants_trace):
                 inner.function, inner.args = _plain_run, (session, fetches, None, *inner.args)
             return session_traces.run(inner, recorder, step)
@@ -185,21 +185,21 @@ def _on_make_callable(call: core.Call) -> core.Running:
     call.result = HOOKS.wrap(call.result, on_call)
 
 
-def _on_new_callable(call: core.Call) -> core.Running:
-    start = core.clock.now()
+def _on_new_callable(call: kit.Call) -> kit.Running:
+    start = kit.clock.now()
     yield
-    options, cost = call.argument(2, "callable_options"), core.clock.now() - start
+    options, cost = call.argument(2, "callable_options"), kit.clock.now() - start
     vars(call.args[0])["_steptime"] = session_traces.Twins(options, cost)
 
 
-def _on_callable(call: core.Call) -> core.Running | None:
-    recorder, twins = core.current(), call.args[0].__dict__.get("_steptime")
+def _on_callable(call: kit.Call) -> kit.Running | None:
+    recorder, twins = kit.current(), call.args[0].__dict__.get("_steptime")
     if recorder is None or twins is None:
         return None
-    step = recorder.open_step()
+    step = recorder.state.open_step()
     if step and twins.recording == recorder.start and twins.is_idle(recorder, step):
         return None  # the usual case for a Keras batch, whose step is already open
-    if recorder.steps_done:
+    if recorder.state.steps_done:
         twins.recording = recorder.start
     return _account(call.args[0]._session, twins.names, partial(twins.run, call))
 

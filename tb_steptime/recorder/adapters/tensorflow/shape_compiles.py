@@ -5,11 +5,11 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from ... import core
-from .backend import BACKEND
+from ... import kit
+from .backend import DEVICE
 from .functions import CONCRETE_CALLS
 
-HOOKS = core.Hooks("XLA's compiles for new shapes", "steps")
+HOOKS = kit.Hooks("XLA's compiles for new shapes", "steps")
 
 _MOST_SHAPES = 10_000
 
@@ -30,25 +30,24 @@ def _is_any_open() -> bool:
     return bool(_open)
 
 
-def _on_call(call: core.Call) -> core.Running:
-    recorder, seen = core.current(), _open.get(call.args[0])
-    if recorder is None or seen is None or not BACKEND.can_read_shapes():
+def _on_call(call: kit.Call) -> kit.Running:
+    recorder, seen = kit.current(), _open.get(call.args[0])
+    if recorder is None or seen is None or not DEVICE.can_read_shapes():
         return
     tensors = call.args[1] if len(call.args) > 1 else call.kwargs.get("args", ())
     shapes = tuple(each._shape_tuple() for each in tensors if hasattr(each, "_shape_tuple"))
     if shapes in seen or len(seen) >= _MOST_SHAPES:
         return
     seen.add(shapes)
-    start, step = core.clock.now(), recorder.open_step()
+    start, step = kit.clock.now(), recorder.state.open_step()
     if step is not None:
-        step.mark_first_run()
+        step.is_first_run = True
     yield
-    recorder.note(
+    recorder.log.write_since(
         "shape_compile",
+        start,
         function=str(call.args[0].graph.name),
-        start=start,
-        duration_ns=core.clock.now() - start,
-        where=core.frames.where(),
+        where=kit.frames.where(),
         count=len(seen),
         shapes=shapes[:8],
     )

@@ -9,8 +9,8 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from ... import core
-from ...core import Shape
+from ... import kit
+from ...kit import Shape
 
 _FETCHES = ("IteratorGetNext", "IteratorGetNextSync", "OptionalGetValue", "Placeholder")
 _OPAQUE = (
@@ -86,7 +86,7 @@ class Shapes:
                 for copy, output in zip(copies, op.outputs):
                     copy.set_shape(output.shape)
             except Exception as error:  # an op that the scratch graph can't hold
-                core.let_through(error)
+                kit.let_through(error)
                 copies = [self._placeholder(output, output.shape) for output in op.outputs]
         for output, copy in zip(op.outputs, copies):
             if output.name not in self.given:

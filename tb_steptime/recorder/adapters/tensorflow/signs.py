@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import FrameType
 
-from ...core import Sign, locals_of
+from ...kit import Sign, locals_of
 
 _PYTHON = r"tensorflow(_core)?/python/"
 _FUNCTIONS = _PYTHON + r"eager/(polymorphic_function/|(def_)?function)"

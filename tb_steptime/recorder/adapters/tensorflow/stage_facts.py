@@ -5,9 +5,13 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ... import core
+from ... import kit
 
 NOTE = "_steptime_stage"
+_KEEP_BATCHES = (
+    *("Prefetch", "Map", "ParallelMap", "Repeat", "Shuffle", "Cache", "Take", "Skip"),
+    *("Options", "Zip", "Filter", "AssertCardinality", "DatasetV1Adapter"),
+)
 
 
 def unwrapped(dataset: Any) -> Any:
@@ -16,19 +20,36 @@ def unwrapped(dataset: Any) -> Any:
     return dataset
 
 
-def name_of(dataset: Any) -> str | None:
-    """The name that the recorder gave the stage; None until the stage has been noted."""
-    return getattr(vars(unwrapped(dataset)).get(NOTE), "name", None)
+class Datasets(kit.Datasets):
+    def batch_size(self, data: Any) -> int | None:
+        while hasattr(data, "_inputs") or hasattr(data, "_original_dataset"):
+            facts, kind = vars(data), type(data).__name__.lstrip("_")
+            size = facts.get("_batch_size", facts.get("_batch_size_t"))
+            if size is not None:
+                return _whole_number(size)
+            if "_original_dataset" in facts:  # a distributed one
+                data = facts["_original_dataset"]
+            elif kind.startswith(_KEEP_BATCHES) and data._inputs():
+                data = data._inputs()[0]
+            else:
+                break
+        return None
+
+    def describe(self, data: Any) -> kit.Record | None:
+        """The name is the one that the recorder gave the stage, once it has been noted."""
+        if not hasattr(data, "_inputs") or not hasattr(data, "element_spec"):
+            return None
+        return {"kind": "dataset", "name": getattr(vars(unwrapped(data)).get(NOTE), "name", None)}
 
 
 def mark_op(dataset: Any, name: str | None) -> None:
-    with core.guarded(AttributeError, TypeError):
+    with kit.guarded(AttributeError, TypeError):
         vars(dataset._variant_tensor.op)[NOTE] = name
 
 
 def initialized_by(graph: Any, names: tuple[str, ...]) -> str | None:
     """The stage whose iterator these session fetches initialize, if any."""
-    with core.guarded(KeyError, IndexError, ValueError):
+    with kit.guarded(KeyError, IndexError, ValueError):
         op = graph.get_operation_by_name(names[0])
         if op.type == "MakeIterator":
             while NOTE not in vars(op):
@@ -60,9 +81,9 @@ def _element_bytes(dataset: Any) -> int | None:
     return int(sum(spec.shape.num_elements() * spec.dtype.size for spec in specs))
 
 
-def describe(dataset: Any) -> core.Record:
-    facts: core.Record = {"made_by": core.frames.call_site()[1]}
+def describe(dataset: Any) -> kit.Record:
+    facts: kit.Record = {"made_by": kit.frames.call_site()[1]}
     for key, find in (("count", _count), ("element_bytes", _element_bytes)):
-        with core.guarded():  # only partly constructed, or has unknown sizes
+        with kit.guarded():  # only partly constructed, or has unknown sizes
             facts[key] = find(dataset)
     return facts

@@ -7,23 +7,16 @@ optimizer's library hooks the optimizer's part.
 
 from __future__ import annotations
 
-from ... import core
+from ... import kit
 from . import options
 from .functions import free_recorder
 
 _TAPE = "tensorflow.python.eager.backprop:GradientTape"
 
-
-def _drop_step() -> None:
-    step = core.step_in_parts()
-    if step is not None:
-        step.discard()
+HOOKS = kit.Hooks("the steps of eager loops", "steps", on_failure=kit.drop_step_in_parts)
 
 
-HOOKS = core.Hooks("the steps of eager loops", "steps", on_failure=_drop_step)
-
-
-class _Tapes(core.Notes):
+class _Tapes(kit.Notes):
     _count = 0
 
     def is_due(self) -> bool:
@@ -32,20 +25,20 @@ class _Tapes(core.Notes):
         return self._count & (self._count - 1) == 0
 
 
-def _on_enter(call: core.Call) -> core.Running:
+def _on_enter(call: kit.Call) -> kit.Running:
     yield
-    core.use_backend("tensorflow")  # another backend may have trained before
+    kit.use_backend("tensorflow")  # another backend may have trained before
     recorder = free_recorder()
     if recorder is not None and recorder.notes(_Tapes).is_due():
         with recorder.own_work("setup"):
             options.note_eager_step()
-    step = (recorder and recorder.begin("train", "GradientTape")) or core.step_in_parts()
+    step = (recorder and recorder.steps.begin("train", "GradientTape")) or kit.step_in_parts()
     if step is not None:
         step.enter_part()
 
 
-def _on_exit(call: core.Call) -> core.Running:
-    step = core.step_in_parts()
+def _on_exit(call: kit.Call) -> kit.Running:
+    step = kit.step_in_parts()
     if step is not None:
         try:
             yield
@@ -53,14 +46,14 @@ def _on_exit(call: core.Call) -> core.Running:
             step.leave_part()
 
 
-def _on_gradient(call: core.Call) -> core.Running:
-    step, recorder = core.step_in_parts(), core.current()
+def _on_gradient(call: kit.Call) -> kit.Running:
+    step, recorder = kit.step_in_parts(), kit.current()
     if step is None or recorder is None:
         return
     sources = call.argument(2, "sources")
     first = sources[0] if isinstance(sources, (list, tuple)) and sources else sources
     if not step.program and hasattr(first, "assign"):  # identifies the model if no optimizer does
-        step.runs(recorder.program_number(first))
+        step.runs(recorder.programs.number(first))
     with step.part():
         yield
 

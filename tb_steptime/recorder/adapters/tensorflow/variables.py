@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, Hashable
 
-from ... import core
+from ... import kit
 
 _MOST_NAMES = 10_000
 
@@ -21,12 +21,12 @@ def key_of(variable: Any) -> Hashable:
     return getattr(variable, "_unique_id", None) or id(variable)
 
 
-def row_of(key: Hashable, name: str, size: int | None, notes: core.ModelNotes | None) -> str:
+def row_of(key: Hashable, name: str, size: int | None, notes: kit.ModelNotes | None) -> str:
     """A variable's row.
 
     TensorFlow 2 calls all unnamed ones `Variable`, so duplicates are numbered.
     """
-    holder = core.owners.holders.get(key)
+    holder = kit.owners.holders.get(key)
     if holder is not None:
         return holder.path
     name = name.split(":")[0]
@@ -39,7 +39,7 @@ def row_of(key: Hashable, name: str, size: int | None, notes: core.ModelNotes | 
     return row
 
 
-def row_of_variable(variable: Any, notes: core.ModelNotes | None) -> str:
+def row_of_variable(variable: Any, notes: kit.ModelNotes | None) -> str:
     return row_of(key_of(variable), variable.name, variable.shape.num_elements(), notes)
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from ... import core
+from ... import kit
 
-HOOKS = core.Hooks("waits for the device", "steps")
+HOOKS = kit.Hooks("waits for the device", "steps")
 
 _OPS = "tensorflow.python.framework.ops"
 
@@ -17,16 +17,16 @@ def watch_shapes() -> None:
     Shapes are read too often to hook them in every run.
     """
     tensor = sys.modules[_OPS]._EagerTensorBase
-    tensor.shape = tensor.shape.getter(HOOKS.wrap(tensor.shape.fget, core.on_wait, core.is_ahead))
+    tensor.shape = tensor.shape.getter(HOOKS.wrap(tensor.shape.fget, kit.on_wait, kit.is_ahead))
 
 
 # `float`, `bool`, `numpy`, `print` and the like all go through `_numpy`.
-HOOKS.add(core.on_wait, f"{_OPS}:_EagerTensorBase._numpy", only_if=core.is_ahead)
+HOOKS.add(kit.on_wait, f"{_OPS}:_EagerTensorBase._numpy", only_if=kit.is_ahead)
 HOOKS.add(
-    core.on_wait,
+    kit.on_wait,
     "tensorflow.python.eager.executor:Executor.wait",  # as an iterator does before each batch
     "tensorflow.python.eager.context:Context.sync_executors",
     "tensorflow.python.framework.test_util:sync_devices",
-    only_if=core.is_ahead,
+    only_if=kit.is_ahead,
     needed=False,
 )

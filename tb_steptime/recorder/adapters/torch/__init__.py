@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import os
 
-from ...core import Adapter
+from ... import kit
 from . import backend, calls, compiles, graphs, loaders, options, profiler, saves, signs, trainers
 
-ADAPTER = Adapter(
+_FRAMEWORK = kit.Framework(
     packages={"torch": r"2\.([3-9]|\d\d)\."},
+    rank=backend.rank,
+    fetchers=(os.path.join("torch", "utils", "data", "_utils", "fetch.py"),),
+    plumbing=("_contextlib.py",),
+    generated=((r"c[a-z2-7]{51}\.py", "<compiled>"),),
+    savers=("ModelCheckpoint",),
+    signs=signs.SIGNS,
+    converts=signs.converts,
+    loops=signs.LOOPS,
+)
+ADAPTER = kit.Adapter(
+    _FRAMEWORK,
     hooks=[
         backend.HOOKS,
         profiler.HOOKS,
@@ -21,12 +32,4 @@ ADAPTER = Adapter(
         trainers.HOOKS,
     ],
     notes=(calls.Gate,),
-    rank=backend.rank,
-    fetchers=(os.path.join("torch", "utils", "data", "_utils", "fetch.py"),),
-    plumbing=("_contextlib.py",),
-    generated=((r"c[a-z2-7]{51}\.py", "<compiled>"),),
-    savers=("ModelCheckpoint",),
-    signs=signs.SIGNS,
-    converts=signs.converts,
-    loops=signs.LOOPS,
 )

@@ -5,17 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, ContextManager
 
-from ... import core
+from ... import kit
 from . import cuda, devices, layers, memory
 from .profiler import KINETO
 
-HOOKS = core.Hooks("PyTorch's steps", "steps")
+HOOKS = kit.Hooks("PyTorch's steps", "steps")
 
 
-class Torch(core.Backend):
-    name = "torch"
-    profiler = KINETO
-
+class _Device(kit.Device):
     def is_asynchronous(self) -> bool:
         return bool(devices.in_use())
 
@@ -34,11 +31,11 @@ class Torch(core.Backend):
         if len(gpus) < len(used):
             kind = min(device.type for device in used if device.type != "cuda")
             text = f"step times leave out the work that the {kind} device has still to do"
-            core.cannot_record("steps", text, aloud=False)
+            kit.cannot_record("steps", text, aloud=False)
             return None
         return cuda.when_done(gpus)
 
-    def device_memory(self) -> tuple[int, int] | None:
+    def memory(self) -> tuple[int, int] | None:
         """That of the fullest GPU, which is the one that would run out."""
         each = filter(None, map(memory.on_device, list(cuda.clocks)))
         return max(each, key=lambda one: one[1], default=None)
@@ -46,11 +43,13 @@ class Torch(core.Backend):
     def memory_by_layer(self, error: BaseException) -> dict[str, int] | None:
         return memory.by_layer() if memory.has_run_out(error) else None
 
-    def model_notes(self) -> core.ModelNotes | None:
-        step = core.traced_step()
+
+class _Layers(kit.Layers):
+    def notes(self) -> kit.ModelNotes | None:
+        step = kit.traced_step()
         return step.contents.eager if step else None
 
-    def eager_work(self, owner: core.Owner) -> ContextManager[object]:
+    def eager_work(self, owner: kit.Owner) -> ContextManager[object]:
         return layers.span(owner.row, owner.phase)
 
     def note_output(self, inputs: Any, output: Any) -> None:
@@ -59,11 +58,13 @@ class Torch(core.Backend):
             watcher.take_inputs(inputs)
             watcher.mark_output(output)
 
+
+class _Loaders(kit.Datasets):
     def batch_size(self, data: Any) -> int | None:
         size = getattr(data, "batch_size", None) if _is_loader(data) else None
         return size if isinstance(size, int) else None
 
-    def describe_data(self, data: Any) -> dict[str, object] | None:
+    def describe(self, data: Any) -> kit.Record | None:
         return {"kind": "loader", "name": type(data.dataset).__name__} if _is_loader(data) else None
 
 
@@ -73,20 +74,20 @@ def _is_loader(data: object) -> bool:
 
 def rank() -> str | None:
     """For ranks that `torch.multiprocessing` or a trainer starts without a rank variable."""
-    with core.guarded():  # not imported, or only partly
+    with kit.guarded():  # not imported, or only partly
         distributed = sys.modules["torch.distributed"]
         if distributed.is_initialized() and distributed.get_world_size() > 1:
             return f"worker:{distributed.get_rank()}"
     return None
 
 
-BACKEND = Torch()
+BACKEND = kit.Backend("torch", KINETO, _Device(), layers=_Layers(), datasets=_Loaders())
 
 
 def _install(torch: Any) -> None:
-    core.add_backend(BACKEND)
+    kit.add_backend(BACKEND)
     if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 3):
-        core.cannot_record("steps", "PyTorch before 2.3 is not supported, so its steps are missing")
+        kit.cannot_record("steps", "PyTorch before 2.3 is not supported, so its steps are missing")
 
 
 HOOKS.on_import("torch", _install)

@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from threading import get_ident
 from typing import Any, Callable
 
-from ... import core
+from ... import kit
 from . import compiles, devices, gate, graphs, histories, layers, limits, steps, updates
 from .devices import Devices
 from .profiler import KINETO
@@ -20,17 +20,17 @@ from .steps import Loop
 
 
 def _drop_step() -> None:
-    recorder = core.current()
+    recorder = kit.current()
     gate.forget_closing()
     gate.set_open(not HOOKS.blown)
-    if recorder is not None and recorder.is_training_thread():
+    if recorder is not None and recorder.state.is_training_thread():
         loop = recorder.notes(Loop)
         loop.depth = loop.updates = loop.closures = 0
         loop.in_backward, loop.routine = False, None
         loop.drop()
 
 
-HOOKS = core.Hooks("PyTorch's steps", "steps", on_failure=_drop_step)
+HOOKS = kit.Hooks("PyTorch's steps", "steps", on_failure=_drop_step)
 
 _WITHOUT_DATA = ("KerasTensor", "Proxy", "FakeTensor")
 
@@ -42,16 +42,12 @@ _models: dict[int, tuple[weakref.ref[Any], bool]] = {}
 _bystanders: set[int] = set()  # threads that ran a backward pass while another was training
 
 
-class Gate(core.Notes):
+class Gate(kit.Notes):
     """Opens the gate for a new recording: one that ended inside a step leaves it closed."""
 
     def __init__(self) -> None:
-        gate.set_apart(core.current() is not None)
+        gate.set_apart(kit.current() is not None)
         gate.set_open(not HOOKS.blown)
-
-
-def stop_watching() -> None:
-    gate.set_open(False)
 
 
 def _is_model(module: Any) -> bool:
@@ -64,7 +60,7 @@ def _is_model(module: Any) -> bool:
     return known[1]
 
 
-def _has_data(call: core.Call) -> bool:
+def _has_data(call: kit.Call) -> bool:
     """False for shape inference and export, which call a model on tensors that have no data."""
     first = call.args[1] if len(call.args) > 1 else None
     return (
@@ -72,8 +68,8 @@ def _has_data(call: core.Call) -> bool:
     )
 
 
-def _on_call(call: core.Call) -> core.Running | None:
-    recorder, module = core.current(), call.args[0]
+def _on_call(call: kit.Call) -> kit.Running | None:
+    recorder, module = kit.current(), call.args[0]
     if recorder is None or compiles.is_under_way or _is_tracing():
         return gate.closed()
     loop = recorder.notes(Loop)
@@ -85,9 +81,9 @@ def _on_call(call: core.Call) -> core.Running | None:
         step = None if devices.has_moved(loop.opener) else loop.begin_routine(recorder)
         if step is not None:
             return _routine_call(loop, step, call)
-    if loop.depth or loop.in_backward or not recorder.is_training_thread():
+    if loop.depth or loop.in_backward or not recorder.state.is_training_thread():
         return _on_inner_call(recorder, call, module)
-    if recorder.is_fetching:
+    if recorder.state.is_fetching:
         return gate.closed()
     if _is_model(module) and _has_data(call):
         loop.before_model(recorder, id(module), type(module).__name__, _has_grad(), module.training)
@@ -97,16 +93,16 @@ def _on_call(call: core.Call) -> core.Running | None:
     return _outermost(recorder, loop, call, module)
 
 
-def _on_inner_call(recorder: core.Recorder, call: core.Call, module: Any) -> core.Running:
+def _on_inner_call(recorder: kit.Recorder, call: kit.Call, module: Any) -> kit.Running:
     watcher = layers.current()
     if watcher is not None and watcher.thread != get_ident() and _graph_task() == -1:
         watcher.saw_elsewhere(module)
-    elif watcher is not None and not recorder.is_fetching and not watcher.is_too_deep:
+    elif watcher is not None and not recorder.state.is_fetching and not watcher.is_too_deep:
         return _inner(watcher, call, module)
     return gate.closed()
 
 
-def _routine_call(loop: Loop, step: core.Step, call: core.Call) -> core.Running:
+def _routine_call(loop: Loop, step: kit.Step, call: kit.Call) -> kit.Running:
     gate.set_open(False)
     step.on_close(loop.leave_routine)
     try:
@@ -116,9 +112,9 @@ def _routine_call(loop: Loop, step: core.Step, call: core.Call) -> core.Running:
             loop.drop()
 
 
-def _on_compiled_function(function: Any, call: core.Call) -> core.Running | None:
-    recorder = core.current()
-    if recorder is None or compiles.is_under_way or recorder.is_fetching:
+def _on_compiled_function(function: Any, call: kit.Call) -> kit.Running | None:
+    recorder = kit.current()
+    if recorder is None or compiles.is_under_way or recorder.state.is_fetching:
         return None
     if graphs.capturing is not None:
         graphs.capturing.add_model(function, layers.name_of(function), _has_grad(), True)
@@ -126,14 +122,14 @@ def _on_compiled_function(function: Any, call: core.Call) -> core.Running | None
     loop = recorder.notes(Loop)
     if loop.routine or loop.depth or loop.in_backward or loop.updates > loop.closures:
         return None
-    if not recorder.is_training_thread():
+    if not recorder.state.is_training_thread():
         return None
     loop.before_model(recorder, id(function), layers.name_of(function), _has_grad(), True)
     recorder.notes(Devices).add_tensors(recorder, call.args)
     return _outermost(recorder, loop, call, function)
 
 
-def _outermost(recorder: core.Recorder, loop: Loop, call: core.Call, model: Any) -> core.Running:
+def _outermost(recorder: kit.Recorder, loop: Loop, call: kit.Call, model: Any) -> kit.Running:
     watcher = layers.watch(recorder, model)
     loop.depth = 1
     gate.set_open(watcher is not None)
@@ -147,47 +143,47 @@ def _outermost(recorder: core.Recorder, loop: Loop, call: core.Call, model: Any)
         gate.set_open(not HOOKS.blown)
         if call.error is not None and not loop.updates:
             loop.drop()
-    if _cuda._initialized and recorder.open_step() is not None:
+    if _cuda._initialized and recorder.state.open_step() is not None:
         recorder.notes(Devices).add_tensors(recorder, call.result)
     loop.after_call()
 
 
-def _inner(watcher: layers.Watcher, call: core.Call, model: Any) -> core.Running:
+def _inner(watcher: layers.Watcher, call: kit.Call, model: Any) -> kit.Running:
     meter = limits.meter()
     if meter is not None and not meter.admits_call(model):
-        limits.cut(core.owners.FORWARD)
+        limits.cut(kit.FORWARD)
         yield
     else:
         with watcher.calling(model, call):
             yield
 
 
-def _on_backward(call: core.Call) -> core.Running | None:
-    recorder = core.current()
+def _on_backward(call: kit.Call) -> kit.Running | None:
+    recorder = kit.current()
     if recorder is None or compiles.is_under_way or _graph_task() != -1:
         return None
     if graphs.capturing is not None:
         graphs.capturing.has_backward = True
         return None
-    if not recorder.is_training_thread() and not recorder.take_the_lead():
+    if not recorder.state.is_training_thread() and not kit.leading.take_the_lead(recorder):
         _bystanders.add(get_ident())
         return None
     loop = recorder.notes(Loop)
-    if loop.in_backward or recorder.is_fetching:
+    if loop.in_backward or recorder.state.is_fetching:
         return None
     recorder.notes(histories.Graphs).before_backward(recorder, call)
     return None if loop.is_routine_backward() else _backward(recorder, loop, call)
 
 
-def _backward(recorder: core.Recorder, loop: Loop, call: core.Call) -> core.Running:
-    core.use_backend("torch")
+def _backward(recorder: kit.Recorder, loop: Loop, call: kit.Call) -> kit.Running:
+    kit.use_backend("torch")
     is_routine = loop.routine is not None
     loop.before_backward(recorder, accumulates=call.kwargs.get("accumulate_grad", True))
     if not is_routine:
         recorder.notes(Devices).add_tensors(recorder, call.args[0])
     meter = limits.meter()
     if meter is not None and not meter.admits_backward(call.args[0], call.args[2:3] == (True,)):
-        limits.cut(core.owners.BACKWARD)
+        limits.cut(kit.BACKWARD)
     was_open, loop.in_backward = gate.is_open(), True
     gate.set_open(layers.current() is not None)
     try:
@@ -200,8 +196,8 @@ def _backward(recorder: core.Recorder, loop: Loop, call: core.Call) -> core.Runn
     loop.after_backward()
 
 
-def _on_update(call: core.Call) -> core.Running | None:
-    recorder, optimizer = core.current(), call.args[0]
+def _on_update(call: kit.Call) -> kit.Running | None:
+    recorder, optimizer = kit.current(), call.args[0]
     if recorder is None or compiles.is_under_way:
         return None
     if graphs.capturing is not None:
@@ -210,11 +206,11 @@ def _on_update(call: core.Call) -> core.Running | None:
     if _graph_task() != -1:  # each parameter is updated as soon as it has its gradient
         recorder.notes(Loop).updates_in_backward = True
         return None
-    if not recorder.is_training_thread():
+    if not recorder.state.is_training_thread():
         if get_ident() not in _bystanders:
             return None
         _bystanders.discard(get_ident())
-        recorder = recorder.branch()
+        recorder = kit.leading.branch(recorder)
     loop = recorder.notes(Loop)
     if loop.is_routine_update(optimizer):
         return _routine_update(loop, call)
@@ -225,7 +221,7 @@ def _on_update(call: core.Call) -> core.Running | None:
     return _update(recorder, loop, call, optimizer, call.argument(1, "closure") is not None)
 
 
-def _routine_update(loop: Loop, call: core.Call) -> core.Running:
+def _routine_update(loop: Loop, call: kit.Call) -> kit.Running:
     loop.updates = 1
     try:
         yield
@@ -237,14 +233,14 @@ def _routine_update(loop: Loop, call: core.Call) -> core.Running:
 
 
 def _update(
-    recorder: core.Recorder, loop: Loop, call: core.Call, optimizer: Any, has_closure: bool
-) -> core.Running:
+    recorder: kit.Recorder, loop: Loop, call: kit.Call, optimizer: Any, has_closure: bool
+) -> kit.Running:
     if not loop.updates:
         loop.before_update(recorder, optimizer, has_closure)
         recorder.notes(Devices).add(recorder, devices.of(optimizer))
         meter = limits.meter()
         if meter is not None and not meter.admits_update(optimizer):
-            limits.cut(core.owners.FORWARD if has_closure else core.owners.UPDATE)
+            limits.cut(kit.FORWARD if has_closure else kit.UPDATE)
     is_traced = KINETO.profile is not None and not loop.depth
     loop.updates += 1
     loop.closures += has_closure
@@ -259,15 +255,15 @@ def _update(
     loop.after_update(optimizer)
 
 
-def _on_scaled_update(call: core.Call) -> core.Running:
+def _on_scaled_update(call: kit.Call) -> kit.Running:
     """A step ends here too if `GradScaler` finds an overflow, and leaves out the update."""
-    recorder, optimizer = core.current(), call.args[1]
-    if recorder is None or not recorder.is_training_thread():
+    recorder, optimizer = kit.training(), call.args[1]
+    if recorder is None:
         return
     loop = recorder.notes(Loop)
     before = loop.all_updates
     yield
-    if loop.all_updates == before and recorder.open_step() is not None:
+    if loop.all_updates == before and recorder.state.open_step() is not None:
         if optimizer not in steps.optimizers:  # a trainer's wrapper
             optimizer = getattr(optimizer, "optimizer", optimizer)
         loop.leave_routine()
@@ -275,10 +271,10 @@ def _on_scaled_update(call: core.Call) -> core.Running:
         loop.after_update(optimizer)
 
 
-def _on_new_optimizer(call: core.Call) -> core.Running:
+def _on_new_optimizer(call: kit.Call) -> kit.Running:
     """PyTorch wraps the `step` of an optimizer's class at this point, so we wrap it here too."""
     yield
-    optimizer, recorder = call.args[0], core.current()
+    optimizer, recorder = call.args[0], kit.current()
     steps.optimizers[optimizer] = get_ident()
     if recorder is not None:
         recorder.notes(Loop).expect_change()
@@ -287,12 +283,12 @@ def _on_new_optimizer(call: core.Call) -> core.Running:
         wrapper._is_recorded, type(optimizer).step = True, wrapper
 
 
-def _on_compile(call: core.Call) -> core.Running:
+def _on_compile(call: kit.Call) -> kit.Running:
     """Hooks a compiled function, since the modules that it calls are never called from Python."""
     yield
     function = call.argument(0, "model")
     if function is not None:
-        core.note_option("torch.compile", dynamic=core.plain(call.kwargs.get("dynamic")))
+        kit.note_option("torch.compile", dynamic=kit.plain(call.kwargs.get("dynamic")))
     if hasattr(call.result, "get_compiler_config") and not hasattr(call.result, "parameters"):
         call.result = HOOKS.wrap(call.result, functools.partial(_on_compiled_function, function))
 

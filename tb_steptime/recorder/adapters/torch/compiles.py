@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any, Iterator
 
-from ... import core
-from ...core import Argument
+from ... import kit
+from ...kit import Argument
 
-HOOKS = core.Hooks("the compiles of torch.compile", "steps")
+HOOKS = kit.Hooks("the compiles of torch.compile", "steps")
 
 _SIZE = re.compile(r"tensor '(.+?)' (size|rank|stride) mismatch.*?expected (\S+?), actual (\S+)")
 _DTYPE = re.compile(r"tensor '(.+?)' dtype mismatch. expected (\S+?), actual (\S+)")
@@ -41,7 +41,7 @@ def hide_hooks(torch: Any, passing: CodeType) -> None:
         else:
             frames.skip_code(code)
 
-    core.hide_from_compiler(torch.compiler.is_dynamo_compiling, skip)
+    kit.hide_from_compiler(torch.compiler.is_dynamo_compiling, skip)
     skip(torch.compiler.is_dynamo_compiling.__code__, True)
     skip(passing, False)
 
@@ -63,9 +63,9 @@ def _change(reason: str, variables: dict[str, Any]) -> tuple[str, Argument, Argu
 
 
 @contextmanager
-def _compiling(recorder: core.Recorder) -> Iterator[core.Record | None]:
+def _compiling(recorder: kit.Recorder) -> Iterator[kit.Record | None]:
     global is_under_way
-    with core.compiles.timed(recorder) as facts:
+    with kit.compiles.timed(recorder) as facts:
         is_under_way = True
         try:
             yield facts
@@ -73,8 +73,8 @@ def _compiling(recorder: core.Recorder) -> Iterator[core.Record | None]:
             is_under_way = False
 
 
-def _on_compile(call: core.Call) -> core.Running:
-    recorder = core.current()
+def _on_compile(call: kit.Call) -> kit.Running:
+    recorder = kit.current()
     if recorder is not None and not is_under_way:
         del _reasons[:]
         with _compiling(recorder) as facts:
@@ -83,31 +83,31 @@ def _on_compile(call: core.Call) -> core.Running:
                 facts.update(_facts(recorder, call.args[0], call.args[2]))
 
 
-def _facts(recorder: core.Recorder, code: Any, variables: dict[str, Any]) -> core.Record:
+def _facts(recorder: kit.Recorder, code: Any, variables: dict[str, Any]) -> kit.Record:
     source = code.co_filename, code.co_firstlineno, code.co_name
-    name = re.sub(r"^torch_dynamo_resume_in_(.*)_at_\d+$", r"\1", core.frames.name_of(code))
+    name = re.sub(r"^torch_dynamo_resume_in_(.*)_at_\d+$", r"\1", kit.frames.name_of(code))
     if code.co_filename.endswith("external_utils.py"):  # a wrapper around PyTorch's own modules
         name, code = type(variables.get("fn")).__name__, None
     before, after = {}, {}
     for reason in _reasons[:1]:
         argument, was, now = _change(reason, variables)
         before[argument], after[argument] = was, now
-    return core.compiles.describe(recorder, name, code, not _reasons, after, source, before)
+    return kit.compiles.describe(recorder, name, code, not _reasons, after, source, before)
 
 
-def _on_reasons(call: core.Call) -> core.Running:
+def _on_reasons(call: kit.Call) -> kit.Running:
     yield
     _reasons.extend(map(str, call.result or ()))
 
 
-def _on_backward_compile(call: core.Call) -> core.Running:
+def _on_backward_compile(call: kit.Call) -> kit.Running:
     """Inductor compiles a backward pass only when it first runs."""
-    recorder = core.current()
+    recorder = kit.current()
     if recorder is not None and not is_under_way:
         with _compiling(recorder) as facts:
             yield
             if facts is not None:
-                facts.update(function="the backward pass", where=core.frames.where())
+                facts.update(function="the backward pass", where=kit.frames.where())
 
 
 HOOKS.add(_on_compile, "torch._dynamo.convert_frame:_compile", needed=False)

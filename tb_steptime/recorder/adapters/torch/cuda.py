@@ -7,9 +7,9 @@ import sys
 from functools import partial
 from typing import Any, Callable
 
-from ... import core
+from ... import kit
 
-_FRESH_NS, _STALE_NS = core.clock.SECOND, 60 * core.clock.SECOND  # the age of an anchor
+_FRESH_NS, _STALE_NS = kit.clock.SECOND, 60 * kit.clock.SECOND  # the age of an anchor
 _PROMPT_NS = 200_000
 _WITHOUT_TENSOR_CORES = re.compile(r"GTX 16|\bMX\d|\bT\d{3,4}\b")  # but of a generation with them
 
@@ -41,13 +41,13 @@ class DeviceClock:
         if self._is_broken:
             return None
         try:
-            recorded = core.clock.now()
+            recorded = kit.clock.now()
             if self._anchor is None or recorded - self._tried > _FRESH_NS:
                 self._anchor, self._tried = self._new_anchor(), recorded
             event = self._spare.pop() if self._spare else self._cuda.Event(enable_timing=True)
             event.record(self._cuda.current_stream(self._index))
         except Exception as error:
-            core.let_through(error)
+            kit.let_through(error)
             self._give_up(error)
             return None
         return partial(self._time_of, event, recorded, *self._anchor)
@@ -57,24 +57,24 @@ class DeviceClock:
         if self._stream is None:
             self._describe()
             self._stream = self._cuda.Stream(self._index)
-        event, start = self._cuda.Event(enable_timing=True), core.clock.now()
+        event, start = self._cuda.Event(enable_timing=True), kit.clock.now()
         event.record(self._stream)
         if self._anchor is None or start - self._anchor[1] > _STALE_NS:
             event.synchronize()
-            return event, core.clock.now()
-        while not event.query() and core.clock.now() - start < _PROMPT_NS:
+            return event, kit.clock.now()
+        while not event.query() and kit.clock.now() - start < _PROMPT_NS:
             pass
-        done = core.clock.now()
+        done = kit.clock.now()
         return (event, done) if done - start < _PROMPT_NS else self._anchor
 
     def _describe(self) -> None:
         major = int(self._cuda.get_device_capability(self._index)[0])
         facts = {"capability": major}
-        with core.guarded():
+        with kit.guarded():
             is_amd = sys.modules["torch"].version.hip  # its numbers are not CUDA's capabilities
             lacks = is_amd or _WITHOUT_TENSOR_CORES.search(self._cuda.get_device_name(self._index))
             facts["tensor_cores"] = major >= 7 and not lacks
-        core.note_option("gpu", None, **facts)
+        kit.note_option("gpu", None, **facts)
 
     def _time_of(self, event: Any, recorded: int, anchor: Any, then: int) -> int | None:
         if self._is_broken:
@@ -84,16 +84,16 @@ class DeviceClock:
                 return None
             done = then + int(anchor.elapsed_time(event) * 1e6)
         except Exception as error:
-            core.let_through(error)
+            kit.let_through(error)
             self._give_up(error)
             return recorded
         self._spare.append(event)
-        return min(max(done, recorded), core.clock.now())
+        return min(max(done, recorded), kit.clock.now())
 
     def _give_up(self, error: Exception) -> None:
         self._is_broken = True
         text = f"steps no longer include the GPU's remaining work ({type(error).__name__})"
-        core.cannot_record("steps", text)
+        kit.cannot_record("steps", text)
 
 
 class _Last:

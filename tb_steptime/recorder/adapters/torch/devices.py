@@ -11,7 +11,7 @@ import weakref
 from functools import partial
 from typing import Any, Callable, Iterable, NamedTuple
 
-from ... import core
+from ... import kit
 from . import tensors
 
 _HOST = ("cpu", "meta")
@@ -90,20 +90,23 @@ def has_moved(key: int) -> bool:
     return known is not None and not known.holds()
 
 
-class Devices(core.Notes):
+class Devices(kit.Notes):
     """The accelerators of the open step, or else of the latest one."""
 
     def __init__(self) -> None:
         self._used: frozenset[Any] = frozenset()
         self._step = -1
 
-    def add(self, recorder: core.Recorder, devices: frozenset[Any]) -> None:
-        is_same_step, self._step = self._step == recorder.steps_done, recorder.steps_done
+    def add(self, recorder: kit.Recorder, devices: frozenset[Any]) -> None:
+        is_same_step, self._step = (
+            self._step == recorder.state.steps_done,
+            recorder.state.steps_done,
+        )
         self._used = self._used | devices if is_same_step else devices
 
-    def add_tensors(self, recorder: core.Recorder, value: Any) -> None:
+    def add_tensors(self, recorder: kit.Recorder, value: Any) -> None:
         """For work whose parameters are offloaded, or belong to no module."""
-        if not self._used or self._step != recorder.steps_done:
+        if not self._used or self._step != recorder.state.steps_done:
             self.add(recorder, _accelerators(tensors.inside(value)))
 
     @property
@@ -115,7 +118,7 @@ class Devices(core.Notes):
 
 def _with_memory() -> frozenset[Any]:
     torch = sys.modules["torch"]
-    with core.guarded():
+    with kit.guarded():
         indices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
         return frozenset(torch.device("cuda", i) for i in indices if torch.cuda.memory_allocated(i))
     return frozenset()
@@ -124,7 +127,7 @@ def _with_memory() -> frozenset[Any]:
 def in_use() -> frozenset[Any]:
     if not _has_seen_one and not sys.modules["torch"].cuda._initialized:
         return _NONE
-    recorder = core.current()
+    recorder = kit.current()
     return recorder.notes(Devices).used if recorder else frozenset()
 
 

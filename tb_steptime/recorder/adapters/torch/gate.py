@@ -10,7 +10,7 @@ import sys
 from threading import get_ident
 from typing import Any, Callable
 
-from ... import core
+from ... import kit
 from . import compiles
 
 _PLAIN_CALL = ("_compiled_call_impl", "_call_impl")
@@ -38,7 +38,7 @@ def set_apart(is_apart: bool) -> None:
     forget_closing()
 
 
-def closed() -> core.Running:
+def closed() -> kit.Running:
     """A hook that hides the modules inside this call, on this thread only."""
     _by_thread[get_ident()] = False
     try:
@@ -70,6 +70,6 @@ def install(torch: Any, observe: Callable[[Any], Callable[..., Any]]) -> None:
     module.__call__ = functools.update_wrapper(call, original)
     # These modules save `Module.__call__` when they are imported, to restore it after tracing.
     for name in ("torch.fx._symbolic_trace", "torch._dynamo.utils"):
-        for key, value in list(vars(sys.modules.get(name, core)).items()):
+        for key, value in list(vars(sys.modules.get(name, kit)).items()):
             if value is original:
                 setattr(sys.modules[name], key, call)

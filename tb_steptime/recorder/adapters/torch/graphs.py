@@ -7,7 +7,7 @@ import sys
 import weakref
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import cuda, devices, limits
 from .profiler import KINETO
 from .steps import Loop
@@ -37,14 +37,14 @@ capturing: Captured | None = None
 _captured: weakref.WeakKeyDictionary[Any, Captured] = weakref.WeakKeyDictionary()
 _open: weakref.WeakSet[Any] = weakref.WeakSet()
 
-HOOKS = core.Hooks("the replays of CUDA graphs", "steps")
+HOOKS = kit.Hooks("the replays of CUDA graphs", "steps")
 
 
-def _on_begin(call: core.Call) -> core.Running:
+def _on_begin(call: kit.Call) -> kit.Running:
     global capturing
-    recorder, torch = core.current(), sys.modules["torch"]
+    recorder, torch = kit.current(), sys.modules["torch"]
     if recorder and limits.meter() and not recorder.notes(Loop).end_if_over(recorder):
-        limits.cut(core.owners.FORWARD)
+        limits.cut(kit.FORWARD)
     version = tuple(map(int, re.findall(r"\d+", torch.version.cuda or "")))
     if version < _SAFE_CUDA:
         KINETO.refusal = "before CUDA 12.6, the profiler can hang once a CUDA graph is captured"
@@ -56,19 +56,19 @@ def _on_begin(call: core.Call) -> core.Running:
     cuda.captures = len(_open)
 
 
-def _on_end(call: core.Call) -> core.Running:
+def _on_end(call: kit.Call) -> kit.Running:
     global capturing
     _open.discard(call.args[0])
     capturing, cuda.captures = None, len(_open)
     yield
 
 
-def _on_replay(call: core.Call) -> core.Running:
-    recorder, captured = core.current(), _captured.get(call.args[0])
-    if recorder is None or captured is None or not recorder.is_training_thread():
+def _on_replay(call: kit.Call) -> kit.Running:
+    recorder, captured = kit.training(), _captured.get(call.args[0])
+    if recorder is None or captured is None:
         return
     loop = recorder.notes(Loop)
-    is_part_of_a_call = loop.depth or loop.in_backward or loop.updates or recorder.is_fetching
+    is_part_of_a_call = loop.depth or loop.in_backward or loop.updates or recorder.state.is_fetching
     if is_part_of_a_call or not (captured.model or captured.has_backward or captured.optimizers):
         return
     loop.leave_routine()

@@ -8,7 +8,7 @@ import weakref
 from collections import deque
 from typing import Any
 
-from ... import core
+from ... import kit
 
 _EVERY = 8  # backward passes
 _WATCHED = 4
@@ -20,25 +20,25 @@ class _Tag:
     """Attached to an autograd graph, and lives exactly as long as that graph."""
 
 
-class Graphs(core.Notes):
+class Graphs(kit.Notes):
     def __init__(self) -> None:
         self._passes, self._retained, self._is_told = 0, 0, False
         self._tags: deque[weakref.ref[_Tag]] = deque(maxlen=_WATCHED)
 
-    def before_backward(self, recorder: core.Recorder, call: core.Call) -> None:
+    def before_backward(self, recorder: kit.Recorder, call: kit.Call) -> None:
         self._passes += 1
         if self._is_told or self._passes % (_EVERY if self._passes < 1000 else _EVERY + 1):
             return
         is_retained = len(call.args) > 2 and call.args[2] is True
         self._retained = self._retained + 1 if is_retained else 0
         if self._retained == _WATCHED:
-            core.note_option("retain_graph")
+            kit.note_option("retain_graph")
         if len(self._tags) == _WATCHED and None not in [tag() for tag in self._tags]:
             self._is_told = True
             backward, keeper, name = _lines()
-            recorder.note_line(keeper or backward)
-            loss = core.plain(name) if keeper else None
-            core.note_option("kept_graphs", keeper or backward, loss=loss)
+            recorder.sources.want(keeper or backward)
+            loss = kit.plain(name) if keeper else None
+            kit.note_option("kept_graphs", keeper or backward, loss=loss)
         outputs: Any = call.args[0]
         node = getattr(outputs[0], "grad_fn", None) if len(outputs) else None
         if node is not None:
@@ -48,7 +48,7 @@ class Graphs(core.Notes):
 
 def _lines() -> tuple[str | None, str | None, str | None]:
     """Returns the backward call's line, a nearby line that stores the loss, and the loss's name."""
-    where, frame = core.frames.where(), next(core.frames.user_frames(), None)
+    where, frame = kit.frames.where(), next(kit.frames.user_frames(), None)
     if frame is None or where is None:
         return None, None, None
     lines = linecache.getlines(frame.f_code.co_filename)

@@ -11,7 +11,7 @@ from threading import get_ident
 from typing import Any, ContextManager, Iterator
 from urllib.parse import quote
 
-from ... import core
+from ... import kit
 from . import memory, padding, paths, tensors
 from .meter import sizing
 from .profiler import KINETO
@@ -28,7 +28,7 @@ _weighed: set[int] = set()
 _threaded: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # models, by id
 
 
-def span(row: str, phase: str = core.owners.FORWARD) -> ContextManager[object]:
+def span(row: str, phase: str = kit.FORWARD) -> ContextManager[object]:
     """A span for a layer.
 
     The path is percent-encoded, since Kineto does not escape names in JSON.
@@ -45,7 +45,7 @@ def current() -> Watcher | None:
     return _watcher if _watcher and _watcher.is_traced == (KINETO.profile is not None) else None
 
 
-def watch(recorder: core.Recorder, model: Any) -> Watcher | None:
+def watch(recorder: kit.Recorder, model: Any) -> Watcher | None:
     """The step's watcher, if its layers are watched.
 
     They are in a traced step, and in each model's first step, where memory most often runs out.
@@ -53,7 +53,7 @@ def watch(recorder: core.Recorder, model: Any) -> Watcher | None:
     global _watcher
     if _watcher is None and KINETO.profile is None and id(model) in _weighed:
         return None
-    step, watcher = recorder.open_step(), current()
+    step, watcher = recorder.state.open_step(), current()
     if watcher is not None:
         return watcher if watcher.thread == get_ident() else None
     if step is None or step.paused_at is not None:
@@ -93,7 +93,7 @@ class _Stack(threading.local):
 
 
 class Watcher:
-    def __init__(self, step: core.Step, loop: Loop, profiles_memory: bool) -> None:
+    def __init__(self, step: kit.Step, loop: Loop, profiles_memory: bool) -> None:
         self._step, self._loop, self._stack = step, loop, _Stack()
         self.is_traced, self._profiles_memory = KINETO.profile is not None, profiles_memory
         self._storages: weakref.WeakSet[Any] = weakref.WeakSet()  # already counted, or inputs
@@ -117,10 +117,10 @@ class Watcher:
                     "a model that runs its layers on other threads, as `DataParallel` does, has "
                     "no time by layer; `DistributedDataParallel` has"
                 )
-                core.cannot_record("layers", text, aloud=False)
+                kit.cannot_record("layers", text, aloud=False)
 
     @contextmanager
-    def calling(self, model: Any, call: core.Call) -> Iterator[None]:
+    def calling(self, model: Any, call: kit.Call) -> Iterator[None]:
         is_outermost = self._model is None
         self._stack.depth += 1
         try:
@@ -132,7 +132,7 @@ class Watcher:
             if is_outermost:
                 self._model = None
 
-    def _calling(self, model: Any, call: core.Call) -> Iterator[None]:
+    def _calling(self, model: Any, call: kit.Call) -> Iterator[None]:
         names_itself = hasattr(type(model), "add_weight")  # a Keras layer, which its adapter names
         if names_itself or (self._scale is not None and self._loop.in_backward):
             yield
@@ -171,10 +171,10 @@ class Watcher:
         if _threaded.get(id(model)) is model or rows[-1:] == [_OTHER_THREADS]:
             return _OTHER_THREADS
         is_loss = type(model).__name__.endswith("Loss") and _is_bare(model)
-        if is_loss or rows[-1:] == [core.owners.LOSS]:
-            return core.owners.LOSS
+        if is_loss or rows[-1:] == [kit.LOSS]:
+            return kit.LOSS
         if type(model).__module__.startswith("torchmetrics."):
-            return core.owners.METRICS
+            return kit.METRICS
         if paths.path_of(model) is None:
             if rows:  # made for this call, or kept in a plain list
                 paths.name_tree(model, f"{rows[-1]}/{type(model).__name__}")
@@ -186,7 +186,7 @@ class Watcher:
         """The bytes of storage not seen before. Views and results of in-place ops add none."""
         size = 0
         for tensor in tensors.inside(value, depth):
-            with core.guarded():  # a sparse tensor, or a transform's wrapper
+            with kit.guarded():  # a sparse tensor, or a transform's wrapper
                 storage = tensors.local(tensor).untyped_storage()
                 if storage not in self._storages and not isinstance(tensor, _parameter()):
                     self._storages.add(storage)
@@ -196,14 +196,14 @@ class Watcher:
     def _note_output(self, model: Any, row: str, result: Any) -> None:
         notes = self._step.contents.eager
         if hasattr(model, "_modules") and not row.startswith("(") and notes.is_new(row):
-            output: core.Record = {}
+            output: kit.Record = {}
             for tensor in list(tensors.inside(result))[:1]:
-                with core.guarded():  # a nested tensor has no shape
+                with kit.guarded():  # a nested tensor has no shape
                     dtype = str(tensor.dtype).rpartition(".")[2]
                     output = {"output_shape": list(map(int, tensor.shape)), "dtype": dtype}
             notes.layers.append(partial(self._describe, paths.unwrapped(model), row, output))
 
-    def _describe(self, module: Any, row: str, output: core.Record) -> core.Record:
+    def _describe(self, module: Any, row: str, output: kit.Record) -> kit.Record:
         size = 0
         for parameter in own_parameters(module, self._step.contents.eager):
             if id(parameter) not in self._parameters:  # tied weights count once
@@ -212,7 +212,7 @@ class Watcher:
         return {"path": row, "class": type(module).__name__, "parameters": size, **output}
 
 
-def own_parameters(module: Any, notes: core.ModelNotes) -> Iterator[Any]:
+def own_parameters(module: Any, notes: kit.ModelNotes) -> Iterator[Any]:
     """A module's own parameters, and those of submodules that it used without calling them."""
     yield from module.parameters(recurse=False)
     for child in module.children():
@@ -220,7 +220,7 @@ def own_parameters(module: Any, notes: core.ModelNotes) -> Iterator[Any]:
             yield from own_parameters(child, notes)
 
 
-def rows_of_parameters(step: core.Step) -> dict[int, str]:
+def rows_of_parameters(step: kit.Step) -> dict[int, str]:
     """Maps each parameter's id to its layer's path, for layers that a traced step has called."""
     notes = step.contents.eager
     rows: dict[int, str] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from threading import get_ident
 
-from ... import core
+from ... import kit
 from . import compiles
 from .meter import Meter
 from .profiler import HOOKS, KINETO
@@ -23,26 +23,26 @@ def meter() -> Meter | None:
 
 
 def cut(phase: str) -> None:
-    step = core.traced_step()
-    if step is not None and KINETO.meter is not None:
+    recorder = kit.current()
+    if recorder is not None and kit.traced_step() and KINETO.meter is not None:
         KINETO.meter.has_cut = True
-        step.cut_trace(phase)
+        recorder.tracing.cut(phase)
 
 
 def _is_untimely() -> bool:
     """Whether the tick has interrupted the recorder itself, or an import, which holds a lock."""
-    codes = [frame.f_code for frame in core.frames.outwards(sys._getframe(1))]
+    codes = [frame.f_code for frame in kit.frames.outwards(sys._getframe(1))]
     codes = codes[codes.index(Ticker.__bool__.__code__) + 1 :]
     return any(
         code.co_name == "_find_and_load"
-        or (core.frames.is_ours(code) and (at == 0 or code.co_name not in _PASSING))
+        or (kit.frames.is_ours(code) and (at == 0 or code.co_name not in _PASSING))
         for at, code in enumerate(codes)
     )
 
 
-def _on_tick(call: core.Call) -> None:
-    recorder, found = core.current(), meter()
-    step = recorder and recorder.open_step()
+def _on_tick(call: kit.Call) -> None:
+    recorder, found = kit.current(), meter()
+    step = recorder and recorder.state.open_step()
     if not recorder or not found or not step or compiles.is_under_way:
         return
     loop = recorder.notes(Loop)
@@ -51,8 +51,8 @@ def _on_tick(call: core.Call) -> None:
     has_room, silence = found.admits_more(), found.silence()
     if (has_room and silence < _SILENCE_NS) or _is_untimely() or loop.end_if_over(recorder):
         return
-    if not has_room or silence > _SILENCE_NS + 2 * recorder.usual_duration(step.kind):
-        cut(core.owners.UPDATE if loop.awaits_update else core.owners.FORWARD)
+    if not has_room or silence > _SILENCE_NS + 2 * recorder.schedule.mean(step.kind):
+        cut(kit.UPDATE if loop.awaits_update else kit.FORWARD)
 
 
 KINETO.ticker = Ticker(HOOKS.wrap_call(bool, _on_tick))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from ... import core
-from . import calls
-from .backend import BACKEND
+from ... import kit
+from . import devices, gate
 from .sharing import Watch
 from .steps import Loop
 
-HOOKS = core.Hooks("waits for a DataLoader", "pipeline")
+HOOKS = kit.Hooks("waits for a DataLoader", "pipeline")
 
 _MODULE = "torch.utils.data.dataloader"
 _MOST_LOADERS = 1000
@@ -22,19 +21,19 @@ _made_at = weakref.WeakKeyDictionary()
 _lines: dict[int, tuple[str | None, str | None]] = {}  # by the id of a dataset
 
 
-class _Loaders(core.Notes):
+class _Loaders(kit.Notes):
     def __init__(self) -> None:
         self.names: dict[tuple[object, ...], str] = {}
         self.used: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def _on_new_loader(call: core.Call) -> core.Running:
+def _on_new_loader(call: kit.Call) -> kit.Running:
     """Notes the line that made a loader.
 
     If a trainer rebuilds the user's loader, the line stays.
     """
     yield
-    loader, (where, called) = call.args[0], core.frames.call_site()
+    loader, (where, called) = call.args[0], kit.frames.call_site()
     key, is_direct = id(loader.dataset), called is None
     if is_direct and len(_lines) < _MOST_LOADERS:
         _lines[key] = where, "DataLoader"
@@ -46,7 +45,7 @@ def _batch_size(loader: Any) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def _facts(loader: Any) -> core.Record:
+def _facts(loader: Any) -> kit.Record:
     dataset = loader.dataset
     for _ in range(_MOST_NESTING):  # a subset
         if type(dataset).__module__.startswith("torch.") and hasattr(dataset, "dataset"):
@@ -58,7 +57,7 @@ def _facts(loader: Any) -> core.Record:
         "where": where,
         "made_by": made_by,
         "dataset": type(dataset).__name__,
-        "defined": core.frames.definition(core.frames.code_of(method)),
+        "defined": kit.frames.definition(kit.frames.code_of(method)),
         "iterable": is_iterable,
         "batch_size": _batch_size(loader),
         "workers": int(loader.num_workers),
@@ -67,41 +66,41 @@ def _facts(loader: Any) -> core.Record:
     }
 
 
-def _on_pass(call: core.Call) -> core.Running:
-    recorder, loader = core.current(), call.args[0]
+def _on_pass(call: kit.Call) -> kit.Running:
+    recorder, loader = kit.current(), call.args[0]
     if recorder is None:
         return
     if loader.num_workers:
-        core.expect_input_workers()
-    if not recorder.is_training_thread() or recorder.is_fetching:
+        kit.expect_input_workers()
+    if not recorder.state.is_training_thread() or recorder.state.is_fetching:
         return
     recorder.notes(Loop).before_fetch(recorder, begins_pass=True)
     recorder.wake()
-    recorder.new_pass()
+    recorder.tracing.new_pass()
     notes, facts = recorder.notes(_Loaders), _facts(loader)
     key = tuple(facts.values())
     if key not in notes.names and len(notes.names) < _MOST_LOADERS:
         notes.names[key] = f"DataLoader:{len(notes.names) + 1}"
-        recorder.note("loader", name=notes.names[key], **facts)
-    start, (where, called) = core.clock.now(), core.frames.call_site()
-    with recorder.fetching("iter"):
+        recorder.log.write("loader", name=notes.names[key], **facts)
+    start, (where, called) = kit.clock.now(), kit.frames.call_site()
+    with recorder.fetches.fetching("iter"):
         yield
-    duration, stage = core.clock.now() - start, notes.names.get(key)
+    stage = notes.names.get(key)
     facts = {"where": where, "called": called, "stage": stage, "fresh": loader not in notes.used}
     notes.used.add(loader)
-    recorder.note("iterator", start=start, duration_ns=duration, **facts)
+    recorder.log.write_since("iterator", start, **facts)
     if stage is not None and hasattr(call.result, "_dataset"):
         recorder.notes(Watch).pass_begins(recorder, loader, call.result, stage)
 
 
-def _on_next(call: core.Call) -> core.Running:
-    recorder = core.current()
-    if recorder is not None and recorder.is_training_thread() and not recorder.is_fetching:
+def _on_next(call: kit.Call) -> kit.Running:
+    recorder = kit.training()
+    if recorder is not None and not recorder.state.is_fetching:
         loop = recorder.notes(Loop)
         loop.before_fetch(recorder, begins_pass=False)
         loop.batch_size = getattr(call.args[0]._index_sampler, "batch_size", None)
         try:
-            with recorder.fetching("next"):
+            with recorder.fetches.fetching("next"):
                 yield
         except GeneratorExit:
             if type(call.error) is StopIteration:
@@ -110,14 +109,13 @@ def _on_next(call: core.Call) -> core.Running:
         fetched = call.args[0]._num_yielded
         if fetched > 1 and not fetched & (fetched - 1):  # a power of two
             recorder.notes(Watch).look(recorder, call.args[0], "middle")
-        if BACKEND.is_asynchronous():
+        if devices.in_use():
             loop.after_fetch(recorder)
 
 
-def _on_worker(call: core.Call) -> core.Running:
-    calls.stop_watching()
-    with core.as_input_worker():
-        yield
+def _on_worker(call: kit.Call) -> kit.Running:
+    gate.set_open(False)
+    return kit.on_input_worker(call)
 
 
 HOOKS.add(_on_new_loader, f"{_MODULE}:DataLoader.__init__")

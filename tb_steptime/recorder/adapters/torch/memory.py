@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import Callable, Iterator
 
-from ... import core
+from ... import kit
 from . import devices, paths, steps, tensors
 
 _MOST_LAYERS = 20
@@ -17,7 +17,7 @@ _activations: dict[str, int] = {}
 
 def on_device(index: int) -> tuple[int, int] | None:
     """The current and peak bytes allocated to tensors, unless the allocator keeps no figures."""
-    with core.guarded():
+    with kit.guarded():
         figures = sys.modules["torch"].cuda.memory_stats_as_nested_dict(index)
         allocated = figures["allocated_bytes"]["all"]
         return int(allocated["current"]), int(allocated["peak"])

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from threading import get_ident
 from typing import Any, Iterator
 
-from ... import core
+from ... import kit
 
 _MOST_BYTES = 100e6
 _EVENT_BYTES, _EVENT_JSON_BYTES = 3500, 410
@@ -65,7 +65,7 @@ class Meter:
         self._node = self._torch._C._autograd._get_sequence_nr()
         self._modules: set[int] = set()
         self.thread, self.has_cut = get_ident(), False
-        self._looked, self._silence = core.clock.thread_cpu(), 0
+        self._looked, self._silence = kit.clock.thread_cpu(), 0
 
     def admits_more(self, events: float = 0) -> bool:
         node = self._torch._C._autograd._get_sequence_nr()
@@ -111,7 +111,7 @@ class Meter:
 
         It is read at short intervals. A long one was a single op, or a garbage collection.
         """
-        then, self._looked = self._looked, core.clock.thread_cpu()
+        then, self._looked = self._looked, kit.clock.thread_cpu()
         self._silence += min(self._looked - then, _LONGEST_INTERVAL_NS)
         return self._silence
 

@@ -5,39 +5,39 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable
 
-from ... import core
+from ... import kit
 from .trainers import LIGHTNING
 
-HOOKS = core.Hooks("PyTorch's options", "steps")
+HOOKS = kit.Hooks("PyTorch's options", "steps")
 
 
-def _attributes(name: str, *wanted: str) -> Callable[[core.Call], core.Running]:
+def _attributes(name: str, *wanted: str) -> Callable[[kit.Call], kit.Running]:
     """Makes a hook that records an object's `wanted` attributes after its constructor returns."""
 
-    def hook(call: core.Call) -> core.Running:
+    def hook(call: kit.Call) -> kit.Running:
         yield
         held = vars(call.args[0])
         values = {key: held.get(key, held.get(f"_{key}")) for key in wanted}
-        plain = {key: core.plain(getattr(one, "value", one)) for key, one in values.items()}
+        plain = {key: kit.plain(getattr(one, "value", one)) for key, one in values.items()}
         if any(isinstance(one, float) and one != 1 for one in values.values()):
             plain["is_fraction"] = True
         if name == "TrainingArguments":
             plain["picks_best"] = held.get("metric_for_best_model") is not None
             major, minor = sys.modules["transformers"].__version__.split(".")[:2]
             plain["saves_at_end"] = (int(major), int(minor)) >= (4, 42)
-        by_user = core.frames.is_users_call()
-        core.note_option(name, None, of=type(call.args[0]).__name__, by_user=by_user, **plain)
+        by_user = kit.frames.is_users_call()
+        kit.note_option(name, None, of=type(call.args[0]).__name__, by_user=by_user, **plain)
 
     return hook
 
 
-def _on_anomaly_switch(call: core.Call) -> None:
+def _on_anomaly_switch(call: kit.Call) -> None:
     if call.argument(1, "mode"):
-        core.note_option("detect_anomaly", called=core.plain(core.frames.call_site()[1]))
+        kit.note_option("detect_anomaly", called=kit.plain(kit.frames.call_site()[1]))
 
 
-def _on_anomaly_block(call: core.Call) -> None:
-    core.note_option("detect_anomaly", called="detect_anomaly")
+def _on_anomaly_block(call: kit.Call) -> None:
+    kit.note_option("detect_anomaly", called="detect_anomaly")
 
 
 _TARGETS: list[tuple[Any, list[str]]] = [

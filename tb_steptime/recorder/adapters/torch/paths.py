@@ -6,7 +6,7 @@ import sys
 import weakref
 from typing import Any, Iterator
 
-from ... import core
+from ... import kit
 
 _WRAPPERS = {
     "OptimizedModule": "_orig_mod",
@@ -82,8 +82,8 @@ def _free(name: str, module: Any) -> str:
 def _in_scope() -> Iterator[tuple[str | None, Any]]:
     """The modules in scope in the user's frames, from the innermost frame outwards."""
     kind = sys.modules["torch"].nn.Module
-    for frame in core.frames.user_frames():
-        variables = core.frames.variables(frame)
+    for frame in kit.frames.user_frames():
+        variables = kit.frames.variables(frame)
         holder = variables.pop("self", None)
         if issubclass(type(holder), kind):
             yield None, holder

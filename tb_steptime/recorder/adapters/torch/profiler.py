@@ -10,19 +10,19 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, ContextManager
 
-from ... import core
+from ... import kit
 from . import cuda, devices
 from .meter import Meter
 from .ticker import Ticker
 
-HOOKS = core.Hooks("traces of PyTorch's ops", "layers")
+HOOKS = kit.Hooks("traces of PyTorch's ops", "layers")
 
 _MODULE = "torch.autograd.profiler"
 _KERNEL = re.compile(rb'"cat": ?"kernel"')
 _LINE = rb":\d{4}-\d\d-\d\d [^\]\n]*\] "
 # A build for CUDA on a machine without a GPU also complains of that, in a trace of the CPU.
 _PROGRESS = re.compile(rb"((STAGE|USDT)%b|ERROR%bcudaGetDeviceCount)[^\n]*\n" % (_LINE, _LINE))
-_quietly = partial(core.chatter.without, _PROGRESS)
+_quietly = partial(kit.chatter.without, _PROGRESS)
 
 
 class _Span:
@@ -44,7 +44,7 @@ class _Span:
             self._record.__exit__(None, None, None)
 
 
-class _Kineto(core.Profiler):
+class _Kineto(kit.Profiler):
     steps = 1  # no other thread can stop a capture, so none is left running between steps
     is_bound_to_thread = True
     is_users = is_starting = False
@@ -71,7 +71,7 @@ class _Kineto(core.Profiler):
         elif not sys.modules["torch"].autograd.kineto_available():
             reason = "this build of PyTorch lacks its profiler, Kineto"
         if reason:
-            core.cannot_record("layers", f"steps are not traced, since {reason}", aloud=False)
+            kit.cannot_record("layers", f"steps are not traced, since {reason}", aloud=False)
         return bool(reason)
 
     def lingers(self) -> bool:
@@ -87,7 +87,7 @@ class _Kineto(core.Profiler):
         return not (in_backward or (devices.gpus() and cuda.is_capturing()))
 
     def start(self, folder: str) -> None:
-        recorder, self._gpus = core.current(), devices.gpus()
+        recorder, self._gpus = kit.current(), devices.gpus()
         has_memory = recorder is not None and recorder.settings.memory
         profile = sys.modules[_MODULE].profile(
             use_kineto=True,
@@ -125,13 +125,11 @@ class _Kineto(core.Profiler):
             path = os.path.join(self._folder, f"{socket.gethostname()}.pt.trace.json")
             _quietly(partial(results.save, path))
             del results
-            size, has_kernels = core.uninterrupted(_compress, path)
+            size, has_kernels = kit.uninterrupted(_compress, path)
             meter.learn(size)
             if self._gpus and not has_kernels:  # its ops would show only the time to launch them
                 os.remove(f"{path}.gz")
-                core.cannot_record(
-                    "layers", "a trace with no kernel in it was dropped", aloud=False
-                )
+                kit.cannot_record("layers", "a trace with no kernel in it was dropped", aloud=False)
                 if not meter.has_cut:
                     self.refusal = "the GPU's profiler (CUPTI) does not record kernels"
 
@@ -173,14 +171,14 @@ def _compress(path: str) -> tuple[int, bool]:
 KINETO = _Kineto()
 
 
-def _on_start(call: core.Call) -> None:
+def _on_start(call: kit.Call) -> None:
     """With a schedule, a profile is prepared some steps before it starts."""
     if not KINETO.is_starting and getattr(call.args[0], "enabled", True):
-        core.stop_all_tracing()
+        kit.stop_all_tracing()
         KINETO.is_users = True
 
 
-def _on_stop(call: core.Call) -> None:
+def _on_stop(call: kit.Call) -> None:
     KINETO.is_users = False
 
 

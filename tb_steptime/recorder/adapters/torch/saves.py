@@ -6,18 +6,18 @@ import os
 from collections import Counter
 from typing import Any
 
-from ... import core
-from ...core import SaveHook
+from ... import kit
+from ...kit import SaveHook
 from .trainers import LIGHTNING
 
-HOOKS = core.Hooks("PyTorch's saves", "saves")
+HOOKS = kit.Hooks("PyTorch's saves", "saves")
 
 _DISTRIBUTED = "torch.distributed.checkpoint"
 _TRAINER = "transformers.trainer:Trainer"
 _MOST_LOADS = 100  # per line; a line that loads more is reading examples, not checkpoints
 
 
-class _Loads(core.Notes):
+class _Loads(kit.Notes):
     def __init__(self) -> None:
         self.by_line: Counter[str | None] = Counter()
 
@@ -25,66 +25,66 @@ class _Loads(core.Notes):
 class _FileHook(SaveHook):
     """Libraries also call these functions to pickle a tensor, or to fill a file of their own."""
 
-    def __call__(self, call: core.Call) -> core.Running:
-        recorder, target = core.current(), call.argument(self.position, self.keyword)
+    def __call__(self, call: kit.Call) -> kit.Running:
+        recorder, target = kit.current(), call.argument(self.position, self.keyword)
         if recorder is None or not (
-            isinstance(target, (str, os.PathLike)) or core.frames.is_users_call()
+            isinstance(target, (str, os.PathLike)) or kit.frames.is_users_call()
         ):
             return
-        if self.kind == "load" and not recorder.is_fetching:
-            loads, where = recorder.notes(_Loads).by_line, core.frames.where()
+        if self.kind == "load" and not recorder.state.is_fetching:
+            loads, where = recorder.notes(_Loads).by_line, kit.frames.where()
             loads[where] += 1
-            if loads[where] > _MOST_LOADS or not recorder.is_training_thread():
+            if loads[where] > _MOST_LOADS or not recorder.state.is_training_thread():
                 return
         yield from self.record(call, target)
 
 
-def _folder(call: core.Call) -> Any:
+def _folder(call: kit.Call) -> Any:
     storage = call.kwargs.get("storage_writer") or call.kwargs.get("storage_reader")
     return call.kwargs.get("checkpoint_id") or getattr(storage, "path", None)
 
 
-def _on_distributed_save(call: core.Call) -> core.Running | None:
-    files = (frame.f_code.co_filename for frame in core.frames.outwards())
+def _on_distributed_save(call: kit.Call) -> kit.Running | None:
+    files = (frame.f_code.co_filename for frame in kit.frames.outwards())
     if any("_async_" in os.path.basename(file) and "checkpoint" in file for file in files):
         return None  # the background part of `async_save`
     return SaveHook("save", "checkpoint.save").record(call, _folder(call))
 
 
-def _on_distributed_load(call: core.Call) -> core.Running:
+def _on_distributed_load(call: kit.Call) -> kit.Running:
     return SaveHook("load", "checkpoint.load").record(call, _folder(call))
 
 
-def _on_async_save(call: core.Call) -> core.Running:
-    recorder = core.current()
+def _on_async_save(call: kit.Call) -> kit.Running:
+    recorder = kit.current()
     if recorder is None:
         return
     running = SaveHook("save", "checkpoint.async_save").record(call, _folder(call))
     next(running, None)
-    save = recorder.open_save()
+    save = recorder.state.open_save()
     try:
         yield
     finally:
         next(running, None)
     if save is not None:
-        finish, future = recorder.in_background(save), call.result
+        finish, future = recorder.saves.in_background(save), call.result
         future = getattr(future, "upload_completion", future)
         future.add_done_callback(lambda done: finish(done.exception()))
-        future.result = HOOKS.wrap_call(future.result, core.on_save_wait)
+        future.result = HOOKS.wrap_call(future.result, kit.on_save_wait)
 
 
-def _on_trainer_checkpoint(call: core.Call) -> core.Running:
+def _on_trainer_checkpoint(call: kit.Call) -> kit.Running:
     trainer = call.args[0]
     folder = os.path.join(trainer.args.output_dir, f"checkpoint-{trainer.state.global_step}")
     return SaveHook("save", "Trainer checkpoint").record(call, folder)
 
 
-def _on_checkpoint_callback(call: core.Call) -> core.Running:
+def _on_checkpoint_callback(call: kit.Call) -> kit.Running:
     """Deleting the checkpoint that a new one replaces is a part of the save."""
     return SaveHook("save", "ModelCheckpoint").record(call, None, sure=False)
 
 
-def _on_trainer_model(call: core.Call) -> core.Running:
+def _on_trainer_model(call: kit.Call) -> kit.Running:
     folder = call.argument(1, "output_dir") or call.args[0].args.output_dir
     return SaveHook("save", "Trainer.save_model").record(call, folder)
 

@@ -12,10 +12,10 @@ import weakref
 from collections import Counter
 from typing import Any
 
-from ... import core
+from ... import kit
 from ...objects import holdings
 
-_FREE_NS, _SHARE = core.clock.SECOND // 20, 500  # beyond the first, looks take 1 part in 500
+_FREE_NS, _SHARE = kit.clock.SECOND // 20, 500  # beyond the first, looks take 1 part in 500
 _ALWAYS = {"start": 2, "middle": 1, "end": 1}  # looks at each loader, whatever they cost
 _MOST_DATASETS = 32
 # The trainers give each loader a `worker_init_fn` that only seeds the global generators.
@@ -38,21 +38,21 @@ def _samplers(loader: Any) -> list[Any]:
     return found
 
 
-def _setting(loader: Any) -> core.Record:
+def _setting(loader: Any) -> kit.Record:
     """How workers would be started, and what else the loader gives them."""
     processes = sys.modules["multiprocessing"]
     context = loader.multiprocessing_context or processes
     method = context.get_start_method(allow_none=True) or processes.get_all_start_methods()[0]
     samplers = [(type(each).__name__, holdings.attributes(each)) for each in _samplers(loader)]
-    main = [frame for frame in core.frames.user_frames() if frame.f_code.co_name == "<module>"]
+    main = [frame for frame in kit.frames.user_frames() if frame.f_code.co_name == "<module>"]
     main = [frame for frame in main if frame.f_globals.get("__name__") == "__main__"]
     own = [name for name, _ in samplers if name not in (*_EVERY_ROW, *_WRAPPERS)]
     own += [name for name, held in samplers if held.get("replacement") or held.get("_num_samples")]
     sampling = holdings.Holdings(sampler=_samplers(loader)).facts if own else {}
-    starts = core.frames.code_of(loader.worker_init_fn)
+    starts = kit.frames.code_of(loader.worker_init_fn)
     return {
         "start_method": method,
-        "entry": f"{core.frames.source(main[0].f_code.co_filename).file}:{main[0].f_lineno}"
+        "entry": f"{kit.frames.source(main[0].f_code.co_filename).file}:{main[0].f_lineno}"
         if main
         else None,
         "daemon": bool(processes.current_process().daemon),
@@ -64,25 +64,25 @@ def _setting(loader: Any) -> core.Record:
     }
 
 
-class Watch(core.Notes):
+class Watch(kit.Notes):
     def __init__(self) -> None:
-        self._began, self._spent = core.clock.now(), 0
+        self._began, self._spent = kit.clock.now(), 0
         self._told: set[tuple[str, str]] = set()
         self._looks: Counter[tuple[str, str]] = Counter()
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         # For each loader and dataset: the last look, and whether a pass had just ended.
         self._last: dict[tuple[str, int], tuple[holdings.Holdings | None, bool]] = {}
 
-    def pass_begins(self, recorder: core.Recorder, loader: Any, iterator: Any, name: str) -> None:
+    def pass_begins(self, recorder: kit.Recorder, loader: Any, iterator: Any, name: str) -> None:
         self._names[iterator] = name
         if (name, "start_method") not in self._told:
-            with core.guarded():
+            with kit.guarded():
                 self._tell(recorder, name, _setting(loader))
         self.look(recorder, iterator, "start")
 
-    def look(self, recorder: core.Recorder, iterator: Any, moment: str) -> None:
+    def look(self, recorder: kit.Recorder, iterator: Any, moment: str) -> None:
         """`moment` is the "start", "middle" or "end" of a pass."""
-        start, name = core.clock.now(), self._names.get(iterator)
+        start, name = kit.clock.now(), self._names.get(iterator)
         if name is None:
             return
         if moment == "end":
@@ -96,8 +96,8 @@ class Watch(core.Notes):
         if is_dear and self._looks[name, moment] >= _ALWAYS[moment]:
             return
         self._looks[name, moment] += 1
-        facts: core.Record = {"unchecked": "dataset"}
-        with recorder.own_work("setup"), core.guarded():
+        facts: kit.Record = {"unchecked": "dataset"}
+        with recorder.own_work("setup"), kit.guarded():
             now = holdings.Holdings(dataset=iterator._dataset, collate_fn=iterator._collate_fn)
             self._last[key], facts = (now, moment == "end"), now.facts
             changed = now.changed_since(before) if before is not None else None
@@ -105,10 +105,10 @@ class Watch(core.Notes):
             if changed:
                 facts["between" if had_ended and moment == "start" else "during"] = changed
         self._tell(recorder, name, facts)
-        self._spent += core.clock.now() - start
+        self._spent += kit.clock.now() - start
 
-    def _tell(self, recorder: core.Recorder, name: str, facts: core.Record) -> None:
+    def _tell(self, recorder: kit.Recorder, name: str, facts: kit.Record) -> None:
         new = {key: value for key, value in facts.items() if (name, key) not in self._told}
         self._told.update((name, key) for key in new)
         if new:
-            recorder.note("option", name="holdings", where=None, values={"of": name, **new})
+            recorder.log.write("option", name="holdings", where=None, values={"of": name, **new})

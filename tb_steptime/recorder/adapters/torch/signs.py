@@ -6,8 +6,8 @@ import linecache
 import re
 from types import FrameType
 
-from ... import core
-from ...core import Sign
+from ... import kit
+from ...kit import Sign
 
 _LIGHTNING = r"(lightning/(pytorch|fabric)|pytorch_lightning|lightning_fabric)/"
 
@@ -17,7 +17,7 @@ _CONVERTS = re.compile(r"\btorch\.(?:tensor|as_tensor|\w*Tensor)\((?:(\w+)[,)])?
 def converts(frame: FrameType) -> str | None:
     """Detects a line that builds tensors from lists of arrays, which PyTorch copies one by one."""
     names = _CONVERTS.findall(linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0))
-    variables = core.frames.variables(frame) if names else {}
+    variables = kit.frames.variables(frame) if names else {}
     found = [_holds_arrays(variables.get(name)) for name in names]
     return ("arrays" if all(found) else "some arrays") if any(found) else None
 

@@ -17,7 +17,7 @@ import weakref
 from threading import get_ident
 from typing import Any
 
-from ... import core
+from ... import kit
 from . import gate
 
 _PRELUDE_NS = 300_000  # a shorter gap between a fetch and the model's call is `zero_grad` and `to`
@@ -28,7 +28,7 @@ optimizers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 """Each with the thread that made it."""
 
 
-class Loop(core.Notes):
+class Loop(kit.Notes):
     """The state of one recording's loop. Only the training thread calls it."""
 
     depth = 0
@@ -42,13 +42,13 @@ class Loop(core.Notes):
     """The name of all steps, while a trainer fits a model."""
     opener = 0
     """The id of the model that began the last step, if that step ended with a single update."""
-    routine: core.Step | None = None
+    routine: kit.Step | None = None
     """The open step, if it is a routine step."""
     all_updates = 0
     updates_in_backward = False
 
     def __init__(self) -> None:
-        self._step: core.Step | None = None
+        self._step: kit.Step | None = None
         # State of the open step:
         self._models: dict[int, bool] = {}  # by id: whether its first call kept gradients
         self._updated: list[int] = []
@@ -78,16 +78,16 @@ class Loop(core.Notes):
         """Called for a new optimizer, after which steps may follow a different pattern."""
         self.opener, self._usual = 0, (0, 0)
 
-    def _own(self, recorder: core.Recorder) -> core.Step | None:
+    def _own(self, recorder: kit.Recorder) -> kit.Step | None:
         """Our open step, or None if a save or a library's own hooks have ended it meanwhile."""
-        if self._step is not None and recorder.open_step() is not self._step:
+        if self._step is not None and recorder.state.open_step() is not self._step:
             self._step = None
         return self._step
 
-    def _begin(self, recorder: core.Recorder, kind: str, name: str) -> core.Step | None:
-        idle = recorder.idle_since
+    def _begin(self, recorder: kit.Recorder, kind: str, name: str) -> kit.Step | None:
+        idle = recorder.state.idle_since
         may_trace = self._expected == 1 or kind != "train"
-        step = self._step = recorder.begin(kind, self.title or name, None, may_trace)
+        step = self._step = recorder.steps.begin(kind, self.title or name, None, may_trace)
         if step is not None:
             self._reset()
             if self._fetched and step.start - idle < _PRELUDE_NS:
@@ -100,10 +100,10 @@ class Loop(core.Notes):
         self._backwards, self._count, self._micro_batches = 0, 0, 1
         self._learns = self._accumulated = self._takes_turns = self._is_spent = False
 
-    def _end(self, step: core.Step) -> None:
+    def _end(self, step: kit.Step) -> None:
         self._step, self.opener = None, 0
         if not self._backwards and not self._updated:
-            step.set_kind(self._inference())
+            step.kind = self._inference()
         else:
             self._batches = self._fetches
             if self._count:
@@ -116,12 +116,12 @@ class Loop(core.Notes):
         self._fetches = 1
         step.end(step.paused_at, count=self._count or 1)
 
-    def begin_routine(self, recorder: core.Recorder) -> core.Step | None:
+    def begin_routine(self, recorder: kit.Recorder) -> kit.Step | None:
         """Begins a step when `opener` is called with gradients.
 
         Returns it only if it is routine.
         """
-        if self._step is not None or not recorder.is_training_thread():
+        if self._step is not None or not recorder.state.is_training_thread():
             return None
         step = self._begin(recorder, "train", self._trains)
         if step is None or step.traced:
@@ -155,7 +155,7 @@ class Loop(core.Notes):
             step.end()
 
     def before_model(
-        self, recorder: core.Recorder, key: int, name: str, has_grad: bool, is_training: bool
+        self, recorder: kit.Recorder, key: int, name: str, has_grad: bool, is_training: bool
     ) -> None:
         step = self._own(recorder)
         learns = has_grad and (key in self._trained or (is_training and bool(optimizers)))
@@ -176,7 +176,7 @@ class Loop(core.Notes):
             if self._begin(recorder, kind, name) is None:
                 return
         elif self._accumulated and key == next(iter(self._models), None):
-            self._trace_if_last(step)
+            self._trace_if_last(recorder, step)
             self._micro_batches, self._accumulated = self._micro_batches + 1, False
             if step.traced:
                 step.contents.traced_micro_batches += 1
@@ -184,17 +184,22 @@ class Loop(core.Notes):
         self._models.setdefault(key, has_grad)
         self._learns = self._learns or learns
 
-    def _trace_if_last(self, step: core.Step) -> None:
+    def _trace_if_last(self, recorder: kit.Recorder, step: kit.Step) -> None:
         """Begins a trace that is due, if the next micro-batch is expected to be the last."""
         is_last = self._accumulated and self._micro_batches + 1 == self._expected
-        if is_last and not step.traced and not self.updates and step.trace_the_rest():
+        if (
+            is_last
+            and not step.traced
+            and not self.updates
+            and recorder.tracing.trace_the_rest(step)
+        ):
             step.contents.traced_micro_batches = 0
 
     @property
     def awaits_update(self) -> bool:
         return self._accumulated
 
-    def end_if_over(self, recorder: core.Recorder) -> bool:
+    def end_if_over(self, recorder: kit.Recorder) -> bool:
         """Ends a step that has rested for long, unless another optimizer is still to come."""
         step = self._own(recorder)
         if step is None or step.paused_at is None or (self._updated and not self._count):
@@ -202,7 +207,7 @@ class Loop(core.Notes):
         self._end(step)
         return True
 
-    def before_other_module(self, recorder: core.Recorder) -> None:
+    def before_other_module(self, recorder: kit.Recorder) -> None:
         """Called before a loss or a metric, which may resume a step but never begins one."""
         step = self._own(recorder)
         if step is None or step.paused_at is None or self._backwards or self._updated:
@@ -218,10 +223,10 @@ class Loop(core.Notes):
             self._end(step)
         elif not self._learns:
             if not self._backwards and not self._updated:
-                step.set_kind(self._inference())
+                step.kind = self._inference()
             step.rest()
 
-    def before_backward(self, recorder: core.Recorder, accumulates: bool = True) -> None:
+    def before_backward(self, recorder: kit.Recorder, accumulates: bool = True) -> None:
         if accumulates:
             self.leave_routine()  # it has several micro-batches after all
         step = self._own(recorder)
@@ -234,7 +239,7 @@ class Loop(core.Notes):
             if step is None:
                 return
         step.resume()
-        step.set_kind("train")
+        step.kind = "train"
         if not self._backwards:
             self._trained.update(key for key, has_grad in self._models.items() if has_grad)
             for key, has_grad in list(self._models.items())[:1]:
@@ -253,24 +258,26 @@ class Loop(core.Notes):
         self.updates_in_backward = False
         self.after_call()
 
-    def _begin_unseen(self, recorder: core.Recorder) -> core.Step | None:
+    def _begin_unseen(self, recorder: kit.Recorder) -> kit.Step | None:
         """Begins a step whose forward pass called no module.
 
         It is too late to trace such a step.
         """
-        since, follows, self._is_unseen = recorder.idle_since, self._is_unseen, True
-        step = recorder.is_free() and recorder.begin("train", "backward", may_trace=False)
+        since, follows, self._is_unseen = recorder.state.idle_since, self._is_unseen, True
+        step = recorder.state.is_free() and recorder.steps.begin(
+            "train", "backward", may_trace=False
+        )
         if not step:
             return None
         if follows:  # the time before the first such step is setup
             step.backdate(since)
             text = "steps that call no `nn.Module` are timed from the step or batch before them"
-            core.cannot_record("layers", f"{text}, and are not traced", aloud=False)
+            kit.cannot_record("layers", f"{text}, and are not traced", aloud=False)
         self._step = step
         self._reset()
         return step
 
-    def continues_update(self, recorder: core.Recorder, optimizer: Any) -> bool:
+    def continues_update(self, recorder: kit.Recorder, optimizer: Any) -> bool:
         """Whether this call belongs to the step that has just ended. If so, the next awaits it.
 
         ZeRO, for one, calls the optimizer once for each group of parameters.
@@ -284,7 +291,7 @@ class Loop(core.Notes):
         self.expect_change()
         return True
 
-    def before_update(self, recorder: core.Recorder, optimizer: Any, has_closure: bool) -> None:
+    def before_update(self, recorder: kit.Recorder, optimizer: Any, has_closure: bool) -> None:
         step = self._own(recorder)
         if has_closure and step is not None and step.paused_at and not self._updated:
             self._end(step)
@@ -295,22 +302,20 @@ class Loop(core.Notes):
             if step is None:
                 return
         elif has_closure:  # Lightning runs the last micro-batch in it
-            self._trace_if_last(step)
+            self._trace_if_last(recorder, step)
         step.resume()
-        step.set_kind("train")
+        step.kind = "train"
         if not step.program:
             step.runs(self._programs.get(optimizer) or self._new_program(recorder, optimizer))
 
-    def _new_program(self, recorder: core.Recorder, optimizer: Any) -> int:
+    def _new_program(self, recorder: kit.Recorder, optimizer: Any) -> int:
         """Assigns a program number. A restored optimizer may also give the step to resume from."""
-        with core.guarded():
+        with kit.guarded():
             done = next(iter(optimizer.state.values()))["step"]
             if not self._programs and not getattr(done, "is_cuda", False):
-                recorder.resume_at(int(done))
-        number = self._programs[optimizer] = recorder.fit_program or recorder.program_number(
-            optimizer
-        )
-        return number
+                recorder.steps.resume_at(int(done))
+        self._programs[optimizer] = recorder.programs.of_fit or recorder.programs.number(optimizer)
+        return self._programs[optimizer]
 
     def after_update(self, optimizer: Any) -> None:
         self.all_updates += 1
@@ -338,7 +343,7 @@ class Loop(core.Notes):
             self._step.rest()
         self.after_call()
 
-    def before_fetch(self, recorder: core.Recorder, begins_pass: bool) -> None:
+    def before_fetch(self, recorder: kit.Recorder, begins_pass: bool) -> None:
         """Ends the open step before a fetch, unless the step is accumulating gradients."""
         step = self._step and self._own(recorder)
         if step is not None and not self.depth and not self.updates:
@@ -349,13 +354,13 @@ class Loop(core.Notes):
                 self._end(step)
             else:
                 self._fetches += 1
-                self._trace_if_last(step)
+                self._trace_if_last(recorder, step)
         self._fetched, self._last_updated = True, []
 
-    def after_fetch(self, recorder: core.Recorder) -> None:
+    def after_fetch(self, recorder: kit.Recorder) -> None:
         """On a GPU, begins a traced step early, to include the batch's copy to the device."""
         is_between = self._step is None and self._trains and self._expected == 1
-        if is_between and recorder.is_trace_due("train"):
+        if is_between and recorder.tracing.is_due("train"):
             self._begin(recorder, "train", self._trains)
 
     def examples(self) -> int | None:
@@ -372,7 +377,7 @@ class Loop(core.Notes):
             step.discard()
 
 
-def _is_soon(step: core.Step) -> bool:
+def _is_soon(step: kit.Step) -> bool:
     """Whether a call made now is soon enough to be for the same batch as the resting step."""
     paused = step.paused_at or 0
-    return core.clock.now() - paused < min(max(paused - step.start, _PRELUDE_NS), _SAME_BATCH_NS)
+    return kit.clock.now() - paused < min(max(paused - step.start, _PRELUDE_NS), _SAME_BATCH_NS)

@@ -11,7 +11,7 @@ import threading
 import time
 from typing import Callable
 
-from ... import core
+from ... import kit
 
 _PERIOD_S = 0.005
 
@@ -32,11 +32,11 @@ class Ticker:
 
     def run_while(self, goes_on: Callable[[], bool]) -> None:
         if threading.get_ident() == threading.main_thread().ident:
-            with core.guarded(RuntimeError):  # no more threads
+            with kit.guarded(RuntimeError):  # no more threads
                 _thread.start_new_thread(self._run, (goes_on,))
 
     def _run(self, goes_on: Callable[[], bool]) -> None:
-        with core.guarded():
+        with kit.guarded():
             import ctypes
 
             api = ctypes.pythonapi

@@ -7,75 +7,74 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import core
+from ... import kit
 from ...objects import callbacks, holdings
 from . import paths
 from .steps import Loop
 
-HOOKS = core.Hooks("a trainer's fits and epochs", "steps")
+HOOKS = kit.Hooks("a trainer's fits and epochs", "steps")
 
 LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 _CALLBACKS = "transformers.trainer_callback:CallbackHandler"
 
 
-class _Fit(core.Notes):
+class _Fit(kit.Notes):
     opening: tuple[int, Any, str] | None = None  # the start, the model and the trainer's package
     epoch: tuple[int, int] | None = None  # its start and its number
 
 
-def _fit(call: core.Call, model: Any, trainer: str) -> core.Running:
-    recorder = core.current()
+def _fit(call: kit.Call, model: Any, trainer: str) -> kit.Running:
+    recorder = kit.current()
     if recorder is None or not hasattr(model, "_modules"):  # the trainer will report the error
         return
-    core.use_backend("torch")
+    kit.use_backend("torch")
     fit = recorder.notes(_Fit)
-    fit.opening = core.clock.now(), model, trainer
+    fit.opening = kit.clock.now(), model, trainer
     recorder.notes(Loop).title = type(paths.unwrapped(model)).__name__
     try:
         yield
     finally:
         if fit.opening is None:
-            recorder.end_fit()
-            recorder.fit_program = 0
+            recorder.programs.end_fit()
+            recorder.programs.of_fit = 0
         fit.opening = fit.epoch = None
         recorder.notes(Loop).title = ""
 
 
 def _is_first_epoch() -> bool:
-    recorder = core.current()
+    recorder = kit.current()
     return recorder is not None and recorder.notes(_Fit).opening is not None
 
 
 def _begin_epoch(number: int, steps_done: int) -> None:
-    recorder = core.current()
+    recorder = kit.current()
     if recorder is None:
         return
     fit = recorder.notes(_Fit)
     if fit.opening is not None:  # by now the trainer has restored its state
         (start, model, trainer), fit.opening = fit.opening, None
-        recorder.begin_fit(
+        recorder.programs.begin_fit(
             start,
-            recorder.program_number(model),
-            where=core.frames.where(),
+            recorder.programs.number(model),
+            where=kit.frames.where(),
             model=recorder.notes(Loop).title,
-            callers=core.frames.callers(),
+            callers=kit.frames.callers(),
             trainer=trainer,
         )
-        recorder.resume_at(steps_done)
-    fit.epoch = core.clock.now(), number
+        recorder.steps.resume_at(steps_done)
+    fit.epoch = kit.clock.now(), number
 
 
 def _end_epoch() -> None:
-    recorder = core.current()
+    recorder = kit.current()
     if recorder is not None:
         fit = recorder.notes(_Fit)
         epoch, fit.epoch = fit.epoch, None
         if epoch is not None:
-            start, number = epoch
-            recorder.note("epoch", number=number, start=start, duration_ns=core.clock.now() - start)
+            recorder.log.write_since("epoch", epoch[0], number=epoch[1])
 
 
-def _on_lightning_fit(call: core.Call) -> core.Running:
+def _on_lightning_fit(call: kit.Call) -> kit.Running:
     return _fit(call, call.argument(1, "model"), "lightning")
 
 
@@ -85,7 +84,7 @@ def _note_dependents(trainer: Any) -> None:
     own = [(name, code) for name, code, is_own in callbacks.functions_of(model) if is_own]
     for name, code in own:
         if "validation" in name:
-            core.note_option("validation_hook", core.frames.definition(code))
+            kit.note_option("validation_hook", kit.frames.definition(code))
     names = {name for _, code in own for name in holdings.names_in(code)}
     callbacks.note(
         trainer.callbacks,
@@ -95,10 +94,10 @@ def _note_dependents(trainer: Any) -> None:
     )
 
 
-def _on_lightning_epoch(call: core.Call) -> core.Running:
+def _on_lightning_epoch(call: kit.Call) -> kit.Running:
     trainer = call.args[0].trainer
     if _is_first_epoch():
-        with core.guarded():
+        with kit.guarded():
             _note_dependents(trainer)
     # Lightning's `global_step` counts the updates of every optimizer.
     _begin_epoch(int(trainer.current_epoch), trainer.global_step // max(len(trainer.optimizers), 1))
@@ -106,14 +105,14 @@ def _on_lightning_epoch(call: core.Call) -> core.Running:
     _end_epoch()
 
 
-def _on_transformers_fit(call: core.Call) -> core.Running:
+def _on_transformers_fit(call: kit.Call) -> kit.Running:
     return _fit(call, call.args[0].model, "transformers")
 
 
-def _on_transformers_epoch(call: core.Call) -> None:
+def _on_transformers_epoch(call: kit.Call) -> None:
     state = call.argument(2, "state")
     if _is_first_epoch():
-        with core.guarded():
+        with kit.guarded():
             scheduler = type(call.args[0].lr_scheduler).__name__
             callbacks.note(call.args[0].callbacks, plateau="Plateau" in scheduler)
     _begin_epoch(int(state.epoch or 0), int(state.global_step))

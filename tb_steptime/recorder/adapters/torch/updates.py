@@ -10,7 +10,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from typing import Any, Iterator, List
 
-from ... import core
+from ... import kit
 from . import layers
 from .profiler import HOOKS, KINETO
 
@@ -20,13 +20,13 @@ class _Parameters(List[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         for parameter in super().__iter__():
-            row = self.rows.get(id(parameter), core.owners.OPTIMIZER)
-            with layers.span(row, core.owners.UPDATE):
+            row = self.rows.get(id(parameter), kit.OPTIMIZER)
+            with layers.span(row, kit.UPDATE):
                 yield parameter
 
 
-def _on_loop(call: core.Call) -> core.Running:
-    step = core.traced_step()
+def _on_loop(call: kit.Call) -> kit.Running:
+    step = kit.traced_step()
     if step is not None and call.args and type(call.args[0]) is list:
         with KINETO.named("steptime.own"):
             parameters = _Parameters(call.args[0])
@@ -35,14 +35,14 @@ def _on_loop(call: core.Call) -> core.Running:
         yield
 
 
-def _on_closure(call: core.Call) -> core.Running:
+def _on_closure(call: kit.Call) -> kit.Running:
     """Marks the closure, which runs the forward and backward passes inside the optimizer's span."""
     with KINETO.named("steptime.closure"):
         yield
 
 
 @contextmanager
-def by_layer(call: core.Call) -> Iterator[None]:
+def by_layer(call: kit.Call) -> Iterator[None]:
     closure = call.argument(1, "closure")
     if closure is not None:
         marked = HOOKS.wrap_call(closure, _on_closure)

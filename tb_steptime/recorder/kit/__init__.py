@@ -1,0 +1,46 @@
+"""What adapters are built from. They use only the names that are exported here."""
+
+from ..base import chatter, clock, frames
+from ..base.active import add_backend, cannot_record, use_backend
+from ..base.active import get_backend as backend
+from ..base.backend import Backend, Datasets, Device, Graphs, Layers, Profiler
+from ..base.framework import Framework, Sign
+from ..base.guard import guarded, let_through, uninterrupted
+from ..base.model import (
+    BACKWARD,
+    FORWARD,
+    LOSS,
+    METRICS,
+    OPTIMIZER,
+    UPDATE,
+    ModelNotes,
+    Owner,
+    Product,
+    Record,
+    Shape,
+)
+from ..base.settings import Settings
+from ..base.threads import locals_of
+from ..log.contents import Contents
+from ..log.journal import Journal
+from ..session import (
+    Notes,
+    Recorder,
+    current,
+    step_in_parts,
+    stop_all_tracing,
+    traced_step,
+    training,
+)
+from ..timing.sampling.inputs import expect_input_workers
+from ..timing.save import Save
+from ..timing.step import Loop, Step
+from . import compiles, leading, owners
+from .compiles import Argument
+from .frames_like_importlib_bootstrap import Call, Running
+from .options import note_option, option_values, plain
+from .owners import current_owner, owners_matter, owning
+from .patching import Adapter, Hooks, hide_from_compiler
+from .save_hook import SaveHook
+from .step_hooks import drop_step_in_parts, is_ahead, on_input_worker, on_save_wait, on_wait
+from .xla_profiler import XlaProfiler

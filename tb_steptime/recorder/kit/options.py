@@ -1,0 +1,50 @@
+"""The options that the user's code has set, and on which line: the facts that a fix needs.
+
+They outlive a recording, since a model may be set up before one begins.
+"""
+
+from __future__ import annotations
+
+import re
+
+from ..base import frames
+from ..base.model import Record
+from ..log.journal import Journal
+from ..session import Notes
+
+_MOST, _MOST_FOR_A_LINE = 2000, 8
+
+_options: list[Record] = []
+_seen: dict[tuple[str, str | None], list[Record]] = {}
+
+
+def plain(value: object) -> object:
+    """Keeps an integer, a flag or a short word. Anything else may be private or large."""
+    if isinstance(value, str):
+        return value if re.fullmatch(r"[A-Za-z_]\w{0,22}", value) else None
+    if isinstance(value, bool):
+        return value
+    is_whole = hasattr(value, "__index__") and not getattr(value, "shape", ())
+    return int(value) if is_whole and not hasattr(value, "graph") else None  # type: ignore[call-overload]
+
+
+def note_option(name: str, where: str | None = None, **values: object) -> None:
+    """Records an option, once for each line and set of values."""
+    where = where or frames.where()
+    known = _seen.setdefault((name, where), [])
+    if values not in known and len(known) < _MOST_FOR_A_LINE and len(_options) < _MOST:
+        known.append(values)
+        _options.append({"name": name, "where": where, "values": values})
+
+
+def option_values(name: str, key: str) -> list[object]:
+    return [option["values"].get(key) for option in _options if option["name"] == name]
+
+
+class Reporter(Notes):
+    _written = 0
+
+    def report(self, log: Journal, final: bool) -> None:
+        for option in _options[self._written :]:
+            self._written += 1
+            log.write("option", **option)

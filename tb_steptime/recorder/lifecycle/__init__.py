@@ -1,0 +1,1 @@
+"""Recordings in the life of a process: its imports, forks and exits."""

@@ -1,0 +1,1 @@
+"""The log: a queue of records that any thread may add to, and the bytes on disk."""

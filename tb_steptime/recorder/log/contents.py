@@ -1,0 +1,83 @@
+"""What a traced step ran: its layers, the owners of its ops, its products and its batch size."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections import Counter
+from typing import Callable
+
+from ..base.model import FORWARD, ModelNotes, Product, Record
+from .journal import Journal
+
+_MOST_REMEMBERED = 16  # lists of products; a script may have new shapes in every step
+
+
+class Contents:
+    """Filled in by adapters while a traced step runs. Costly work is deferred to `counters`."""
+
+    def __init__(self) -> None:
+        self.eager = ModelNotes()
+        self.graphs: list[ModelNotes] = []
+        self.products: Counter[Product] = Counter()
+        self.counters: list[Callable[[Contents], None]] = []
+        """Callbacks that run after the trace has ended."""
+        self.batch_size: int | None = None
+        self.micro_batches = self.traced_micro_batches = 1
+        self.cut: str | None = None
+        """The phase at which the trace ended, if that was before the step did."""
+
+    def part(self) -> Record:
+        """Says which part of the step was traced, unless all of it was."""
+        traced = self.traced_micro_batches
+        if self.cut or not traced:
+            return {"cut": self.cut or FORWARD}
+        if traced < self.micro_batches:
+            return {"micro_batches": self.micro_batches, "traced_micro_batches": traced}
+        return {}
+
+
+class ContentsWriter:
+    """Writes each model's notes once, and later only the additions."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._ids = journal, itertools.count(1)
+        self._written: weakref.WeakKeyDictionary[ModelNotes, tuple[int, tuple[int, ...]]]
+        self._written = weakref.WeakKeyDictionary()
+        self._eager: tuple[int, Record] = (0, {})
+        self._products: dict[object, int] = {}
+
+    def write(self, contents: Contents, **step: object) -> None:
+        for count in contents.counters:
+            count(contents)
+        models = [self._graph(notes) for notes in contents.graphs if any(notes.sizes())]
+        if any(contents.eager.sizes()):
+            facts = contents.eager.since()
+            if facts != self._eager[1]:
+                self._eager = next(self._ids), facts
+                self._journal.write("model", id=self._eager[0], **facts)
+            models.append(self._eager[0])
+        self._journal.write(
+            "traced_step",
+            models=list(dict.fromkeys(models)),
+            products=self._listed(contents.products),
+            batch_size=contents.batch_size,
+            **step,
+            **contents.part(),
+        )
+
+    def _listed(self, products: Counter[Product]) -> int | None:
+        rows = tuple((times, *product) for product, times in products.items())
+        if rows and rows not in self._products:
+            if len(self._products) >= _MOST_REMEMBERED:
+                self._products.clear()
+            self._products[rows] = next(self._ids)
+            self._journal.write("products", id=self._products[rows], products=rows)
+        return self._products.get(rows)
+
+    def _graph(self, notes: ModelNotes) -> int:
+        number, sizes = self._written.get(notes) or (next(self._ids), ModelNotes().sizes())
+        if sizes != notes.sizes():
+            self._written[notes] = number, notes.sizes()
+            self._journal.write("model", id=number, **notes.since(sizes))
+        return number

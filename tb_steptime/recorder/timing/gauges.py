@@ -1,0 +1,38 @@
+"""The records that come from polling: versions, the rank, memory and CPU time."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable
+
+from ..base import active, clock, process
+from ..log.journal import Journal
+from .footprint import Footprint
+from .state import State
+
+
+class Gauges:
+    def __init__(self, state: State, journal: Journal, footprint: Footprint) -> None:
+        self._state, self._journal, self._footprint = state, journal, footprint
+        self.count_ops: Callable[[], int | None] = lambda: None
+        self.task: str | None = None
+        self._frameworks = -1, ""
+
+    def read(self) -> int | None:
+        """Queues the records, and returns the process's resident memory."""
+        state, journal = self._state, self._journal
+        versions, backend, task = active.versions.copy(), active.backend, process.task()
+        if (len(versions), backend.name) != self._frameworks:
+            self._frameworks = len(versions), backend.name
+            journal.write("frameworks", versions=versions, backend=backend.name or None)
+        if task not in (None, self.task):  # a script may set its rank itself
+            self.task = task
+            journal.write("task", task=task)
+        (rss, own), cpu, ops = self._footprint.measure(), time.process_time_ns(), self.count_ops()
+        more = dict(zip(("device_bytes", "device_peak_bytes"), backend.device.memory() or ()))
+        if own:
+            more["own_bytes"] = own
+        if state.slow_fetch_ns:
+            more.update(fetch_ns=state.slow_fetch_ns, fetch_cpu_ns=state.slow_fetch_cpu_ns)
+        journal.write("sample", time=clock.now(), rss_bytes=rss, cpu_ns=cpu, graph_ops=ops, **more)
+        return rss

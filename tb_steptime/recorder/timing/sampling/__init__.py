@@ -1,0 +1,1 @@
+"""The sampler, and the tallies that it feeds: `lines`, `stacks` and `inputs`."""

@@ -1,0 +1,100 @@
+"""Reads the threads' stacks now and then, and hands each sample to some tallies.
+
+A sample stands for the time since the previous one. Sampling needs the interpreter lock; see
+`switching`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from types import FrameType
+from typing import Callable, Iterator, NamedTuple
+
+from ...base import clock, threads
+from ..state import State
+
+_JITTER = (0.71, 1.33, 0.97, 1.19, 0.83, 1.07, 0.9)  # to avoid syncing with a periodic loop
+
+
+class Doing(NamedTuple):
+    """What the training thread is doing."""
+
+    thread: int
+    during: str | None
+    """A step's kind, "save" or "gap". None while the recorder itself is running."""
+    is_first_run: bool = False
+    is_waiting: bool = False
+
+
+class Activity(NamedTuple):
+    """A period that a thread spends in one save, or between two steps."""
+
+    during: str
+    start: int
+    save: int | None = None
+
+
+class Sample(NamedTuple):
+    """It holds frames, and so their tensors: no tally may keep it."""
+
+    time: int
+    ns: int
+    doing: Doing
+    activities: dict[int, Activity]
+    innermost: dict[int, FrameType]
+    chains: dict[int, threads.Chain]
+    """Of the training thread, and of those with an activity."""
+
+
+class Sampler:
+    """Each tally returns whether it has found something that is worth a closer look."""
+
+    def __init__(self, state: State, *tallies: Callable[[Sample], bool]) -> None:
+        self._state, self._tallies = state, tallies
+        self.hit_rate = 0.0
+        """The share of recent samples that found something."""
+
+    def run(self, stop: threading.Event, nap_s: Callable[[int], float]) -> Iterator[int]:
+        """Yields the time after each sample. `nap_s` is given the time since sampling began."""
+        began = last = clock.now()
+        for jitter in itertools.cycle(_JITTER):
+            if stop.wait(nap_s(last - began) * jitter):
+                return
+            before, last = last, clock.now()
+            self.sample(last, last - before)
+            yield last
+
+    def sample(self, time: int, ns: int) -> None:
+        doing, activities = _doing(self._state), _activities(self._state)
+        innermost = threads.innermost_frames()
+        del innermost[threading.get_ident()]
+        wanted = innermost.keys() & {doing.thread, *activities}
+        chains = {thread: threads.chain(innermost[thread]) for thread in wanted}
+        sample = Sample(time, ns, doing, activities, innermost, chains)
+        hits = [add(sample) for add in self._tallies]
+        self.hit_rate += (any(hits) - self.hit_rate) / 12
+
+
+def _doing(state: State) -> Doing:
+    step, thread, launched = state.step, state.thread, state.launched
+    save = state.saves.get(thread)
+    if state.is_at_own_work:
+        return Doing(thread, None)
+    if save is not None and save.is_certain:
+        return Doing(thread, "save")
+    if state.is_waiting and launched is not None:
+        return Doing(thread, launched.kind, is_waiting=True)
+    if step is None or step.is_resting:
+        return Doing(thread, "input" if state.is_fetching else "gap")
+    return Doing(thread, step.kind, step.is_first_run or step.kind not in state.next_number)
+
+
+def _activities(state: State) -> dict[int, Activity]:
+    saves, step = state.saves.copy(), state.step
+    found = {thread: Activity("save", save.start, save.id) for thread, save in saves.items()}
+    is_busy = state.is_at_own_work or state.is_waiting or state.is_fetching
+    if (step is None or step.paused_at) and not is_busy:
+        idle = Activity("gap" if state.steps_done else "startup", state.idle_since)
+        found.setdefault(state.thread, idle)
+    return found
