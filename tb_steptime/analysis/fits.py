@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ..model import records
 from ..model.intervals import Ints, covered
-from ..store.run import Process, Run
+from ..store.run import Process, Run, remembered
 from .sizes import batch_size
 from .steps import EACH, START_TO_START, intervals, save_intervals, spans_of
 
@@ -51,14 +51,11 @@ class RestartRow(Struct, frozen=True):
     checkpoint: str | None
 
 
+@remembered
 def fit_rows(run: Run) -> list[FitRow]:
     """Returns a row for each fit. All are computed together: a script may call `fit` every step."""
-
-    def compute() -> list[FitRow]:
-        rows = [row for process in run.processes for row in _of_process(run, process)]
-        return sorted(rows, key=lambda row: row.number)
-
-    return run.remember("fits", compute)
+    rows = [row for process in run.processes for row in _of_process(run, process)]
+    return sorted(rows, key=lambda row: row.number)
 
 
 def _of_process(run: Run, process: Process) -> Iterator[FitRow]:

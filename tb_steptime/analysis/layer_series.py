@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ..model.ops import Phase
 from ..model.rows import IDLE, is_layer, within
-from ..store.run import Run
+from ..store.run import Run, remembered
 from .hints import few_traces
 from .layers import per_step, wall_of
 from .selection import LENGTH, main_windows
@@ -43,37 +43,34 @@ def _shares(run: Run) -> pl.DataFrame:
     return sums.select("layer", share=share).group_by("layer").sum().sort("layer")
 
 
+@remembered
 def top_layers(run: Run) -> list[str]:
     """Returns the costliest layers, none inside another. Large groups are split into sublayers."""
+    weight: dict[str, float] = defaultdict(float)
+    children: dict[str, set[str]] = defaultdict(set)
+    for name, share in _shares(run).iter_rows():
+        path = name if is_layer(name) else ""
+        while path:
+            weight[path] += share
+            children[parent := path.rpartition("/")[0]].add(path)
+            path = parent
+    whole = sum(weight[root] for root in children[""])
 
-    def compute() -> list[str]:
-        weight: dict[str, float] = defaultdict(float)
-        children: dict[str, set[str]] = defaultdict(set)
-        for name, share in _shares(run).iter_rows():
-            path = name if is_layer(name) else ""
-            while path:
-                weight[path] += share
-                children[parent := path.rpartition("/")[0]].add(path)
-                path = parent
-        whole = sum(weight[root] for root in children[""])
+    def ranked(paths: set[str]) -> list[str]:
+        return sorted(paths, key=lambda path: (-weight[path], path))
 
-        def ranked(paths: set[str]) -> list[str]:
-            return sorted(paths, key=lambda path: (-weight[path], path))
-
-        chosen = set(children[""])
-        while True:
-            # Split a large group, unless most of its time is outside its sublayers.
-            groups = [
-                path
-                for path in ranked(chosen)
-                if weight[path] > whole / 4
-                and sum(weight[child] for child in children[path]) > weight[path] / 2
-            ]
-            if not groups:
-                return [path for path in ranked(chosen)[:_TOP] if weight[path]]
-            chosen = chosen - {groups[0]} | children[groups[0]]
-
-    return run.remember("top layers", compute)
+    chosen = set(children[""])
+    while True:
+        # Split a large group, unless most of its time is outside its sublayers.
+        groups = [
+            path
+            for path in ranked(chosen)
+            if weight[path] > whole / 4
+            and sum(weight[child] for child in children[path]) > weight[path] / 2
+        ]
+        if not groups:
+            return [path for path in ranked(chosen)[:_TOP] if weight[path]]
+        chosen = chosen - {groups[0]} | children[groups[0]]
 
 
 def series(run: Run, metric: Literal["op", "wall"] = "op", layer: str | None = None) -> LayerSeries:

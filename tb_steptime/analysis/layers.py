@@ -13,7 +13,7 @@ from ..model.ops import Phase
 from ..model.records import LayerFacts, Layers, Model
 from ..model.roles import Role
 from ..model.rows import IDLE, LOSS, METRICS, OPTIMIZER, PYTHON, is_layer, within
-from ..store.run import Run
+from ..store.run import Run, remembered
 from .selection import LENGTH, WHOLE, Sample, Stretch, main_windows, sample, totals_of
 from .sizes import Flops, layer_facts, layer_flops
 
@@ -301,26 +301,19 @@ def _about_the_optimizer(run: Run, compute: pl.DataFrame) -> str:
     return f" These logs don't say which layer each update is for, so all are in {OPTIMIZER}."
 
 
+@remembered
 def per_step(run: Run) -> pl.DataFrame:
     """Op time, wall time and the number of ops by traced step of the main kind, layer and phase."""
-
-    def compute() -> pl.DataFrame:
-        groups = (
-            run.ops.select("layer", "phase").unique(maintain_order=True).with_row_index("group")
-        )
-        group = run.ops.join(groups, on=["layer", "phase"], how="left", maintain_order="left")[
-            "group"
-        ]
-        sums = (
-            totals_of(run, main_windows(run))
-            .filter(_SHOWN)
-            .group_by("window", group=pl.lit(group).gather(pl.col("op")))
-            .agg(op=(pl.col("duration") * COUNTED).sum(), wall=pl.sum("wall"), ops=pl.sum("count"))
-            .collect()
-        )
-        return sums.hstack(groups.drop("group")[sums["group"]]).drop("group")
-
-    return run.remember("per step", compute)
+    groups = run.ops.select("layer", "phase").unique(maintain_order=True).with_row_index("group")
+    group = run.ops.join(groups, on=["layer", "phase"], how="left", maintain_order="left")["group"]
+    sums = (
+        totals_of(run, main_windows(run))
+        .filter(_SHOWN)
+        .group_by("window", group=pl.lit(group).gather(pl.col("op")))
+        .agg(op=(pl.col("duration") * COUNTED).sum(), wall=pl.sum("wall"), ops=pl.sum("count"))
+        .collect()
+    )
+    return sums.hstack(groups.drop("group")[sums["group"]]).drop("group")
 
 
 def wall_of(run: Run, windows: pl.DataFrame, row: str | None) -> pl.Series:

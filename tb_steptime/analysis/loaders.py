@@ -11,7 +11,7 @@ import polars as pl
 from ..model import records
 from ..model.records import Frame
 from ..model.units import counted
-from ..store.run import Run
+from ..store.run import Run, remembered
 from .selection import WHOLE, Stretch
 from .stacks import place_of
 from .stages import MATTERS, Pipeline, Stage
@@ -36,26 +36,23 @@ def loaders(run: Run) -> dict[str, records.Loader]:
     return {loader.name: loader for loader in run.records(records.Loader)}
 
 
+@remembered
 def passes(run: Run) -> list[Pass]:
     """Returns a pass for each iterator.
 
     A fetch is assigned to the newest iterator, so if two iterators alternate, the second gets all
     the fetches.
     """
-
-    def compute() -> list[Pass]:
-        names = loaders(run)
-        made = [one for one in run.records(records.Iterator) if one.stage in names]
-        made.sort(key=lambda one: one.start)
-        at = np.searchsorted([one.start for one in made], run.steps["start"].to_numpy(), "right")
-        groups = run.steps.group_by(at=pl.Series(at - 1)).agg(
-            waits=pl.col("duration").filter(kind="input", name="next"),
-            inside=pl.sum("input"),
-            trains=(pl.col("kind") == "train").any(),
-        )
-        return [Pass(made[row[0]], *row[1:]) for row in groups.sort("at").rows() if row[0] >= 0]
-
-    return run.remember("passes", compute)
+    names = loaders(run)
+    made = [one for one in run.records(records.Iterator) if one.stage in names]
+    made.sort(key=lambda one: one.start)
+    at = np.searchsorted([one.start for one in made], run.steps["start"].to_numpy(), "right")
+    groups = run.steps.group_by(at=pl.Series(at - 1)).agg(
+        waits=pl.col("duration").filter(kind="input", name="next"),
+        inside=pl.sum("input"),
+        trains=(pl.col("kind") == "train").any(),
+    )
+    return [Pass(made[row[0]], *row[1:]) for row in groups.sort("at").rows() if row[0] >= 0]
 
 
 def slowest_loader(run: Run) -> records.Loader | None:

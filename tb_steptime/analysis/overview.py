@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..model.intervals import joined
 from ..model.records import Sample
-from ..store.run import Run
+from ..store.run import Run, remembered
 from . import layer_series, saves, steps
 from .budget import Budget, budget
 from .findings import Finding, findings
@@ -49,31 +49,29 @@ class Overview(Struct, frozen=True):
     progress: Progress | None = None
 
 
+@remembered
 def overview(run: Run) -> Overview:
-    return run.remember(
-        "overview",
-        lambda: Overview(
-            run.name,
-            run.start / 1e9 if run.dated else None,
-            run.seconds(run.end),
-            run.recorded,
-            steps.stats(run),
-            budget(run),
-            findings(run),
-            saves.rows(run),
-            layer_series.top_layers(run),
-            _busy(run),
-            run.notices,
-            hints(run),
-            fit_rows(run),
-            restart_rows(run),
-            verdict(run),
-            max((one.device_peak_bytes or 0 for one in run.records(Sample)), default=0) or None,
-            run.is_live,
-            run.scope,
-            logged_epochs(run),
-            {name: start / 1e9 for name, start in run.siblings.items()},
-        ),
+    return Overview(
+        run.name,
+        run.start / 1e9 if run.dated else None,
+        run.seconds(run.end),
+        run.recorded,
+        steps.stats(run),
+        budget(run),
+        findings(run),
+        saves.rows(run),
+        layer_series.top_layers(run),
+        _busy(run),
+        run.notices,
+        hints(run),
+        fit_rows(run),
+        restart_rows(run),
+        verdict(run),
+        max((one.device_peak_bytes or 0 for one in run.records(Sample)), default=0) or None,
+        run.is_live,
+        run.scope,
+        logged_epochs(run),
+        {name: start / 1e9 for name, start in run.siblings.items()},
     )
 
 

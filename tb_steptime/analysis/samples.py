@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..model import records
 from ..model.intervals import Spans, covered, intersection, length, without
-from ..store.run import Run
+from ..store.run import Run, remembered
 from .selection import WHOLE, Stretch
 from .stacks import callback_in, place_of
 from .steps import intervals, overhead_intervals, record_spans, save_intervals, spans_of
@@ -73,9 +73,9 @@ def spent(run: Run, stretch: Stretch = WHOLE) -> list[Spent]:
 
 def spent_in(run: Run, chosen: Spans) -> list[Spent]:
     """Returns the time by line and activity, largest first. Covers only recorded processes."""
-    windows, table = run.remember("line samples", lambda: _table(run))
+    windows, table = _table(run)
     found = []
-    for during, everywhere in run.remember("durings", lambda: _durings(run)).items():
+    for during, everywhere in _durings(run).items():
         spans = intersection(everywhere, chosen)
         if not length(spans):
             continue
@@ -121,6 +121,7 @@ def _scales(
     return scale
 
 
+@remembered
 def _durings(run: Run) -> dict[str, Spans]:
     lives = intervals(
         [(p.start, p.end - p.start) for p in run.main_processes if p.basis == "recorded"]
@@ -137,6 +138,7 @@ def _durings(run: Run) -> dict[str, Spans]:
     return {**found, "gap": free}
 
 
+@remembered
 def _table(run: Run) -> tuple[Spans, pl.DataFrame]:
     windows = run.records(records.Lines) or list(_from_stacks(run))
     rows = [
@@ -169,7 +171,7 @@ def _with_unseen_waits(run: Run, windows: Spans, table: pl.DataFrame) -> pl.Data
     gaps = table.filter(during="gap")
     at = gaps["window"].to_numpy()
     sampled = np.bincount(at, gaps["ns"].to_numpy(), len(windows[0]))
-    exact = covered(*windows, *run.remember("durings", lambda: _durings(run))["gap"])
+    exact = covered(*windows, *_durings(run)["gap"])
     share = np.clip(1 - exact / np.maximum(sampled, 1), 0, 1)[at]
     share = np.where(share > 0.5, share, 0)  # a smaller share may be sampling noise
     waits = gaps.with_columns(

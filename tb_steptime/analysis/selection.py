@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..model.steps import main_kind
 from ..model.units import counted
-from ..store.run import Run
+from ..store.run import Run, remembered
 from ..store.schemas import END
 
 LENGTH = pl.col("end") - pl.col("start") + pl.col("untraced")
@@ -108,9 +108,10 @@ def totals_of(run: Run, windows: pl.DataFrame) -> pl.LazyFrame:
     return run.totals.lazy().filter(pl.col("window").is_in(windows["window"].implode()))
 
 
+@remembered
 def main_windows(run: Run) -> pl.DataFrame:
     """The traced steps of the main kind, or of the costliest kind if no main step was traced."""
-    return run.remember("main windows", lambda: _of_one_kind(run, run.windows))
+    return _of_one_kind(run, run.windows)
 
 
 def _of_one_kind(run: Run, windows: pl.DataFrame) -> pl.DataFrame:

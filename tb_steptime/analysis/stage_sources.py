@@ -10,17 +10,14 @@ from msgspec.structs import replace
 
 from ..dialects.tensorflow.stages import parent_of, runs_function
 from ..model import records
-from ..store.run import Run
+from ..store.run import Run, remembered
 
 
+@remembered
 def stage_names(run: Run) -> dict[str, str]:
     """Returns stage names by path. Uses all traces, since one step may lack a stage's span."""
-
-    def compute() -> dict[str, str]:
-        named = run.ops.filter(pl.col("stage") != "", pl.col("name") != pl.col("stage"), type="")
-        return dict(named.select("stage", "name").reverse().iter_rows())
-
-    return run.remember("stage names", compute)
+    named = run.ops.filter(pl.col("stage") != "", pl.col("name") != pl.col("stage"), type="")
+    return dict(named.select("stage", "name").reverse().iter_rows())
 
 
 def recorded_stages(run: Run) -> dict[str, records.Stage]:

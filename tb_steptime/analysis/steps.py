@@ -12,7 +12,7 @@ from msgspec import Struct
 from ..model import records
 from ..model.intervals import Ints, Spans, covered, joined
 from ..model.units import duration
-from ..store.run import Run
+from ..store.run import Run, remembered
 from ..store.schemas import END
 from .lingering import lingering
 from .selection import MIDDLE, WHOLE, Stretch, main_windows
@@ -131,30 +131,27 @@ def pass_starts(run: Run, made: Iterable[records.Iterator]) -> Ints:
     return readers[rows[rows < len(readers)]]
 
 
+@remembered
 def paced(run: Run) -> pl.DataFrame:
     """The main steps, with `period`: the time until the next one, less saves and the recorder.
 
     `period` is null for a model's last step, and for steps that are known only from their traces.
     """
-
-    def compute() -> pl.DataFrame:
-        whole = [process.index for process in run.processes if process.whole]
-        sparse = [process.index for process in run.processes if process.basis == "traced"]
-        follows = pl.col("number").shift(-1).over("process") == pl.col("number") + pl.col("count")
-        same_model = pl.col("model").shift(-1).over("process") == pl.col("model")
-        until = (
-            pl.when(pl.col("process").is_in(whole))
-            .then(END)
-            .when(~pl.col("process").is_in(sparse) & (follows | run.recorded) & same_model)
-            .then(pl.col("start").shift(-1).over("process"))
-        )
-        steps = run.main_steps.with_columns(until=until)
-        start, end = steps["start"].to_numpy(), steps["until"].fill_null(steps["start"]).to_numpy()
-        paused = covered(start, end, *joined(save_intervals(run), overhead_intervals(run)))
-        period = pl.col("until") - pl.col("start") - pl.Series(paused) - lingering(run)
-        return steps.with_columns(period=period)
-
-    return run.remember("paced", compute)
+    whole = [process.index for process in run.processes if process.whole]
+    sparse = [process.index for process in run.processes if process.basis == "traced"]
+    follows = pl.col("number").shift(-1).over("process") == pl.col("number") + pl.col("count")
+    same_model = pl.col("model").shift(-1).over("process") == pl.col("model")
+    until = (
+        pl.when(pl.col("process").is_in(whole))
+        .then(END)
+        .when(~pl.col("process").is_in(sparse) & (follows | run.recorded) & same_model)
+        .then(pl.col("start").shift(-1).over("process"))
+    )
+    steps = run.main_steps.with_columns(until=until)
+    start, end = steps["start"].to_numpy(), steps["until"].fill_null(steps["start"]).to_numpy()
+    paused = covered(start, end, *joined(save_intervals(run), overhead_intervals(run)))
+    period = pl.col("until") - pl.col("start") - pl.Series(paused) - lingering(run)
+    return steps.with_columns(period=period)
 
 
 def steady(steps: pl.DataFrame) -> pl.DataFrame:
@@ -181,9 +178,10 @@ def _usual(run: Run) -> pl.DataFrame:
     return steady(run.main_steps.select("process", "count", "duration", "warmup", "traced"))
 
 
+@remembered
 def typical_step(run: Run) -> float:
     """The median step time of the main kind, in nanoseconds."""
-    return run.remember("typical", lambda: quantile(_usual(run), EACH, 0.5) or 0.0)
+    return quantile(_usual(run), EACH, 0.5) or 0.0
 
 
 def known_steps(run: Run) -> int:

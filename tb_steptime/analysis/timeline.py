@@ -17,7 +17,7 @@ from ..model.ops import Phase
 from ..model.roles import Role
 from ..model.rows import is_layer
 from ..store.blocks import merge_short
-from ..store.run import Run
+from ..store.run import Run, remembered
 from .layers import COUNTED, ROLE, with_ops
 from .pipeline import pipeline
 from .selection import WHOLE, Stretch, sample
@@ -225,74 +225,66 @@ def layer_lane_id(layer: str) -> str:
     return f"layer | {layer}"
 
 
+@remembered
 def _device_lanes(run: Run) -> dict[int, _Heading]:
     """Accelerators first, and within a device the threads that run ops."""
+    ops = with_ops(run, run.spans.blocks.filter(COUNTED | (ROLE == Role.LAUNCH)), "category")
+    working = set(ops.filter(pl.col("category") != "input")["lane"].unique())
+    lanes = run.spans.lanes
+    devices = {lanes[index].device for index in working}
+    streams = {lane.device for lane in lanes if is_stream(lane)}
 
-    def compute() -> dict[int, _Heading]:
-        ops = with_ops(run, run.spans.blocks.filter(COUNTED | (ROLE == Role.LAUNCH)), "category")
-        working = set(ops.filter(pl.col("category") != "input")["lane"].unique())
-        lanes = run.spans.lanes
-        devices = {lanes[index].device for index in working}
-        streams = {lane.device for lane in lanes if is_stream(lane)}
+    def order(index: int) -> tuple[object, ...]:
+        lane = lanes[index]
+        device = lane.device not in streams, lane.device not in devices, natural(lane.device)
+        return *device, index not in working, natural(lane.thread)
 
-        def order(index: int) -> tuple[object, ...]:
-            lane = lanes[index]
-            device = lane.device not in streams, lane.device not in devices, natural(lane.device)
-            return *device, index not in working, natural(lane.thread)
-
-        return {
-            i: (
-                device_lane_id(run, i),
-                lanes[i].device,
-                lanes[i].thread,
-                "ops" if i in working else "other",
-            )
-            for i in sorted(range(len(lanes)), key=order)
-        }
-
-    return run.remember("device lanes", compute)
+    return {
+        i: (
+            device_lane_id(run, i),
+            lanes[i].device,
+            lanes[i].thread,
+            "ops" if i in working else "other",
+        )
+        for i in sorted(range(len(lanes)), key=order)
+    }
 
 
+@remembered
 def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
     """Layers in the order in which they first run."""
-
-    def compute() -> tuple[pl.Series, dict[int, _Heading]]:
-        step = pl.concat(
-            [
-                run.spans.blocks.clear(),
-                *run.spans.of_windows(sample(run).windows["window"].head(1)),
-            ],
-            how="diagonal",
-        )
-        # All variables are read at the very start, so order each layer by its longest forward op.
-        forward = with_ops(run, step.filter(COUNTED), "layer", "phase").filter(
-            phase=Phase.FORWARD.value
-        )
-        longest = forward.sort("duration").unique("layer", keep="last").sort("start")
-        seen = [*longest["layer"], *run.ops["layer"].unique().sort()]
-        rows = sorted(dict.fromkeys(seen), key=lambda row: not is_layer(row))
-        keys = run.ops["layer"].replace_strict(rows, range(len(rows)), return_dtype=pl.UInt32)
-        return keys, {i: (layer_lane_id(row), "Layers", row, "ops") for i, row in enumerate(rows)}
-
-    return run.remember("layer lanes", compute)
+    step = pl.concat(
+        [
+            run.spans.blocks.clear(),
+            *run.spans.of_windows(sample(run).windows["window"].head(1)),
+        ],
+        how="diagonal",
+    )
+    # All variables are read at the very start, so order each layer by its longest forward op.
+    forward = with_ops(run, step.filter(COUNTED), "layer", "phase").filter(
+        phase=Phase.FORWARD.value
+    )
+    longest = forward.sort("duration").unique("layer", keep="last").sort("start")
+    seen = [*longest["layer"], *run.ops["layer"].unique().sort()]
+    rows = sorted(dict.fromkeys(seen), key=lambda row: not is_layer(row))
+    keys = run.ops["layer"].replace_strict(rows, range(len(rows)), return_dtype=pl.UInt32)
+    return keys, {i: (layer_lane_id(row), "Layers", row, "ops") for i, row in enumerate(rows)}
 
 
+@remembered
 def _stage_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
-    def compute() -> tuple[pl.Series, dict[int, _Heading]]:
-        stages = pipeline(run).stages
-        places: dict[int, _Heading] = {
-            i: (
-                f"stage | {s.id}",
-                "Input pipeline",
-                f"{s.name} ({s.function})" if s.function else s.name,
-                "stages",
-            )
-            for i, s in enumerate(stages)
-        }
-        numbers = {stage.id: index for index, stage in enumerate(stages)}
-        return pl.Series([numbers.get(path) for path in run.ops["stage"]], dtype=pl.UInt32), places
-
-    return run.remember("stage lanes", compute)
+    stages = pipeline(run).stages
+    places: dict[int, _Heading] = {
+        i: (
+            f"stage | {s.id}",
+            "Input pipeline",
+            f"{s.name} ({s.function})" if s.function else s.name,
+            "stages",
+        )
+        for i, s in enumerate(stages)
+    }
+    numbers = {stage.id: index for index, stage in enumerate(stages)}
+    return pl.Series([numbers.get(path) for path in run.ops["stage"]], dtype=pl.UInt32), places
 
 
 def _add_run_lanes(builder: _Builder, run: Run, start: int, end: int, pixel: int) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 from ..model import records
 from ..model.intervals import covered
 from ..model.rows import ROW_OF_CATEGORY
-from ..store.run import Run
+from ..store.run import Run, remembered
 from .layers import wall_of
 from .selection import LENGTH, main_windows
 from .steps import pass_starts, record_spans, spans_of
@@ -39,6 +39,7 @@ def _filling(run: Run) -> pl.Series:
     return firsts.filter(covered(*spans_of(firsts), *compiles) == 0)["start"]
 
 
+@remembered
 def step_waits(run: Run) -> pl.DataFrame:
     """The main steps, with `wait`.
 
@@ -47,30 +48,26 @@ def step_waits(run: Run) -> pl.DataFrame:
     cache is full is not carried over to the fast steps that follow. The first step of a pass fills
     the pipeline's buffers and is rarely traced, so its wait is its time above the median.
     """
-
-    def compute() -> pl.DataFrame:
-        traced = traced_waits(run).select(
-            "start",
-            "model",
-            share=pl.col("wait") / pl.col("length").clip(lower_bound=1),
-            work=(pl.col("length") - pl.col("wait")) / pl.col("count"),
-            typical=pl.col("length"),
-        )
-        steps = run.main_steps.join_asof(
-            traced, on="start", by="model", strategy="nearest", check_sortedness=False
-        )
-        # Warm-up is long for other reasons.
-        duration = (
-            pl.when("warmup").then(pl.min_horizontal("duration", "typical")).otherwise("duration")
-        )
-        wait = pl.min_horizontal(
-            pl.col("share") * duration, duration - pl.col("work") * pl.col("count")
-        )
-        usual = pl.col("duration").median().over("model")
-        fills = pl.col("start").is_in(_filling(run).implode()) & ~pl.col("warmup")
-        wait = pl.max_horizontal(wait, pl.when(fills).then(pl.col("duration") - usual))
-        if is_input_timed(run):
-            wait = pl.col("input")
-        return steps.with_columns(wait=wait.fill_null(0).clip(lower_bound=0))
-
-    return run.remember("waits", compute)
+    traced = traced_waits(run).select(
+        "start",
+        "model",
+        share=pl.col("wait") / pl.col("length").clip(lower_bound=1),
+        work=(pl.col("length") - pl.col("wait")) / pl.col("count"),
+        typical=pl.col("length"),
+    )
+    steps = run.main_steps.join_asof(
+        traced, on="start", by="model", strategy="nearest", check_sortedness=False
+    )
+    # Warm-up is long for other reasons.
+    duration = (
+        pl.when("warmup").then(pl.min_horizontal("duration", "typical")).otherwise("duration")
+    )
+    wait = pl.min_horizontal(
+        pl.col("share") * duration, duration - pl.col("work") * pl.col("count")
+    )
+    usual = pl.col("duration").median().over("model")
+    fills = pl.col("start").is_in(_filling(run).implode()) & ~pl.col("warmup")
+    wait = pl.max_horizontal(wait, pl.when(fills).then(pl.col("duration") - usual))
+    if is_input_timed(run):
+        wait = pl.col("input")
+    return steps.with_columns(wait=wait.fill_null(0).clip(lower_bound=0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import wraps
 from typing import Any, Literal, TypeVar
 
 import polars as pl
@@ -18,6 +19,11 @@ from .contexts import Context
 from .spans import Spans
 
 T = TypeVar("T")
+
+
+def remembered(compute: Callable[[Run], T]) -> Callable[[Run], T]:
+    """Computes a function's value once for each run."""
+    return wraps(compute)(lambda run: run.remember(compute, lambda: compute(run)))
 
 
 class Process(Struct, kw_only=True):
@@ -165,41 +171,37 @@ class Run(Struct, kw_only=True):
         return any(process.live for process in self.processes)
 
     @property
+    @remembered
     def framework(self) -> str | None:
         """What ran its ops: "tensorflow", "torch", "jax" or "onnx". None if the logs don't tell."""
-
-        def find() -> str | None:
-            told = self.records(Frameworks)
-            if told or self.recorded:  # older recorders name no backend, and knew only TensorFlow
-                is_older = not told or "tensorflow" in told[-1].versions
-                return (told and told[-1].backend) or ("tensorflow" if is_older else None)
-            return framework_of(self.ops.select("name", "type").unique().iter_rows())
-
-        return self.remember("framework", find)
+        told = self.records(Frameworks)
+        if told or self.recorded:  # older recorders name no backend, and knew only TensorFlow
+            is_older = not told or "tensorflow" in told[-1].versions
+            return (told and told[-1].backend) or ("tensorflow" if is_older else None)
+        return framework_of(self.ops.select("name", "type").unique().iter_rows())
 
     @property
     def main_processes(self) -> list[Process]:
         return [process for process in self.processes if process.main]
 
     @property
+    @remembered
     def steps(self) -> pl.DataFrame:
         """The steps of the main processes. These processes never overlap in time."""
         main = pl.col("process").is_in([process.index for process in self.main_processes])
-        return self.remember("steps", lambda: self.all_steps.filter(main))
+        return self.all_steps.filter(main)
 
     @property
+    @remembered
     def kind(self) -> str | None:
         """The main kind of step."""
-
-        def find() -> str | None:
-            cost = self.steps.group_by("kind").agg(pl.col("duration").sum())
-            return main_kind(dict(cost.iter_rows()))
-
-        return self.remember("kind", find)
+        cost = self.steps.group_by("kind").agg(pl.col("duration").sum())
+        return main_kind(dict(cost.iter_rows()))
 
     @property
+    @remembered
     def main_steps(self) -> pl.DataFrame:
-        return self.remember("main", lambda: self.steps.filter(pl.col("kind") == (self.kind or "")))
+        return self.steps.filter(pl.col("kind") == (self.kind or ""))
 
     def records(self, kind: type[R]) -> list[R]:
         """The main processes' records of one kind."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from ...store.run import Run
+from ...store.run import Run, remembered
 from ..selection import without_cut_traces
 from . import (
     accelerator_idle,
@@ -107,15 +107,12 @@ class Diagnosis(NamedTuple):
     """Those of them that raised an exception."""
 
 
-def diagnose(run: Run) -> Diagnosis:
-    return run.remember("diagnosis", lambda: _diagnose(run))
-
-
 def findings(run: Run) -> list[Finding]:
     return [one.finding for one in diagnose(run).found]
 
 
-def _diagnose(run: Run) -> Diagnosis:
+@remembered
+def diagnose(run: Run) -> Diagnosis:
     run = without_cut_traces(run)
     found: list[Found] = []
     unchecked, failed = defaultdict(list), []

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ...edits.script import Edit
 from ...model.intervals import Spans, length, union
-from ...store.run import Run
+from ...store.run import Run, remembered
 from ...store.schemas import END
 from ..fixes import Fix
 from ..samples import Spent, spent_in
@@ -73,8 +73,9 @@ def working_seconds(run: Run) -> float:
     return max(length(working_spans(run)) / 1e9, 1e-9)
 
 
+@remembered
 def spent_working(run: Run) -> list[Spent]:
-    return run.remember("spent working", lambda: spent_in(run, working_spans(run)))
+    return spent_in(run, working_spans(run))
 
 
 def in_steps(run: Run, wall_us: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ...store.run import Run
+from ...store.run import Run, remembered
 from ..steps import paced, steady
 
 _BINS = 16
@@ -40,16 +40,13 @@ class Trend(NamedTuple):
         return max(float(((self.median - self.median[0]) * counts).sum()) / 1e9, 0)
 
 
+@remembered
 def trend(run: Run) -> Trend | None:
     """The worst trend of any one model and process, since a new model or a restart resets it."""
-
-    def compute() -> Trend | None:
-        steps = steady(paced(run).select(*_COLUMNS, "warmup", "traced"))
-        parts = steps.select(_COLUMNS).drop_nulls("period").partition_by("process", "model")
-        trends = [_trend(steps) for steps in parts if len(steps) >= _FEWEST]
-        return max(trends, key=lambda one: (one.lost_s, len(one.steps)), default=None)
-
-    return run.remember("trend", compute)
+    steps = steady(paced(run).select(*_COLUMNS, "warmup", "traced"))
+    parts = steps.select(_COLUMNS).drop_nulls("period").partition_by("process", "model")
+    trends = [_trend(steps) for steps in parts if len(steps) >= _FEWEST]
+    return max(trends, key=lambda one: (one.lost_s, len(one.steps)), default=None)
 
 
 def _trend(steps: pl.DataFrame) -> Trend:

@@ -72,8 +72,6 @@ class Reading(Struct):
 
     source: Source
     limits: Limits = Limits()
-    threads: int = 1
-    """How many threads may parse one large capture."""
     log: Log = field(default_factory=Log)
     warnings: list[str] = field(default_factory=list)
     saves: list[SaveNote] = field(default_factory=list)
