@@ -11,6 +11,7 @@ from importlib import import_module, util
 from typing import TYPE_CHECKING
 
 from . import old_python
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .analysis.findings import Finding as Finding
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from .recorder import step as step
     from .runs import Run as Run
     from .runs import load as load
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "Finding": "analysis.findings",
