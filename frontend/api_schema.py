@@ -8,7 +8,7 @@ from werkzeug import Response
 from tb_steptime.plugin.answers import ROUTES
 from tb_steptime.reports.as_html import ReportData
 
-answers = [(name, one["return"]) for name, one in ROUTES.items() if one["return"] is not Response]
+answers = [(name, one.answer) for name, one in ROUTES.items() if one.answer is not Response]
 api = msgspec.defstruct(
     "Api", [("answers", msgspec.defstruct("Answers", answers)), ("report", ReportData)]
 )

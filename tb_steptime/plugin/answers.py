@@ -1,4 +1,4 @@
-"""What each route answers. The frontend's types are generated from these annotations."""
+"""The routes. Their annotations check the arguments, and give the frontend its types."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from importlib import resources
-from typing import get_type_hints
+from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -20,24 +20,25 @@ from ..analysis.code import Code, code
 from ..analysis.compare import Comparison, compare
 from ..analysis.layer_series import LayerSeries
 from ..analysis.layer_series import series as layer_series
-from ..analysis.layers import LayerTable, OpMatches
+from ..analysis.layers import Grouping, LayerTable, OpMatches
 from ..analysis.overview import Overview, Progress, overview
 from ..analysis.pipeline import pipeline
 from ..analysis.run_row import RunRow
-from ..analysis.selection import WHOLE, windows_in
+from ..analysis.selection import WHOLE, Stretch, windows_in
 from ..analysis.span_details import SpanDetail
 from ..analysis.stages import Pipeline
 from ..analysis.steps import StepSeries, TracedStep, neighbour, series
 from ..analysis.summary import Summary, summary
+from ..analysis.timeline import Grouping as LaneGrouping
 from ..analysis.timeline import Timeline
 from ..formats.io.listing import Listing
 from ..formats.io.reading import Limits
-from ..merger.jobs import Options
+from ..merger.jobs import Align, Options
 from ..merger.merging import Merge
 from ..redaction import without_credentials
 from ..reports.patch import ShownPatch, shown_patch
 from ..store.library import Library
-from . import queries
+from .queries import Id, Number, Signature
 from .run_table import RunTable
 from .watcher import Watcher
 
@@ -63,22 +64,22 @@ class Answers:
         self._table = RunTable(self._watcher.library)
         self._run = self._watcher.run
 
-    def index_js(self, query: queries.Nothing) -> Response:
+    def index_js(self) -> Response:
         script = resources.files("tb_steptime").joinpath("static/index.js").read_bytes()
         return Response(script, mimetype="text/javascript")
 
-    def runs(self, query: queries.Nothing) -> RunList:
+    def runs(self) -> RunList:
         names, scanning, notices = self._watcher.names()
         searched = [without_credentials(path) for _, path in self._watcher.library.roots]
         return RunList(names, searched, scanning, notices)
 
-    def run_table(self, query: queries.Nothing) -> RunRows:
+    def run_table(self) -> RunRows:
         self._watcher.names()  # looks for new runs and files
         return RunRows(self._table.rows())
 
-    def overview(self, query: queries.OfRun) -> Overview:
-        run, version, progress, failure = self._watcher.refresh(query.run)
-        answer = overview(run)
+    def overview(self, run: str) -> Overview:
+        tables, version, progress, failure = self._watcher.refresh(run)
+        answer = overview(tables)
         return replace(
             answer,
             version=version,
@@ -86,77 +87,97 @@ class Answers:
             notices=[*answer.notices, *filter(None, [failure])],
         )
 
-    def summary(self, query: queries.Selection) -> Summary:
-        return summary(self._run(query.run), query.stretch)
+    def summary(self, run: str, stretch: Stretch) -> Summary:
+        return summary(self._run(run), stretch)
 
-    def neighbour(self, query: queries.Neighbour) -> TracedStep | None:
-        return neighbour(self._run(query.run), query.at, query.backwards)
+    def neighbour(self, run: str, at: Number = 0, backwards: bool = False) -> TracedStep | None:
+        return neighbour(self._run(run), at, backwards)
 
-    def steps(self, query: queries.Steps) -> StepSeries:
-        return series(self._run(query.run), query.stretch, min(max(int(query.points), 1), 10_000))
+    def steps(self, run: str, stretch: Stretch, points: Number = 1000) -> StepSeries:
+        return series(self._run(run), stretch, min(max(int(points), 1), 10_000))
 
-    def layer_series(self, query: queries.LayerSeries) -> LayerSeries:
-        return layer_series(self._run(query.run), query.metric, query.layer)
+    def layer_series(
+        self, run: str, metric: Literal["op", "wall"] = "op", layer: str | None = None
+    ) -> LayerSeries:
+        return layer_series(self._run(run), metric, layer)
 
-    def layers(self, query: queries.Layers) -> LayerTable:
-        return layers.table(self._run(query.run), query.stretch, query.group)
+    def layers(self, run: str, stretch: Stretch, group: Grouping = "layer") -> LayerTable:
+        return layers.table(self._run(run), stretch, group)
 
-    def ops(self, query: queries.Ops) -> LayerTable:
-        return layers.table(self._run(query.run), query.stretch, query.group, query.name)
+    def ops(self, run: str, stretch: Stretch, name: str, group: Grouping = "layer") -> LayerTable:
+        return layers.table(self._run(run), stretch, group, name)
 
-    def op_matches(self, query: queries.OpMatches) -> OpMatches:
-        return layers.op_matches(self._run(query.run), query.stretch, query.group, query.search)
+    def op_matches(
+        self, run: str, stretch: Stretch, search: str, group: Grouping = "layer"
+    ) -> OpMatches:
+        return layers.op_matches(self._run(run), stretch, group, search)
 
-    def save(self, query: queries.Save) -> saves.SaveDetail:
-        run = self._run(query.run)
-        if query.id >= len(run.saves):
+    def save(self, run: str, id: Id) -> saves.SaveDetail:
+        if id >= len((tables := self._run(run)).saves):
             raise NotFound("no such save")
-        return saves.detail(run, query.id)
+        return saves.detail(tables, id)
 
-    def pipeline(self, query: queries.Selection) -> Pipeline:
-        return pipeline(self._run(query.run), query.stretch)
+    def pipeline(self, run: str, stretch: Stretch) -> Pipeline:
+        return pipeline(self._run(run), stretch)
 
-    def code(self, query: queries.Selection) -> Code:
-        return code(self._run(query.run), query.stretch)
+    def code(self, run: str, stretch: Stretch) -> Code:
+        return code(self._run(run), stretch)
 
-    def patch(self, query: queries.OfRun) -> ShownPatch:
-        return shown_patch(self._run(query.run))
+    def patch(self, run: str) -> ShownPatch:
+        return shown_patch(self._run(run))
 
-    def timeline(self, query: queries.Timeline) -> Timeline:
-        run = self._run(query.run)
-        return timeline.timeline(
-            run, query.stretch, query.resolution, query.group, query.layer, query.search
-        )
+    def timeline(
+        self,
+        run: str,
+        stretch: Stretch,
+        resolution: Number | None = None,
+        group: LaneGrouping = "device",
+        layer: str | None = None,
+        search: str | None = None,
+    ) -> Timeline:
+        """`resolution` is in seconds per pixel. Shorter spans are merged into blocks."""
+        return timeline.timeline(self._run(run), stretch, resolution, group, layer, search)
 
-    def span(self, query: queries.Span) -> SpanDetail:
-        run = self._run(query.run)
-        current: int | None = query.id
-        if query.start is not None:
-            current = span_details.locate(run, query.id, query.start, query.name)
-        if current is not None and (found := span_details.detail(run, current)):
+    def span(self, run: str, id: Id, start: Number | None = None, name: str = "") -> SpanDetail:
+        """Ids change when a run gains files, so `start` and `name` win if they are given."""
+        tables = self._run(run)
+        current = id if start is None else span_details.locate(tables, id, start, name)
+        if current is not None and (found := span_details.detail(tables, current)):
             return found
         raise NotFound("The selected span is no longer in this run.")
 
-    def find(self, query: queries.Find) -> SpanDetail | None:
-        run = self._run(query.run)
-        return span_details.find(run, query.search, query.after, query.backwards, query.id)
+    def find(
+        self,
+        run: str,
+        search: str,
+        after: Number | None = None,
+        backwards: bool = False,
+        id: Id | None = None,
+    ) -> SpanDetail | None:
+        return span_details.find(self._run(run), search, after, backwards, id)
 
-    def compare(self, query: queries.Compare) -> Comparison:
-        return compare(self._run(query.base, latest=True), self._run(query.run))
+    def compare(self, run: str, base: str) -> Comparison:
+        return compare(self._run(base, latest=True), self._run(run))
 
-    def trace(self, query: queries.Trace) -> Response:
-        run = self._run(query.run)
-        options = Options(query.align, skip_bad=True, limits=self._limits)
-        if (stretch := query.stretch) != WHOLE:
-            instants = tuple(windows_in(run, stretch)["marked"].sort())
-            options = replace(options, between=stretch.times(run), instants=instants)
-        _, listing = self._watcher.library.listing(run.name) or ("", Listing())
-        own = {file: form for file, form in listing.readable.items() if file.path in run.files}
+    def trace(
+        self,
+        run: str,
+        stretch: Stretch,
+        format: Literal["json", "json.gz", "pftrace"] = "json",
+        align: Align = "keep",
+    ) -> Response:
+        tables = self._run(run)
+        options = Options(align, skip_bad=True, limits=self._limits)
+        if stretch != WHOLE:
+            instants = tuple(windows_in(tables, stretch)["marked"].sort())
+            options = replace(options, between=stretch.times(tables), instants=instants)
+        _, listing = self._watcher.library.listing(tables.name) or ("", Listing())
+        own = {file: form for file, form in listing.readable.items() if file.path in tables.files}
         stream = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
         try:
             with Merge(replace(listing, readable=own), options, None, None) as merging:
                 merging.prepare()
-                merging.write(stream, query.format)
+                merging.write(stream, format)
         except BaseException:
             stream.close()
             raise
@@ -164,11 +185,10 @@ class Answers:
         response.content_length = stream.tell()
         stream.seek(0)
         response.response = FileWrapper(stream, 1 << 20)
-        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]+', "_", run.name).strip("_. ")[-80:] or "trace"
-        disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}.{query.format}"
+        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]+', "_", tables.name).strip("_. ")[-80:] or "trace"
+        disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}.{format}"
         response.headers["Content-Disposition"] = disposition
         return response
 
 
-ROUTES = {name: get_type_hints(one) for name, one in vars(Answers).items() if name[0] != "_"}
-"""The types of each route's `query` and `return`."""
+ROUTES = {name: Signature(one) for name, one in vars(Answers).items() if name[0] != "_"}

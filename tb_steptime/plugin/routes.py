@@ -13,7 +13,6 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from ..analysis.encoding import to_json
 from ..errors import StepTimeError
 from ..formats.io.reading import Limits
-from . import queries
 from .answers import ROUTES, Answers
 from .watcher import UnknownRun
 
@@ -49,7 +48,7 @@ class Routes:
             raise NotFound("no such route")
         if request.method not in ("GET", "HEAD"):
             raise MethodNotAllowed(description="every route is a GET")
-        answer = getattr(self._answers, name)(queries.parse(request.args, ROUTES[name]["query"]))
+        answer = getattr(self._answers, name)(**ROUTES[name].parse(request.args))
         is_json = not isinstance(answer, Response)
         response = Response(to_json(answer), mimetype="application/json") if is_json else answer
         is_large = response.is_sequence and len(response.data) >= _COMPRESS_ABOVE

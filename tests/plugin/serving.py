@@ -15,7 +15,7 @@ def serve(directory):
         assert response.status_code == status, response.text
         assert response.headers["X-Content-Type-Options"] == "nosniff"
         if response.is_json:  # nothing checks a struct when it is made, and the tab trusts it
-            msgspec.json.decode(response.data, type=ROUTES[route]["return"])
+            msgspec.json.decode(response.data, type=ROUTES[route].answer)
         return response.json if response.is_json else response.get_data()
 
     return get

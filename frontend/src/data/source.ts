@@ -14,7 +14,7 @@ export const stretch = (range: Range | null): Stretch =>
 
 type Group = ViewState["group"];
 
-/** The parameters of each question about a run. `plugin/queries.py` checks them. */
+/** The parameters of each question about a run. `plugin/answers.py` checks them. */
 export interface Questions {
   overview: object;
   summary: Stretch;
