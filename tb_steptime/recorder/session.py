@@ -17,6 +17,7 @@ from .timing.allowance import Allowance
 from .timing.call_traces import CallTraces
 from .timing.capture import Capture
 from .timing.fetches import Fetches
+from .timing.gauges import Gauges
 from .timing.programs import Programs
 from .timing.sampling import inputs
 from .timing.saves import Saves
@@ -74,8 +75,9 @@ class Recorder:
         self._notes: dict[type, Any] = {kind: kind() for kind in standing_notes}
         self._has_told_shortfall = False
         facts = {"start": self.start, "parent": parent, "started_in": settings.directory}
-        parts = state, log, self.sources, capture, self.tracing, waits
-        self.writer: Writer = Writer(*parts, facts, self.is_a_job, self._report, self._on_close)
+        self.gauges = Gauges(state, log, capture.footprint, facts, self._report)
+        parts = state, log, self.sources, capture, self.tracing, waits, self.gauges
+        self.writer: Writer = Writer(*parts, self.is_a_job, self._on_close)
 
     def wake(self) -> None:
         if self.writer.is_dormant:

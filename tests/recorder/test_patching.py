@@ -80,6 +80,23 @@ def test_a_missing_function_is_reported_only_if_no_version_of_it_is_there():
     assert active.gaps == [("saves", "saves are not recorded on library 2")]
 
 
+def test_a_target_may_stand_for_several():
+    hooks, module = Hooks("saves", "saves"), SimpleNamespace(save=len, load_all=len, dump=len)
+    hooks.optional(passes, "library(|.io):(save|load)(_all|)")
+    for name, install in hooks.installers:
+        if name == "library.io":
+            install(module)
+    assert [name for name, one in vars(module).items() if one is not len] == ["save", "load_all"]
+
+
+def test_a_hook_that_takes_the_recorder_runs_only_during_a_recording(tmp_path):
+    given = []
+    function = hooked(int, lambda call, recorder: given.append(recorder))
+    function()
+    with record(tmp_path):
+        assert (function(), given) == (0, [kit.current()])
+
+
 @pytest.mark.parametrize("in_two_calls", [False, True])
 def test_a_hook_that_fails_in_a_step_leaves_it_closed(tmp_path, in_two_calls):
     opened = []

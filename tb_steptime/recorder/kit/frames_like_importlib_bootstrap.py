@@ -11,6 +11,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable, Generator, Optional, Union
 
+from ..base.frames import code_of
+from ..session import Recorder, current
+from . import recovery
+from .recovery import Fuse
+
 Running = Generator[None, None, None]
 
 
@@ -28,7 +33,7 @@ class Call:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name)
 
 
-Hook = Callable[[Call], Union[Running, None]]
+Hook = Union[Callable[[Call], Optional[Running]], Callable[[Call, Recorder], Optional[Running]]]
 Condition = Optional[Callable[[], bool]]
 
 
@@ -36,31 +41,21 @@ is_inlined: Callable[[], bool] = bool
 """Whether a compiler is reading the caller's bytecode, instead of Python running it."""
 
 
-interruptions = 0
-"""How many of the script's exceptions have landed in the recorder's code."""
+def make_wrapper(original: Any, hook: Any, fuse: Fuse, only_if: Condition) -> Callable[..., Any]:
+    code = code_of(hook)
+    takes_recorder = code is not None and code.co_varnames[: code.co_argcount][-1:] == ("recorder",)
 
-
-class Fuse:
-    """Permanently turns off a group of hooks when one of them fails."""
-
-    blown = False
-
-    def caught(self, error: BaseException, running: Running | None = None) -> bool:
-        """Deals with what a hook raised. Returns true if it is the script's, to be raised again."""
-        raise NotImplementedError
-
-    def recover(self) -> None:
-        raise NotImplementedError
-
-
-def make_wrapper(original: Any, hook: Hook, fuse: Fuse, only_if: Condition) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_inlined() or fuse.blown or (only_if is not None and not only_if()):
             return original(*args, **kwargs)
-        running, seen = None, interruptions
+        running, seen = None, recovery.interruptions
         try:
             call = Call(original, args, kwargs)
-            running = hook(call)
+            if takes_recorder:
+                recorder = current()
+                running = None if recorder is None else hook(call, recorder)
+            else:
+                running = hook(call)
             if running is not None and next(running, True):
                 running = None
         except BaseException as fault:
@@ -80,8 +75,8 @@ def make_wrapper(original: Any, hook: Hook, fuse: Fuse, only_if: Condition) -> C
                     next(running, None)
                 else:
                     running.close()
-                if interruptions != seen:  # this hook has now undone what recovery had reset
-                    fuse.recover()
+                if recovery.interruptions != seen:  # this hook has undone what recovery reset
+                    recovery.recover()
             except BaseException as fault:
                 if fuse.caught(fault, running):
                     raise

@@ -6,11 +6,13 @@ They outlive a recording, since a model may be set up before one begins.
 from __future__ import annotations
 
 import re
+from typing import Callable
 
 from ..base import frames
 from ..base.model import Record
 from ..log.journal import Journal
 from ..session import Notes
+from .frames_like_importlib_bootstrap import Call, Running
 
 _MOST, _MOST_FOR_A_LINE = 2000, 8
 
@@ -35,6 +37,24 @@ def note_option(name: str, where: str | None = None, **values: object) -> None:
     if values not in known and len(known) < _MOST_FOR_A_LINE and len(_options) < _MOST:
         known.append(values)
         _options.append({"name": name, "where": where, "values": values})
+
+
+def noting(
+    name: str, *wanted: str, more: Callable[[Record, Record], Record] = lambda held, values: {}
+) -> Callable[[Call], Running]:
+    """Makes a hook that records an object's `wanted` attributes once its method has returned.
+
+    `more` adds facts, given all the attributes and the wanted ones.
+    """
+
+    def hook(call: Call) -> Running:
+        yield
+        held = vars(call.args[0])
+        values = {key: held.get(key, held.get(f"_{key}")) for key in wanted}
+        facts = {key: plain(getattr(one, "_value_", one)) for key, one in values.items()}  # enums
+        note_option(name, None, of=type(call.args[0]).__name__, **facts, **more(held, values))
+
+    return hook
 
 
 def option_values(name: str, key: str) -> list[object]:

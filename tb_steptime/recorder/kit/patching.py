@@ -3,59 +3,58 @@
 A hook is a generator that takes a `Call`. The original function runs, exactly once, where the hook
 yields; a hook that returns before that has no interest in this call. If the function raises, the
 hook is closed there: its `with` and `finally` blocks run, and nothing else. A hook may also be a
-plain function that returns such a generator or None, which is faster.
+plain function that returns such a generator or None, which is faster. If its last parameter is
+`recorder`, it runs only during a recording, and is given that.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
+import re
 import sys
 import weakref
+from functools import partial
 from types import CodeType, ModuleType
 from typing import Any, Callable, NamedTuple, Sequence
 
 from ..base import active, frames
 from ..base.framework import Framework
-from ..base.guard import guarded, is_the_scripts
+from ..base.guard import guarded
 from ..session import Notes
-from . import frames_like_importlib_bootstrap, recovery
-from .frames_like_importlib_bootstrap import Condition, Fuse, Hook, Running, make_wrapper
+from . import frames_like_importlib_bootstrap
+from .frames_like_importlib_bootstrap import Condition, Hook, make_wrapper
+from .recovery import Fuse
 
 Installer = Callable[[Any], None]  # takes a module
 
 
 class Hooks(Fuse):
-    """The hooks that record one thing. They depend on each other, so they fail together.
-
-    Args:
-        what: What they record, as a plural for messages: "waits for a dataset".
-        topic: The topic under which the report says that these records are missing.
-        on_failure: Closes whatever one hook has left open for another to close. It also runs after
-            an exception of the script's has cut any hook short, and may run several times.
-    """
+    """The hooks that record one thing. They depend on each other, so they fail together."""
 
     def __init__(self, what: str, topic: str, on_failure: Callable[[], None] | None = None) -> None:
-        self._what, self._topic, self._on_failure = what, topic, on_failure
-        if on_failure is not None:
-            recovery.resets.append(on_failure)
+        super().__init__(what, topic, on_failure)
         self.installers: list[tuple[str, Installer]] = []
         self._unmet: set[tuple[str, ...]] = set()
         self._wrappers: weakref.WeakSet[Any] = weakref.WeakSet()
 
-    def add(
-        self, hook: Hook, *targets: str, only_if: Condition = None, needed: bool = True
-    ) -> None:
+    def add(self, hook: Hook, *targets: str, only_if: Condition = None) -> None:
+        """Like `optional`, but warns if the framework is imported and has none of the targets."""
+        self._unmet.add(targets)
+        self.optional(hook, *targets, only_if=only_if)
+
+    def optional(self, hook: Hook, *targets: str, only_if: Condition = None) -> None:
         """Hooks each "module:function" or "module:Class.method" that this version has.
 
         Args:
+            targets: One may stand for several, with choices in brackets: "io:(save|load)".
             only_if: Spares a hot function the cost of starting its hook. It must not raise.
-            needed: Warn if the framework has been imported and has none of the targets.
         """
-        if needed:
-            self._unmet.add(targets)
         for target in targets:
-            module, _, path = target.partition(":")
-            self.on_import(module, functools.partial(self._observe, targets, path, hook, only_if))
+            choices = (part.split("|") for part in re.split(r"[()]", target))
+            for parts in itertools.product(*choices):
+                module, _, path = "".join(parts).partition(":")
+                self.on_import(module, partial(self._observe, targets, path, hook, only_if))
 
     def on_import(self, module: str, installer: Installer) -> None:
         self.installers.append((module, installer))
@@ -75,27 +74,6 @@ class Hooks(Fuse):
     def check(self, framework: str) -> None:
         if self._unmet:
             active.cannot_record(self._topic, f"{self._what} are not recorded on {framework}")
-
-    def caught(self, error: BaseException, running: Running | None = None) -> bool:
-        if not is_the_scripts(error):
-            self.blow(error)
-            return False
-        if running is not None:
-            with guarded():
-                running.close()
-        recovery.after(error)
-        return True
-
-    def recover(self) -> None:
-        recovery.recover()
-
-    def blow(self, error: BaseException) -> None:
-        self.blown = True
-        text = f"{self._what} are no longer recorded ({active.describe(error)})"
-        active.cannot_record(self._topic, text)
-        if self._on_failure is not None:
-            with guarded():
-                self._on_failure()
 
     def _has_hooked(self, function: Any) -> bool:
         """Whether these hooks already wrap a function, possibly beneath other wrappers."""

@@ -14,19 +14,17 @@ def is_ahead() -> bool:
     return recorder is not None and recorder.waits.awaited() is not None
 
 
-def on_wait(call: Call) -> Running:
-    recorder = session.current()
-    step = recorder and recorder.waits.awaited()
-    if recorder and step:
+def on_wait(call: Call, recorder: session.Recorder) -> Running:
+    step = recorder.waits.awaited()
+    if step is not None:
         with recorder.waits.waiting(step):
             yield
 
 
-def on_save_wait(call: Call) -> Running:
-    recorder, start = session.current(), clock.now()
-    if recorder is not None:
-        yield
-        recorder.saves.waited(start)
+def on_save_wait(call: Call, recorder: session.Recorder) -> Running:
+    start = clock.now()
+    yield
+    recorder.saves.waited(start)
 
 
 def on_input_worker(call: Call) -> Running:

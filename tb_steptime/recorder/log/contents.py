@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from typing import Callable
 
 from ..base.model import FORWARD, ModelNotes, Product, Record
 from .journal import Journal
 
-_MOST_REMEMBERED = 16  # lists of products; a script may have new shapes in every step
+_MOST_REMEMBERED = 16  # a script may have new shapes in every step
 
 
 class Contents:
@@ -44,36 +44,33 @@ class ContentsWriter:
         self._journal, self._ids = journal, itertools.count(1)
         self._written: weakref.WeakKeyDictionary[ModelNotes, tuple[int, tuple[int, ...]]]
         self._written = weakref.WeakKeyDictionary()
-        self._eager: tuple[int, Record] = (0, {})
-        self._products: dict[object, int] = {}
+        self._recent: deque[tuple[int, Record]] = deque(maxlen=_MOST_REMEMBERED)
 
     def write(self, contents: Contents, **step: object) -> None:
         for count in contents.counters:
             count(contents)
         models = [self._graph(notes) for notes in contents.graphs if any(notes.sizes())]
         if any(contents.eager.sizes()):
-            facts = contents.eager.since()
-            if facts != self._eager[1]:
-                self._eager = next(self._ids), facts
-                self._journal.write("model", id=self._eager[0], **facts)
-            models.append(self._eager[0])
+            models.append(self._once("model", contents.eager.since()))
+        products = [(times, *product) for product, times in contents.products.items()]
         self._journal.write(
             "traced_step",
             models=list(dict.fromkeys(models)),
-            products=self._listed(contents.products),
+            products=self._once("products", {"products": products}) if products else None,
             batch_size=contents.batch_size,
             **step,
             **contents.part(),
         )
 
-    def _listed(self, products: Counter[Product]) -> int | None:
-        rows = tuple((times, *product) for product, times in products.items())
-        if rows and rows not in self._products:
-            if len(self._products) >= _MOST_REMEMBERED:
-                self._products.clear()
-            self._products[rows] = next(self._ids)
-            self._journal.write("products", id=self._products[rows], products=rows)
-        return self._products.get(rows)
+    def _once(self, type: str, facts: Record) -> int:
+        """The id of a record, which is written unless it is the same as a recent one."""
+        for number, recent in self._recent:
+            if recent == facts:
+                return number
+        number = next(self._ids)
+        self._journal.write(type, id=number, **facts)
+        self._recent.append((number, facts))
+        return number
 
     def _graph(self, notes: ModelNotes) -> int:
         number, sizes = self._written.get(notes) or (next(self._ids), ModelNotes().sizes())

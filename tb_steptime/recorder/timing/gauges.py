@@ -6,28 +6,45 @@ import time
 from typing import Callable
 
 from ..base import active, clock, process
+from ..base.model import Record
 from ..log.journal import Journal
 from .footprint import Footprint
 from .state import State
 
 
 class Gauges:
-    def __init__(self, state: State, journal: Journal, footprint: Footprint) -> None:
+    """`facts` are keys of the `process` record, and `report` queues whatever else is new."""
+
+    def __init__(
+        self,
+        state: State,
+        journal: Journal,
+        footprint: Footprint,
+        facts: Record,
+        report: Callable[[bool], None],
+    ) -> None:
+        self._facts, self._report = facts, report
         self._state, self._journal, self._footprint = state, journal, footprint
         self.count_ops: Callable[[], int | None] = lambda: None
-        self.task: str | None = None
+        self._task: str | None = None
         self._frameworks = -1, ""
 
-    def read(self) -> int | None:
+    def describe_process(self) -> Record:
+        facts = {**self._facts, **process.describe()}
+        self._task = facts["task"]
+        return facts
+
+    def read(self, final: bool) -> int | None:
         """Queues the records, and returns the process's resident memory."""
         state, journal = self._state, self._journal
         versions, backend, task = active.versions.copy(), active.backend, process.task()
         if (len(versions), backend.name) != self._frameworks:
             self._frameworks = len(versions), backend.name
             journal.write("frameworks", versions=versions, backend=backend.name or None)
-        if task not in (None, self.task):  # a script may set its rank itself
-            self.task = task
+        if task not in (None, self._task):  # a script may set its rank itself
+            self._task = task
             journal.write("task", task=task)
+        self._report(final)
         (rss, own), cpu, ops = self._footprint.measure(), time.process_time_ns(), self.count_ops()
         more = dict(zip(("device_bytes", "device_peak_bytes"), backend.device.memory() or ()))
         if own:

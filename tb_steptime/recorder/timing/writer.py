@@ -11,7 +11,6 @@ from typing import Callable, Iterator
 from ..base import active, clock, process, termination
 from ..base.clock import SECOND
 from ..base.guard import guarded, let_through, uninterrupted
-from ..base.model import Record
 from ..log.journal import Journal
 from ..log.sources import Sources
 from .capture import Capture
@@ -37,9 +36,7 @@ class Writer:
     """Dormant until it is started.
 
     Args:
-        facts: Keys of the `process` record.
         is_a_job: The log is put on disk even before there is anything to say about training.
-        report: Queues what else is new, before each flush.
         on_close: Called once nothing more is recorded.
     """
 
@@ -51,62 +48,39 @@ class Writer:
         capture: Capture,
         tracing: Tracing,
         waits: Waits,
-        facts: Record,
+        gauges: Gauges,
         is_a_job: bool,
-        report: Callable[[bool], None],
         on_close: Callable[[], None],
     ) -> None:
         self._state, self._journal, self._sources = state, journal, sources
         self._capture, self._tracing, self._waits = capture, tracing, waits
-        self._facts, self._is_a_job = facts, is_a_job
-        self._report, self._on_close = report, on_close
-        self.gauges = Gauges(state, journal, capture.footprint)
+        self._gauges, self._is_a_job, self._on_close = gauges, is_a_job, on_close
         self.is_dormant, self.is_closed = True, False
         self.thread: int | None = None
         self._lines = Lines(journal, sources, clock.now())
         self._stacks = Stacks(journal, sources, clock.now())
         self._switching = Switching(state, clock.now())
-        self._woke, self._dozing = threading.Event(), threading.Lock()
         self._stop, self._stopped = threading.Event(), threading.Event()
 
     def doze(self) -> None:
         """Samples the lines that run before a framework is imported, for the case that it hangs."""
-
-        def sample() -> None:
-            flushed, sampler = clock.now(), Sampler(self._state, self._lines.add)
-            with self._dozing, guarded():
-                for now in sampler.run(self._woke, lambda ns: _DOZE_S + min(ns / SECOND / 200, 1)):
-                    if now - flushed >= _FLUSH_NS:
-                        flushed = now
-                        self._journal.flush(self._sum_up(final=False))
-
         with self._or_give_up():
             self._open()
-        with guarded(RuntimeError):  # no more threads
-            _thread.start_new_thread(sample, ())
+            with guarded(RuntimeError):  # no more threads
+                self._start_thread()
 
     def stop_dozing(self) -> None:
-        if not self._woke.is_set():
-            self._woke.set()
-            if self._dozing.acquire(timeout=1):
-                self._dozing.release()
-
-    def _open(self) -> None:
-        if not self._journal.is_open:
-            facts = {**self._facts, **process.describe()}
-            self.gauges.task = facts["task"]
-            self._journal.open(facts, at_once=self._is_a_job)
-            self._journal.flush()
+        if self.is_dormant:
+            self._stop_thread(patience_s=1)
 
     def start(self) -> None:
         def begin() -> None:
             self.is_dormant = False
-            self.stop_dozing()
+            self._stop_thread(patience_s=1)
             self._open()
             process.become_parent()
             self._stacks = Stacks(self._journal, self._sources, clock.now())
-            # Unknown to `threading`, so a script that joins all of its threads doesn't wait for it.
-            self.thread = _thread.start_new_thread(self._watch, ())
+            self._start_thread()
 
         with self._or_give_up():
             uninterrupted(begin)
@@ -138,18 +112,15 @@ class Writer:
             self._state.end_paused()
             self._waits.write_launched(final=True)
             self._capture.stop()
-            self._stop.set()
-            self.stop_dozing()
-            if self.thread is not None:
-                self._stopped.wait(5)
+            self._stop_thread(patience_s=5)
+            if not self.is_dormant:
                 self._stacks.flush(clock.now(), final=True)
                 uninterrupted(self._last_flush, wanted, clean)
         self._release()
 
     def disown(self) -> None:
         """Called in a forked child, which must leave its parent's log alone."""
-        self.is_closed = True
-        self._woke.set()
+        self.is_closed, self.thread = True, None
         self._switching.stop()
         self._journal.disown()
 
@@ -162,16 +133,34 @@ class Writer:
         settle = journal.has_news or (wanted and not self._state.steps_done)
         journal.flush(early=wanted or self._state.steps_done > 0, settle=settle)
 
-    def _watch(self) -> None:
-        flushed, sampler = 0, Sampler(self._state, self._stacks.add, self._lines.add)
+    def _open(self) -> None:
+        if not self._journal.is_open:
+            self._journal.open(self._gauges.describe_process(), at_once=self._is_a_job)
+            self._journal.flush()
+
+    def _start_thread(self) -> None:
+        events = self._stop, self._stopped = threading.Event(), threading.Event()
+        # Unknown to `threading`, so a script that joins all of its threads doesn't wait for it.
+        self.thread = _thread.start_new_thread(self._watch, (*events, self.is_dormant))
+
+    def _stop_thread(self, patience_s: float) -> None:
+        if self.thread is not None and not self._stop.is_set():
+            self._stop.set()
+            self._stopped.wait(patience_s)
+
+    def _watch(self, stop: threading.Event, stopped: threading.Event, is_dozing: bool) -> None:
+        tallies = [self._lines.add] if is_dozing else [self._stacks.add, self._lines.add]
+        flushed, sampler = clock.now() if is_dozing else 0, Sampler(self._state, *tallies)
 
         def nap_s(age: int) -> float:
+            if is_dozing:
+                return _DOZE_S + min(age / SECOND / 200, 1)
             if self._tracing.overflow.wants_samples:
                 return _BRIEF_NAP_S
             return _SHORT_NAP_S if sampler.hit_rate > _WORTH_A_CLOSER_LOOK else _LONG_NAP_S
 
         with self._or_give_up():
-            for now in sampler.run(self._stop, nap_s):
+            for now in sampler.run(stop, nap_s):
                 termination.poll()
                 self._tracing.poll()
                 if now - flushed >= _FLUSH_NS:
@@ -179,7 +168,7 @@ class Writer:
                     self._switching.update(now)
                     self._flush_regularly(now)
         self._switching.stop()
-        self._stopped.set()
+        stopped.set()
 
     def _flush_regularly(self, now: int) -> None:
         state, step = self._state, self._state.step
@@ -197,10 +186,9 @@ class Writer:
 
     def _sum_up(self, final: bool) -> int | None:
         """Queues the records that come from polling. Returns the process's resident memory."""
-        self._report(final)
         self._lines.flush(final)
         self._sources.flush()
-        return self.gauges.read()
+        return self._gauges.read(final)
 
     @contextmanager
     def _or_give_up(self) -> Iterator[None]:

@@ -36,16 +36,5 @@ _FRAMEWORK = kit.Framework(
     plumbing=("traceback_util.py",),
     signs=signs.SIGNS,
 )
-ADAPTER = kit.Adapter(
-    _FRAMEWORK,
-    hooks=[
-        backend.HOOKS,
-        profiler.HOOKS,
-        functions.HOOKS,
-        eager.HOOKS,
-        waits.HOOKS,
-        compiles.HOOKS,
-        layers.HOOKS,
-        saves.HOOKS,
-    ],
-)
+_HOOKED = backend, profiler, functions, eager, waits, compiles, layers, saves
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED])

@@ -94,16 +94,14 @@ def _on_trace(call: kit.Call) -> kit.Running:
 def _note(recorder: kit.Recorder, end: int | None = None) -> None:
     traced, progress.traced = progress.traced, None
     if traced is not None:
-        start = traced[0]
-        recorder.log.write(
-            "compile", start=start, duration_ns=(end or traced[1]) - start, **traced[2]
-        )
+        start, traced_by, facts = traced
+        recorder.log.write("compile", start=start, duration_ns=(end or traced_by) - start, **facts)
 
 
-def _on_lowering(call: kit.Call) -> None:
+def _on_lowering(call: kit.Call, recorder: kit.Recorder) -> None:
     """A function that is already traced is recompiled if its arguments' placement changes."""
-    recorder, now = kit.current(), kit.clock.now()
-    if recorder is None or recorder.state.open_save():
+    now = kit.clock.now()
+    if recorder.state.open_save():
         return
     if progress.traced is not None and now - progress.traced[1] > _SAME_CALL_NS:
         _note(recorder)
@@ -111,12 +109,10 @@ def _on_lowering(call: kit.Call) -> None:
         progress.traced = now, now, {"function": "a traced function", "where": kit.frames.where()}
 
 
-def _on_compile(call: kit.Call) -> kit.Running:
-    recorder = kit.current()
-    if recorder is not None:
-        with kit.compiles.timed(recorder):
-            yield
-        _note(recorder, kit.clock.now())
+def _on_compile(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    with kit.compiles.timed(recorder):
+        yield
+    _note(recorder, kit.clock.now())
 
 
 HOOKS.add(_on_trace, "jax._src.pjit:_trace_for_jit")

@@ -11,10 +11,9 @@ HOOKS = kit.Hooks("the steps of loops without jit", "steps", on_failure=kit.drop
 _UPDATE = kit.Owner(kit.OPTIMIZER, kit.UPDATE)
 
 
-def _on_gradient(call: kit.Call) -> kit.Running:
+def _on_gradient(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     """Hooks `vjp`, which runs the forward pass and returns the function for the backward pass."""
-    recorder = kit.current()
-    if recorder is None or not GRAPHS.is_eager():
+    if not GRAPHS.is_eager():
         return
     if not recorder.state.is_free():
         if kit.traced_step() is not None:  # a library's loop has opened the step
@@ -48,6 +47,6 @@ def _on_update(call: kit.Call) -> kit.Running:
             yield
 
 
-HOOKS.add(_on_gradient, "jax._src.api:vjp", needed=False)
-HOOKS.add(_on_backward, "jax._src.api:VJP.__call__", needed=False)
-HOOKS.add(_on_update, "optax._src.update:apply_updates", needed=False)
+HOOKS.optional(_on_gradient, "jax._src.api:vjp")
+HOOKS.optional(_on_backward, "jax._src.api:VJP.__call__")
+HOOKS.optional(_on_update, "optax._src.update:apply_updates")

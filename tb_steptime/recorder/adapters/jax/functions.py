@@ -104,9 +104,8 @@ class _Compiled:
         return type(self._steptime_function.compiled)
 
 
-def _on_call(function: _Function, call: kit.Call) -> kit.Running | None:
-    recorder = kit.current()
-    if recorder is None or not GRAPHS.is_eager():
+def _on_call(function: _Function, call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
+    if not GRAPHS.is_eager():
         return None
     graph = function.graph_for(call)
     step = _begin(recorder, function, graph) if recorder.state.is_free() else None
@@ -206,13 +205,13 @@ def _on_jit(call: kit.Call) -> kit.Running:
     call.result = _Compiled(_Function(call.result, name, is_users or caller.is_user_code))
 
 
-def _on_nnx_call(call: kit.Call) -> kit.Running:
+def _on_nnx_call(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     """NNX splits the model before the call and merges it afterwards.
 
     Both count as part of the step.
     """
-    recorder, inner = kit.current(), call.args[0].jitted_fn
-    if recorder is None or type(inner) is not _Compiled:
+    inner = call.args[0].jitted_fn
+    if type(inner) is not _Compiled:
         return
     if not recorder.state.is_free() or not GRAPHS.is_eager():
         return
@@ -237,15 +236,13 @@ def _on_compiled_ahead(call: kit.Call) -> kit.Running:
         function.graph = graph
 
 
-def _on_call_ahead(call: kit.Call) -> kit.Running | None:
+def _on_call_ahead(call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
     function = _ahead.get(call.args[0])
-    return None if function is None else _on_call(function, call)
+    return None if function is None else _on_call(function, call, recorder)
 
 
 HOOKS.add(_on_jit, "jax._src.pjit:make_jit")
-HOOKS.add(_on_jit, "jax._src.pmap:pmap", "jax._src.api:pmap", needed=False)
+HOOKS.optional(_on_jit, "jax._src.(pmap|api):pmap")
 HOOKS.add(_on_compiled_ahead, "jax._src.stages:Lowered.compile")
 HOOKS.add(_on_call_ahead, "jax._src.stages:Compiled.__call__")
-HOOKS.add(
-    _on_nnx_call, f"{_NNX}:JitWrapped.__call__", f"{_NNX}:SimpleJitWrapped.__call__", needed=False
-)
+HOOKS.optional(_on_nnx_call, f"{_NNX}:(Simple|)JitWrapped.__call__")

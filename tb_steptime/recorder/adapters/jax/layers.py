@@ -124,10 +124,7 @@ def _install_nnx(module: Any) -> None:
         _watch(kind)
 
 
-HOOKS.add(
-    _on_linen_method,
-    "flax.linen.module:Module._call_wrapped_method",
-    only_if=_is_tracing,
-    needed=False,
+HOOKS.optional(
+    _on_linen_method, "flax.linen.module:Module._call_wrapped_method", only_if=_is_tracing
 )
 HOOKS.on_import(_NNX, _install_nnx)

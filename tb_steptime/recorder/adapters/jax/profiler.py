@@ -76,4 +76,4 @@ def _on_guided(call: kit.Call) -> None:
 HOOKS.on_import(_MODULE, lambda module: setattr(PROFILER, "module", module))
 HOOKS.add(_on_start, f"{_MODULE}:start_trace")
 HOOKS.add(_on_server, f"{_MODULE}:start_server")
-HOOKS.add(_on_guided, f"{_MODULE}:PGLEProfiler.__init__", needed=False)
+HOOKS.optional(_on_guided, f"{_MODULE}:PGLEProfiler.__init__")

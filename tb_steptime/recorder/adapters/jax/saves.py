@@ -16,32 +16,30 @@ _MANAGER = f"{_ORBAX}.checkpoint_manager:CheckpointManager"
 _PLAIN = f"{_ORBAX}._src.checkpointers.checkpointer:Checkpointer"
 _STANDARD = f"{_ORBAX}._src.checkpointers.standard_checkpointer:StandardCheckpointer"
 _ASYNC = f"{_ORBAX}._src.checkpointers.async_checkpointer"
+_SAVERS = f"({_PLAIN}|{_STANDARD}|{_ASYNC}:AsyncCheckpointer)"
+_FLAX = "flax.training.checkpoints"
 
 _finishers: weakref.WeakKeyDictionary[Any, Callable[[BaseException | None], None]]
 _finishers = weakref.WeakKeyDictionary()
 
 
-def _on_manager_save(call: kit.Call) -> kit.Running:
+def _on_manager_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     """Most calls write nothing, because of the manager's `save_interval_steps`."""
-    recorder, manager = kit.current(), call.args[0]
-    if recorder is None:
-        return
+    manager = call.args[0]
     folder = os.fspath(manager.directory)
     with recorder.saves.saving("save", "CheckpointManager.save", folder, sure=False):
         yield
 
 
-def _on_decision(call: kit.Call) -> kit.Running:
+def _on_decision(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     yield
-    recorder = kit.current()
-    save = recorder and recorder.state.open_save()
-    if recorder and save and call.result is True:
+    save = recorder.state.open_save()
+    if save and call.result is True:
         recorder.saves.confirm(save)
 
 
-def _on_save(call: kit.Call) -> kit.Running:
-    recorder, path = kit.current(), call.argument(1, "directory")
-    outer = recorder and recorder.state.open_save()
+def _on_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    path, outer = call.argument(1, "directory"), recorder.state.open_save()
     try:
         yield from SaveHook("save", f"{type(call.args[0]).__name__}.save").record(call, path)
     finally:
@@ -49,10 +47,9 @@ def _on_save(call: kit.Call) -> kit.Running:
             outer.came_to(os.fspath(path), None, call.error)
 
 
-def _on_commit_start(call: kit.Call) -> None:
-    recorder = kit.current()
-    save = recorder and recorder.state.open_save()
-    if recorder and save:
+def _on_commit_start(call: kit.Call, recorder: kit.Recorder) -> None:
+    save = recorder.state.open_save()
+    if save is not None:
         _finishers[call.args[0]] = recorder.saves.in_background(save)
 
 
@@ -78,30 +75,14 @@ def _on_options(call: kit.Call) -> kit.Running:
         kit.note_option("CheckpointManagerOptions", save_interval_steps=interval)
 
 
-_TARGETS: list[tuple[Any, list[str]]] = [
-    (_on_manager_save, [f"{_MANAGER}.save"]),
-    (_on_decision, [f"{_MANAGER}.should_save"]),
-    (_on_manager_restore, [f"{_MANAGER}.restore"]),
-    (_on_options, [f"{_MANAGER}Options.__post_init__"]),
-    (_on_save, [f"{one}.save" for one in (_PLAIN, _STANDARD, f"{_ASYNC}:AsyncCheckpointer")]),
-    (
-        SaveHook("load", "Checkpointer.restore", 1, "directory"),
-        [f"{one}.restore" for one in (_PLAIN, _STANDARD, f"{_ASYNC}:AsyncCheckpointer")],
-    ),
-    (_on_commit_start, [f"{_ASYNC}:_AsyncManager.start_async_commit"]),
-    (_on_commit, [f"{_ASYNC}:_AsyncManager._thread_func"]),
-    (
-        kit.on_save_wait,
-        [f"{_MANAGER}.wait_until_finished", f"{_ASYNC}:AsyncCheckpointer.wait_until_finished"],
-    ),
-    (
-        SaveHook("save", "save_checkpoint", 0, "ckpt_dir"),
-        ["flax.training.checkpoints:save_checkpoint"],
-    ),
-    (
-        SaveHook("load", "restore_checkpoint", 0, "ckpt_dir"),
-        ["flax.training.checkpoints:restore_checkpoint"],
-    ),
-]
-for _hook, _targets in _TARGETS:
-    HOOKS.add(_hook, *_targets, needed=False)
+HOOKS.optional(_on_manager_save, f"{_MANAGER}.save")
+HOOKS.optional(_on_decision, f"{_MANAGER}.should_save")
+HOOKS.optional(_on_manager_restore, f"{_MANAGER}.restore")
+HOOKS.optional(_on_options, f"{_MANAGER}Options.__post_init__")
+HOOKS.optional(_on_save, f"{_SAVERS}.save")
+HOOKS.optional(SaveHook("load", "Checkpointer.restore", 1, "directory"), f"{_SAVERS}.restore")
+HOOKS.optional(_on_commit_start, f"{_ASYNC}:_AsyncManager.start_async_commit")
+HOOKS.optional(_on_commit, f"{_ASYNC}:_AsyncManager._thread_func")
+HOOKS.optional(kit.on_save_wait, f"({_MANAGER}|{_ASYNC}:AsyncCheckpointer).wait_until_finished")
+HOOKS.optional(SaveHook("save", "save_checkpoint", 0, "ckpt_dir"), f"{_FLAX}:save_checkpoint")
+HOOKS.optional(SaveHook("load", "restore_checkpoint", 0, "ckpt_dir"), f"{_FLAX}:restore_checkpoint")

@@ -16,16 +16,5 @@ _FRAMEWORK = kit.Framework(
     signs=signs.SIGNS,
     loops=signs.LOOPS,
 )
-ADAPTER = kit.Adapter(
-    _FRAMEWORK,
-    hooks=[
-        loops.HOOKS,
-        layers.HOOKS,
-        losses.HOOKS,
-        optimizers.HOOKS,
-        saves.HOOKS,
-        waits.HOOKS,
-        options.HOOKS,
-    ],
-    notes=[layers.Reporter],
-)
+_HOOKED = loops, layers, losses, optimizers, saves, waits, options
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], notes=[layers.Reporter])

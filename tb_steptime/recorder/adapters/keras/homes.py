@@ -7,17 +7,9 @@ import sys
 from ... import kit
 
 KERAS_3 = "keras.src"
-_KERAS_2 = (
-    "tensorflow.python.keras",  # until TensorFlow 2.5
-    "keras",  # 2.2, 2.3, and 2.6 to 2.12
-    "keras.src",  # 2.13 to 2.15
-    "tf_keras.src",
-)
-
-
-def keras_2(*targets: str) -> list[str]:
-    """Prefixes targets such as "engine.training:Model.fit" with each of Keras 2's package names."""
-    return [f"{home}.{target}" for home in _KERAS_2 for target in targets]
+KERAS_2 = "(tensorflow.python.keras|keras|keras.src|tf_keras.src)"
+"""In turn: until TensorFlow 2.5; Keras 2.2, 2.3 and 2.6 to 2.12; 2.13 to 2.15; `tf_keras`."""
+TRAINER = f"{KERAS_3}.trainers.trainer:(Base|)Trainer"
 
 
 def use_backend_of(layer: object) -> str:

@@ -14,7 +14,7 @@ from typing import Any, Hashable, Iterator
 
 from ... import kit
 from . import recurrent, tensors
-from .homes import KERAS_3, keras_2, use_backend_of
+from .homes import KERAS_2, KERAS_3, use_backend_of
 
 HOOKS = kit.Hooks("Keras' layers", "layers")
 
@@ -158,18 +158,14 @@ def _on_recurrent_function(call: kit.Call) -> kit.Running:
     This adds a scope whose name sorts like the loop's original name, so that the order of terms in
     sums does not change.
     """
-    recorder, backend = kit.current(), kit.backend()
-    if (
-        _calls.stack
-        and not backend.graphs.is_eager()
-        and not (recorder and recorder.state.open_save())
-    ):
+    recorder, graphs = kit.current(), kit.backend().graphs
+    if _calls.stack and not graphs.is_eager() and not (recorder and recorder.state.open_save()):
         noted = _calls.stack[-1]
         scope = f"while_of_layer_{noted.number}"
         if scope not in noted.scopes:
             noted.scopes.append(scope)
             _edited(noted)
-        with backend.graphs.scope(scope):
+        with graphs.scope(scope):
             yield
 
 
@@ -250,6 +246,6 @@ HOOKS.on_import("keras.engine.base_layer", _install_keras2_scopes)
 HOOKS.add(
     _on_layer,
     f"{KERAS_3}.ops.operation:Operation.__call__",
-    *keras_2("engine.base_layer:Layer.__call__", "engine.base_layer_v1:Layer.__call__"),
+    f"{KERAS_2}.engine.base_layer(_v1|):Layer.__call__",
 )
-HOOKS.add(_on_recurrent_function, *recurrent.FUNCTIONS, needed=False)
+HOOKS.optional(_on_recurrent_function, recurrent.FUNCTIONS)

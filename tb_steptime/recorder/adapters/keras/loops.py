@@ -14,7 +14,7 @@ from typing import Any, Callable
 from ... import kit
 from . import arguments
 from .fits import Fit
-from .homes import KERAS_3, keras_2, use_backend_of
+from .homes import KERAS_2, KERAS_3, use_backend_of
 
 _KINDS = {"train": "train", "test": "eval", "predict": "predict"}
 _FUNCTION_KINDS = {f"{mode}_function": kind for mode, kind in _KINDS.items()}
@@ -30,9 +30,7 @@ class _Progress(threading.local):
     iterations: int | None = None  # the optimizer's count, for when nothing else counts batches
 
     def __init__(self) -> None:
-        self.cleanups: list[
-            list[Callable[[BaseException], None]]
-        ] = []  # for each loop that this thread is in
+        self.cleanups: list[list[Callable[[BaseException], None]]] = []  # for each open loop
 
 
 _progress = _Progress()
@@ -101,10 +99,7 @@ def _steps_before(callbacks: Any) -> int:
     return 0
 
 
-def _on_batch_begin(kind: str, name: str, call: kit.Call) -> kit.Running:
-    recorder = kit.current()
-    if recorder is None:
-        return
+def _on_batch_begin(kind: str, name: str, call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     if _progress.step is not None and _progress.step.kind == kind:
         _drop_unfinished_batch()
     yield
@@ -147,14 +142,12 @@ def _on_new_batches(call: kit.Call) -> kit.Running:
     call.result = _Batches(call.result)
 
 
-def _on_fetch(call: kit.Call) -> kit.Running:
-    recorder = kit.current()
-    if recorder is not None:
-        with recorder.fetches.fetching("next"):
-            yield
-        begin, _progress.begin = _progress.begin, None
-        if begin is not None:
-            begin()
+def _on_fetch(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    with recorder.fetches.fetching("next"):
+        yield
+    begin, _progress.begin = _progress.begin, None
+    if begin is not None:
+        begin()
 
 
 def _on_batch_end(kind: str, call: kit.Call) -> None:
@@ -201,9 +194,9 @@ def _on_epoch_end(call: kit.Call) -> kit.Running:
         recorder.log.write_since("epoch", start, number=int(number))
 
 
-def _on_backend_function(call: kit.Call) -> kit.Running:
-    recorder, name = kit.current(), str(getattr(call.args[0], "name", ""))
-    if recorder is not None and name in _FUNCTION_KINDS:
+def _on_backend_function(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    name = str(getattr(call.args[0], "name", ""))
+    if name in _FUNCTION_KINDS:
         with recorder.steps.step(_FUNCTION_KINDS[name], name) as step:
             if step is not None and step.kind == "train":
                 step.runs(recorder.programs.number(call.args[0]))
@@ -217,45 +210,25 @@ def _on_new_backend_function(call: kit.Call) -> kit.Running:
         call.result.name = call.argument(3, "name")
 
 
-def _callbacks(method: str) -> list[str]:
-    modules = [
-        *keras_2("callbacks"),
-        "keras.callbacks.callbacks",  # Keras 2.3
-        f"{KERAS_3}.callbacks.callback_list",
-    ]
-    return [f"{module}:CallbackList.{method}" for module in modules]
-
-
-def _models(method: str) -> list[str]:
-    trainers = ("TensorFlowTrainer", "TorchTrainer", "JAXTrainer", "Trainer")
-    newest = (
-        f"{KERAS_3}.backend.{backend}.trainer:{name}.{method}"
-        for backend in ("tensorflow", "torch", "jax")
-        for name in trainers
-    )
-    modules = ("engine.training", "engine.training_v1")
-    return [*keras_2(*(f"{module}:Model.{method}" for module in modules)), *newest]
-
-
-HOOKS.add(_on_epoch_begin, *_callbacks("on_epoch_begin"))
-HOOKS.add(_on_epoch_end, *_callbacks("on_epoch_end"))
+# Keras 2.3 has the module `keras.callbacks.callbacks`.
+_CALLBACKS = f"{KERAS_2}.callbacks(|.callbacks|.callback_list):CallbackList"
+_MODELS = (
+    f"{KERAS_2}.engine.training(_v1|):Model",
+    f"{KERAS_3}.backend.(tensorflow|torch|jax).trainer:(TensorFlow|Torch|JAX|)Trainer",
+)
+HOOKS.add(_on_epoch_begin, f"{_CALLBACKS}.on_epoch_begin")
+HOOKS.add(_on_epoch_end, f"{_CALLBACKS}.on_epoch_end")
 # Validation starts before the epoch ends, right after the batch that found the data exhausted.
-HOOKS.add(_drop_unfinished_batch, *_callbacks("on_test_begin"), needed=False)
+HOOKS.optional(_drop_unfinished_batch, f"{_CALLBACKS}.on_test_begin")
 for _mode, _kind in _KINDS.items():  # Keras 2.2 has only its backend functions
     _begin = partial(_on_batch_begin, _kind, f"{_mode}_function")
-    HOOKS.add(_begin, *_callbacks(f"on_{_mode}_batch_begin"), needed=False)
-    HOOKS.add(partial(_on_batch_end, _kind), *_callbacks(f"on_{_mode}_batch_end"), needed=False)
-HOOKS.add(
-    _on_new_batches, f"{KERAS_3}.backend.jax.trainer:JAXEpochIterator._get_iterator", needed=False
-)
-HOOKS.add(_on_fit, *_models("fit"), *_models("fit_generator"))
+    HOOKS.optional(_begin, f"{_CALLBACKS}.on_{_mode}_batch_begin")
+    HOOKS.optional(partial(_on_batch_end, _kind), f"{_CALLBACKS}.on_{_mode}_batch_end")
+HOOKS.optional(_on_new_batches, f"{KERAS_3}.backend.jax.trainer:JAXEpochIterator._get_iterator")
+HOOKS.add(_on_fit, *(f"{model}.fit(|_generator)" for model in _MODELS))
 for _method in ("evaluate", "predict"):
-    _targets = [*_models(_method), *_models(f"{_method}_generator")]
-    HOOKS.add(partial(_on_other_loop, _method), *_targets, needed=False)
-HOOKS.add(
-    _on_backend_function,
-    *keras_2("backend:GraphExecutionFunction.__call__"),
-    "keras.backend.tensorflow_backend:Function.__call__",
-    needed=False,
-)
-HOOKS.add(_on_new_backend_function, "tensorflow.python.keras.backend:function", needed=False)
+    _targets = (f"{model}.{_method}(|_generator)" for model in _MODELS)
+    HOOKS.optional(partial(_on_other_loop, _method), *_targets)
+HOOKS.optional(_on_backend_function, f"{KERAS_2}.backend:GraphExecutionFunction.__call__")
+HOOKS.optional(_on_backend_function, "keras.backend.tensorflow_backend:Function.__call__")
+HOOKS.optional(_on_new_backend_function, "tensorflow.python.keras.backend:function")

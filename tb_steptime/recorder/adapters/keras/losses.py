@@ -5,13 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from ... import kit
-from .homes import KERAS_3, keras_2
+from .homes import KERAS_2, KERAS_3, TRAINER
 
 HOOKS = kit.Hooks("Keras' losses and metrics", "layers")
-
-
-def _trainer(method: str) -> list[str]:
-    return [f"{KERAS_3}.trainers.trainer:{name}.{method}" for name in ("Trainer", "BaseTrainer")]
 
 
 def _on_call(row: str, call: kit.Call) -> kit.Running:
@@ -21,28 +17,19 @@ def _on_call(row: str, call: kit.Call) -> kit.Running:
             yield
 
 
-HOOKS.add(
+HOOKS.optional(
     partial(_on_call, kit.LOSS),
-    *_trainer("compute_loss"),
+    f"{TRAINER}.compute_loss",
     f"{KERAS_3}.losses.loss:Loss.__call__",
-    *keras_2("losses:Loss.__call__", "engine.compile_utils:LossesContainer.__call__"),
+    f"{KERAS_2}.(losses:Loss|engine.compile_utils:LossesContainer).__call__",
     only_if=kit.owners_matter,
-    needed=False,
 )
-HOOKS.add(
+HOOKS.optional(
     partial(_on_call, kit.METRICS),
-    *_trainer("compute_metrics"),
-    *(
-        f"{KERAS_3}.metrics.reduction_metrics:{name}.{method}"
-        for name in ("Mean", "MeanMetricWrapper")
-        for method in ("update_state", "result")
-    ),
-    *keras_2(
-        "engine.training:Model.compute_metrics",
-        "engine.compile_utils:MetricsContainer.update_state",
-        "metrics:Metric.__call__",
-        "metrics.base_metric:Metric.__call__",
-    ),
+    f"{TRAINER}.compute_metrics",
+    f"{KERAS_3}.metrics.reduction_metrics:Mean(|MetricWrapper).(update_state|result)",
+    f"{KERAS_2}.engine.training:Model.compute_metrics",
+    f"{KERAS_2}.engine.compile_utils:MetricsContainer.update_state",
+    f"{KERAS_2}.metrics(|.base_metric):Metric.__call__",
     only_if=kit.owners_matter,
-    needed=False,
 )

@@ -6,22 +6,14 @@ from contextlib import nullcontext
 
 from ... import kit
 from . import layers
-from .homes import KERAS_3, keras_2
+from .homes import KERAS_2, KERAS_3
 
 HOOKS = kit.Hooks("Keras' optimizers", "layers")
 
 _NEWEST = f"{KERAS_3}.optimizers.base_optimizer:BaseOptimizer"
+_NEWER = f"{KERAS_2}.optimizers(|.optimizer_experimental).optimizer:Optimizer"
+_LEGACY = f"{KERAS_2}.(|optimizers.)(optimizer_v2|legacy).optimizer_v2:OptimizerV2"
 _SHARED = kit.Owner(kit.OPTIMIZER, kit.UPDATE)
-
-
-def _legacy(method: str) -> list[str]:
-    folders = ("optimizer_v2", "optimizers.optimizer_v2", "optimizers.legacy")
-    return keras_2(*(f"{folder}.optimizer_v2:OptimizerV2.{method}" for folder in folders))
-
-
-def _newer(method: str) -> list[str]:
-    folders = ("optimizers", "optimizers.optimizer_experimental")
-    return keras_2(*(f"{folder}.optimizer:Optimizer.{method}" for folder in folders))
 
 
 def _on_apply(call: kit.Call) -> kit.Running:
@@ -42,17 +34,7 @@ def _on_scope(call: kit.Call) -> None:
 
 
 # The optimizers of Keras 2.2 and 2.3 have none of these.
-HOOKS.add(
-    _on_apply,
-    f"{_NEWEST}.apply",
-    *_newer("apply_gradients"),
-    *_legacy("apply_gradients"),
-    needed=False,
-)
-HOOKS.add(
-    _on_scope,
-    f"{_NEWEST}._backend_apply_gradients",
-    *_newer("_internal_apply_gradients"),
-    *_legacy("_prepare"),
-    needed=False,
-)
+HOOKS.optional(_on_apply, f"{_NEWEST}.apply")
+HOOKS.optional(_on_apply, f"{_NEWER}.apply_gradients", f"{_LEGACY}.apply_gradients")
+HOOKS.optional(_on_scope, f"{_NEWEST}._backend_apply_gradients")
+HOOKS.optional(_on_scope, f"{_NEWER}._internal_apply_gradients", f"{_LEGACY}._prepare")

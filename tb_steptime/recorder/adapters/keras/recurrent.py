@@ -6,16 +6,9 @@ from typing import Any
 
 from ... import kit
 from . import tensors
-from .homes import keras_2
+from .homes import KERAS_2
 
-FUNCTIONS = keras_2(
-    *(
-        f"layers.{module}:{kind}_{cell}"
-        for cell in ("lstm", "gru")
-        for module in (f"rnn.{cell}", "recurrent_v2")
-        for kind in ("standard", "gpu")
-    )
-)
+FUNCTIONS = f"{KERAS_2}.layers.(rnn.lstm|rnn.gru|recurrent_v2):(standard|gpu)_(lstm|gru)"
 
 
 def is_standard(layer: Any) -> bool:

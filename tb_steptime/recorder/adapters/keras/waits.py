@@ -7,13 +7,5 @@ from .homes import KERAS_3
 
 HOOKS = kit.Hooks("Keras' waits for the device", "steps")
 
-HOOKS.add(
-    kit.on_wait,
-    *(
-        f"{KERAS_3}.backend.{backend}.{module}:convert_to_numpy"
-        for backend in ("tensorflow", "jax")
-        for module in ("core", "ops.core")
-    ),
-    only_if=kit.is_ahead,
-    needed=False,
-)
+_CORES = f"{KERAS_3}.backend.(tensorflow|jax).(ops.|)core"
+HOOKS.optional(kit.on_wait, f"{_CORES}:convert_to_numpy", only_if=kit.is_ahead)

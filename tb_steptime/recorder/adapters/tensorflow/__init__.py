@@ -49,24 +49,8 @@ _FRAMEWORK = kit.Framework(
     signs=signs.SIGNS,
     checkpoint_files=(".index", ".meta", ".data-*"),
 )
-ADAPTER = kit.Adapter(
-    _FRAMEWORK,
-    hooks=[
-        backend.HOOKS,
-        profilers.HOOKS,
-        sessions.HOOKS,
-        functions.HOOKS,
-        iterators.HOOKS,
-        tapes.HOOKS,
-        ownership.HOOKS,
-        waits.HOOKS,
-        saves.HOOKS,
-        compiles.HOOKS,
-        growth.HOOKS,
-        datasets.HOOKS,
-        estimators.HOOKS,
-        options.HOOKS,
-        shape_compiles.HOOKS,
-    ],
-    notes=[datasets.Reporter],
+_HOOKED = (
+    *(backend, profilers, sessions, functions, iterators, tapes, ownership, waits),
+    *(saves, compiles, growth, datasets, estimators, options, shape_compiles),
 )
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], notes=[datasets.Reporter])

@@ -9,7 +9,7 @@ from typing import Any, Iterator
 from ... import kit
 from ...kit import Argument
 from . import shape_compiles
-from .functions import POLYMORPHIC
+from .functions import FUNCTION, POLYMORPHIC
 
 HOOKS = kit.Hooks("traces of a tf.function", "steps")
 
@@ -56,10 +56,8 @@ def _is_tensorflows_own(name: str, attributes: Any) -> bool:
     return "_tf_data_function" in (attributes or {}) or name == "initialize_variables"
 
 
-def _on_trace(call: kit.Call) -> kit.Running:
-    recorder, options = kit.current(), call.argument(3, "tracing_options")
-    if recorder is None:
-        return
+def _on_trace(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    options = call.argument(3, "tracing_options")
     is_new = options.function_cache is None or len(options.function_cache) == 0
     with kit.compiles.timed(recorder) as facts:
         yield
@@ -93,10 +91,8 @@ def _on_first_call(call: kit.Call) -> kit.Running:
         _first_call.is_under_way = before
 
 
-def _on_old_trace(call: kit.Call) -> kit.Running:
-    recorder, tracer = kit.current(), call.args[0]
-    if recorder is None:
-        return
+def _on_old_trace(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    tracer = call.args[0]
     with kit.compiles.timed(recorder) as facts:
         yield
         shape_compiles.watch(call.result)
@@ -118,9 +114,9 @@ def _old_signature(code: Any, concrete: Any) -> kit.compiles.Signature:
     return dict(leaf for pair in {**named, **kwargs}.items() for leaf in _flatten_value(*pair))
 
 
-def _on_any_trace(call: kit.Call) -> kit.Running:
+def _on_any_trace(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     is_method = hasattr(call.args[0], "_python_function") if call.args else False
-    return _on_old_trace(call) if is_method else _on_trace(call)
+    return (_on_old_trace if is_method else _on_trace)(call, recorder)
 
 
 HOOKS.add(
@@ -129,8 +125,4 @@ HOOKS.add(
     f"{POLYMORPHIC}.tracing_compiler:TracingCompiler._create_concrete_function",
     "tensorflow.python.eager.function:Function._create_graph_function",  # until 2.10
 )
-HOOKS.add(
-    _on_first_call,
-    f"{POLYMORPHIC}.polymorphic_function:Function._initialize",
-    "tensorflow.python.eager.def_function:Function._initialize",
-)
+HOOKS.add(_on_first_call, f"{FUNCTION}._initialize")

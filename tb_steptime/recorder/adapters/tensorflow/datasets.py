@@ -232,10 +232,7 @@ def _on_new_iterator(call: kit.Call) -> kit.Running:
 
 
 HOOKS.add(_on_new_dataset, f"{_DATA}.dataset_ops:DatasetV2.__init__")
-HOOKS.add(_on_metadata, f"{_DATA}.dataset_ops:DatasetV2._metadata", needed=False)
-HOOKS.add(_on_new_iterator, f"{_DATA}.iterator_ops:OwnedIterator.__init__", needed=False)
-HOOKS.add(
-    _on_new_function,
-    f"{_DATA}.structured_function:StructuredFunctionWrapper.__init__",
-    f"{_DATA}.dataset_ops:StructuredFunctionWrapper.__init__",
-)
+HOOKS.optional(_on_metadata, f"{_DATA}.dataset_ops:DatasetV2._metadata")
+HOOKS.optional(_on_new_iterator, f"{_DATA}.iterator_ops:OwnedIterator.__init__")
+_WRAPPER = f"{_DATA}.(structured_function|dataset_ops):StructuredFunctionWrapper"
+HOOKS.add(_on_new_function, f"{_WRAPPER}.__init__")

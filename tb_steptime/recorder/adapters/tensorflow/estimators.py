@@ -21,4 +21,4 @@ def _on_call(method: str, call: kit.Call) -> kit.Running:
 
 for _method in ("train", "evaluate", "predict"):
     _target = f"tensorflow_estimator.python.estimator.estimator:Estimator.{_method}"
-    HOOKS.add(partial(_on_call, _method), _target, needed=False)
+    HOOKS.optional(partial(_on_call, _method), _target)

@@ -12,11 +12,9 @@ from .backend import GRAPHS
 HOOKS = kit.Hooks("calls of a tf.function", "steps")
 
 POLYMORPHIC = "tensorflow.python.eager.polymorphic_function"
-CONCRETE_CALLS = (
-    f"{POLYMORPHIC}.concrete_function:ConcreteFunction._call_flat",
-    f"{POLYMORPHIC}.monomorphic_function:ConcreteFunction._call_flat",
-    "tensorflow.python.eager.function:ConcreteFunction._call_flat",
-)
+FUNCTION = f"({POLYMORPHIC}.polymorphic_function|tensorflow.python.eager.def_function):Function"
+_CONCRETE = "(polymorphic_function.concrete_|polymorphic_function.monomorphic_|)function"
+CONCRETE_CALL = f"tensorflow.python.eager.{_CONCRETE}:ConcreteFunction._call_flat"
 _KIND = "_steptime_kind"  # noted on a function, and on each of its traces
 
 # One function may train or evaluate, depending on an argument. The trace that runs decides the
@@ -33,11 +31,8 @@ def _may_matter() -> bool:
 def free_recorder() -> kit.Recorder | None:
     """The current recorder, if a call made here would be a step."""
     recorder = kit.current()
-    return (
-        recorder
-        if recorder is not None and recorder.state.is_free() and GRAPHS.is_eager()
-        else None
-    )
+    is_free = recorder is not None and recorder.state.is_free() and GRAPHS.is_eager()
+    return recorder if is_free else None
 
 
 def _on_function(call: kit.Call) -> kit.Running:
@@ -73,10 +68,8 @@ def _kind(concrete: Any) -> str:
     return notes.get(_KIND) or notes.setdefault(_KIND, kinds.of_function(concrete.graph))
 
 
-def _on_concrete_function(call: kit.Call) -> kit.Running:
-    recorder, concrete = kit.current(), call.args[0]
-    if recorder is None:
-        return
+def _on_concrete_function(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    concrete = call.args[0]
     step = recorder.state.open_step()
     if step is not None and step in _undecided:
         if GRAPHS.is_eager():
@@ -86,14 +79,5 @@ def _on_concrete_function(call: kit.Call) -> kit.Running:
             yield
 
 
-HOOKS.add(
-    _on_function,
-    f"{POLYMORPHIC}.polymorphic_function:Function.__call__",
-    "tensorflow.python.eager.def_function:Function.__call__",
-    only_if=_may_matter,
-)
-HOOKS.add(
-    _on_concrete_function,
-    *CONCRETE_CALLS,
-    only_if=_may_matter,
-)
+HOOKS.add(_on_function, f"{FUNCTION}.__call__", only_if=_may_matter)
+HOOKS.add(_on_concrete_function, CONCRETE_CALL, only_if=_may_matter)

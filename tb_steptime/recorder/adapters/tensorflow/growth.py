@@ -82,10 +82,8 @@ class Growth(kit.Notes):
             )
 
 
-def _on_new_op(call: kit.Call) -> kit.Running:
-    recorder, graph = kit.current(), call.args[0]
-    if recorder is None:
-        return
+def _on_new_op(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    graph = call.args[0]
     growth = recorder.notes(Growth)
     number = growth.graphs.get(graph)
     if number is None:

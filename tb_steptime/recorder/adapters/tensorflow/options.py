@@ -38,11 +38,8 @@ def _on_map_fn(call: kit.Call) -> kit.Running:
                 name, is_users, is_plumbing = kit.frames.source(file)
                 if is_users:
                     kit.note_option("map_fn", f"{name}:{line}")
-                if (
-                    is_users
-                    or not (is_plumbing or name.startswith("tensorflow"))
-                    or "keras" in name
-                ):
+                is_tensorflows = is_plumbing or name.startswith("tensorflow")
+                if is_users or not is_tensorflows or "keras" in name:
                     break
 
 
@@ -72,13 +69,10 @@ def note_eager_step() -> None:
         )
 
 
-HOOKS.add(
-    _on_eagerly,
-    f"{POLYMORPHIC}.eager_function_run:run_functions_eagerly",
-    f"{POLYMORPHIC}.polymorphic_function:run_functions_eagerly",
-    f"{_PYTHON}.eager.def_function:run_functions_eagerly",
-    needed=False,
+HOOKS.optional(_on_eagerly, f"{_PYTHON}.eager.def_function:run_functions_eagerly")
+HOOKS.optional(
+    _on_eagerly, f"{POLYMORPHIC}.(eager_function_run|polymorphic_function):run_functions_eagerly"
 )
-HOOKS.add(_on_map_fn, f"{_PYTHON}.ops.map_fn:map_fn", needed=False)
-HOOKS.add(_on_optimizer, f"{_PYTHON}.training.adam:AdamOptimizer.__init__", needed=False)
-HOOKS.add(_on_summary, f"{_PYTHON}.ops.summary_op_util:collect", needed=False)
+HOOKS.optional(_on_map_fn, f"{_PYTHON}.ops.map_fn:map_fn")
+HOOKS.optional(_on_optimizer, f"{_PYTHON}.training.adam:AdamOptimizer.__init__")
+HOOKS.optional(_on_summary, f"{_PYTHON}.ops.summary_op_util:collect")

@@ -11,7 +11,7 @@ from typing import Any
 from ... import kit
 from . import eager, graphs, variables
 from .backend import GRAPHS, LAYERS, TF
-from .functions import CONCRETE_CALLS
+from .functions import CONCRETE_CALL
 from .shapes import static_shape
 
 HOOKS = kit.Hooks("the layers and FLOPs of ops", "layers")
@@ -178,4 +178,4 @@ HOOKS.add(
     "tensorflow.python.distribute.distribute_lib:StrategyExtendedV2.update",
     only_if=kit.owners_matter,
 )
-HOOKS.add(_on_call, *CONCRETE_CALLS, only_if=_calls_matter)
+HOOKS.add(_on_call, CONCRETE_CALL, only_if=_calls_matter)

@@ -173,11 +173,7 @@ def _on_collecting(call: kit.Call) -> None:
 HOOKS.on_import(_OLD, _install_old)
 HOOKS.on_import(_NEW, lambda module: use_profiler(_NewProfiler(module)))
 HOOKS.on_import("tensorflow", _install_step_stats)
-HOOKS.add(
-    _on_collecting,
-    "tensorflow.python.eager.context:Context.enable_run_metadata",
-    "tensorflow.python.eager.context:Context.enable_graph_collection",
-    needed=False,
-)
-HOOKS.add(_on_start, f"{_NEW}:start", f"{_OLD}:start", needed=False)
-HOOKS.add(_on_server, f"{_NEW}:start_server", f"{_OLD}:start_profiler_server", needed=False)
+_CONTEXT = "tensorflow.python.eager.context:Context"
+HOOKS.optional(_on_collecting, f"{_CONTEXT}.enable_(run_metadata|graph_collection)")
+HOOKS.optional(_on_start, f"{_NEW}:start", f"{_OLD}:start")
+HOOKS.optional(_on_server, f"{_NEW}:start_server", f"{_OLD}:start_profiler_server")

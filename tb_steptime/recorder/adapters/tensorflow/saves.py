@@ -10,13 +10,10 @@ from ...kit import SaveHook
 HOOKS = kit.Hooks("TensorFlow's saves", "saves")
 
 _SAVER = "tensorflow.python.training.saver:Saver"
+_CHECKPOINT = "tensorflow.python.(checkpoint.checkpoint|training.tracking.util)"
+_MANAGER = "tensorflow.python.(checkpoint|training).checkpoint_management:CheckpointManager"
 _SAVED_MODEL = "tensorflow.python.saved_model"
 _ASYNC = "tensorflow.python.checkpoint.async_checkpoint_helper:AsyncCheckpointHelper"
-
-
-def _checkpoint(method: str) -> list[str]:
-    modules = ("checkpoint.checkpoint", "training.tracking.util")
-    return [f"tensorflow.python.{module}:{method}" for module in modules]
 
 
 def _on_saver(call: kit.Call) -> kit.Running:
@@ -45,30 +42,16 @@ def _on_builder(call: kit.Call) -> kit.Running:
 
 HOOKS.add(_on_saver, f"{_SAVER}.save")
 HOOKS.add(SaveHook("load", "Saver.restore", 2, "save_path", "_var_list"), f"{_SAVER}.restore")
-HOOKS.add(
-    SaveHook("save", "Checkpoint.save", 1, "file_prefix"),
-    *_checkpoint("Checkpoint.save"),
-    *_checkpoint("TrackableSaver.save"),
-)
-HOOKS.add(SaveHook("save", "Checkpoint.write", 1, "file_prefix"), *_checkpoint("Checkpoint.write"))
-HOOKS.add(_on_restore, *_checkpoint("Checkpoint.restore"), *_checkpoint("TrackableSaver.restore"))
-HOOKS.add(
-    _on_manager,
-    "tensorflow.python.checkpoint.checkpoint_management:CheckpointManager.save",
-    "tensorflow.python.training.checkpoint_management:CheckpointManager.save",
-)
-HOOKS.add(
-    kit.on_save_wait,
-    f"{_ASYNC}.sync",
-    f"{_ASYNC}._join_async_save_thread",
-    needed=False,
-)
+_EITHER = f"{_CHECKPOINT}:(Checkpoint|TrackableSaver)"
+HOOKS.add(SaveHook("save", "Checkpoint.save", 1, "file_prefix"), f"{_EITHER}.save")
+HOOKS.add(SaveHook("save", "Checkpoint.write", 1, "file_prefix"), f"{_CHECKPOINT}:Checkpoint.write")
+HOOKS.add(_on_restore, f"{_EITHER}.restore")
+HOOKS.add(_on_manager, f"{_MANAGER}.save")
+HOOKS.optional(kit.on_save_wait, f"{_ASYNC}.(sync|_join_async_save_thread)")
 HOOKS.add(SaveHook("save", "saved_model.save", 1, "export_dir"), f"{_SAVED_MODEL}.save:save")
 HOOKS.add(
     SaveHook("load", "saved_model.load", 0, "export_dir", "weights"), f"{_SAVED_MODEL}.load:load"
 )
-HOOKS.add(
-    _on_builder,
-    f"{_SAVED_MODEL}.builder_impl:SavedModelBuilder.add_meta_graph_and_variables",
-    needed=False,
+HOOKS.optional(
+    _on_builder, f"{_SAVED_MODEL}.builder_impl:SavedModelBuilder.add_meta_graph_and_variables"
 )

@@ -73,15 +73,16 @@ def _read_global_step(recorder: kit.Recorder, session: Any) -> int | None:
     return None
 
 
-def _account(session: Any, names: _Names, runner: _Runner) -> kit.Running | None:
+def _account(
+    recorder: kit.Recorder, session: Any, names: _Names, runner: _Runner
+) -> kit.Running | None:
     """Records a session call as a step, as part of a step, or as part of a save."""
-    recorder = kit.current()
-    if recorder is None or not names:
+    if not names:
         return None
     notes = session.__dict__.get("_steptime")
     if notes is None or notes.recording != recorder.start:
         notes = session._steptime = _SessionNotes(recorder.start)
-        recorder.writer.gauges.count_ops = partial(_graph_ops, weakref.ref(session.graph))
+        recorder.gauges.count_ops = partial(_graph_ops, weakref.ref(session.graph))
     fetches = notes.fetches.get(names)
     is_new = fetches is None
     if fetches is None:
@@ -161,9 +162,9 @@ def _number(
     return notes.global_step if notes.has_advanced else None
 
 
-def _on_run(call: kit.Call) -> kit.Running | None:
-    names = tuple(_names(call.argument(1, "fetches"), [])) if kit.current() else ()
-    return _account(call.args[0], names, partial(session_traces.run, call))
+def _on_run(call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
+    names = tuple(_names(call.argument(1, "fetches"), []))
+    return _account(recorder, call.args[0], names, partial(session_traces.run, call))
 
 
 def _on_make_callable(call: kit.Call) -> kit.Running:
@@ -174,13 +175,13 @@ def _on_make_callable(call: kit.Call) -> kit.Running:
     session, fetches = call.args[0], call.argument(1, "fetches")
     names = tuple(_names(fetches, []))
 
-    def on_call(inner: kit.Call) -> kit.Running | None:
+    def on_call(inner: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
         def runner(recorder: kit.Recorder, step: kit.Step | None) -> kit.Running:
             if inner.args or inner.kwargs or (step is not None and step.wants_trace):
                 inner.function, inner.args = _plain_run, (session, fetches, None, *inner.args)
             return session_traces.run(inner, recorder, step)
 
-        return _account(session, names, runner)
+        return _account(recorder, session, names, runner)
 
     call.result = HOOKS.wrap(call.result, on_call)
 
@@ -192,16 +193,16 @@ def _on_new_callable(call: kit.Call) -> kit.Running:
     vars(call.args[0])["_steptime"] = session_traces.Twins(options, cost)
 
 
-def _on_callable(call: kit.Call) -> kit.Running | None:
-    recorder, twins = kit.current(), call.args[0].__dict__.get("_steptime")
-    if recorder is None or twins is None:
+def _on_callable(call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
+    twins = call.args[0].__dict__.get("_steptime")
+    if twins is None:
         return None
     step = recorder.state.open_step()
     if step and twins.recording == recorder.start and twins.is_idle(recorder, step):
         return None  # the usual case for a Keras batch, whose step is already open
     if recorder.state.steps_done:
         twins.recording = recorder.start
-    return _account(call.args[0]._session, twins.names, partial(twins.run, call))
+    return _account(recorder, call.args[0]._session, twins.names, partial(twins.run, call))
 
 
 def _keep_plain_run(module: Any) -> None:

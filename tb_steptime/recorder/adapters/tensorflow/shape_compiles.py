@@ -7,7 +7,7 @@ from typing import Any
 
 from ... import kit
 from .backend import DEVICE
-from .functions import CONCRETE_CALLS
+from .functions import CONCRETE_CALL
 
 HOOKS = kit.Hooks("XLA's compiles for new shapes", "steps")
 
@@ -30,9 +30,9 @@ def _is_any_open() -> bool:
     return bool(_open)
 
 
-def _on_call(call: kit.Call) -> kit.Running:
-    recorder, seen = kit.current(), _open.get(call.args[0])
-    if recorder is None or seen is None or not DEVICE.can_read_shapes():
+def _on_call(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    seen = _open.get(call.args[0])
+    if seen is None or not DEVICE.can_read_shapes():
         return
     tensors = call.args[1] if len(call.args) > 1 else call.kwargs.get("args", ())
     shapes = tuple(each._shape_tuple() for each in tensors if hasattr(each, "_shape_tuple"))
@@ -53,4 +53,4 @@ def _on_call(call: kit.Call) -> kit.Running:
     )
 
 
-HOOKS.add(_on_call, *CONCRETE_CALLS, only_if=_is_any_open, needed=False)
+HOOKS.optional(_on_call, CONCRETE_CALL, only_if=_is_any_open)

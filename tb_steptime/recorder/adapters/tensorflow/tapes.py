@@ -46,9 +46,9 @@ def _on_exit(call: kit.Call) -> kit.Running:
             step.leave_part()
 
 
-def _on_gradient(call: kit.Call) -> kit.Running:
-    step, recorder = kit.step_in_parts(), kit.current()
-    if step is None or recorder is None:
+def _on_gradient(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    step = kit.step_in_parts()
+    if step is None:
         return
     sources = call.argument(2, "sources")
     first = sources[0] if isinstance(sources, (list, tuple)) and sources else sources

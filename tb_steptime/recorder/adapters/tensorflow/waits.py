@@ -22,11 +22,10 @@ def watch_shapes() -> None:
 
 # `float`, `bool`, `numpy`, `print` and the like all go through `_numpy`.
 HOOKS.add(kit.on_wait, f"{_OPS}:_EagerTensorBase._numpy", only_if=kit.is_ahead)
-HOOKS.add(
+HOOKS.optional(
     kit.on_wait,
     "tensorflow.python.eager.executor:Executor.wait",  # as an iterator does before each batch
     "tensorflow.python.eager.context:Context.sync_executors",
     "tensorflow.python.framework.test_util:sync_devices",
     only_if=kit.is_ahead,
-    needed=False,
 )

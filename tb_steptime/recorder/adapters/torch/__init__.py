@@ -18,18 +18,5 @@ _FRAMEWORK = kit.Framework(
     converts=signs.converts,
     loops=signs.LOOPS,
 )
-ADAPTER = kit.Adapter(
-    _FRAMEWORK,
-    hooks=[
-        backend.HOOKS,
-        profiler.HOOKS,
-        calls.HOOKS,
-        graphs.HOOKS,
-        compiles.HOOKS,
-        loaders.HOOKS,
-        saves.HOOKS,
-        options.HOOKS,
-        trainers.HOOKS,
-    ],
-    notes=(calls.Gate,),
-)
+_HOOKED = backend, profiler, calls, graphs, compiles, loaders, saves, options, trainers
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], notes=(calls.Gate,))

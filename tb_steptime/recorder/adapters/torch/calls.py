@@ -13,7 +13,7 @@ from threading import get_ident
 from typing import Any, Callable
 
 from ... import kit
-from . import compiles, devices, gate, graphs, histories, layers, limits, steps, updates
+from . import compiles, devices, gate, graphs, histories, layers, limits, turns, updates
 from .devices import Devices
 from .profiler import KINETO
 from .steps import Loop
@@ -112,9 +112,8 @@ def _routine_call(loop: Loop, step: kit.Step, call: kit.Call) -> kit.Running:
             loop.drop()
 
 
-def _on_compiled_function(function: Any, call: kit.Call) -> kit.Running | None:
-    recorder = kit.current()
-    if recorder is None or compiles.is_under_way or recorder.state.is_fetching:
+def _on_compiled(function: Any, call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
+    if compiles.is_under_way or recorder.state.is_fetching:
         return None
     if graphs.capturing is not None:
         graphs.capturing.add_model(function, layers.name_of(function), _has_grad(), True)
@@ -158,9 +157,8 @@ def _inner(watcher: layers.Watcher, call: kit.Call, model: Any) -> kit.Running:
             yield
 
 
-def _on_backward(call: kit.Call) -> kit.Running | None:
-    recorder = kit.current()
-    if recorder is None or compiles.is_under_way or _graph_task() != -1:
+def _on_backward(call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
+    if compiles.is_under_way or _graph_task() != -1:
         return None
     if graphs.capturing is not None:
         graphs.capturing.has_backward = True
@@ -196,9 +194,9 @@ def _backward(recorder: kit.Recorder, loop: Loop, call: kit.Call) -> kit.Running
     loop.after_backward()
 
 
-def _on_update(call: kit.Call) -> kit.Running | None:
-    recorder, optimizer = kit.current(), call.args[0]
-    if recorder is None or compiles.is_under_way:
+def _on_update(call: kit.Call, recorder: kit.Recorder) -> kit.Running | None:
+    optimizer = call.args[0]
+    if compiles.is_under_way:
         return None
     if graphs.capturing is not None:
         graphs.capturing.add_optimizer(optimizer)
@@ -264,7 +262,7 @@ def _on_scaled_update(call: kit.Call) -> kit.Running:
     before = loop.all_updates
     yield
     if loop.all_updates == before and recorder.state.open_step() is not None:
-        if optimizer not in steps.optimizers:  # a trainer's wrapper
+        if optimizer not in turns.optimizers:  # a trainer's wrapper
             optimizer = getattr(optimizer, "optimizer", optimizer)
         loop.leave_routine()
         loop.before_update(recorder, optimizer, has_closure=False)
@@ -275,7 +273,7 @@ def _on_new_optimizer(call: kit.Call) -> kit.Running:
     """PyTorch wraps the `step` of an optimizer's class at this point, so we wrap it here too."""
     yield
     optimizer, recorder = call.args[0], kit.current()
-    steps.optimizers[optimizer] = get_ident()
+    turns.optimizers[optimizer] = get_ident()
     if recorder is not None:
         recorder.notes(Loop).expect_change()
     if not getattr(type(optimizer).step, "_is_recorded", False):
@@ -290,7 +288,7 @@ def _on_compile(call: kit.Call) -> kit.Running:
     if function is not None:
         kit.note_option("torch.compile", dynamic=kit.plain(call.kwargs.get("dynamic")))
     if hasattr(call.result, "get_compiler_config") and not hasattr(call.result, "parameters"):
-        call.result = HOOKS.wrap(call.result, functools.partial(_on_compiled_function, function))
+        call.result = HOOKS.wrap(call.result, functools.partial(_on_compiled, function))
 
 
 def _install(torch: Any) -> None:
@@ -303,5 +301,5 @@ def _install(torch: Any) -> None:
 HOOKS.on_import("torch", _install)
 HOOKS.add(_on_backward, "torch.autograd.graph:_engine_run_backward")
 HOOKS.add(_on_new_optimizer, "torch.optim.optimizer:Optimizer._patch_step_function")
-HOOKS.add(_on_scaled_update, "torch.amp.grad_scaler:GradScaler._maybe_opt_step", needed=False)
-HOOKS.add(_on_compile, "torch:compile", needed=False)
+HOOKS.optional(_on_scaled_update, "torch.amp.grad_scaler:GradScaler._maybe_opt_step")
+HOOKS.optional(_on_compile, "torch:compile")

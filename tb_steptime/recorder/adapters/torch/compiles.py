@@ -73,9 +73,8 @@ def _compiling(recorder: kit.Recorder) -> Iterator[kit.Record | None]:
             is_under_way = False
 
 
-def _on_compile(call: kit.Call) -> kit.Running:
-    recorder = kit.current()
-    if recorder is not None and not is_under_way:
+def _on_compile(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    if not is_under_way:
         del _reasons[:]
         with _compiling(recorder) as facts:
             yield
@@ -100,21 +99,16 @@ def _on_reasons(call: kit.Call) -> kit.Running:
     _reasons.extend(map(str, call.result or ()))
 
 
-def _on_backward_compile(call: kit.Call) -> kit.Running:
+def _on_backward_compile(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     """Inductor compiles a backward pass only when it first runs."""
-    recorder = kit.current()
-    if recorder is not None and not is_under_way:
+    if not is_under_way:
         with _compiling(recorder) as facts:
             yield
             if facts is not None:
                 facts.update(function="the backward pass", where=kit.frames.where())
 
 
-HOOKS.add(_on_compile, "torch._dynamo.convert_frame:_compile", needed=False)
-HOOKS.add(
-    _on_reasons,
-    "torch._dynamo.guards:get_and_maybe_log_recompilation_reasons",
-    "torch._dynamo.guards:get_and_maybe_log_recompilation_reason",  # its name until PyTorch 2.5
-    needed=False,
-)
-HOOKS.add(_on_backward_compile, "torch._inductor.compile_fx:compile_fx_backward", needed=False)
+HOOKS.optional(_on_compile, "torch._dynamo.convert_frame:_compile")
+# Its name has no "s" until PyTorch 2.5.
+HOOKS.optional(_on_reasons, "torch._dynamo.guards:get_and_maybe_log_recompilation_reason(s|)")
+HOOKS.optional(_on_backward_compile, "torch._inductor.compile_fx:compile_fx_backward")

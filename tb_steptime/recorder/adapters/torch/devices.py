@@ -98,10 +98,8 @@ class Devices(kit.Notes):
         self._step = -1
 
     def add(self, recorder: kit.Recorder, devices: frozenset[Any]) -> None:
-        is_same_step, self._step = (
-            self._step == recorder.state.steps_done,
-            recorder.state.steps_done,
-        )
+        done = recorder.state.steps_done
+        is_same_step, self._step = self._step == done, done
         self._used = self._used | devices if is_same_step else devices
 
     def add_tensors(self, recorder: kit.Recorder, value: Any) -> None:

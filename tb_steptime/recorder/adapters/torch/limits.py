@@ -40,10 +40,9 @@ def _is_untimely() -> bool:
     )
 
 
-def _on_tick(call: kit.Call) -> None:
-    recorder, found = kit.current(), meter()
-    step = recorder and recorder.state.open_step()
-    if not recorder or not found or not step or compiles.is_under_way:
+def _on_tick(call: kit.Call, recorder: kit.Recorder) -> None:
+    found, step = meter(), recorder.state.open_step()
+    if not found or not step or compiles.is_under_way:
         return
     loop = recorder.notes(Loop)
     if loop.updates > loop.closures:  # counted beforehand

@@ -66,10 +66,8 @@ def _facts(loader: Any) -> kit.Record:
     }
 
 
-def _on_pass(call: kit.Call) -> kit.Running:
-    recorder, loader = kit.current(), call.args[0]
-    if recorder is None:
-        return
+def _on_pass(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    loader = call.args[0]
     if loader.num_workers:
         kit.expect_input_workers()
     if not recorder.state.is_training_thread() or recorder.state.is_fetching:

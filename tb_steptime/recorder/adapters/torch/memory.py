@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Callable, Iterator
 
 from ... import kit
-from . import devices, paths, steps, tensors
+from . import devices, paths, tensors, turns
 
 _MOST_LAYERS = 20
 
@@ -64,7 +64,7 @@ def by_layer() -> dict[str, int]:
         for parameter in module.parameters(recurse=False):
             if id(parameter) not in seen:
                 seen.add(id(parameter))
-                states = (optimizer.state.get(parameter, {}) for optimizer in steps.optimizers)
+                states = (optimizer.state.get(parameter, {}) for optimizer in turns.optimizers)
                 whole = [parameter, parameter.grad, *(t for s in states for t in s.values())]
                 shards = (tensors.local(one) for one in whole if hasattr(one, "numel"))
                 held[path] += sum(one.numel() * one.element_size() for one in shards)

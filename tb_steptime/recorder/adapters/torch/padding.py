@@ -24,7 +24,5 @@ def _count(tokens: Any, padding: int, where: str | None, contents: object) -> No
         is_real = tokens != padding
         # If a whole row is padding, the first axis is time and not the batch, so skip it.
         if recorder is not None and bool(is_real.any(1).all()):
-            length, used = int(tokens.shape[1]), int(is_real.any(0).sum())
-            recorder.log.write(
-                "padding", time=kit.clock.now(), where=where, length=length, used=used
-            )
+            counts = {"length": int(tokens.shape[1]), "used": int(is_real.any(0).sum())}
+            recorder.log.write("padding", time=kit.clock.now(), where=where, **counts)

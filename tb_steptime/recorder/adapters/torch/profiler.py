@@ -182,6 +182,6 @@ def _on_stop(call: kit.Call) -> None:
     KINETO.is_users = False
 
 
-_OTHERS = (f"{_MODULE}:emit_nvtx", f"{_MODULE}:emit_itt", f"{_MODULE}_legacy:profile")
-HOOKS.add(_on_start, f"{_MODULE}:profile._prepare_trace", *(f"{c}.__enter__" for c in _OTHERS))
-HOOKS.add(_on_stop, f"{_MODULE}:profile.__exit__", *(f"{c}.__exit__" for c in _OTHERS))
+_OTHERS = f"{_MODULE}(:emit_nvtx|:emit_itt|_legacy:profile)"
+HOOKS.add(_on_start, f"{_MODULE}:profile._prepare_trace", f"{_OTHERS}.__enter__")
+HOOKS.add(_on_stop, f"{_MODULE}:profile.__exit__", f"{_OTHERS}.__exit__")

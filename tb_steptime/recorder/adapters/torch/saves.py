@@ -14,6 +14,11 @@ HOOKS = kit.Hooks("PyTorch's saves", "saves")
 
 _DISTRIBUTED = "torch.distributed.checkpoint"
 _TRAINER = "transformers.trainer:Trainer"
+_PRETRAINED = "transformers.modeling_utils:PreTrainedModel"
+_ACCELERATOR = "accelerate.accelerator:Accelerator"
+_LIGHTNINGS_TRAINER = f"{LIGHTNING}.trainer.trainer:Trainer"
+_STRATEGY = f"{LIGHTNING}.strategies.strategy:Strategy"
+_CALLBACK = f"{LIGHTNING}.callbacks.model_checkpoint:ModelCheckpoint"
 _MOST_LOADS = 100  # per line; a line that loads more is reading examples, not checkpoints
 
 
@@ -55,10 +60,7 @@ def _on_distributed_load(call: kit.Call) -> kit.Running:
     return SaveHook("load", "checkpoint.load").record(call, _folder(call))
 
 
-def _on_async_save(call: kit.Call) -> kit.Running:
-    recorder = kit.current()
-    if recorder is None:
-        return
+def _on_async_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     running = SaveHook("save", "checkpoint.async_save").record(call, _folder(call))
     next(running, None)
     save = recorder.state.open_save()
@@ -91,48 +93,23 @@ def _on_trainer_model(call: kit.Call) -> kit.Running:
 
 HOOKS.add(_FileHook("save", "torch.save", 1, "f"), "torch.serialization:save")
 HOOKS.add(_FileHook("load", "torch.load", 0, "f"), "torch.serialization:load")
-for _hook, _targets in (
-    (SaveHook("save", "torch.jit.save", 1, "f"), ["torch.jit._serialization:save"]),
-    (SaveHook("save", "save_file", 1, "filename"), ["safetensors.torch:save_file"]),
-    (SaveHook("save", "save_model", 1, "filename"), ["safetensors.torch:save_model"]),
-    (_FileHook("load", "load_file", 0, "filename"), ["safetensors.torch:load_file"]),
-    (SaveHook("load", "load_model", 1, "filename"), ["safetensors.torch:load_model"]),
-    (_on_distributed_save, [f"{_DISTRIBUTED}.state_dict_saver:save"]),
-    (_on_async_save, [f"{_DISTRIBUTED}.state_dict_saver:async_save"]),
-    (_on_distributed_load, [f"{_DISTRIBUTED}.state_dict_loader:load"]),
-    (
-        SaveHook("save", "Trainer.save_checkpoint", 1, "filepath"),
-        [f"{home}.trainer.trainer:Trainer.save_checkpoint" for home in LIGHTNING],
-    ),
-    (
-        SaveHook("load", "Trainer resume", 1, "checkpoint_path"),
-        [f"{home}.strategies.strategy:Strategy.load_checkpoint" for home in LIGHTNING],
-    ),
-    (
-        _on_checkpoint_callback,
-        [
-            f"{home}.callbacks.model_checkpoint:ModelCheckpoint._save_{which}_checkpoint"
-            for home in LIGHTNING
-            for which in ("topk", "last")
-        ],
-    ),
-    (_on_trainer_checkpoint, [f"{_TRAINER}._save_checkpoint"]),
-    (_on_trainer_model, [f"{_TRAINER}.save_model"]),
-    (
-        SaveHook("load", "Trainer resume", 1, "resume_from_checkpoint"),
-        [f"{_TRAINER}._load_from_checkpoint"],
-    ),
-    (
-        SaveHook("save", "save_pretrained", 1, "save_directory"),
-        ["transformers.modeling_utils:PreTrainedModel.save_pretrained"],
-    ),
-    (
-        SaveHook("save", "Accelerator.save_state", 1, "output_dir"),
-        ["accelerate.accelerator:Accelerator.save_state"],
-    ),
-    (
-        SaveHook("load", "Accelerator.load_state", 1, "input_dir"),
-        ["accelerate.accelerator:Accelerator.load_state"],
-    ),
+HOOKS.optional(_FileHook("load", "load_file", 0, "filename"), "safetensors.torch:load_file")
+HOOKS.optional(_on_distributed_save, f"{_DISTRIBUTED}.state_dict_saver:save")
+HOOKS.optional(_on_async_save, f"{_DISTRIBUTED}.state_dict_saver:async_save")
+HOOKS.optional(_on_distributed_load, f"{_DISTRIBUTED}.state_dict_loader:load")
+HOOKS.optional(_on_checkpoint_callback, f"{_CALLBACK}._save_(topk|last)_checkpoint")
+HOOKS.optional(_on_trainer_checkpoint, f"{_TRAINER}._save_checkpoint")
+HOOKS.optional(_on_trainer_model, f"{_TRAINER}.save_model")
+for _kind, _api, _keyword, _target in (
+    ("save", "torch.jit.save", "f", "torch.jit._serialization:save"),
+    ("save", "save_file", "filename", "safetensors.torch:save_file"),
+    ("save", "save_model", "filename", "safetensors.torch:save_model"),
+    ("load", "load_model", "filename", "safetensors.torch:load_model"),
+    ("save", "Trainer.save_checkpoint", "filepath", f"{_LIGHTNINGS_TRAINER}.save_checkpoint"),
+    ("load", "Trainer resume", "checkpoint_path", f"{_STRATEGY}.load_checkpoint"),
+    ("load", "Trainer resume", "resume_from_checkpoint", f"{_TRAINER}._load_from_checkpoint"),
+    ("save", "save_pretrained", "save_directory", f"{_PRETRAINED}.save_pretrained"),
+    ("save", "Accelerator.save_state", "output_dir", f"{_ACCELERATOR}.save_state"),
+    ("load", "Accelerator.load_state", "input_dir", f"{_ACCELERATOR}.load_state"),
 ):
-    HOOKS.add(_hook, *_targets, needed=False)
+    HOOKS.optional(SaveHook(_kind, _api, 1, _keyword), _target)

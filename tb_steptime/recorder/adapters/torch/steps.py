@@ -13,19 +13,15 @@ before it tells which micro-batch will be the last.
 
 from __future__ import annotations
 
-import weakref
-from threading import get_ident
 from typing import Any
 
 from ... import kit
 from . import gate
+from .turns import Turns, optimizers
 
 _PRELUDE_NS = 300_000  # a shorter gap between a fetch and the model's call is `zero_grad` and `to`
 _SAME_BATCH_NS = 5_000_000  # a longer pause between two model calls separates two steps
 _PATIENCE, _PATIENCE_AFTER_AN_UPDATE = 64, 4096  # backward passes before assuming manual updates
-
-optimizers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-"""Each with the thread that made it."""
 
 
 class Loop(kit.Notes):
@@ -65,9 +61,7 @@ class Loop(kit.Notes):
         self._last_updated: list[int] = []  # by the step that has just ended
         self._trained: set[int] = set()
         self._leaders: set[int] = set()  # models that begin training steps without gradients
-        self._used: weakref.WeakSet[Any] = weakref.WeakSet()  # optimizers
-        self._unused: set[int] = set()  # optimizers that no step waits for
-        self._programs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._turns = Turns()
         self._patience, self._is_manual = _PATIENCE, False
         self._fetched = self._is_unseen = False
         self._usual = 0, 0  # the id of the optimizer that ends a routine step, and its program
@@ -264,10 +258,10 @@ class Loop(kit.Notes):
         It is too late to trace such a step.
         """
         since, follows, self._is_unseen = recorder.state.idle_since, self._is_unseen, True
-        step = recorder.state.is_free() and recorder.steps.begin(
-            "train", "backward", may_trace=False
-        )
-        if not step:
+        if not recorder.state.is_free():
+            return None
+        step = recorder.steps.begin("train", "backward", may_trace=False)
+        if step is None:
             return None
         if follows:  # the time before the first such step is setup
             step.backdate(since)
@@ -306,16 +300,7 @@ class Loop(kit.Notes):
         step.resume()
         step.kind = "train"
         if not step.program:
-            step.runs(self._programs.get(optimizer) or self._new_program(recorder, optimizer))
-
-    def _new_program(self, recorder: kit.Recorder, optimizer: Any) -> int:
-        """Assigns a program number. A restored optimizer may also give the step to resume from."""
-        with kit.guarded():
-            done = next(iter(optimizer.state.values()))["step"]
-            if not self._programs and not getattr(done, "is_cuda", False):
-                recorder.steps.resume_at(int(done))
-        self._programs[optimizer] = recorder.programs.of_fit or recorder.programs.number(optimizer)
-        return self._programs[optimizer]
+            step.runs(self._turns.program(recorder, optimizer))
 
     def after_update(self, optimizer: Any) -> None:
         self.all_updates += 1
@@ -326,19 +311,7 @@ class Loop(kit.Notes):
         updated.append(key)
         self._is_spent = bool(self._backwards)
         self._patience, self._is_manual, self._learns = _PATIENCE_AFTER_AN_UPDATE, False, False
-        if optimizer not in self._used:  # the next model of a sweep, while the last is still alive
-            self._unused.update(set(map(id, self._used)).difference(updated))
-            self._used.add(optimizer)
-        if len(optimizers) == 1:
-            self._count = 1
-        else:
-            self._unused.discard(key)
-            threads = get_ident(), optimizers.get(optimizer)
-            ours = {id(one) for one, thread in optimizers.copy().items() if thread in threads}
-            awaited = ours.difference(updated, self._unused)
-            if is_repeat:
-                self._unused |= awaited
-            self._count = 2 if is_repeat else 0 if awaited else max(self._count, 1)
+        self._count = self._turns.count(optimizer, updated, is_repeat, self._count)
         if updated.count(key) < self._rounds.get(key, 1) and not self.depth and not self.updates:
             self._step.rest()
         self.after_call()

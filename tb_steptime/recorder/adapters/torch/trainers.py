@@ -14,7 +14,7 @@ from .steps import Loop
 
 HOOKS = kit.Hooks("a trainer's fits and epochs", "steps")
 
-LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
+LIGHTNING = "(lightning.pytorch|pytorch_lightning)"
 _CALLBACKS = "transformers.trainer_callback:CallbackHandler"
 
 
@@ -23,9 +23,8 @@ class _Fit(kit.Notes):
     epoch: tuple[int, int] | None = None  # its start and its number
 
 
-def _fit(call: kit.Call, model: Any, trainer: str) -> kit.Running:
-    recorder = kit.current()
-    if recorder is None or not hasattr(model, "_modules"):  # the trainer will report the error
+def _fit(recorder: kit.Recorder, model: Any, trainer: str) -> kit.Running:
+    if not hasattr(model, "_modules"):  # the trainer will report the error
         return
     kit.use_backend("torch")
     fit = recorder.notes(_Fit)
@@ -41,15 +40,7 @@ def _fit(call: kit.Call, model: Any, trainer: str) -> kit.Running:
         recorder.notes(Loop).title = ""
 
 
-def _is_first_epoch() -> bool:
-    recorder = kit.current()
-    return recorder is not None and recorder.notes(_Fit).opening is not None
-
-
-def _begin_epoch(number: int, steps_done: int) -> None:
-    recorder = kit.current()
-    if recorder is None:
-        return
+def _begin_epoch(recorder: kit.Recorder, number: int, steps_done: int) -> None:
     fit = recorder.notes(_Fit)
     if fit.opening is not None:  # by now the trainer has restored its state
         (start, model, trainer), fit.opening = fit.opening, None
@@ -65,17 +56,15 @@ def _begin_epoch(number: int, steps_done: int) -> None:
     fit.epoch = kit.clock.now(), number
 
 
-def _end_epoch() -> None:
-    recorder = kit.current()
-    if recorder is not None:
-        fit = recorder.notes(_Fit)
-        epoch, fit.epoch = fit.epoch, None
-        if epoch is not None:
-            recorder.log.write_since("epoch", epoch[0], number=epoch[1])
+def _on_epoch_end(call: kit.Call, recorder: kit.Recorder) -> None:
+    fit = recorder.notes(_Fit)
+    epoch, fit.epoch = fit.epoch, None
+    if epoch is not None:
+        recorder.log.write_since("epoch", epoch[0], number=epoch[1])
 
 
-def _on_lightning_fit(call: kit.Call) -> kit.Running:
-    return _fit(call, call.argument(1, "model"), "lightning")
+def _on_lightning_fit(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    return _fit(recorder, call.argument(1, "model"), "lightning")
 
 
 def _note_dependents(trainer: Any) -> None:
@@ -94,35 +83,33 @@ def _note_dependents(trainer: Any) -> None:
     )
 
 
-def _on_lightning_epoch(call: kit.Call) -> kit.Running:
+def _on_lightning_epoch(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     trainer = call.args[0].trainer
-    if _is_first_epoch():
+    if recorder.notes(_Fit).opening is not None:
         with kit.guarded():
             _note_dependents(trainer)
     # Lightning's `global_step` counts the updates of every optimizer.
-    _begin_epoch(int(trainer.current_epoch), trainer.global_step // max(len(trainer.optimizers), 1))
+    steps_done = trainer.global_step // max(len(trainer.optimizers), 1)
+    _begin_epoch(recorder, int(trainer.current_epoch), steps_done)
     yield
-    _end_epoch()
+    _on_epoch_end(call, recorder)
 
 
-def _on_transformers_fit(call: kit.Call) -> kit.Running:
-    return _fit(call, call.args[0].model, "transformers")
+def _on_transformers_fit(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
+    return _fit(recorder, call.args[0].model, "transformers")
 
 
-def _on_transformers_epoch(call: kit.Call) -> None:
+def _on_transformers_epoch(call: kit.Call, recorder: kit.Recorder) -> None:
     state = call.argument(2, "state")
-    if _is_first_epoch():
+    if recorder.notes(_Fit).opening is not None:
         with kit.guarded():
             scheduler = type(call.args[0].lr_scheduler).__name__
             callbacks.note(call.args[0].callbacks, plateau="Plateau" in scheduler)
-    _begin_epoch(int(state.epoch or 0), int(state.global_step))
+    _begin_epoch(recorder, int(state.epoch or 0), int(state.global_step))
 
 
-for _hook, _targets in (
-    (_on_lightning_fit, [f"{home}.trainer.trainer:Trainer.fit" for home in LIGHTNING]),
-    (_on_lightning_epoch, [f"{home}.loops.fit_loop:_FitLoop.advance" for home in LIGHTNING]),
-    (_on_transformers_fit, ["transformers.trainer:Trainer.train"]),
-    (_on_transformers_epoch, [f"{_CALLBACKS}.on_epoch_begin"]),
-    (lambda call: _end_epoch(), [f"{_CALLBACKS}.on_epoch_end"]),
-):
-    HOOKS.add(_hook, *_targets, needed=False)
+HOOKS.optional(_on_lightning_fit, f"{LIGHTNING}.trainer.trainer:Trainer.fit")
+HOOKS.optional(_on_lightning_epoch, f"{LIGHTNING}.loops.fit_loop:_FitLoop.advance")
+HOOKS.optional(_on_transformers_fit, "transformers.trainer:Trainer.train")
+HOOKS.optional(_on_transformers_epoch, f"{_CALLBACKS}.on_epoch_begin")
+HOOKS.optional(_on_epoch_end, f"{_CALLBACKS}.on_epoch_end")
