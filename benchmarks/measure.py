@@ -14,6 +14,7 @@ from typing import NamedTuple
 import psutil
 
 OURS = str(Path(sys.executable).with_name("tb-steptime"))
+PEER_COLUMNS = "work", "tb-steptime", "peer", "ratio", "target"
 Command = Sequence[object]
 
 
@@ -22,11 +23,13 @@ class Cost(NamedTuple):
     megabytes: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
 
-    def against(self, peer: Cost) -> str:
-        speed, size = peer.seconds / self.seconds, peer.megabytes / self.megabytes
-        return f"{speed:.1f}× as fast, in {1 / size:.0%} of the memory"
+
+class Target(NamedTuple):
+    ratio: int
+    """How many times as fast as the peer."""
+    megabytes: int
 
 
 def output(command: Command) -> str:
@@ -54,15 +57,41 @@ def resident_megabytes(process: psutil.Process) -> float:
     return 0
 
 
+def watched(command: Command, interval: float) -> Cost:
+    """One run, with its memory sampled every `interval` seconds."""
+    began, quiet, peak = time.perf_counter(), subprocess.DEVNULL, 0.0
+    with subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=quiet) as process:
+        while process.returncode is None:
+            peak = max(peak, resident_megabytes(psutil.Process(process.pid)))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(interval)
+    assert process.returncode == 0, command
+    return Cost(time.perf_counter() - began, peak)
+
+
 def cost(command: Command, repeats: int = 3, before: Callable[[], None] = lambda: None) -> Cost:
     """The median time, and the peak memory of one more run: watching it would slow the others."""
     before()
-    quiet = subprocess.DEVNULL
-    process, peak = psutil.Popen(list(map(str, command)), stdout=quiet, stderr=quiet), 0.0
-    while process.poll() is None:
-        peak = max(peak, resident_megabytes(process))
-        time.sleep(0.01)
+    peak = watched(command, 0.01).megabytes
     return Cost(seconds(command, repeats, before), peak)
+
+
+def long_cost(
+    command: Command, repeats: int = 3, before: Callable[[], None] = lambda: None
+) -> Cost:
+    """Like `cost`, for a command so long that a look now and then finds its peak at no cost."""
+    runs = []
+    for _ in range(repeats):
+        before()
+        runs.append(watched(command, 0.2))
+    return Cost(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
+
+
+def beside(work: str, ours: Cost, name: str, peer: Cost, target: Target) -> None:
+    ratio = peer.seconds / ours.seconds
+    is_met = ratio >= target.ratio and ours.megabytes <= target.megabytes
+    verdict = f"{target.ratio}× in {target.megabytes} MB: {'met' if is_met else 'missed'}"
+    row(work, ours, f"{name}: {peer}", f"{ratio:.1f}×", verdict)
 
 
 def header(*columns: str) -> None:

@@ -10,7 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import inputs
-from .measure import OURS, cost, header, output, row, seconds
+from .measure import (
+    OURS,
+    PEER_COLUMNS,
+    Cost,
+    Target,
+    beside,
+    cost,
+    header,
+    long_cost,
+    output,
+    row,
+    seconds,
+)
 
 OUT = inputs.HOME / "merged.json"
 JQ = 'cd "$0" && jq -s \'{traceEvents: map(.traceEvents[])}\' timeline_* > "$1"'
@@ -42,30 +54,29 @@ def _remove_output() -> None:
     OUT.unlink(missing_ok=True)
 
 
-def _beside_jq(work: str, traces: Path, category: str) -> NDArray[np.float64]:
+def _beside_jq(work: str, traces: Path, category: str, target: Target) -> NDArray[np.float64]:
     """Prints a row, and returns the ops that both outputs hold."""
-    peer = cost(["sh", "-c", JQ, traces, OUT], before=_remove_output)
+    peer = long_cost(["sh", "-c", JQ, traces, OUT], before=_remove_output)
     expected = _ops(OUT, category)
     ours = cost(_merge(traces), 7, _remove_output)
     _check(expected, category)
-    row(work, ours, f"jq one-liner: {peer}", ours.against(peer))
+    beside(work, ours, "the jq one-liner", peer, target)
     return expected
 
 
 def beside_peers() -> None:
     home, torch_trace = inputs.densenet(), inputs.torch_trace()
-    header("work", "tb-steptime", "peer", "ratio")
-    _beside_jq("merge a PyTorch trace", torch_trace, "cpu_op")
-    expected = _beside_jq("merge 50 timelines", home / "json", "Op")
+    header(*PEER_COLUMNS)
+    _beside_jq("merge a PyTorch trace", torch_trace, "cpu_op", Target(12, 148))
+    expected = _beside_jq("merge 50 timelines", home / "json", "Op", Target(15, 120))
 
     (events,) = (home / "events").iterdir()
     peer_s, spans = output([inputs.TF1, inputs.SCRIPTS / "timeline_peer.py", events]).split()
     ours = cost(_merge(events), 5, _remove_output)
     _check(expected)
     assert len(expected) == int(spans)
-    ratio = f"{float(peer_s) / ours.seconds:.1f}× as fast"
-    peer = f"`Timeline` alone: {float(peer_s):.1f} s"
-    row("the same steps from an event file", ours, peer, ratio)
+    peer = Cost(float(peer_s), 0)
+    beside("the same steps from an event file", ours, "`Timeline` alone", peer, Target(14, 325))
 
     small = [inputs.many_files() / f"timeline_{step}.json" for step in (0, 1)]
     ours_s, bare = (
@@ -73,26 +84,33 @@ def beside_peers() -> None:
         seconds([sys.executable, "-c", "pass"], 21),
     )
     row(
-        "two small files",
+        "merge two small files",
         f"{ours_s * 1e3:.0f} ms",
         f"`python -c pass`: {bare * 1e3:.0f} ms",
         f"{ours_s / bare:.1f}× as long",
+        "",
     )
 
 
 def at_scale() -> None:
-    header("input", "size", "tb-steptime", "time against a tenth of it")
-    before = None
-    for name, path, repeats, is_tenfold in (
-        ("50 timelines", inputs.densenet() / "json", 7, False),
-        ("500 timelines", inputs.ten_times(), 3, True),
-        ("50 steps as one capture", inputs.one_file(), 7, False),
-        ("500 steps as one capture", inputs.one_large_file(), 3, True),
-        ("10,000 small files", inputs.many_files(), 1, False),
+    header("input", "size", "tb-steptime", "against a tenth of it")
+    for name, path, tenth in (
+        ("500 timelines", inputs.ten_times(), inputs.densenet() / "json"),
+        ("the same events as one capture", inputs.one_large_file(), inputs.one_file()),
+        ("10,000 files of seven events", inputs.many_files(), None),
     ):
-        ours = cost(_merge(path), repeats, _remove_output)
+        ours, growth = long_cost(_merge(path), 1, _remove_output), ""
+        if tenth:
+            spans = _count_spans()
+            small = cost(_merge(tenth), 3, _remove_output)
+            assert spans == 10 * _count_spans()
+            time, memory = ours.seconds / small.seconds, ours.megabytes / small.megabytes
+            growth = f"{time:.1f}× the time, {memory:.2f}× the memory"
         size = sum(file.stat().st_size for file in path.iterdir()) / 1e6
-        ratio = f"{ours.seconds / before.seconds:.1f}×" if before and is_tenfold else ""
-        row(name, f"{size:,.0f} MB", ours, ratio)
-        before = ours
+        row(name, f"{size:,.0f} MB", ours, growth)
     _remove_output()
+
+
+def _count_spans() -> int:
+    with OUT.open("rb") as lines:  # each holds a batch
+        return sum(line.count(b'"cat":"Op"') for line in lines)

@@ -12,10 +12,9 @@ import tb_steptime
 from tests import perfetto_engine
 
 from . import inputs
-from .measure import OURS, cost, header, output, row
+from .measure import OURS, PEER_COLUMNS, Target, beside, cost, header, long_cost, output, row
 
 _CACHE = inputs.HOME / "cache"
-_COLUMNS = "work", "tb-steptime", "peer", "ratio"
 
 
 def _report(path: Path) -> list[object]:
@@ -46,12 +45,18 @@ def beside_xprof() -> None:
     traces = json.loads(output(_report(path)))["runs"][0]["traces"]
     our_ms = sum(trace["duration_us"] for trace in traces) / len(traces) / 1000
     assert abs(our_ms / their_ms - 1) < 0.02, (our_ms, their_ms)
-    ours, peer = cost(_report(path), 7, forget), cost(xprof, 3, forget)
+    ours, peer = cost(_report(path), 7, forget), long_cost(xprof, 3, forget)
     rust = cost(overview, 7, forget)
     forget()
-    header(*_COLUMNS)
-    row("XPlane to layers", ours, f"XProf's op stats: {peer}", ours.against(peer))
-    row("the same", ours, f"`xprof-rs get_overview`: {rust}", ours.against(rust))
+    header(*PEER_COLUMNS)
+    beside("XPlane to layers", ours, "XProf's framework op stats", peer, Target(6, 571))
+    row(
+        "the same",
+        "",
+        f"`xprof-rs get_overview`: {rust}",
+        f"{rust.seconds / ours.seconds:.1f}×",
+        "",
+    )
 
 
 def beside_perfetto() -> None:
@@ -61,8 +66,10 @@ def beside_perfetto() -> None:
     assert (len(spans) + 2, spans["duration_ns"].sum()) == (found["slices"], found["total_ns"])
     requests = inputs.HOME / "requests"
     requests.write_bytes(perfetto_engine.requests(path))
-    peer = cost(["sh", "-c", 'exec "$@" < "$0" > /dev/null', requests, *perfetto_engine.command()])
+    peer = long_cost(
+        ["sh", "-c", 'exec "$@" < "$0" > /dev/null', requests, *perfetto_engine.command()]
+    )
     requests.unlink()
     ours = cost(_report(path), 7, _clear_cache)
-    header(*_COLUMNS)
-    row("report on a PyTorch trace", ours, f"Perfetto loading it: {peer}", ours.against(peer))
+    header(*PEER_COLUMNS)
+    beside("report on the PyTorch trace", ours, "Perfetto loading it", peer, Target(3, 410))

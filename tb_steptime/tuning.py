@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 
 
 def tune_process() -> None:
@@ -12,3 +13,4 @@ def tune_process() -> None:
     gc.set_threshold(200_000)  # reading makes many objects, and hardly a cycle
     # After freeing a block, glibc reuses smaller ones instead of faulting their pages in anew.
     bytes(31 << 20)
+    sys.setswitchinterval(0.0005)  # the thread that feeds a worker must not wait for one that works

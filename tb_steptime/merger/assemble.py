@@ -20,6 +20,7 @@ from .rewrite import frame_prefix, numeric_tid
 from .spool import Drain
 
 FORMATS = ("json", "json.gz", "pftrace")
+_SEGMENTS_AT_ONCE = 16  # an arrow needs both its ends among the events that are converted together
 
 
 def format_of(path: str) -> str:
@@ -43,8 +44,9 @@ def write(stream: BinaryIO, form: str, plan: Plan, chunks: list[Chunk], options:
         writer = PerfettoWriter()
         stream.write(writer.convert(events))
         for chunk in chunks:
-            for segment in drain.read(chunk.segments):
-                stream.write(writer.convert(decode_events(b"[%s]" % segment)))
+            for at in range(0, len(chunk.segments), _SEGMENTS_AT_ONCE):
+                segments = drain.read(chunk.segments[at : at + _SEGMENTS_AT_ONCE])
+                stream.write(writer.convert(decode_events(b"[%s]" % b",".join(segments))))
         return
     blocks = _json(_header(plan, chunks, preamble, options), events, chunks, drain)
     if form == "json":

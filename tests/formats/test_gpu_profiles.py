@@ -26,7 +26,7 @@ def write(path, host, device, program=None, **space):
             number(events, "jit_step(1)")
             events[0].value.stats.add(key=number(stat_names, "Hlo Proto"), bytes=program)
         for at, (thread, spans) in enumerate(lines.items()):
-            line = planes.pb.Line(id=at, name=thread, time=T0 * 10**9)
+            line = plane.lines.add(id=at, name=thread, time=T0 * 10**9)
             for label, start, duration, stats in spans:
                 event = planes.pb.Event(
                     metadata=number(events, label), offset=start * 10**6, duration=duration * 10**6
@@ -35,7 +35,6 @@ def write(path, host, device, program=None, **space):
                     typed = {"uint": value} if type(value) is int else {"text": str(value)}
                     event.stats.add(key=number(stat_names, key), **typed)
                 line.events.append(event.SerializeToString())
-            plane.lines.append(line.SerializeToString())
     path = path / "host.xplane.pb"
     path.write_bytes(message.SerializeToString())
     return path

@@ -1,5 +1,7 @@
 """Columns of fields agree with a parse of each message."""
 
+import pytest
+from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,10 +18,17 @@ INNER = st.lists(st.fixed_dictionaries({}, optional=FIELDS), max_size=3)
 @given(st.lists(st.fixed_dictionaries({}, optional=FIELDS | {"rows": INNER}), max_size=6))
 def test_each_value_goes_to_its_own_message(listed):
     rows = [pb.Row(**fields) for fields in listed]
-    bundle = wire.bundled([row.SerializeToString() for row in rows])
-    a, c = wire.integers(bundle, (1, 3), len(rows))
-    assert (a.tolist(), c.tolist()) == ([row.a for row in rows], [row.c for row in rows])
-    owners, inner = wire.inner_messages(bundle, 4)
-    assert list(zip(owners.tolist(), map(pb.Row.FromString, inner), strict=True)) == [
-        (at, one) for at, row in enumerate(rows) for one in row.rows
+    items = [row.SerializeToString() for row in rows]
+    b, inner = wire.every(items, wire.Field("bytes", 2), wire.Field("int64", 1, inside=(4,)))
+    found = *wire.integers(items, 1, 3), b.last()
+    assert list(zip(*found, strict=True)) == [(row.a, row.c, row.b) for row in rows]
+    assert list(zip(inner.owner, inner.values, strict=True)) == [
+        (at, one.a) for at, row in enumerate(rows) for one in row.rows if one.HasField("a")
     ]
+
+
+def test_a_message_that_is_cut_short_does_not_take_the_next_ones_values():
+    whole = pb.Row(a=300, b=b"some text", c=2**40).SerializeToString()
+    for size in set(range(1, len(whole))) - {3, 14}:  # these are the ends of fields
+        with pytest.raises(DecodeError):
+            wire.integers([whole, whole[:size], whole], 1, 3)

@@ -20,6 +20,8 @@ from .events import ABSENT, FLOATS_BELOW, Event, arguments, encode, to_ns
 Lane = tuple[Any, Any]
 """A pid and a tid."""
 LIMIT = 1 << 62
+LONGEST_US = (LIMIT - 1) // 1000
+"""Times are clamped to this. A float holds every integer up to it."""
 _NO_PHASE, _LONG_PHASE = 0, 1
 _PHASES: dict[str | None, int] = {chr(code): code for code in range(32, 127)} | {None: _NO_PHASE}
 _NO_MEMBERS = Raw(b"{}")
@@ -31,7 +33,7 @@ class Columns(NamedTuple):
     timed: Mask
     start: Ints
     duration: Ints
-    """In nanoseconds, clamped to `LIMIT`; 0 if absent."""
+    """In nanoseconds, below `LIMIT`; 0 if absent."""
     lane: Ints
     """An index into `lanes`."""
     lanes: list[Lane]
@@ -52,8 +54,10 @@ class Columns(NamedTuple):
 
 
 class Batch:
-    def __init__(self, events: list[Event]) -> None:
+    def __init__(self, events: list[Event], columns: Columns | None = None) -> None:
         self.events = events
+        if columns:
+            self.columns = columns
 
     def __len__(self) -> int:
         return len(self.events)
@@ -73,6 +77,10 @@ class Batch:
         return self.select(self.is_span)
 
     @cached_property
+    def span_names(self) -> set[str]:
+        return {span.name or "" for span in self.spans}
+
+    @cached_property
     def is_event(self) -> Mask:
         """False for metadata, and for the `{}` with which TensorFlow 2 ends its JSON."""
         mask: Mask = (self.columns.phase != ord("M")) & (self.columns.phase != _NO_PHASE)
@@ -87,11 +95,7 @@ class Batch:
         return list(compress(self.events, mask.tobytes())) if mask.any() else []
 
     def where(self, mask: Mask) -> Batch:
-        if mask.all():
-            return self
-        part = Batch(self.select(mask))
-        part.columns = self.columns.take(mask)
-        return part
+        return self if mask.all() else Batch(self.select(mask), self.columns.take(mask))
 
     def lanes_of(self, mask: Mask) -> set[Lane]:
         columns = self.columns
@@ -126,7 +130,7 @@ def _integers(values: list[int]) -> Ints:
 
 def _nanoseconds(values: list[Any]) -> tuple[Ints, Mask]:
     """Microseconds as nanoseconds, and which of them are not None."""
-    most = (LIMIT - 1) // 1000  # a float holds every integer up to this
+    most = LONGEST_US
     try:
         times = np.array(values, np.float64)
     except OverflowError:

@@ -15,7 +15,8 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from math import floor
-from typing import Annotated, Any
+from string import ascii_letters
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -46,7 +47,8 @@ class Event(Struct, gc=False, omit_defaults=True):
 _Time = int | Annotated[float, Meta(gt=-FLOATS_BELOW, lt=FLOATS_BELOW)] | None
 _Identifier = int | Annotated[str, Meta(pattern=r"^(?!-?[0-9]+$)")] | None
 _PLAIN: dict[str, Any] = {
-    **dict.fromkeys(("ph", "cat", "name"), str | None),
+    "ph": Literal[tuple(ascii_letters)] | None,  # which makes no new string for each event
+    **dict.fromkeys(("cat", "name"), str | None),
     **dict.fromkeys(("pid", "tid"), _Identifier),
     **dict.fromkeys(("ts", "dur"), _Time),
     "id": int | str | None,

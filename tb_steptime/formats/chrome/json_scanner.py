@@ -19,7 +19,8 @@ from .events import Event, parse
 from .extent import extent
 from .strict_json import to_strict
 
-WINDOW = 2 << 20
+WINDOW = 1 << 19
+"""With a larger one, the events no longer fit the processor's cache."""
 _BLANK = re.compile(rb"(?:[\s\0\x1a]+|" + codecs.BOM_UTF8 + rb")*")
 _SEPARATOR = re.compile(r"[\s,]*")
 _BETWEEN_EVENTS = re.compile(rb"(?s).*(\})\s*,\s*\{")

@@ -35,7 +35,7 @@ class Tally:
         self.pids |= {lane[0]: None for lane in columns.lanes if lane in used}
         if len(times := columns.start[is_event & columns.timed]):
             self.bounds += [int(times.min()), int(times.max())]
-        self.names |= {event.name or "" for event in batch.spans or batch.select(is_event)}
+        self.names |= batch.span_names or {event.name or "" for event in batch.select(is_event)}
         starts, durations = columns.start[batch.is_span], columns.duration[batch.is_span]
         self.fractional = self.fractional or bool((times % 1000).any() or (durations % 1000).any())
         if batch.spans:
@@ -54,7 +54,7 @@ class Tally:
 def note_marks(finder: MarkFinder, batch: Batch, by_arguments: bool) -> None:
     """Gives `finder` the spans that may mark a step, without decoding the others' arguments."""
     spans = batch.spans
-    names = {name for name in {s.name for s in spans} if name and finder.is_named_marker(name)}
+    names = set(filter(finder.is_named_marker, batch.span_names))
     rows = {row for row, span in enumerate(spans) if span.name in names} if names else set()
     for texts in argument_texts(spans, finder.KEYS).values() if by_arguments else ():
         rows.update(row for row, text in enumerate(texts) if text)

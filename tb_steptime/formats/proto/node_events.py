@@ -12,8 +12,9 @@ from ...dialects.tensorflow.ops import producer_of
 from ...model.intervals import Ints
 from ...model.memo import for_ops
 from ...model.trace import Op
-from ..chrome.batch import Batch
+from ..chrome.batch import LONGEST_US, Batch, Columns
 from ..chrome.events import Event, encode, naming
+from ..groups import group_codes
 from .node_ops import ops_of
 from .nodes import Nodes
 
@@ -47,31 +48,49 @@ def _arguments(op: Op, layers: LayerMap) -> bytes:
     return encode(args)
 
 
-def as_events(nodes: Nodes, known: Known) -> tuple[Batch, str]:
+def as_events(nodes: Nodes, known: Known) -> tuple[list[Batch], str]:
     """Returns the events, and the kind of step that they make up."""
     ops, op = ops_of(nodes, shapes=False)
     graph = for_ops(ops, (_Graph, known), lambda: _Graph(ops, known))
-    events: list[Event] = []
-    for pid, (name, rows) in enumerate(nodes.by_device()):
-        events += naming("process", f"{name} Compute", pid), *_spans(nodes, graph, op, pid, rows)
-    return Batch(events + _flows(nodes, graph, op)), graph.kind
+    names = [naming("process", f"{name} Compute", pid) for pid, name in enumerate(nodes.devices)]
+    node, tensor, time = _flows(nodes, graph, op)
+    # The columns are at hand, which saves reading them back from the events.
+    lane, firsts = group_codes(nodes.device, nodes.thread)
+    lanes = list(zip(nodes.device[firsts].tolist(), nodes.thread[firsts].tolist(), strict=True))
+    phase = np.frombuffer(b"X" * len(op) + b"st" * len(tensor), np.uint8)
+    start, duration = (
+        np.concatenate(parts).clip(-LONGEST_US, LONGEST_US) * 1000
+        for parts in ((nodes.start, time), (nodes.duration, 0 * time))
+    )
+    columns = Columns(phase, phase > 0, start, duration, np.append(lane, lane[node]), lanes)
+    events = _spans(nodes, graph, op)
+    of_ends = tensor.repeat(2), nodes.device[node], nodes.thread[node], time
+    ends = zip(*(column.tolist() for column in of_ends), strict=True)
+    events += (
+        Event("st"[end % 2], "DataFlow", graph.tensors[at], pid, tid, ts, None, end // 2)
+        for end, (at, pid, tid, ts) in enumerate(ends)
+    )
+    return [Batch(names), Batch(events, columns)], graph.kind
 
 
-def _spans(nodes: Nodes, graph: _Graph, op: Ints, pid: int, rows: slice) -> list[Event]:
+def _spans(nodes: Nodes, graph: _Graph, op: Ints) -> list[Event]:
     titles, arguments = graph.titles, graph.arguments
-    columns = (one[rows].tolist() for one in (op, nodes.thread, nodes.start, nodes.duration))
+    columns = op, nodes.device, nodes.thread, nodes.start, nodes.duration
     events = [
         Event("X", "Op", titles[at], pid, tid, start, duration, None, arguments[at])
-        for at, tid, start, duration in zip(*columns, strict=True)
+        for at, pid, tid, start, duration in zip(*(one.tolist() for one in columns), strict=True)
     ]
-    sized = np.flatnonzero(nodes.bytes[rows])
-    for row, size in zip(sized.tolist(), nodes.bytes[rows][sized].tolist(), strict=True):
+    sized = np.flatnonzero(nodes.bytes)
+    for row, size in zip(sized.tolist(), nodes.bytes[sized].tolist(), strict=True):
         events[row].args = Raw(b'%s,"bytes":%d}' % (bytes(events[row].args)[:-1], size))
     return events
 
 
-def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> list[Event]:
-    """An arrow for each tensor that crosses lanes, from the latest run of its producer."""
+def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> tuple[Ints, Ints, Ints]:
+    """An arrow for each tensor that crosses lanes, from the latest run of its producer.
+
+    Returns the node at each start and end, each arrow's tensor, and the time of each start and end.
+    """
     is_graph = [
         not any(p in name for p in ("/host:", "/stream:", "/memcpy")) for name in nodes.devices
     ]
@@ -97,9 +116,4 @@ def _flows(nodes: Nodes, graph: _Graph, op: Ints) -> list[Event]:
     node = np.stack([source, target], axis=1).ravel()
     time = nodes.start[node]
     time[::2] = np.minimum(time[::2] + nodes.duration[source], time[1::2])
-    columns = tensor.repeat(2), nodes.device[node], nodes.thread[node], time
-    ends = enumerate(zip(*(column.tolist() for column in columns), strict=True))
-    return [
-        Event("st"[end % 2], "DataFlow", graph.tensors[at], pid, tid, ts, None, end // 2)
-        for end, (at, pid, tid, ts) in ends
-    ]
+    return node, tensor, time

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import repeat
+from itertools import pairwise, repeat
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ...dialects.tensorflow.names import session_op
 from ...model.intervals import Ints
 from ...model.trace import Op
+from . import wire
 from .nodes import Nodes
 from .schema import messages, text
 
@@ -21,8 +22,9 @@ _pb = messages(Shape="dimensions:Dimension*=2", Dimension="size:int64=1")
 _DTYPES = {1: "float32", 2: "float64", 3: "int32", 9: "int64", 10: "bool", 14: "bfloat16"}
 _DTYPES |= {4: "uint8", 7: "string", 8: "complex64", 18: "complex128", 19: "float16"}
 _CALL = re.compile(r"(?:\[.*\] )?\S+ = ([^\s(]+)\((.*)\)", re.DOTALL)
-_Outputs = tuple[tuple[int, ...], tuple[bytes, ...]]
-"""The dtypes and the shapes of a node's outputs."""
+_DTYPE, _SHAPE = wire.Field("int64", 1, inside=(7, 3)), wire.Field("bytes", 2, inside=(7, 3))
+_Outputs = tuple[int, tuple[bytes, ...]]
+"""The last dtype and the shapes of a node's outputs."""
 
 
 def ops_of(nodes: Nodes, shapes: bool) -> tuple[list[Op], Ints]:
@@ -32,17 +34,23 @@ def ops_of(nodes: Nodes, shapes: bool) -> tuple[list[Op], Ints]:
     """
     ops: list[Op] = []
     for device, rows in nodes.by_device():
-        mine = nodes.messages[rows]
-        outputs: Iterable[_Outputs] = repeat(((), ()))
-        names, labels = [node.name for node in mine], [node.label for node in mine]
+        outputs: Iterable[_Outputs] = repeat((0, ()))
+        names, labels = nodes.name[rows].tolist(), nodes.label[rows].tolist()
         if "/host:" in device:  # `id=7,device=...` names no op, and changes with every step
             labels = [b"" if label[:3] == b"id=" else label for label in labels]
         elif shapes:
-            tensors = [node.outputs.tensors for node in mine]
-            outputs = ((tuple(one.dtypes[:]), tuple(one.shapes[:])) for one in tensors)
+            outputs = _outputs(nodes.messages[rows].tolist())
         ops += map(_op, repeat(device), names, labels, outputs)
     listed, index = _listed(frozenset(ops))
     return listed, np.fromiter(map(index.__getitem__, ops), np.int64, len(ops))
+
+
+def _outputs(nodes: list[bytes]) -> Iterator[_Outputs]:
+    dtypes, (owner, shapes, _) = wire.every(nodes, _DTYPE, _SHAPE)
+    edges, flat = np.searchsorted(owner, np.arange(len(nodes) + 1)).tolist(), tuple(shapes)
+    return zip(
+        dtypes.last().tolist(), [flat[start:end] for start, end in pairwise(edges)], strict=True
+    )
 
 
 @lru_cache(maxsize=4)
@@ -64,6 +72,6 @@ def _op(device: str, name: bytes, label: bytes, outputs: _Outputs) -> Op:
     if not found and call.startswith(node + ":"):  # an old kernel's label
         op_type = call.removeprefix(node + ":")
     op = session_op(device, node, op_type, tuple(inputs.split(", ")) if inputs else ())
-    dtype = _DTYPES.get(next(filter(None, reversed(outputs[0])), 0), "")
+    dtype = _DTYPES.get(outputs[0], "")
     shapes = " ".join(map(_shape, outputs[1]))
     return replace(op, shapes=shapes, dtype=dtype) if dtype or shapes else op

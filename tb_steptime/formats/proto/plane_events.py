@@ -48,8 +48,7 @@ def as_events(
 
 def _same_stats(line: Line) -> Ints:
     """A column that is equal only for events with the same stats."""
-    owner, stats = line.stats()
-    codes = group_values(stats[:])[0]
+    owner, codes, _ = line.stats()
     edges = (np.searchsorted(owner, np.arange(len(line.row) + 1)) * codes.itemsize).tolist()
     data = codes.tobytes()
     return group_values([data[start:end] for start, end in pairwise(edges)])[0]

@@ -29,17 +29,21 @@ class TraceBuilder:
     """Turns lines into a trace, decoding only one of the events that are alike."""
 
     def __init__(
-        self, origin: Origin, describe: Callable[[str, Mapping[str, Any], bool], Op], calling: bool
+        self,
+        origin: Origin,
+        counts: list[int],
+        describe: Callable[[str, Mapping[str, Any], bool], Op],
+        calling: bool,
     ) -> None:
-        """`calling` says whether the profile has calls of `tf.data` functions."""
-        empty = np.zeros(0, dtype=np.int64)
-        self._trace = Trace(origin, PROFILER.name, [], [], empty, empty, empty, empty, empty)
+        """`counts` is by line. `calling` says whether there are calls of `tf.data` functions."""
+        lane = np.repeat(np.arange(len(counts)), np.array(counts, np.int64))
+        op, start, duration, size = (np.zeros(len(lane), np.int64) for _ in range(4))
+        self._trace = Trace(origin, PROFILER.name, [], [], lane, op, start, duration, size)
         self._describe, self._calling = describe, calling
         self._ops: dict[Op, int] = {}
         self._by_name: dict[tuple[Plane, int], int] = {}  # -1 if the op depends on the stats
         self._finder, self._counters = MarkFinder(), dict[str, Counter]()
         self._correlations: dict[int, str] = {}
-        self._columns = [(empty, empty, empty)]
         self._spans = 0
 
     def _op(self, name: str, stats: Mapping[str, Any], lane: Lane) -> int:
@@ -62,8 +66,9 @@ class TraceBuilder:
         op = np.array([self._by_name[plane, key] for key in keys.tolist()], np.int64)[index]
         if len(rows := np.flatnonzero(op < 0)):
             op[rows] = self._by_stats(plane, line.take(rows), lane, self._spans + rows)
-        self._trace.lanes.append(lane)
-        self._columns.append((op, *line.times()))
+        trace, mine = self._trace, slice(self._spans, self._spans + len(op))
+        trace.lanes.append(lane)
+        trace.op[mine], trace.start[mine], trace.duration[mine] = op, *line.times()
         self._spans += len(op)
 
     def _by_stats(self, plane: Plane, line: Line, lane: Lane, spans: Ints) -> Ints:
@@ -109,12 +114,8 @@ class TraceBuilder:
                 self._finder.add(name, stats, start, start + duration)
 
     def finish(self) -> Trace:
-        trace, counts = self._trace, [len(op) for op, _, _ in self._columns[1:]]
-        trace.op, trace.start, trace.duration = map(
-            np.concatenate, zip(*self._columns, strict=True)
-        )
-        trace.ops, trace.lane = list(self._ops), np.repeat(np.arange(len(counts)), counts)
-        trace.bytes = np.zeros(len(trace.op), np.int64)
+        trace = self._trace
+        trace.ops = list(self._ops)
         note_launches(trace, self._correlations)
         trace.marks, trace.counters = self._finder.marks(), list(self._counters.values())
         trace.origin = replace(trace.origin, clock=self._finder.clock or trace.origin.clock)

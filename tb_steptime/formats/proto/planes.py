@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...model.intervals import Ints
 from ..groups import group_values
@@ -19,7 +20,7 @@ from .schema import messages, text
 
 pb = messages(
     Space="planes:Plane*=1 errors:string*=2 warnings:string*=3 hostnames:string*=4",
-    Plane="name:string=2 lines:bytes*=3 events:EventEntry*=4 stat_names:NameEntry*=5 stats:Stat*=6",
+    Plane="name:string=2 lines:Line*=3 events:EventEntry*=4 stat_names:NameEntry*=5 stats:Stat*=6",
     Line="id:int64=1 name:string=2 time:int64=3 events:bytes*=4 display_name:string=11",
     Event="metadata:int64=1 offset:int64=2 duration:int64=3 stats:Stat*=4",
     PackedEvent="metadata:int64=1 stats:bytes*=4",
@@ -30,7 +31,7 @@ pb = messages(
     NameEntry="key:int64=1 value:Name=2",
     Name="name:string=2",
 )
-_EVENTS = _STATS = 4
+_STATS = wire.Field("bytes", 4)
 
 
 class Line(NamedTuple):
@@ -39,7 +40,7 @@ class Line(NamedTuple):
     time: int
     source: Sequence[bytes]
     """The events of the line that these were taken from."""
-    row: Ints
+    row: NDArray[np.int32]
     """Each event's index in `source`."""
     metadata: Ints
     offset: Ints
@@ -47,11 +48,14 @@ class Line(NamedTuple):
     """In picoseconds, as is `offset`."""
 
     @classmethod
-    def of(cls, data: bytes) -> Line:
-        line = pb.Line.FromString(data)
-        count, name = len(line.events), text(line.display_name or line.name)
-        columns = wire.integers(data, (1, 2, 3), count, _EVENTS)
-        return cls(line.id, name, line.time, line.events, np.arange(count), *columns)
+    def of(cls, line: Any) -> Line:
+        name, rows = (
+            text(line.display_name or line.name),
+            np.arange(len(line.events), dtype=np.int32),
+        )
+        return cls(
+            line.id, name, line.time, line.events, rows, *wire.integers(line.events, 1, 2, 3)
+        )
 
     def take(self, rows: Any) -> Line:
         columns = self.row[rows], self.metadata[rows], self.offset[rows], self.duration[rows]
@@ -60,9 +64,11 @@ class Line(NamedTuple):
     def events(self, rows: Any = slice(None)) -> list[bytes]:
         return list(map(self.source.__getitem__, self.row[rows].tolist()))
 
-    def stats(self) -> tuple[Ints, Sequence[bytes]]:
-        """The stats of all events, and for each the index of its event."""
-        return wire.inner_messages(wire.bundled(self.events()), _STATS)
+    def stats(self) -> tuple[Ints, Ints, list[bytes]]:
+        """For each stat of the events, its event and an index into the list of distinct stats."""
+        ((owner, stats, _),) = wire.every(self.events(), _STATS)
+        codes, firsts = group_values(stats.tolist())
+        return owner, codes, stats[firsts].tolist()
 
     def times(self) -> tuple[Ints, Ints]:
         """Each event's start and duration, in nanoseconds."""
@@ -103,19 +109,17 @@ class Plane:
 
         Equal stats have one index, and 0 stands for none.
         """
-        owner, stats = line.stats()
-        codes, firsts = group_values(stats[:])
-        listed = list(map(stats.__getitem__, firsts.tolist()))
-        keys = wire.integers(wire.bundled(listed), (1,), len(listed))[0][codes]
+        owner, codes, listed = line.stats()
+        keys = wire.integers(listed, 1)[0][codes]
         columns: dict[str, Ints] = {}
         for key, name in self._stat_names.items():
             if name in names and (mine := keys == key).any():
-                columns.setdefault(name, np.zeros_like(line.row))[owner[mine]] = codes[mine] + 1
+                columns.setdefault(name, np.zeros_like(line.offset))[owner[mine]] = codes[mine] + 1
         return columns, [b"", *listed]
 
     def stat_texts(self, stats: list[bytes]) -> list[str]:
         """The value of each stat, as text."""
-        unsigned, signed = wire.integers(wire.bundled(stats), (3, 4), len(stats))
+        unsigned, signed = wire.integers(stats, 3, 4)
         texts = list(map(str, (unsigned | signed).tolist()))
         for row in np.flatnonzero((unsigned | signed) <= 0).tolist():
             texts[row] = str(next(iter(self._stat(stats[row]).values()), None))
@@ -137,10 +141,3 @@ def _decode_stats(names: Mapping[int, str], stats: Any) -> dict[str, Any]:
 
 def _decode_stat(names: Mapping[int, str], data: bytes) -> dict[str, Any]:
     return _decode_stats(names, [pb.Stat.FromString(data)])
-
-
-def read_space(data: bytes) -> tuple[str, list[str], list[Plane]]:
-    """Returns a file's host, the profiler's problems, and the planes. Raises `DecodeError`."""
-    space = pb.Space.FromString(data)
-    problems = list(map(text, [*space.errors, *space.warnings]))
-    return text(next(iter(space.hostnames), "")), problems, list(map(Plane, space.planes))

@@ -129,5 +129,5 @@ class StepCapture(Struct):
     def document(self, known: Known) -> Document:
         from .node_events import as_events
 
-        batch, kind = as_events(self.nodes, known)
-        return Document(self.origin, lambda: [batch], form=self.form, kind=kind)
+        batches, kind = as_events(self.nodes, known)
+        return Document(self.origin, lambda: batches, form=self.form, kind=kind)

@@ -27,34 +27,34 @@ from ..io.reading import Reading
 from . import thunks
 from .hlo import Program
 from .plane_spans import TraceBuilder
-from .planes import Line, Plane, read_space
-from .schema import parse
+from .planes import Line, Plane, pb
+from .schema import parse, text
 
-_BATCH = 20_000
+_BATCH = 5_000
 _MOST_PROBLEMS = 5
 
 
 def read(stream: BinaryIO, reading: Reading) -> Iterator[Profile]:
-    yield Profile(*parse(read_space, read_whole(stream, reading), reading, "XPlane", 0), reading)
+    yield Profile(
+        parse(pb.Space.FromString, read_whole(stream, reading), reading, "XPlane", 0), reading
+    )
 
 
 class Profile:
     form = "xplane"
 
-    def __init__(
-        self, host: str, problems: list[str], planes: list[Plane], reading: Reading
-    ) -> None:
+    def __init__(self, space: Any, reading: Reading) -> None:
         self._reading = reading
-        for problem in dict.fromkeys(problems[:_MOST_PROBLEMS]):
+        for problem in dict.fromkeys(map(text, [*space.errors, *space.warnings][:_MOST_PROBLEMS])):
             reading.warn(f"the profiler reports: {problem[:300]}")
-        self._planes = planes
+        self._planes = list(map(Plane, space.planes))
         for plane in self._planes:
             plane.lines = thunks.lengthened(plane.lines, plane.names)
         facts = {k: v for p in self._planes for k, v in p.facts.items()}
         clock = facts.get("profile_start_time")
         self._origin = Origin(
             reading.source.path,
-            host,
+            text(space.hostnames[0]) if space.hostnames else "",
             clock=clock if isinstance(clock, int) and clocks.is_epoch(clock) else 0,
         )
         self._protos = {  # each module's name ends in its program's id
@@ -99,7 +99,8 @@ class Profile:
 
     def _spans(self) -> Trace:
         calling = any(n.startswith(CALL) for plane in self._planes for n in plane.names.values())
-        builder = TraceBuilder(self._origin, self._op, calling)
+        counts = [len(line.row) for _, line, _ in self._lines()]
+        builder = TraceBuilder(self._origin, counts, self._op, calling)
         for plane, line, lane in self._lines():
             builder.add(plane, line, lane)
         return builder.finish()
