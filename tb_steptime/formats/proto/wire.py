@@ -21,7 +21,7 @@ from ...model.intervals import Ints
 from .schema import messages
 
 _MARKERS: tuple[dict[str, Any], ...] = (
-    {"int64": 0, "bytes": b""},
+    {"int64": 0, "bytes": b"\xff"},
     {"int64": int.from_bytes(os.urandom(8), "big", signed=True), "bytes": os.urandom(8) + b"."},
 )
 """The first are the quickest, and serve unless a message has such a value itself."""
