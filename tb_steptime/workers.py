@@ -1,7 +1,9 @@
 """Worker processes that are safe to start from anywhere.
 
 `multiprocessing` is not: a fork after Polars has run hangs, and a spawn imports the user's main
-script again. These are fresh interpreters that import only what their tasks need.
+script again. loky's pool imports modules from the working directory, and adds two helper processes,
+which make a merge a third slower. These are fresh interpreters that import only what their tasks
+need.
 """
 
 from __future__ import annotations
@@ -13,10 +15,9 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from .errors import StepTimeError
@@ -32,28 +33,9 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from tb_steptime.workers impor
 
 def cores() -> int:
     """How many workers to start: the cores that this process may use, up to `_MOST_WORKERS`."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(min(usable or 1, _MOST_WORKERS, *_quotas(Path("/"))), 1)
+    import loky  # which minds the affinity and a container's quota
 
-
-def _quotas(root: Path) -> Iterator[int]:
-    """The CPU limits, in cores, of this process's cgroup and of those above it."""
-    try:
-        entries = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for entry in entries:
-        _, controllers, name = entry.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        group = PurePosixPath(name.lstrip("/"))
-        for level in (group, *group.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
-            with suppress(OSError, ValueError):  # no such file, or "max"
-                quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
-                if quota > 0:
-                    yield -(-quota // period)
+    return min(int(loky.cpu_count()), _MOST_WORKERS)
 
 
 class Workers(ThreadPoolExecutor):

@@ -1,8 +1,13 @@
 """Worker processes, wherever they are started."""
 
+import os
+import signal
+import time
+
+import psutil
 import pytest
 
-from tb_steptime import workers
+from tb_steptime import StepTimeError, workers
 
 
 def test_output_at_start_up_or_in_a_task_does_not_get_into_the_results(tmp_path, monkeypatch):
@@ -13,17 +18,19 @@ def test_output_at_start_up_or_in_a_task_does_not_get_into_the_results(tmp_path,
         assert pool.submit(pow, 2, 5).result(60) == 32
 
 
-@pytest.mark.parametrize(
-    ("entry", "files", "cores"),
-    [
-        ("0::/pod/job", {"pod/cpu.max": "250000 100000", "pod/job/cpu.max": "max 100000"}, [3]),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, [1]),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
-    ],
-)
-def test_a_cgroups_quota_limits_the_workers(tmp_path, entry, files, cores):
-    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (named | {"proc/self/cgroup": entry}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert list(workers._quotas(tmp_path)) == cores
+def test_a_killed_worker_is_an_error_and_the_next_task_gets_a_new_one():
+    with workers.Workers(1) as pool:
+        first = pool.submit(os.getpid).result(60)
+        with pytest.raises(StepTimeError, match="worker process ended with status -9"):
+            pool.submit(os.kill, first, signal.SIGKILL).result(60)
+        assert pool.submit(os.getpid).result(60) != first
+
+
+def test_an_interrupt_ends_a_busy_worker():
+    with pytest.raises(KeyboardInterrupt), workers.Workers(1) as pool:
+        pid = pool.submit(os.getpid).result(60)
+        task = pool.submit(time.sleep, 3600)
+        while not task.running():
+            time.sleep(0.01)
+        raise KeyboardInterrupt
+    assert not psutil.pid_exists(pid)
