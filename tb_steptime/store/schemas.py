@@ -51,7 +51,7 @@ WINDOW_SCHEMA = pl.Schema(
     }
 )
 FLOPS_SCHEMA = pl.Schema({"window": pl.UInt32(), "layer": pl.String(), "flops": pl.Float64()})
-"""Forward FLOPs of one step, as the recorder counted them. Null where it could not."""
+"""Forward FLOPs of one step, from the products in its log. Null where a size is unknown."""
 TOTAL_SCHEMA = pl.Schema(
     {
         "window": pl.UInt32(),
