@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 from decimal import Decimal
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import tb_steptime
 from tb_steptime.formats.chrome import json_scanner, reader
 from tb_steptime.merger.jobs import SHELF
-from tests.builders import US0, own_events, process, read_merged, report, span
+from tests.builders import US0, own_events, process, read_merged, report, span, write_trace
 
 SPANS = [span(f"op{n % 7}", US0 + 10 * n, 5, id=n) for n in range(100)]
 THREAD = {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": "late"}}
@@ -58,3 +59,21 @@ def test_every_nanosecond_is_kept(base, shift, tmp_path):
     spans = tb_steptime.load(path)[0].spans.sort("start_ns")
     assert (spans["start_ns"] - spans["start_ns"][0]).to_list() == [ns - starts[0] for ns in starts]
     assert set(spans["duration_ns"]) == {7}
+
+
+def test_memory_does_not_grow_with_a_capture(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "IN_MEMORY", 1 << 17)
+    monkeypatch.setattr(json_scanner, "WINDOW", 1 << 17)
+
+    def peak(count):
+        events = [span("a", US0 + 10 * n, 5, id=n, args={"text": "x" * 2000}) for n in range(count)]
+        events[::50] = [THREAD] * (count // 50)
+        path = write_trace(tmp_path / f"{count}.json", events)
+        tracemalloc.start()
+        try:
+            tb_steptime.merge(path, tmp_path / "out.json")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(500) * 1.5 > peak(5000) < 2 << 20

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...dialects.markers import MarkFinder
 from .batch import Batch, Lane, argument_texts
-from .events import Event, arguments, to_ns
+from .events import Event, arguments, decode_events, encode, to_ns
 
 
 class Tally:
@@ -28,7 +28,8 @@ class Tally:
 
     def add(self, batch: Batch) -> None:
         columns, is_event, is_metadata = batch.columns, batch.is_event, batch.in_phases("M")
-        self.metadata += batch.select(is_metadata)
+        # Copied, since an event's undecoded arguments keep the text of its whole batch in memory.
+        self.metadata += decode_events(encode(batch.select(is_metadata)))
         self.events += int(np.count_nonzero(is_event))
         self.lanes |= batch.lanes_of(is_event)
         used = batch.lanes_of(is_event | is_metadata)

@@ -55,7 +55,7 @@ class TraceBuilder:
         for key, example in zip(keys.tolist(), examples.tolist(), strict=True):
             if (plane, key) not in self._by_name:
                 name = plane.names.get(key, "")
-                stats = plane.event_stats(line.source[line.row[example]])
+                stats = plane.event_stats(*line.events([example]))
                 tells = (
                     is_stream(lane)
                     or MarkFinder.is_named_marker(name)
