@@ -44,7 +44,7 @@ class Dialect(ABC):
     is_one_step = False
     """Whether each capture is one step. An op's spans then share their arguments, even `bytes`."""
     op_arguments: tuple[str, ...] | None = None
-    """The only arguments that `op` reads, if they are few. Spans that share them share an op."""
+    """Set if `op` reads only these arguments, and not the lane."""
     step_markers: tuple[str, ...] = ()
     """A span whose name is one of these and a number marks that step."""
     marks_by_arguments = True

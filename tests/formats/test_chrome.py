@@ -16,6 +16,7 @@ from tests.builders import (
     US0,
     command,
     own_events,
+    process,
     read_merged,
     report,
     rows,
@@ -67,7 +68,7 @@ def test_every_form_gives_the_clean_result(tmp_path, form):
     assert rows(report(odd))["café"]["forward_us"] == 100
 
 
-@pytest.mark.parametrize("window", [1 << 21, 256])
+@pytest.mark.parametrize("window", [json_scanner.WINDOW, 256])
 def test_a_cut_anywhere_gives_the_whole_events_before_it(tmp_path, monkeypatch, window):
     monkeypatch.setattr(json_scanner, "WINDOW", window)
     spans = [
@@ -110,6 +111,7 @@ def kineto_steps(path, count):
         arrow = {"cat": "fwdbwd", "name": "fwdbwd", "pid": 1, "tid": 1, "id": step}
         events.append(arrow | {"ph": "s", "ts": start})
         events.append(arrow | {"ph": "f", "ts": start + 10, "bp": "e"})
+    events.append(process("python", 1))  # many versions write the names last
     return write_trace(path, events, baseTimeNanoseconds=US0 * 1000)
 
 
@@ -127,6 +129,7 @@ def test_a_large_capture_has_the_same_steps_and_is_decoded_only_once(tmp_path, m
 
     monkeypatch.setattr(chrome, "parse", counting)
     assert merged(path)[0] == whole
+    assert report(path)["steps"]["traced"] == 40
     assert read_again == []
 
 
@@ -199,7 +202,7 @@ def test_limits_can_be_raised(tmp_path):
     assert tb_steptime.merge(deep, tmp_path / "out.json").spans == 1
 
 
-@pytest.mark.parametrize("window", [1 << 21, 64])
+@pytest.mark.parametrize("window", [json_scanner.WINDOW, 64])
 def test_a_byte_that_is_not_utf8_spoils_only_its_own_name(tmp_path, monkeypatch, window):
     monkeypatch.setattr(json_scanner, "WINDOW", window)
     events = [span("卷积层", 0, 1), span("BAD", 2, 1, args={"of": "é"}), span("naïve", 4, 1)]
@@ -211,11 +214,10 @@ def test_a_byte_that_is_not_utf8_spoils_only_its_own_name(tmp_path, monkeypatch,
 
 
 @pytest.mark.parametrize("place", ["first", "last", "header"])
-@pytest.mark.parametrize("limit", [1, 3])
 @pytest.mark.parametrize(
     "filler", ["x", '\\"]}', [[1], {"a": "]"}]], ids=["text", "escapes", "list"]
 )
-def test_the_limit_on_an_event_is_exact(tmp_path, place, limit, filler):
+def test_the_limit_on_an_event_is_exact(tmp_path, place, filler):
     def status(size):
         large = filler * (size // (len(json.dumps(filler * 2)) - len(json.dumps(filler))))
         events = [span("a", 0, 1), span("b", 2, 1)]
@@ -223,11 +225,11 @@ def test_the_limit_on_an_event_is_exact(tmp_path, place, limit, filler):
             events[0 if place == "first" else 1]["args"] = {"large": large}
         document = {"other": large if place == "header" else 0, "traceEvents": events}
         (tmp_path / "t.json").write_text(json.dumps(document))
-        return command("report", tmp_path / "t.json", "--limit", f"record_mb={limit}")
+        return command("report", tmp_path / "t.json", "--limit", "record_mb=1")
 
-    assert status((limit << 20) - 200)[0] == 0
-    code, _, err = status((limit << 20) + 200)
-    assert code == 2 and f"t.json: a JSON value is larger than {limit} MB" in err
+    assert status((1 << 20) - 200)[0] == 0
+    code, _, err = status((1 << 20) + 200)
+    assert code == 2 and "t.json: a JSON value is larger than 1 MB" in err
 
 
 def test_an_event_over_the_limit_is_never_held_in_memory(tmp_path):

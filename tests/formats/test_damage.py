@@ -37,7 +37,7 @@ def offset_of_damage(tmp_path, content):
     return int(re.search(r"at byte ([0-9,]+)", str(caught.value))[1].replace(",", ""))
 
 
-@pytest.mark.parametrize("window", [1 << 21, 1000])
+@pytest.mark.parametrize("window", [json_scanner.WINDOW, 1000])
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("junk", [b"oops", b"\0\0\0", b'"', b"]}", b"{{["])
 def test_damaged_json_is_an_error_with_its_offset(tmp_path, monkeypatch, window, indent, junk):

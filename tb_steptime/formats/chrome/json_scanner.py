@@ -20,7 +20,10 @@ from .extent import extent
 from .strict_json import to_strict
 
 WINDOW = 1 << 19
-"""With a larger one, the events no longer fit the processor's cache."""
+"""With a larger one, the events no longer fit the processor's cache.
+
+It is parsed whole, so it must also be too small for an event over the lowest limit.
+"""
 _BLANK = re.compile(rb"(?:[\s\0\x1a]+|" + codecs.BOM_UTF8 + rb")*")
 _SEPARATOR = re.compile(r"[\s,]*")
 _BETWEEN_EVENTS = re.compile(rb"(?s).*(\})\s*,\s*\{")
@@ -53,8 +56,6 @@ class Scanner:
         self._base = 0  # the file offset of the buffer
         self._at = 0
         self._exhausted = False
-        # A window is parsed whole, so it must be too small for an event over the limit.
-        self._window = min(WINDOW, reading.limits.record_bytes)
 
     @property
     def offset(self) -> int:
@@ -101,7 +102,7 @@ class Scanner:
                     raise self.invalid(error.msg.lower(), error.pos) from None
                 if complete:
                     raise CutOff from None
-            if wanted < self._window:
+            if wanted < WINDOW:
                 wanted *= 4
             else:  # measured first, so that one over the limit is never held in memory
                 size = max(extent(self._stream, self.offset, most), wanted)
@@ -144,7 +145,7 @@ class Scanner:
             offset = self.offset
             if offset - end > 32 and 0 in self._read(end, min(offset - end, WINDOW)):
                 raise self.invalid("a block of zeros", end - offset)
-            window = self._read(offset, self._window)
+            window = self._read(offset, WINDOW)
             try:
                 events, size = self._guess_cut(window) or self._find_cut(window)
             except msgspec.DecodeError as error:
@@ -162,7 +163,7 @@ class Scanner:
 
         These may also occur inside an event. Only parsing tells.
         """
-        pattern = _END_OF_EVENTS if len(window) < self._window else _BETWEEN_EVENTS
+        pattern = _END_OF_EVENTS if len(window) < WINDOW else _BETWEEN_EVENTS
         if found := pattern.match(window):
             with suppress(msgspec.DecodeError):
                 return parse(window, found.end(1)), found.end(1)

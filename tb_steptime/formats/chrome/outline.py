@@ -35,6 +35,8 @@ class Sketch(Struct):
     metadata: list[Event]
     processes: dict[Any, str | None]
     """The name of each pid, with its label where it has one."""
+    threads: dict[tuple[Any, Any], str]
+    """By pid and tid, for those that have a name."""
     identities: dict[Any, str]
     """For each pid, the key that matches it to the same process in other captures."""
     host: str
@@ -129,6 +131,7 @@ def _sketch(document: Document, tally: Tally) -> Sketch:
     return Sketch(
         tally.metadata,
         processes,
+        tally.threads,
         given | _identities(processes, tally) | given,  # those given come first, and win
         task_of(named) or document.origin.host,
         tally.lanes,

@@ -35,7 +35,7 @@ def to_trace(document: Document, reading: Reading) -> Trace:
     trace = Trace(
         replace(document.origin, clock=shape.clock, host=shape.host),
         shape.dialect.name,
-        list(builder.lanes),
+        builder.lanes(shape),
         list(builder.ops),
         *builder.columns(),
     )
@@ -47,14 +47,11 @@ def to_trace(document: Document, reading: Reading) -> Trace:
 
 class _Builder:
     def __init__(self) -> None:
-        self._shape: Sketch | None = None
         self._dialects: set[Dialect] = set()
-        self._threads: dict[tuple[Any, Any], str] = {}
-        self._named: dict[tuple[Any, Any], Lane] = {}
         self._lane_of: dict[tuple[Any, Any], tuple[int, Lane]] = {}
+        """By pid and tid: the lane's index, and its name as known at its first span."""
         self._edges: dict[tuple[Any, Any], list[Event]] = defaultdict(list)
         self._tensors: list[tuple[int, str, int]] = []
-        self.lanes: dict[Lane, int] = {}
         self.ops: dict[Op, int] = {}
         self._columns = [[np.zeros(0, np.int64)] * 5]  # by batch: lane, op, start, duration, bytes
         self._spans = 0
@@ -63,23 +60,13 @@ class _Builder:
         self.links = Links()
 
     def holds_for(self, outline: Outline) -> bool:
-        self._learn(outline)
-        is_named_alike = all(
-            _lane(outline, self._threads, *key) == lane for key, lane in self._named.items()
+        dialect = outline.dialect
+        return self._dialects <= {dialect} and (
+            dialect.op_arguments is not None
+            or all(lane == _lane(outline, *key) for key, (_, lane) in self._lane_of.items())
         )
-        return is_named_alike and self._dialects <= {outline.dialect}
-
-    def _learn(self, shape: Sketch) -> None:
-        if shape is not self._shape:
-            self._shape = shape
-            self._threads = {
-                (event.pid, event.tid): str(arguments(event).get("name")).strip()
-                for event in shape.metadata
-                if event.name == "thread_name"
-            }
 
     def add(self, batch: Batch, sketch: Sketch) -> None:
-        self._learn(sketch)
         if batch.spans:
             self._add_spans(batch, sketch)
         for event in batch.select(batch.in_phases("BEiCO") & batch.columns.timed):
@@ -140,7 +127,9 @@ class _Builder:
 
     def _describe(self, event: Event, shape: Sketch) -> tuple[int, Op, int]:
         """A span's lane, op and bytes."""
-        index, lane = self._lane_of.get((event.pid, event.tid)) or self._new_lane(event, shape)
+        if (key := (event.pid, event.tid)) not in self._lane_of:
+            self._lane_of[key] = len(self._lane_of), _lane(shape, *key)
+        index, lane = self._lane_of[key]
         args, dialect = arguments(event), shape.dialect
         size = args.get("bytes") if dialect.is_one_step else 0
         size = size if isinstance(size, int) and 0 <= size < 1 << 62 else 0
@@ -150,13 +139,14 @@ class _Builder:
         lane, op, start, duration, size = map(np.concatenate, zip(*self._columns, strict=True))
         return lane, op, start, duration, size
 
-    def _new_lane(self, event: Event, shape: Sketch) -> tuple[int, Lane]:
-        key = event.pid, event.tid
-        lane = self._named[key] = _lane(shape, self._threads, *key)
-        if lane in self.lanes:  # threads of a pool share their name
-            lane = Lane(lane.device, f"{lane.thread}/{event.tid}")
-        self._lane_of[key] = self.lanes.setdefault(lane, len(self.lanes)), lane
-        return self._lane_of[key]
+    def lanes(self, shape: Outline) -> list[Lane]:
+        lanes: dict[Lane, None] = {}
+        for pid, tid in self._lane_of:
+            lane = _lane(shape, pid, tid)
+            while lane in lanes:  # threads of a pool share their name
+                lane = Lane(lane.device, f"{lane.thread}/{tid}")
+            lanes[lane] = None
+        return list(lanes)
 
     def pair_up(self, shape: Outline) -> int:
         """Turns begin and end events into spans, and returns how many were left unpaired.
@@ -185,10 +175,10 @@ class _Builder:
         return [tensor for tensor in self._tensors if tensor[1] not in aliases]
 
 
-def _lane(shape: Sketch, threads: dict[tuple[Any, Any], str], pid: Any, tid: Any) -> Lane:
+def _lane(shape: Sketch, pid: Any, tid: Any) -> Lane:
     device = shape.processes.get(pid) or f"process {pid or 0}"
     unnamed = tid if isinstance(tid, str) else f"thread {tid or 0}"
-    return Lane(device.removesuffix(" Compute"), threads.get((pid, tid), unnamed))
+    return Lane(device.removesuffix(" Compute"), shape.threads.get((pid, tid), unnamed))
 
 
 def _signatures(

@@ -17,6 +17,7 @@ class Tally:
     def __init__(self) -> None:
         self.metadata: list[Event] = []
         self.lanes: set[Lane] = set()
+        self.threads: dict[Lane, str] = {}
         self.pids: dict[Any, None] = {}
         """Those with events or metadata, in order of appearance."""
         self.names: set[str] = set()
@@ -29,7 +30,10 @@ class Tally:
     def add(self, batch: Batch) -> None:
         columns, is_event, is_metadata = batch.columns, batch.is_event, batch.in_phases("M")
         # Copied, since an event's undecoded arguments keep the text of its whole batch in memory.
-        self.metadata += decode_events(encode(batch.select(is_metadata)))
+        for event in decode_events(encode(batch.select(is_metadata))):
+            self.metadata.append(event)
+            if event.name == "thread_name":
+                self.threads[event.pid, event.tid] = str(arguments(event).get("name")).strip()
         self.events += int(np.count_nonzero(is_event))
         self.lanes |= batch.lanes_of(is_event)
         used = batch.lanes_of(is_event | is_metadata)
