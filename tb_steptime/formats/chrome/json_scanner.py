@@ -24,14 +24,13 @@ WINDOW = 1 << 19
 
 It is parsed whole, so it must also be too small for an event over the lowest limit.
 """
-_BLANK = re.compile(rb"(?:[\s\0\x1a]+|" + codecs.BOM_UTF8 + rb")*")
+_BLANK = re.compile(rb"(?:[\s\0\x1a]+|" + codecs.BOM_UTF8 + rb")+")
 _SEPARATOR = re.compile(r"[\s,]*")
 _BETWEEN_EVENTS = re.compile(rb"(?s).*(\})\s*,\s*\{")
 _END_OF_EVENTS = re.compile(rb'(?s).*(\})\s*\]\s*(?:,\s*"|\}\s*$|$)')
 _ZEROS = "\0" * 4
 """The sign of a lost disk block. Inside a string it would parse as text, and join two events."""
 _NEARBY = 1 << 12
-_LEAST_READ = 1 << 15
 _scan = json.JSONDecoder(strict=False, parse_int=str, parse_float=str).raw_decode
 
 
@@ -52,26 +51,17 @@ class Scanner:
 
     def __init__(self, stream: BinaryIO, reading: Reading) -> None:
         self._stream, self._reading = stream, reading
-        self._buffer = b""
-        self._base = 0  # the file offset of the buffer
-        self._at = 0
-        self._exhausted = False
-
-    @property
-    def offset(self) -> int:
-        return self._base + self._at
+        self.offset = 0
 
     def peek(self) -> bytes:
         """The next byte that isn't blank; empty at the end."""
-        while True:
-            blank = _BLANK.match(self._buffer, self._at)
-            self._at = blank.end() if blank else self._at
-            if len(self._buffer) - self._at > 3 or not self._fill(_LEAST_READ):
-                return self._buffer[self._at : self._at + 1]
+        while blank := _BLANK.match(ahead := self._read(self.offset, _NEARBY)):
+            self.offset += blank.end()
+        return ahead[:1]
 
     def take(self, symbol: bytes) -> bool:
         found = self.peek() == symbol
-        self._at += found
+        self.offset += found
         return found
 
     def expect(self, symbol: bytes) -> None:
@@ -84,10 +74,9 @@ class Scanner:
     def value(self) -> bytes:
         """The next whole value, as strict JSON."""
         self.peek()
-        wanted, most = 1 << 12, self._reading.limits.record_bytes
+        wanted, most = _NEARBY, self._reading.limits.record_bytes
         while True:
-            self._fill(wanted)
-            window = self._buffer[self._at : self._at + wanted]
+            window = self._read(self.offset, wanted)
             complete = len(window) < wanted
             try:
                 end = _scan(window.decode("latin-1"))[1]
@@ -95,7 +84,7 @@ class Scanner:
                     raise self.invalid("a block of zeros", zeros)
                 if end < len(window) or complete:  # a number may continue past the window
                     self._reading.check_size(end, "a JSON value")
-                    self._at += end
+                    self.offset += end
                     return to_strict(mended(window[:end]))
             except json.JSONDecodeError as error:
                 if not _ran_out(error):
@@ -151,7 +140,7 @@ class Scanner:
             except msgspec.DecodeError as error:
                 reason = str(error).partition(" - at ")[0]
                 raise self._reading.error(f"bad trace event at byte {offset:,}: {reason}") from None
-            self._buffer, self._base, self._at, self._exhausted = b"", offset + size, 0, False
+            self.offset = offset + size
             yield Stretch(events, offset, size)
 
     def _read(self, start: int, size: int) -> bytes:
@@ -192,16 +181,6 @@ class Scanner:
                 del ends[len(ends) // 2 :]
         start = self.offset  # an event larger than the window, or damage that `value` reports
         return parse(self.value()), self.offset - start
-
-    def _fill(self, wanted: int) -> bool:
-        """Reads until `wanted` bytes are buffered ahead. Returns whether anything was read."""
-        missing = wanted - (len(self._buffer) - self._at)
-        if missing <= 0 or self._exhausted:
-            return False
-        more = self._read(self._base + len(self._buffer), max(missing, _LEAST_READ))
-        self._exhausted = not more
-        self._buffer, self._base, self._at = self._buffer[self._at :] + more, self.offset, 0
-        return bool(more)
 
 
 def _ran_out(error: json.JSONDecodeError) -> bool:
