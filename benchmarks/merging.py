@@ -99,6 +99,7 @@ def at_scale() -> None:
         ("the same events as one capture", inputs.one_large_file(), inputs.one_file()),
         ("10,000 files of seven events", inputs.many_files(), None),
     ):
+        output(["sh", "-c", 'cat "$0"/* > /dev/null', path])  # or the disk would be measured
         ours, growth = long_cost(_merge(path), 1, _remove_output), ""
         if tenth:
             spans = _count_spans()
