@@ -17,7 +17,6 @@ from ....edits.script import (
     last_name,
     line_of,
     refused,
-    same,
     walk,
 )
 from ....model import records
@@ -141,9 +140,9 @@ def _as_tensor(
             script, value, f"{tf}.constant(", f", {tf}.{'float32' if is_float else 'int64'})"
         )
 
-    results = same("it is used only as a summary's step, or cast to a tensor anyway")
-    if is_float:
-        results = differ("the value is rounded to float32 earlier")
+    # Each new graph starts its seeded random ops afresh.
+    why = "if the function draws random numbers, one graph draws others than many graphs did"
+    results = differ(f"the value is rounded to float32 earlier, and {why}" if is_float else why)
     return Edit(f"Pass `{name}` as a tensor.", make, results)
 
 
