@@ -31,6 +31,7 @@ test-long: .venv/dev $(BUNDLE) stacks
 logs: STACKS += torch
 logs: .venv/dev stacks
 	$(BIN)/python -m tests.cases.record $(if $(ONLY),'$(ONLY)')
+	$(PARALLEL) tests/cases
 
 # GPU_PYTHON has a PyTorch that sees a CUDA device. With GPU_LOGS, checks what tests/gpu/record.py
 # has recorded on another machine.

@@ -34,7 +34,7 @@ def check_trains_the_same(name, diff, before, after):
     assert case.patch == "same" or "Can change results" in diff
     was, now = (trial.printed[-1]["weights"] for trial in (before, after))
     assert len(now) == len(was) > 0
-    if not case.is_observed:  # a digest
+    if isinstance(was, str):  # a digest
         assert now == was or case.patch == "other"
     elif case.patch == "same":
         assert now == pytest.approx(was, rel=1e-6)

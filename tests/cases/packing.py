@@ -51,7 +51,7 @@ def pack(name, recordings):
         for variant in case.variants:
             source, target = recordings / variant, staged / variant
             if name in OTHER:
-                _copy(source, target, _ALL)
+                _copy(source, target, 1 if case.finding else _ALL)
                 continue
             kept = _thin(name, source, target, needed)
             if variant == "plain":
@@ -114,6 +114,8 @@ def _copy(source, target, traces):
         return copy
 
     (target / PRINTED).write_bytes(blanked((source / PRINTED).read_bytes()))
+    for timeline in home.parent.glob("*.json"):
+        shutil.copy(timeline, copies.parent)
     for log in home.glob("events.*"):
         copy_events(log, copy_of(log), home=".")
         events, captures = _thinned(list(events_in(copy_of(log))), traces)

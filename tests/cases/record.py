@@ -38,12 +38,19 @@ def main(patterns):
     names = [name for pattern in patterns for name in fnmatch.filter(CASES, pattern)]
     if not names:
         sys.exit(f"no case matches; they are: {' '.join(CASES)}")
+    failed = []
     for name in names:
         print(name, flush=True)
-        with tempfile.TemporaryDirectory() as recordings:
-            for variant in CASES[name].variants:
-                record(name, variant, Path(recordings))
-            pack(name, Path(recordings))
+        try:
+            with tempfile.TemporaryDirectory() as recordings:
+                for variant in CASES[name].variants:
+                    record(name, variant, Path(recordings))
+                pack(name, Path(recordings))
+        except AssertionError as error:  # such as a fault that this machine is too fast for
+            print(error, flush=True)
+            failed.append(name)
+    if failed:
+        sys.exit(f"these keep their old logs: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ class Case(NamedTuple):
     cure: tuple | None = None
     """The further arguments with which the script applies its author's own."""
     remains: bool = False
-    """The patch makes the fault smaller, but a model this small still waits."""
+    """The patch makes the fault smaller, but it is still one."""
     is_observed: bool = False
     """The script prints no weights, so observe.py runs it."""
     also_busy: bool = False
@@ -136,17 +136,16 @@ _FIELD = {
     "everyday/predict_in_loop": _field("call-setup", "net.predict(row", cure=None),
     "everyday/eager_loop": _field("eager-execution", "def update", None, None),
     "threads/click_records": _field("input-bound"),
-    "threads/gan_logging": _field("retracing"),
+    "threads/gan_logging": _field("retracing", patch="other"),
     "threads/multitask_assays": _field("save-overhead", "saver.save("),
     "threads/estimator_rounds": _field("call-setup", "estimator.train(", None),
     "threads/ordinal_ratings": _field("example-loop", patch=None),
     "threads/curve_fit": _field("epoch-overhead", patch=None),
     "threads/denoiser": _field("graph-growth", patch=None),
-    "threads/dqn_replay": _field("call-setup", patch=None),
-    "threads/short_texts": _field("padding", patch=None),
-    "threads/spoken_words": _field("input-bound", patch=None),
-    "threads/tape_classifier": _field("eager-execution", patch=None),
-    "threads/title_model": _field("evaluation-overhead", patch=None),
+    "threads/dqn_replay": _field("call-setup", patch="close"),
+    "threads/spoken_words": _field("input-bound", "np.fft.rfft(", None),
+    "threads/tape_classifier": _field("eager-execution", patch="close"),
+    "threads/title_model": _field("evaluation-overhead", "sess.run(loss", remains=True),
 }
 
 # A comment with the first argument, or else `# cause`, marks the line.
@@ -228,9 +227,23 @@ HEALTHY = {
 # Each of these has a test of its own.
 OTHER = {
     **{f"pipelines/{name}": _analysis(f"pipelines {name}") for name in PIPELINES},
+    "threads/short_texts": _analysis("threads/short_texts", finding="padding"),
     "everyday/crashed_run": _analysis("everyday/crashed_run", status=1),
 }
 CASES = FAULTY | HEALTHY | OTHER
 
 # These get the same kind of edit as the case that they name, so only that one is run live.
-SAME_EDIT = {}
+SAME_EDIT = {
+    "field/predict_in_loop": "everyday/predict_in_loop",
+    "field/slow_map_waits": "field/random_map",
+    "field/sensor_records": "field/map_before_batch",
+    "field/xla_shapes": "field/ragged_tagger",
+    "threads/click_records": "field/map_before_batch",
+    "threads/multitask_assays": "field/saves_each_step",
+    "threads/tape_classifier": "field/no_tf_function",
+    "threads/title_model": "everyday/tf1_unscoped_eval",
+    "frameworks/field/gridworld_dqn": "frameworks/torch_faults-lists_of_arrays",
+    "frameworks/keras_faults-slow_batches-torch": "everyday/pydataset_fix",
+    "frameworks/keras_faults-saves-jax": "field/saves_each_batch",
+    "frameworks/lightning_faults-anomalies": "frameworks/torch_faults-anomalies",
+}

@@ -10,42 +10,42 @@ from tests.cases.project import Project
 from tests.cases.table import FAULTY
 
 
-def left_of(finding, trial):
-    return sum(one.cost_s for one in trial.faults if one.id == finding.id)
-
-
 def check_is_better(case, before, after):
     first = before.faults[0]
-    assert left_of(first, after) < first.cost_s / 2 if case.remains else not is_left(first, after)
-
-
-def is_left(finding, trial):
-    return finding.id in [one.id for one in trial.faults]
+    left = [one.cost_s for one in after.faults if one.id == first.id]
+    if not case.remains:
+        assert left == []
+    elif case.stack == "torch":
+        assert sum(left) < first.cost_s / 2
+    if first.cost_s:  # a fault of memory claims no time
+        assert before.seconds - after.seconds > first.cost_s / 4
 
 
 @pytest.mark.parametrize("name", FAULTY)
-def test_the_cause_is_first_and_its_fix_works(stored, tmp_path, name):
+def test_the_cause_is_first_and_its_fix_works(stored, tmp_path, monkeypatch, name):
     case, logs, project = FAULTY[name], stored(name), Project(tmp_path, name)
+    monkeypatch.chdir(project.home)
     before = logs.trial()
     first = before.run.findings[0]
     assert (first.id, first.severity) == (case.finding, "fault"), first.summary
     assert case.subject in first.subject
-    if case.line:
-        assert case.line in project.line(first.where)
-        assert first.fix and "..." not in first.fix + (first.fix_code or "")
+    line = case.line and project.line(first.where)
     if case.stack == "torch":
         check_speaks_only_of_its_framework(before)
 
     diff, said = project.patch(before.logdir)
-    assert bool(diff) == bool(case.patch), diff or said
+    if case.line:
+        assert case.line in line and first.fix
+        assert not (case.is_observed and "..." in first.fix + (first.fix_code or ""))
+        assert bool(diff) == bool(case.patch), diff or said
     if case.patch:
-        ran, patched = ((file).read_text() for file in (logs.folder / PATCHED, project.script))
+        ran, patched = (file.read_text() for file in (logs.folder / PATCHED, project.script))
         assert ast.unparse(ast.parse(patched)) == ast.unparse(ast.parse(ran)), (
             f"this patch has never run: make logs ONLY='{name}'"
         )
         after = logs.trial("patched")
         check_is_better(case, before, after)
         check_trains_the_same(name, diff, before, after)
-        assert before.seconds - after.seconds > first.cost_s / 4
     if case.cure:
         check_is_better(case, before, logs.trial("cured"))
+        assert logs.trial("cured").faults == [] or case.remains

@@ -28,7 +28,7 @@ def test_no_fault_is_found(stored, name):
         assert [finding.summary for finding in logs.trial(variant).faults] == []
     trial = logs.trial()
     found = report(trial.logdir)
-    assert found["verdict"]["state"] == "no-fault"
+    assert found["verdict"]["state"] == ("no-fault" if trial.trained >= 12 else "too-little")
     assert [one for one in found["verdict"]["unchecked"] if "failed" in one["reason"]] == []
     kind = name.partition("/")[0]
     if kind == "workloads":

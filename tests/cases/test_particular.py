@@ -53,6 +53,11 @@ def test_a_step_that_is_already_bound_is_not_told_to_bind(stored):
     assert [one.id for one in cured.run.findings if "cached_partial" in (one.fix_code or "")] == []
 
 
+@pytest.mark.xfail(strict=True, reason="padding is counted only in PyTorch")
+def test_padding_in_tensorflow(stored):
+    assert [one.id for one in stored("threads/short_texts").trial().faults] == ["padding"]
+
+
 def test_each_script_is_a_case_and_the_logs_are_small():
     folders = ("field", "healthy", "everyday", "threads")
     scripts = {path for folder in folders for path in TESTS.glob(f"*/scripts/{folder}/*.py")}

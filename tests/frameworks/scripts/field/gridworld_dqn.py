@@ -1,5 +1,6 @@
 """DQN agent that learns to walk to the food on a small board."""
 
+import json
 import random
 import sys
 import time
@@ -94,3 +95,4 @@ if __name__ == "__main__":
         if len(agent.memory) >= BATCH:
             loss = agent.learn()
     print(f"trained in {time.time() - t0:.1f}s")
+    print(json.dumps({"weights": [each.abs().sum().item() for each in agent.q.parameters()]}))

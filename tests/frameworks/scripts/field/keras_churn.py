@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 import time
@@ -32,3 +33,4 @@ t0 = time.time()
 history = model.fit(features, churned, batch_size=64, epochs=3, validation_split=0.2, verbose=2)
 print("best validation accuracy", max(history.history["val_accuracy"]))
 print(f"trained in {time.time() - t0:.1f}s")
+print(json.dumps({"weights": [float(abs(each).sum()) for each in model.get_weights()]}))
