@@ -8,22 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from ..edits.effects import listed
 from ..model import records
 from ..model.records import Stage
 from ..store.run import Run
 from .stage_sources import recorded_stages
 
-_ONE_FOR_ONE = (
-    "map",
-    "shuffle",
-    "cache",
-    "prefetch",
-    "options",
-    "zip",
-    "assert_cardinality",
-    "optimize",
-    "model",
-)
+_ONE_FOR_ONE = listed("map shuffle cache prefetch options zip assert_cardinality optimize model")
 
 
 class Pipelines:

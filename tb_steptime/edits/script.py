@@ -166,6 +166,7 @@ class Script:
 
 Opener = Callable[[str | None], tuple[Script, int]]
 """Takes a location such as `train.py:41` and returns the script and line, or raises `Refusal`."""
+Make = Callable[[Opener], Iterable[Replacement]]
 
 
 class Results(NamedTuple):
@@ -186,7 +187,7 @@ def differ(how: str) -> Results:
 
 class Edit(NamedTuple):
     does: str
-    make: Callable[[Opener], Iterable[Replacement]]
+    make: Make
     results: Results
     assumes: str | None = None
     """What must hold for later runs as it did for the recorded one."""

@@ -86,7 +86,7 @@ def test_workers_that_are_not_forked_need_a_script_that_can_be_imported(text, re
 def test_lightning_keeps_validating_for_a_scheduler_that_watches_the_result(tmp_path):
     script = SCRIPTS / "plateau.py"
     run = run_of(recorded(tmp_path, "torch", script))
-    fix, _ = fixes.of(run).for_evaluation(run, None, None, 3)
+    fix = fixes.of(run).for_evaluation(run, None, None, 3)
     assert "check_val_every_n_epoch" not in fix.advice + (fix.code or "")
     with pytest.raises(Refusal, match="ReduceLROnPlateau"):
         list(fix.edit.make(opener(script.read_text())))
@@ -126,7 +126,7 @@ def test_steps_per_execution_divides_the_epoch(monkeypatch, steps, needs, count)
         records.Epoch(0, 0, 1),
     )
     monkeypatch.setattr("tb_steptime.analysis.fixes.tensorflow.loops.known_steps", lambda _: steps)
-    fix, _ = fixes.of(run).for_small_steps(run)
+    fix = fixes.of(run).for_small_steps(run)
     with refusing(None if count else "add steps|after each batch"):
         (made,) = fix.edit.make(opener("net.compile()"))
         assert made.text == f"steps_per_execution={count}"

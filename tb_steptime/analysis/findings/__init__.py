@@ -3,103 +3,80 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from ...edits.script import Edit
 from ...store.run import Run, remembered
 from ..selection import without_cut_traces
 from . import (
-    accelerator_idle,
-    anomaly_detection,
-    call_setup,
-    crash,
-    dense_update,
-    device_sync,
-    eager_execution,
-    epoch_overhead,
-    evaluation,
-    example_loop,
-    float32,
-    graph_growth,
-    hot_layer,
-    input_bound,
-    iterator_restarts,
-    kept_graphs,
-    list_conversion,
-    memory_growth,
-    model_splitting,
-    padding,
-    python_gap,
-    python_op,
-    repeated_work,
-    retracing,
-    save_overhead,
-    shape_compiles,
-    slow_dtype,
-    slow_first_save,
-    slow_line,
-    slowdown,
-    stalls,
-    step_overhead,
-    straggler,
-    stuck,
-    summaries,
-    tiny_ops,
-    unpinned_copies,
-    worker_restarts,
+    calls,
+    compiles,
+    device,
+    dispatch,
+    ending,
+    growth,
+    heavy,
+    input,
+    lines,
+    pace,
+    ranks,
+    saves,
 )
-from .finding import Finding, Found
+from .finding import Cause, Finding
 from .needs import lacking
 
-__all__ = ["ENDINGS", "IDS", "Finding", "diagnose", "findings"]
+__all__ = ["ENDINGS", "RULES", "Finding", "diagnose", "findings"]
 
-# Each rule sees the earlier rules' findings, so it can skip a symptom whose cause is known.
-_RULES = (
-    crash,
-    stuck,
-    graph_growth,
-    kept_graphs,
-    anomaly_detection,
-    retracing,
-    shape_compiles,
-    slow_first_save,
-    save_overhead,
-    summaries,
-    list_conversion,
-    call_setup,
-    evaluation,
-    iterator_restarts,
-    worker_restarts,
-    input_bound,
-    eager_execution,
-    model_splitting,
-    padding,
-    slow_dtype,
-    dense_update,
-    example_loop,
-    tiny_ops,
-    python_op,
-    step_overhead,
-    straggler,
-    epoch_overhead,
-    python_gap,
-    unpinned_copies,
-    device_sync,
-    accelerator_idle,
-    slowdown,
-    stalls,
-    memory_growth,
-    slow_line,
-    repeated_work,
-    float32,
-    hot_layer,
-)
-IDS = tuple(rule.ID for rule in _RULES)
-ENDINGS = (crash.ID, stuck.ID)
+Rule = Callable[[Run, Sequence[Finding]], Iterable[Cause]]
+RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
+    "crash": (ending.crash, ("recorder",)),
+    "stuck": (ending.stuck, ("recorder",)),
+    "graph-growth": (growth.graph_growth, ("recorder",)),
+    "kept-graphs": (growth.kept_graphs, ("recorder",)),
+    "anomaly-detection": (lines.anomaly_detection, ("recorder", "lines")),
+    "retracing": (compiles.retracing, ("recorder",)),
+    "shape-compiles": (compiles.shape_compiles, ("recorder", "lines")),
+    "slow-first-save": (saves.slow_first_save, ("recorder",)),
+    "save-overhead": (saves.save_overhead, ("recorder",)),
+    "summaries": (lines.summaries, ("recorder", "lines")),
+    "list-conversion": (lines.list_conversion, ("recorder", "lines")),
+    "call-setup": (calls.call_setup, ("recorder", "lines")),
+    "evaluation-overhead": (calls.evaluation_overhead, ("recorder",)),
+    "iterator-restarts": (input.iterator_restarts, ("recorder", "lines")),
+    "worker-restarts": (input.worker_restarts, ("recorder",)),
+    "input-bound": (input.input_bound, ("traces",)),
+    "eager-execution": (dispatch.eager_execution, ("recorder", "lines", "traces")),
+    "model-splitting": (dispatch.model_splitting, ("recorder", "lines", "traces")),
+    "padding": (heavy.padding, ("recorder", "traces")),
+    "slow-dtype": (heavy.slow_dtype, ("recorder", "lines", "traces")),
+    "dense-update": (heavy.dense_update, ("recorder", "traces")),
+    "example-loop": (dispatch.example_loop, ("recorder", "lines", "traces")),
+    "tiny-ops": (dispatch.tiny_ops, ("recorder", "lines", "traces")),
+    "python-op": (dispatch.python_op, ("traces",)),
+    "step-overhead": (dispatch.step_overhead, ("recorder", "traces")),
+    "straggler": (ranks.straggler, ("workers",)),
+    "epoch-overhead": (lines.epoch_overhead, ("recorder", "lines")),
+    "python-gap": (lines.python_gap, ("recorder",)),
+    "unpinned-copies": (device.unpinned_copies, ("gpu",)),
+    "device-sync": (device.device_sync, ("recorder", "lines", "gpu")),
+    "accelerator-idle": (device.accelerator_idle, ("gpu",)),
+    "slowdown": (pace.slowdown, ("steps",)),
+    "stalls": (pace.stalls, ("steps",)),
+    "memory-growth": (growth.memory_growth, ("recorder",)),
+    "slow-line": (lines.slow_line, ("recorder",)),
+    "repeated-work": (heavy.repeated_work, ("recorder", "traces")),
+    "float32": (device.float32, ("recorder", "gpu")),
+    "hot-layer": (heavy.hot_layer, ("traces",)),
+}
+"""By id: each rule, and what it needs in the logs. They run in this order, and each sees the
+earlier rules' findings, so it can skip a symptom whose cause is known."""
+ENDINGS = ("crash", "stuck")
 """The findings on how a run ended, which come before any cost."""
 
 
 class Diagnosis(NamedTuple):
-    found: list[Found]
+    found: list[tuple[Finding, Edit | None]]
     """A crash, then faults, then info findings; costliest first within each group."""
     unchecked: dict[str, list[str]]
     """The ids of the rules that could not run, grouped by reason."""
@@ -108,26 +85,26 @@ class Diagnosis(NamedTuple):
 
 
 def findings(run: Run) -> list[Finding]:
-    return [one.finding for one in diagnose(run).found]
+    return [finding for finding, _ in diagnose(run).found]
 
 
 @remembered
 def diagnose(run: Run) -> Diagnosis:
     run = without_cut_traces(run)
-    found: list[Found] = []
+    found: list[tuple[Finding, Edit | None]] = []
     unchecked, failed = defaultdict(list), []
-    for rule in _RULES:
+    for name, (rule, needs) in RULES.items():
         try:
-            if reason := lacking(run, rule.NEEDS):
-                unchecked[reason].append(rule.ID)
+            if reason := lacking(run, needs):
+                unchecked[reason].append(name)
             # Run the rule anyway: a profile can show retracing, though it cannot rule it out.
-            new = list(rule.find(run, [one.finding for one in found]))
+            new = list(rule(run, [finding for finding, _ in found]))
         except Exception as error:
-            unchecked[f"the check failed with {type(error).__name__}: {error}"].append(rule.ID)
-            failed.append(rule.ID)
+            unchecked[f"the check failed with {type(error).__name__}: {error}"].append(name)
+            failed.append(name)
         else:
-            found += (Found(one) if isinstance(one, Finding) else one for one in new)
-    found.sort(key=lambda one: _rank(one.finding))
+            found += ((cause.finding(name), cause.fix.edit) for cause in new)
+    found.sort(key=lambda one: _rank(one[0]))
     return Diagnosis(found, dict(unchecked), failed)
 
 

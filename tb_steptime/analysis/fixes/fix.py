@@ -14,20 +14,15 @@ STACKED = differ("only if the arrays of one list differ in dtype; NumPy then tak
 
 
 class Fix(NamedTuple):
-    advice: str
+    advice: str = ""
     """Must make sense without the edit, which may be refused."""
     code: str | None = None
     edit: Edit | None = None
-
-
-class Cure(NamedTuple):
-    """A fix for slow input, with the bottleneck that it addresses."""
-
-    fix: Fix
     subject: str | None = None
     where: str | None = None
+    """What it changes and at which line, for a rule that leaves those to the fix."""
     saves: float = 1
-    """The share of the input wait that the fix saves."""
+    """The share of the cost that it saves."""
 
 
 class CallSite(NamedTuple):

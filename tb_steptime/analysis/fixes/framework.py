@@ -11,18 +11,11 @@ from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
 from . import general
-from .fix import CallSite, Cure, Fix
-
-Placed = tuple[Fix, str | None]
-"""A fix, and the `file:line` that it applies to."""
+from .fix import CallSite, Fix
 
 
 def _none(*facts: object) -> Fix:
-    return Fix("")
-
-
-def _nowhere(*facts: object) -> Placed:
-    return Fix(""), None
+    return Fix()
 
 
 @dataclass(frozen=True)
@@ -35,23 +28,21 @@ class Fixes:
     """The usual cause of steps that get slower."""
     copies_code: str | None = None
     for_launches: Callable[[Run], str | None] = lambda run: None
-    for_slow_input: Callable[[Run, Pipeline, Stage | None, Culprit | None], Cure] = (
+    for_slow_input: Callable[[Run, Pipeline, Stage | None, Culprit | None], Fix] = (
         general.for_slow_input
     )
-    for_frequent_saves: Callable[[Run, str, str | None, int, float], Placed] = (
+    for_frequent_saves: Callable[[Run, str, str | None, int, float], Fix] = (
         general.for_frequent_saves
     )
-    for_evaluation: Callable[[Run, str | None, FitBegin | None, int], tuple[Fix, float]] = (
-        general.for_evaluation
-    )
-    for_summaries: Callable[[Run, Spent, int], Placed] = general.for_summaries
+    for_evaluation: Callable[[Run, str | None, FitBegin | None, int], Fix] = general.for_evaluation
+    for_summaries: Callable[[Run, Spent, int], Fix] = general.for_summaries
     for_gap: Callable[[Spent, str], Fix] = general.for_gap
     for_new_functions: Callable[[Run, Compile, str | None], Fix] = _none
     for_changing_argument: Callable[[Run, Compile, str | None, Change], Fix] = _none
     for_calls_in_loop: Callable[[Run, list[CallSite]], Fix] = _none
     for_lists: Callable[[list[str | None], bool], Fix] = _none
-    for_dense_update: Callable[[Run, str], Placed] = _nowhere
-    for_small_steps: Callable[[Run], Placed] = _nowhere
+    for_dense_update: Callable[[Run, str], Fix] = _none
+    for_small_steps: Callable[[Run], Fix] = _none
     for_short_epochs: Callable[[int], Fix] = _none
-    for_eager_steps: Callable[[Run, str | None], tuple[Fix, str, str | None]] | None = None
+    for_eager_steps: Callable[[Run, str | None], Fix] | None = None
     """None where running op by op is how the framework is meant to be used."""

@@ -15,7 +15,7 @@ from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
 from . import in_loops, rarer
-from .fix import Cure, Fix
+from .fix import Fix
 
 FEWER_EVALUATIONS = differ(
     "there are fewer evaluations. If one draws random numbers, as each pass over a loader does, "
@@ -23,17 +23,17 @@ FEWER_EVALUATIONS = differ(
 )
 
 
-def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Cure:
+def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Fix:
     if not run.recorded:
         advice = (
             "These logs don't show enough for a fix. Record the run to see the stage's function "
             "and line."
         )
-        return Cure(Fix(advice, record_command(run)))
+        return Fix(advice, record_command(run))
     if stage is None or stage.function is None:
-        return Cure(Fix(""))
+        return Fix()
     advice = f"Make `{stage.function}` quicker, or do its work once before training."
-    return Cure(Fix(advice), stage.function, stage.where)
+    return Fix(advice, subject=stage.function, where=stage.where)
 
 
 def save_interval(wanted: int, every: float) -> tuple[str, int]:
@@ -43,39 +43,33 @@ def save_interval(wanted: int, every: float) -> tuple[str, int]:
     return advice, max(math.ceil(wanted / every), 2)
 
 
-def for_frequent_saves(
-    run: Run, api: str, where: str | None, wanted: int, every: float
-) -> tuple[Fix, str | None]:
+def for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every: float) -> Fix:
     advice, factor = save_interval(wanted, every)
     if not api:
-        return Fix(advice), where
+        return Fix(advice, where=where)
 
     edit = Edit(
         f"Save {factor} times less often, and at the end.",
         lambda open_: in_loops.saves(run, open_, where, factor),
         rarer.fewer_saves(run, round(every) * factor, every),
     )
-    return Fix(advice, edit=edit), where
+    return Fix(advice, edit=edit, where=where)
 
 
-def for_evaluation(
-    run: Run, where: str | None, fit: records.FitBegin | None, factor: int
-) -> tuple[Fix, float]:
-    """Returns the fix and the share of the evaluation time that it saves."""
-
+def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, factor: int) -> Fix:
     edit = Edit(
         f"Evaluate {factor} times less often, and at the end.",
         lambda open_: in_loops.evaluations(run, open_, where, factor),
         FEWER_EVALUATIONS,
     )
-    return Fix(
+    advice = (
         f"Run the evaluation at {where or 'its line'} {factor} times less often, or on fewer "
-        "examples.",
-        edit=edit,
-    ), 1 - 1 / factor
+        "examples."
+    )
+    return Fix(advice, edit=edit, saves=1 - 1 / factor)
 
 
-def for_summaries(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
+def for_summaries(run: Run, top: Spent, factor: int) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
         script, line = open_(top.where)
         for call in calls.on_line(script, line):
@@ -89,14 +83,10 @@ def for_summaries(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
                 return
         raise Refusal(f"{top.where} doesn't write a summary directly")
 
-    edit = Edit(
-        f"Write these summaries {factor} times less often.",
-        make,
-        differ("TensorBoard gets fewer summaries"),
-    )
-    return Fix(
-        f"Write the summaries at {top.where or 'that line'} {factor} times less often.", edit=edit
-    ), top.where
+    does = f"Write these summaries {factor} times less often."
+    advice = f"Write the summaries at {top.where or 'that line'} {factor} times less often."
+    edit = Edit(does, make, differ("TensorBoard gets fewer summaries"))
+    return Fix(advice, edit=edit, where=top.where)
 
 
 def for_gap(top: Spent, subject: str) -> Fix:

@@ -98,9 +98,7 @@ def _is_traced(script: Script, function: ast.FunctionDef, node: ast.expr, static
     )
 
 
-def _for_frequent_saves(
-    run: Run, api: str, where: str | None, wanted: int, every: float
-) -> tuple[Fix, str | None]:
+def _for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every: float) -> Fix:
     made = options(run, "CheckpointManagerOptions")[-1:]
     steps = number(made[0].values.get("save_interval_steps"), 0) if made else 0
     # If the script counts saves in other units, such as epochs, its own loop sets the interval.
@@ -130,7 +128,7 @@ def _for_frequent_saves(
     code, does = f"save_interval_steps={value}", f"Save every {value:,} steps, and at the end."
     edit = Edit(does, make, rarer.fewer_saves(run, value, steps))
     advice += f" Pass `{code}` to `CheckpointManagerOptions`, and `force=True` to the last `save`."
-    return Fix(advice, code, edit), made[0].where
+    return Fix(advice, code, edit, where=made[0].where)
 
 
 def _for_gap(top: Spent, subject: str) -> Fix:
@@ -142,13 +140,13 @@ def _for_gap(top: Spent, subject: str) -> Fix:
     return general.for_gap(top, subject)
 
 
-def _for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None]:
+def _for_eager_steps(run: Run, busiest: str | None) -> Fix:
     advice = "Put the gradient and the optimizer's update into one function, and `jax.jit` that."
     updates = [one.where for one in options(run, "eager_step") if one.values.get("update")]
     if updates and "grad" not in run.main_steps["name"]:
         advice = "Move the optimizer's `update` and `apply_updates` into the step's `jit` function."
-        return Fix(advice), "the optimizer's update", busiest or updates[0]
-    return Fix(advice, "@jax.jit"), "the step", busiest
+        return Fix(advice, subject="the optimizer's update", where=busiest or updates[0])
+    return Fix(advice, "@jax.jit", subject="the step", where=busiest)
 
 
 def for_splitting() -> Fix:

@@ -13,19 +13,21 @@ from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
 from . import traceable
-from .fix import Cure, Fix, lines_of, options
+from .fix import Fix, lines_of, options
 from .framework import Fixes
 from .tensorflow import FIXES as KERAS
 
 _OWN_DATA = ("hdf5", "sequence", "generator", "arrays")
 
 
-def _for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None]:
+def _for_eager_steps(run: Run, busiest: str | None) -> Fix:
     """On JAX, a step that XLA doesn't compile runs op by op."""
     made = [one for one in options(run, "compile") if not one.values.get("jit_compile")]
     if not made or any(one.values.get("run_eagerly") for one in made):
         assert KERAS.for_eager_steps is not None
-        return KERAS.for_eager_steps(run, busiest) if made else (Fix(""), "the step", busiest)
+        return (
+            KERAS.for_eager_steps(run, busiest) if made else Fix(subject="the step", where=busiest)
+        )
 
     def make(open_: Opener) -> Iterator[Replacement]:
         for line in lines_of(made):
@@ -41,13 +43,13 @@ def _for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | Non
 
     edit = Edit("Compile the step.", make, differ("sums may be rounded differently"))
     advice = "On JAX, `jit_compile=False` runs each op from Python. Set it to `True`."
-    return Fix(advice, "jit_compile=True", edit), "jit_compile", made[0].where
+    return Fix(advice, "jit_compile=True", edit, subject="jit_compile", where=made[0].where)
 
 
 def on_top_of(backend: Fixes) -> Fixes:
     def for_slow_input(
         run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None
-    ) -> Cure:
+    ) -> Fix:
         is_own = any(fit.data.kind in _OWN_DATA for fit in run.records(records.FitBegin))
         return (KERAS if is_own else backend).for_slow_input(run, found, stage, python)
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from ..framework import Fixes
-from . import device, eager, evaluation, functions, input, loops, numerics, saves, summaries
+from . import eager, evaluation, functions, input, loops, numerics, saves, summaries
 
 FIXES = Fixes(
     compiled="tf.function",
     compiles=("traced", "Tracing"),
     slows_down="In TensorFlow 1 the usual cause is an op that is created inside the loop; "
     "graph.finalize() before the loop makes that an error.",
-    copies_code=device.COPIES,
-    for_launches=device.for_launches,
+    copies_code='dataset = dataset.apply(tf.data.experimental.prefetch_to_device("/gpu:0"))',
+    for_launches=loops.for_launches,
     for_slow_input=input.for_slow_input,
     for_frequent_saves=saves.for_frequent_saves,
     for_evaluation=evaluation.for_evaluation,

@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, differ, refused, same
+from ....edits.effects import listed
+from ....edits.script import Edit, Opener, Refusal, Replacement, Results, differ, refused, same
 from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
 from ...steps import known_steps
-from ..fix import Cure, Fix
+from ..fix import Fix
 from ..machine import fits_in_memory
 from .version import autotune
 
@@ -22,17 +23,8 @@ _UNREPEATABLE = re.compile(
     f"{HAS_STATE.pattern}|Random|PyFunc|SampleDistorted|Multinomial|TruncatedNormal|Timestamp"
     "|CandidateSampler|Shuffle|Fractional"
 )
-_IGNORES_ORDER = (
-    "map",
-    "batch",
-    "padded_batch",
-    "shuffle",
-    "repeat",
-    "prefetch",
-    "options",
-    "optimize",
-    "model",
-)
+_SAME_FILES = "the input files don't change"
+_IGNORES_ORDER = listed("map batch padded_batch shuffle repeat prefetch options optimize model")
 
 
 def _repeats(stage: records.Stage) -> bool:
@@ -58,7 +50,7 @@ def _passes(run: Run, pipelines: Pipelines, stage: records.Stage) -> float:
     return read if read >= 0.9 * made else 1
 
 
-def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Cure | None:
+def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Fix | None:
     before, passes = pipelines.upstream(stage), _passes(run, pipelines, stage)
     if passes < 1.9 or not all(map(_repeats, before)):
         return None
@@ -85,31 +77,30 @@ def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Cure | None:
     results = same("the stages up to the cache have no random op, no state and no Python")
     if is_shuffled:
         results = differ("the rows are the same, but are shuffled in a different order")
-    edit = Edit("Compute the examples once.", lambda _: (), results, "the input files don't change")
-    if stage.made_by != "map":
-        cure = _cache_whole(run, pipelines, stage, again, edit, passes)
-        return cure and _if_it_fits(cure, size)
+    if stage.made_by == "map":
+        fix = _cache_map(last, again, results)
+    elif whole := _cache_whole(run, pipelines, stage, again, results):
+        fix = whole
+    else:
+        return None
+    if not size:
+        advice = f"{fix.advice} Check first that the output fits in memory."
+        fix = Fix(advice, fix.code, refused("the log doesn't show how large the cache would be"))
+    return fix._replace(saves=1 - 1 / passes)
+
+
+def _cache_map(stage: records.Stage, again: str, results: Results) -> Fix:
+    code = f".cache(){again}"
 
     def make(open_: Opener) -> Iterator[Replacement]:
-        yield calls.append(
-            *calls.find(open_, last.where, "map", first=last.function), f".cache(){again}"
-        )
+        yield calls.append(*calls.find(open_, stage.where, "map", first=stage.function), code)
 
     advice = (
-        f"`{last.function}` returns the same output in every epoch, so cache it right after the "
-        f"`map` at {last.where}"
+        f"`{stage.function}` returns the same output in every epoch, so cache it right after the "
+        f"`map` at {stage.where}"
     )
     advice += ", and shuffle again after the cache." if again else "."
-    fix = Fix(advice, f".cache(){again}", edit._replace(make=make))
-    return _if_it_fits(Cure(fix, saves=1 - 1 / passes), size)
-
-
-def _if_it_fits(cure: Cure, size: float | None) -> Cure:
-    if size:
-        return cure
-    advice = f"{cure.fix.advice} Check first that the output fits in memory."
-    edit = refused("the log doesn't show how large the cache would be")
-    return cure._replace(fix=cure.fix._replace(advice=advice, edit=edit))
+    return Fix(advice, code, Edit("Compute the examples once.", make, results, _SAME_FILES))
 
 
 def _may_reshuffle(pipelines: Pipelines, stage: records.Stage) -> bool:
@@ -131,8 +122,8 @@ def _may_reshuffle(pipelines: Pipelines, stage: records.Stage) -> bool:
 
 
 def _cache_whole(
-    run: Run, pipelines: Pipelines, stage: records.Stage, again: str, edit: Edit, passes: float
-) -> Cure | None:
+    run: Run, pipelines: Pipelines, stage: records.Stage, again: str, results: Results
+) -> Fix | None:
     """Caches a pipeline that a single library call builds, shuffle and batching included."""
     own = [
         one
@@ -174,7 +165,4 @@ def _cache_whole(
     advice += (
         ", and shuffle after the cache: `.cache()` alone would freeze the order." if again else "."
     )
-    return Cure(
-        Fix(advice, tail, edit._replace(does="Decode the files once.", make=make)),
-        saves=1 - 1 / passes,
-    )
+    return Fix(advice, tail, Edit("Decode the files once.", make, results, _SAME_FILES))

@@ -19,8 +19,7 @@ _ROUNDING = differ(
 )
 
 
-def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None]:
-    """Returns the fix, and the finding's subject and line."""
+def for_eager_steps(run: Run, busiest: str | None) -> Fix:
     switches = options(run, "run_functions_eagerly")
     if switches and switches[-1].values.get("on"):
         return _switch_off(run, lines_of(switches[-1:]), "run_functions_eagerly", "run_eagerly", 0)
@@ -32,22 +31,16 @@ def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None
             f"Wrap the model's call{f' at {busiest}' if busiest else ''} in a `@tf.function` that "
             "is defined once, before the loop."
         )
-        return Fix(advice), "the model's call", busiest
+        return Fix(advice, subject="the model's call", where=busiest)
     function, defined = str(notes[0].values.get("function")), str(notes[0].values.get("defined"))
     notes = [note for note in notes if note.values.get("defined") == defined]
-    moving = (
-        "from `with tf.GradientTape()` to the optimizer's update into a function with "
-        "`@tf.function`, and pass it the batch"
-    )
     if function in ("<module>", "main"):
-        return (
-            Fix(
-                f"Move the lines at {notes[0].where}, {moving}.",
-                edit=refused("the step is not a function"),
-            ),
-            "the training loop",
-            notes[0].where,
+        advice = (
+            f"Move the lines at {notes[0].where}, from `with tf.GradientTape()` to the optimizer's "
+            "update into a function with `@tf.function`, and pass it the batch."
         )
+        edit = refused("the step is not a function")
+        return Fix(advice, edit=edit, subject="the training loop", where=notes[0].where)
     advice = (
         f"Compile `{function}` with `@tf.function`. Its Python code then runs only while it is "
         "traced, so first move out any loop over batches, printing, timing, NumPy and `.numpy()`."
@@ -67,21 +60,16 @@ def for_eager_steps(run: Run, busiest: str | None) -> tuple[Fix, str, str | None
         tf, imports = scopes.imported(script, node, "tensorflow", "tf")
         if node.decorator_list:
             raise Refusal(f"`{function}` has a decorator already")
-        yield from (
-            *imports,
-            script.insert_before(node, f"@{tf}.function" + f"({relaxing(run)}=True)" * varies),
-        )
+        yield from imports
+        yield script.insert_before(node, f"@{tf}.function" + f"({relaxing(run)}=True)" * varies)
 
-    return (
-        Fix(advice, "@tf.function", Edit(f"Compile `{function}`.", make, _ROUNDING)),
-        function,
-        defined,
-    )
+    edit = Edit(f"Compile `{function}`.", make, _ROUNDING)
+    return Fix(advice, "@tf.function", edit, subject=function, where=defined)
 
 
 def _switch_off(
     run: Run, lines: list[str | None], call: str, name: str, position: int | None
-) -> tuple[Fix, str, str | None]:
+) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
         for line in lines:
             found = calls.find(open_, line, call, f"experimental_{call}")
@@ -93,16 +81,10 @@ def _switch_off(
     code = f"{name}=False" if position is None else f"tf.config.{call}(False)"
     subject = name if position is None else call
     edit = Edit(
-        f"Turn `{subject}` off.",
-        make,
-        _ROUNDING,
-        "eager execution was on only for debugging",
+        f"Turn `{subject}` off.", make, _ROUNDING, "eager execution was on only for debugging"
     )
-    return (
-        Fix(f"Turn `{subject}` off, unless the step needs Python in every call.", code, edit),
-        subject,
-        lines[0],
-    )
+    advice = f"Turn `{subject}` off, unless the step needs Python in every call."
+    return Fix(advice, code, edit, subject=subject, where=lines[0])
 
 
 def _check_arguments(notes: list[records.Option]) -> bool:

@@ -17,10 +17,7 @@ from ..fix import Fix, number
 from .version import version
 
 
-def for_evaluation(
-    run: Run, where: str | None, fit: records.FitBegin | None, factor: int
-) -> tuple[Fix, float]:
-    """Returns the fix and the share of the evaluation time that it saves."""
+def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, factor: int) -> Fix:
     if fit is None:
         return general.for_evaluation(run, where, fit, factor)
     steps, size = number(fit.options.get("validation_steps"), 0), _batches_in(run, fit.validation)
@@ -30,25 +27,23 @@ def for_evaluation(
             f"`validation_steps` counts batches, not examples. It is {steps:,}, but the validation "
             f"data's batch count is {size:,}."
         )
-        return _set(run, where, "validation_steps", size, advice, changes), 1 - size / steps
+        return _set(run, where, "validation_steps", size, advice, changes, 1 - size / steps)
     if not size and steps >= 4 * number(fit.options.get("steps_per_epoch"), steps + 1):
         advice = (
             f"`validation_steps` counts batches, and at {steps:,} it is far above "
             "`steps_per_epoch`. If that is the number of examples, divide it by the batch size."
         )
         edit = refused("the log doesn't show how many batches the validation data has")
-        return Fix(advice, edit=edit), 1 - number(fit.options.get("steps_per_epoch"), 1) / steps
+        per_epoch = number(fit.options.get("steps_per_epoch"), 1)
+        return Fix(advice, edit=edit, saves=1 - per_epoch / steps)
     caution = f" Check `validation_steps={steps}`, too: it counts batches, not examples." * (
         steps > 0 and not size
     )
     if version(run, "keras")[:2] == (2, 2):  # it has no `validation_freq`
-        return Fix(
-            f"Validate on fewer examples, or make the epochs {factor} times as long.{caution}"
-        ), 1 - 1 / factor
-    epochs, now = (
-        number(fit.options.get("epochs"), 1),
-        number(fit.options.get("validation_freq"), 1),
-    )
+        advice = f"Validate on fewer examples, or make the epochs {factor} times as long."
+        return Fix(advice + caution, saves=1 - 1 / factor)
+    epochs = number(fit.options.get("epochs"), 1)
+    now = number(fit.options.get("validation_freq"), 1)
     # The last epoch is validated only if `validation_freq` divides the number of epochs.
     every = now * (rarer.dividing(epochs // now, factor) or max(epochs // now, 1))
     if any(monitor.startswith("val") for monitor in fit.monitors):
@@ -57,11 +52,10 @@ def for_evaluation(
             f"make the epochs {factor} times as long."
         )
         edit = refused("a callback monitors a validation result")
-        return Fix(advice + caution, edit=edit), 1 - 1 / factor
+        return Fix(advice + caution, edit=edit, saves=1 - 1 / factor)
     advice = f"Validate after every {every} epochs.{caution}"
-    return _set(
-        run, where, "validation_freq", every, advice, "the history has fewer validation results"
-    ), 1 - now / every
+    changes = "the history has fewer validation results"
+    return _set(run, where, "validation_freq", every, advice, changes, 1 - now / every)
 
 
 def _batches_in(run: Run, data: records.Data | None) -> int | None:
@@ -76,7 +70,9 @@ def _batches_in(run: Run, data: records.Data | None) -> int | None:
     return math.ceil(count / math.prod(sizes)) if count else None
 
 
-def _set(run: Run, where: str | None, name: str, value: int, advice: str, changes: str) -> Fix:
+def _set(
+    run: Run, where: str | None, name: str, value: int, advice: str, changes: str, saves: float
+) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = calls.find(open_, where, "fit", "fit_generator")
         if name == "validation_freq":
@@ -88,7 +84,8 @@ def _set(run: Run, where: str | None, name: str, value: int, advice: str, change
             so = "and the last epoch is validated only if `validation_freq` divides it"
             calls.check_fixed(script, call, ["epochs"], so)
 
-    return Fix(advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, differ(changes)))
+    edit = Edit(f"Set `{name}` to {value}.", make, differ(changes))
+    return Fix(advice, f"{name}={value}", edit, saves=saves)
 
 
 def _check_results_unread(script: Script) -> None:

@@ -191,7 +191,7 @@ def _takes_tensor(script: Script, call: ast.Call, name: str, is_float: bool) -> 
     return is_step or calls.name_of(call) == "cast"
 
 
-def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> tuple[Fix, str | None]:
+def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> Fix:
     """`defined` is where the user's function is defined, or None if XLA compiles Keras' step."""
     compiles = lines_of([one for one in options(run, "compile") if one.values.get("jit_compile")])
     where = defined or next(iter(compiles), None)
@@ -200,15 +200,12 @@ def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> tuple[
         "`pad_to_bucket_boundary=True`"
     )
     if not outweighs or where is None:
-        return Fix(f"To keep XLA, {padding}."), where
+        return Fix(f"To keep XLA, {padding}.", where=where)
 
     def make(open_: Opener) -> Iterator[Replacement]:
         if defined:
-            yield set_option(
-                *open_(defined),
-                "jit_compile" if version(run) >= (2, 5) else "experimental_compile",
-                "False",
-            )
+            option = "jit_compile" if version(run) >= (2, 5) else "experimental_compile"
+            yield set_option(*open_(defined), option, "False")
         for line in [] if defined else compiles:
             yield calls.switch(*calls.find(open_, line, "compile"), "jit_compile", "False")
 
@@ -218,8 +215,5 @@ def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> tuple[
         differ("sums are rounded differently, and random numbers differ"),
         assumes="a longer run keeps seeing new shapes",
     )
-    return Fix(
-        f"Compiling takes longer than the steps do, so turn XLA off. To keep it, {padding}.",
-        "jit_compile=False",
-        edit,
-    ), where
+    advice = f"Compiling takes longer than the steps do, so turn XLA off. To keep it, {padding}."
+    return Fix(advice, "jit_compile=False", edit, where=where)

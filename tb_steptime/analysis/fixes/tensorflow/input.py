@@ -12,7 +12,7 @@ from ....store.run import Run
 from ...stacks import Culprit
 from ...stages import Pipeline, Stage
 from .. import general, sharing
-from ..fix import Cure, Fix, facts, number, options
+from ..fix import Fix, facts, number, options
 from ..machine import busy_cores, cores_of, fetch_load, fits_in_memory
 from .pipeline import for_pipeline
 from .version import has_keras_3, version
@@ -21,7 +21,7 @@ _WORKERS = 8
 _LONG_EPOCH_S = 20
 
 
-def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Cure:
+def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Fix:
     if not run.recorded:
         return general.for_slow_input(run, found, stage, python)
     fit = max(
@@ -30,10 +30,11 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
         default=None,
     )
     if fit and fit.data.kind == "hdf5":
-        return Cure(_from_memory(run, fit), "HDF5", fit.where)
+        return _from_memory(run, fit)._replace(subject="HDF5", where=fit.where)
     if fit and fit.data.kind == "sequence":
         method = python.function if python else f"{fit.data.name}.__getitem__"
-        return _with_workers(run, fit, method, python.where if python else fit.data.defined)
+        where = python.where if python else fit.data.defined
+        return _with_workers(run, fit, method)._replace(subject=method, where=where)
     if fit and fit.data.kind == "generator":
         subject, where = (
             (python.function, python.where) if python else (fit.data.name, fit.data.defined)
@@ -42,9 +43,9 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
             f"A generator makes one batch at a time. Make `{subject}` quicker, do its work once "
             "before training, or turn it into a `keras.utils.Sequence` with several `workers`."
         )
-        return Cure(Fix(advice), subject, where)
+        return Fix(advice, subject=subject, where=where)
     if fit and fit.data.kind == "arrays":
-        return Cure(Fix(""), "slicing the arrays", fit.where)
+        return Fix(subject="slicing the arrays", where=fit.where)
     return for_pipeline(run, found, stage, python)
 
 
@@ -105,7 +106,7 @@ def _reads_hdf5(run: Run) -> bool:
     return reading > sum(ns for _, ns in stacks) / 2
 
 
-def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | None) -> Cure:
+def _with_workers(run: Run, fit: records.FitBegin, subject: str) -> Fix:
     """Threads help if loading a batch mostly waits, or releases the GIL while a core is spare."""
     is_new = has_keras_3(run)
     now = number(fit.data.workers if is_new else fit.options.get("workers"), 1)
@@ -117,7 +118,7 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
             f"`{subject}` reads each batch from an HDF5 file. If the data fits in memory, read it "
             "once, with `[:]`, where the file is opened. Otherwise read whole chunks in order."
         )
-        return Cure(Fix(advice), subject, where)
+        return Fix(advice)
     if busy is None or busy > 0.6:
         spare = busy is not None and busy < 0.6 * cores
         advice = (
@@ -129,7 +130,7 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
             if spare
             else "; there is no core to spare for more workers."
         )
-        return Cure(Fix(advice), subject, where)
+        return Fix(advice)
     # In TensorFlow 2's own Keras, workers can end each epoch with a wait of 5 s on an empty queue.
     epochs = [epoch.duration_ns / 1e9 for epoch in run.records(records.Epoch)]
     if not is_new and version(run) >= (2,) and min(epochs, default=0) < _LONG_EPOCH_S:
@@ -138,7 +139,7 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
             "concurrently. `workers` won't help: in this Keras version it can add 5 s to each of "
             "these short epochs."
         )
-        return Cure(Fix(advice), subject, where)
+        return Fix(advice)
     made = [one for one in options(run, "PyDataset") if one.values.get("of") == fit.data.name]
 
     def make(open_: Opener) -> Iterator[Replacement]:
@@ -186,17 +187,12 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str, where: str | No
             f"`{subject}` mostly waits. Once several threads can run it at a time, pass "
             f"`workers={workers}` to {place}. As it is, {reason}."
         )
-        return Cure(Fix(advice, edit=refused(reason)), subject, where)
-    return Cure(
-        Fix(
-            f"`{subject}` mostly waits, so fetch several batches at once: pass `workers={workers}` "
-            f"to {place}.",
-            f"workers={workers}",
-            edit,
-        ),
-        subject,
-        where,
+        return Fix(advice, edit=refused(reason))
+    code = f"workers={workers}"
+    advice = (
+        f"`{subject}` mostly waits, so fetch several batches at once: pass `{code}` to {place}."
     )
+    return Fix(advice, code, edit)
 
 
 def _check_not_given(script: Script, name: str | None, workers: int) -> None:

@@ -112,17 +112,16 @@ def _on_batch(script: Script, call: ast.Call) -> Iterator[Replacement]:
     yield from calls.drop_keywords(script, call, *_IDLE_KEYWORDS)
 
 
-def for_example_loop(run: Run) -> tuple[Fix, str | None]:
+def for_example_loop(run: Run) -> Fix:
     where = next(iter(lines_of(options(run, "map_fn"))), None)
-    return Fix(
-        f"Rewrite the function mapped at {where} with ops that take the whole batch at once."
-    ), where
+    advice = f"Rewrite the function mapped at {where} with ops that take the whole batch at once."
+    return Fix(advice, where=where)
 
 
-def for_small_steps(run: Run) -> tuple[Fix, str | None]:
+def for_small_steps(run: Run) -> Fix:
     lines = lines_of(options(run, "compile"))
     if version(run) < (2, 4) or not lines:
-        return Fix("Use larger batches, if the model learns as well with them."), None
+        return Fix("Use larger batches, if the model learns as well with them.")
 
     # Keras runs whole calls, so an epoch that is no multiple of the count would get extra steps.
     fits = run.records(records.FitBegin)
@@ -157,7 +156,8 @@ def for_small_steps(run: Run) -> tuple[Fix, str | None]:
         "Run many steps in each call, or use larger batches if the model learns as well with them. "
         "The count must divide `steps_per_epoch`."
     )
-    return Fix(advice, f"steps_per_execution={count}" if count > 1 else None, edit), lines[0]
+    code = f"steps_per_execution={count}" if count > 1 else None
+    return Fix(advice, code, edit, where=lines[0])
 
 
 def _check_lengths(script: Script) -> None:
@@ -165,6 +165,11 @@ def _check_lengths(script: Script) -> None:
         if calls.given_argument(script, call, "steps") is not None:
             raise Refusal(f"line {call.lineno} asks for a number of steps, and might get more")
         calls.check_fixed(script, call, _LENGTHS, "so no count is sure to divide it")
+
+
+def for_launches(run: Run) -> str | None:
+    code = "jit_compile=True, steps_per_execution=16  # arguments of model.compile"
+    return code if version(run) >= (2, 8) else None
 
 
 def for_short_epochs(factor: int) -> Fix:
@@ -205,11 +210,7 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
             raise Refusal(f"{where} converts several things at once")
         yield from calls.stacked(script, call, "value", "asarray")
 
-    edit = Edit(
-        "Stack the arrays with NumPy first.",
-        make,
-        STACKED,
-    )
+    edit = Edit("Stack the arrays with NumPy first.", make, STACKED)
     return Fix(
         f"At {where}, stack the list with `np.asarray` before TensorFlow gets it.", edit=edit
     )

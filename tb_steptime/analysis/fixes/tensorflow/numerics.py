@@ -41,7 +41,7 @@ _LAZILY = differ(
 _NOT_LAZY = re.compile(r"regulariz|clip|weight_decay|Strategy|use_ema|accumulation|l2_loss")
 
 
-def for_slow_dtype(run: Run) -> tuple[Fix, str | None]:
+def for_slow_dtype(run: Run) -> Fix:
     policies = [
         one for one in options(run, "dtype_policy") if str(one.values.get("policy")).endswith("16")
     ]
@@ -71,10 +71,11 @@ def for_slow_dtype(run: Run) -> tuple[Fix, str | None]:
         "Use float32 where there is no GPU: half precision pays off only on hardware that is built "
         "for it.",
         edit=edit if where else None,
-    ), where
+        where=where,
+    )
 
 
-def for_dense_update(run: Run, layer: str) -> tuple[Fix, str | None]:
+def for_dense_update(run: Run, layer: str) -> Fix:
     adams = [
         one
         for one in options(run, "optimizer")
@@ -97,18 +98,13 @@ def for_dense_update(run: Run, layer: str) -> tuple[Fix, str | None]:
             "Use `tf.contrib.opt.LazyAdamOptimizer`, which updates only the rows that were "
             "looked up."
         )
-        return Fix(advice, edit=Edit("Use the lazy Adam.", make, _LAZILY)), where
+        return Fix(advice, edit=Edit("Use the lazy Adam.", make, _LAZILY), where=where)
     uses_xla = any(one.values.get("jit_compile") for one in options(run, "compile"))
     if adams and has_keras_3(run) and not uses_xla:
-        return Fix(
-            advice,
-            edit=Edit(
-                "Use an Adam that updates only those rows.",
-                lambda open_: _lazy_adam(run, open_, where),
-                _LAZILY,
-            ),
-        ), where
-    return Fix(advice), where
+        does = "Use an Adam that updates only those rows."
+        edit = Edit(does, lambda open_: _lazy_adam(run, open_, where), _LAZILY)
+        return Fix(advice, edit=edit, where=where)
+    return Fix(advice, where=where)
 
 
 def _check_plain(script: Script) -> None:

@@ -11,7 +11,7 @@ from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ
 from ..fix import Fix
 
 
-def for_piled_models(builders: list[list[str]], fit: list[str]) -> tuple[Fix, str | None]:
+def for_piled_models(builders: list[list[str]], fit: list[str]) -> Fix:
     """`fit` and each of `builders` is a call stack of the user's lines, innermost first."""
     # Where the building and training stacks diverge: the line of each in their last shared frame.
     partings = [
@@ -55,7 +55,7 @@ def for_piled_models(builders: list[list[str]], fit: list[str]) -> tuple[Fix, st
         f"built{f', at {where}' if where else ''}. Earlier models can't be used after that, so "
         "first save what you need from them."
     )
-    return Fix(advice, "keras.backend.clear_session()", edit), where
+    return Fix(advice, "keras.backend.clear_session()", edit, where=where)
 
 
 def _number(where: str) -> int:

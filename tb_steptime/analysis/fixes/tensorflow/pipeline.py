@@ -13,7 +13,7 @@ from ...pipelines import Pipelines
 from ...stacks import Culprit
 from ...stage_sources import named
 from ...stages import Pipeline, Stage
-from ..fix import Cure, Fix
+from ..fix import Fix
 from ..machine import busy_cores, cores_of
 from . import caching, vectorizing
 from .version import autotune
@@ -21,27 +21,27 @@ from .version import autotune
 _QUICK_US = 100  # per element; below this, call overhead is about as large as the op time
 
 
-def for_pipeline(run: Run, found: Pipeline, traced: Stage | None, python: Culprit | None) -> Cure:
+def for_pipeline(run: Run, found: Pipeline, traced: Stage | None, python: Culprit | None) -> Fix:
     pipelines = Pipelines(run)
     stage = _slow_map(pipelines, found, traced)
     subject, where = (
         (python.function, python.where) if python else named(run, stage) if stage else (None, None)
     )
-    cures: list[Cure | None] = []
+    fixes: list[Fix | None] = []
     if stage and stage.type == "map":
         timed = next((one for one in found.stages if one.source == stage.name), None)
-        cures = [
+        fixes = [
             caching.cache(run, pipelines, stage),
             _batch_first(pipelines, stage, timed),
             _parallel(run, stage),
         ]
-    best = max(filter(None, cures), key=lambda cure: cure.saves, default=None)
+    best = max(filter(None, fixes), key=lambda fix: fix.saves, default=None)
     if best is None or best.saves < 0.3:
-        best = Cure(Fix(_advice(stage, subject, bool(python or (traced and traced.runs_python)))))
-    elif best is cures[1]:  # batching first removes calls that are nearly all of the wait
+        best = Fix(_advice(stage, subject, bool(python or (traced and traced.runs_python))))
+    elif best is fixes[1]:  # batching first removes calls that are nearly all of the wait
         best = best._replace(saves=1)
     if stage and stage.made_by in ("map", "interleave") and not python:
-        where = stage.where if best.fix.edit else where
+        where = stage.where if best.edit else where
     return best._replace(subject=subject, where=where)
 
 
@@ -78,15 +78,9 @@ def _slow_map(pipelines: Pipelines, found: Pipeline, traced: Stage | None) -> re
     return max(maps, key=lambda one: (own.get(one.name, 0), len(one.op_types or ())), default=stage)
 
 
-def _batch_first(pipelines: Pipelines, stage: records.Stage, traced: Stage | None) -> Cure | None:
-    batch = next(
-        (
-            one
-            for one in pipelines.downstream(stage)
-            if one.type not in ("shuffle", "repeat", "prefetch")
-        ),
-        None,
-    )
+def _batch_first(pipelines: Pipelines, stage: records.Stage, traced: Stage | None) -> Fix | None:
+    later = pipelines.downstream(stage)
+    batch = next((one for one in later if one.type not in ("shuffle", "repeat", "prefetch")), None)
     if (
         batch is None
         or batch.type != "batch"
@@ -112,10 +106,10 @@ def _batch_first(pipelines: Pipelines, stage: records.Stage, traced: Stage | Non
     )
     if not vectorizing.has_one_shape(pipelines.upstream(stage)[1:]):
         edit = refused("the examples may differ in shape before the map")
-    return Cure(Fix(advice, edit=edit), saves=0.9)
+    return Fix(advice, edit=edit, saves=0.9)
 
 
-def _parallel(run: Run, stage: records.Stage) -> Cure | None:
+def _parallel(run: Run, stage: records.Stage) -> Fix | None:
     busy, cores, ops = busy_cores(run), cores_of(run), stage.op_types or []
     if stage.parallel or busy is None or stage.made_by != "map":
         return None
@@ -131,12 +125,9 @@ def _parallel(run: Run, stage: records.Stage) -> Cure | None:
             _check_reentrant(open_, stage)
         # Autotuning is slow to raise the parallelism of a stage that only waits.
         tf, imports = ("", []) if waits else scopes.imported(script, call, "tensorflow", "tf")
-        yield from (
-            *imports,
-            calls.set_argument(
-                script, call, "num_parallel_calls", "8" if waits else f"{tf}.{autotune(run)}", 1
-            ),
-        )
+        yield from imports
+        value = "8" if waits else f"{tf}.{autotune(run)}"
+        yield calls.set_argument(script, call, "num_parallel_calls", value, 1)
 
     results = same("the function has no state and no random op, and the order stays")
     if runs_python or any("Random" in op for op in ops):
@@ -144,15 +135,11 @@ def _parallel(run: Run, stage: records.Stage) -> Cure | None:
     edit = Edit("Map several examples at once.", make, results)
     reason = "mostly waits" if waits else "leaves cores idle"
     code = "num_parallel_calls=" + ("8" if waits else f"tf.{autotune(run)}")
-    return Cure(
-        Fix(
-            f"`{stage.function}` handles one example at a time and {reason}. Set "
-            f"`num_parallel_calls` on the `map` at {stage.where}.",
-            code,
-            edit,
-        ),
-        saves=1 - (1 / min(cores, 8) if waits else busy / cores),
+    advice = (
+        f"`{stage.function}` handles one example at a time and {reason}. Set "
+        f"`num_parallel_calls` on the `map` at {stage.where}."
     )
+    return Fix(advice, code, edit, saves=1 - (1 / min(cores, 8) if waits else busy / cores))
 
 
 def _check_reentrant(open_: Opener, stage: records.Stage) -> None:

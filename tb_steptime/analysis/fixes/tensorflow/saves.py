@@ -83,34 +83,26 @@ def for_many_calls(run: Run, save: Save, end: records.SaveEnd) -> Fix:
             yield script.insert_before(scopes.outermost(script, call), code + "\n")
             yield script.replace(call.func, "FastCheckpoint")
 
-    edit = Edit(
-        "Fetch all the weights with one call.",
-        make,
-        same("the same values are written to the same file"),
-    )
-    return Fix(
-        "Fetch all the weights with one call before saving. The file is the same.",
-        code,
-        edit if lines else None,
-    )
+    results = same("the same values are written to the same file")
+    edit = Edit("Fetch all the weights with one call.", make, results)
+    advice = "Fetch all the weights with one call before saving. The file is the same."
+    return Fix(advice, code, edit if lines else None)
 
 
-def for_frequent_saves(
-    run: Run, api: str, where: str | None, wanted: int, every: float
-) -> tuple[Fix, str | None]:
+def for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every: float) -> Fix:
     """The fix that saves every `wanted` steps instead of every `every` steps."""
     advice, factor = general.save_interval(wanted, every)
     if "ModelCheckpoint" in api:
         return _for_callback(run, advice, where, factor, every)
     if "BackupAndRestore" in api:
-        return Fix(advice, f"save_freq={wanted}  # an argument of BackupAndRestore"), where
+        return Fix(advice, f"save_freq={wanted}  # an argument of BackupAndRestore", where=where)
     if "Hook" in api:
         edit = Edit(
             f"Save every {wanted:,} steps, and when the session closes.",
             lambda open_: _interval(run, open_, where, wanted),
             rarer.fewer_saves(run, wanted, every),
         )
-        return Fix(advice, edit=edit), where
+        return Fix(advice, edit=edit, where=where)
     return general.for_frequent_saves(run, api, where, wanted, every)
 
 
@@ -135,15 +127,13 @@ def _interval(run: Run, open_: Opener, where: str | None, wanted: int) -> Iterat
     rarer.check_loads(run, keeps_name=False)
 
 
-def _for_callback(
-    run: Run, advice: str, where: str | None, factor: int, every: float
-) -> tuple[Fix, str | None]:
+def _for_callback(run: Run, advice: str, where: str | None, factor: int, every: float) -> Fix:
     made = options(run, "ModelCheckpoint")
     if not made:
-        return Fix(advice), where
+        return Fix(advice, where=where)
     in_steps = [one for one in made if type(one.values.get("save_freq")) is int]
     if in_steps:
-        return _by_steps(run, advice, in_steps, factor), in_steps[0].where
+        return _by_steps(run, advice, in_steps, factor)._replace(where=in_steps[0].where)
     factor = min(factor, max(len(run.records(records.Epoch)), 2))
 
     def make(open_: Opener) -> Iterator[Replacement]:
@@ -157,10 +147,8 @@ def _for_callback(
             calls.check_fixed(script, call, _CHOOSE_SAVES, "which a patch must not override")
             if any(number(one.values.get("period"), 1) > 1 for one in made):
                 raise Refusal("`period` already skips epochs; raise that")
-            name, top = (
-                scopes.fresh_name(script, "OccasionalCheckpoint"),
-                scopes.outermost(script, call),
-            )
+            name = scopes.fresh_name(script, "OccasionalCheckpoint")
+            top = scopes.outermost(script, call)
             if scopes.root(call) in set(scopes.bound(top)):
                 raise Refusal(f"`{scopes.root(call)}` is imported inside a function")
             yield script.insert_before(
@@ -177,7 +165,7 @@ def _for_callback(
     ).strip()
     does = f"Save once in {factor} epochs, and after the last."
     edit = Edit(does, make, rarer.fewer_saves(run, every * factor, every))
-    return Fix(advice, code, edit), made[0].where
+    return Fix(advice, code, edit, where=made[0].where)
 
 
 def _check_keeps_each(run: Run, made: list[records.Option]) -> None:
@@ -207,8 +195,5 @@ def _by_steps(run: Run, advice: str, made: list[records.Option], factor: int) ->
             raise Refusal("no interval near the right one ends on the last save")
 
     results = rarer.fewer_saves(run, value, now)
-    return Fix(
-        advice,
-        f"save_freq={value}",
-        Edit(f"Save every {value:,} steps.", make, results, rarer.SAME_LENGTH),
-    )
+    edit = Edit(f"Save every {value:,} steps.", make, results, rarer.SAME_LENGTH)
+    return Fix(advice, f"save_freq={value}", edit)

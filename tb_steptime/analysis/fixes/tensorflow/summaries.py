@@ -16,7 +16,7 @@ from ..fix import Fix, lines_of, number, options
 _HEAVY = ("HistogramSummary", "ImageSummary", "AudioSummaryV2")
 
 
-def for_summaries_in_step(run: Run) -> tuple[Fix, str | None]:
+def for_summaries_in_step(run: Run) -> Fix:
     made = options(run, "summary")
     heavy = lines_of([one for one in made if one.values.get("op") in _HEAVY])
     advice = (
@@ -38,17 +38,12 @@ def for_summaries_in_step(run: Run) -> tuple[Fix, str | None]:
         "training is the same"
     )
     edit = Edit("Keep these summaries out of `merge_all()`.", make, differ(changes))
-    return Fix(advice, edit=edit if heavy else None), next(iter(heavy), None)
+    return Fix(advice, edit=edit if heavy else None, where=next(iter(heavy), None))
 
 
-def for_summaries(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
-    if top.is_in_fit:
-        return _for_callback(run, top, factor)
-
-    return general.for_summaries(run, top, factor)
-
-
-def _for_callback(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
+def for_summaries(run: Run, top: Spent, factor: int) -> Fix:
+    if not top.is_in_fit:
+        return general.for_summaries(run, top, factor)
     boards = options(run, "TensorBoard")
     name, changes = "histogram_freq", "TensorBoard gets fewer histograms; training is the same"
     if "batch" in (top.callback or ""):
@@ -57,7 +52,8 @@ def _for_callback(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
     else:
         boards = [one for one in boards if one.values.get(name)]
     if not boards:
-        return Fix(f"Have `{top.callback or 'the callback'}` write less, or less often."), top.where
+        advice = f"Have `{top.callback or 'the callback'}` write less, or less often."
+        return Fix(advice, where=top.where)
     if name == "histogram_freq":  # the first epoch always writes histograms
         factor = min(factor, max(len(run.records(records.Epoch)), 10))
     value = factor * number(boards[0].values.get(name), 1)
@@ -72,6 +68,5 @@ def _for_callback(run: Run, top: Spent, factor: int) -> tuple[Fix, str | None]:
     advice = f"Set the TensorBoard callback to `{name}={value}`" + (
         ", or 0 for no histograms." if name == "histogram_freq" else "."
     )
-    return Fix(
-        advice, f"{name}={value}", Edit(f"Set `{name}` to {value}.", make, differ(changes))
-    ), boards[0].where
+    edit = Edit(f"Set `{name}` to {value}.", make, differ(changes))
+    return Fix(advice, f"{name}={value}", edit, where=boards[0].where)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ....edits import calls, scopes
+from ....edits.effects import listed
 from ....edits.script import Opener, Refusal, Replacement, Script, walk
 from ....model import records
 
@@ -17,30 +18,9 @@ _VECTORIZED = re.compile(
     r"|Pack|Unpack|StridedSlice|Reshape|ExpandDims|Squeeze|ConcatV2|Transpose|OneHot|Sum|Mean|Max|Min"
     r"|DecodeCSV|ParseExampleV2|ParseSingleExample|StringToNumber|Shape"
 )
-_ELEMENTWISE = {
-    "cast",
-    "decode_csv",
-    "to_number",
-    "sin",
-    "cos",
-    "exp",
-    "log",
-    "sqrt",
-    "square",
-    "abs",
-}
+_ELEMENTWISE = listed("cast decode_csv to_number sin cos exp log sqrt square abs")
 _ONE_SHAPE = ("from_tensor_slices", "tf_record", "text_line", "fixed_length_record", "csv")
-_KEEPS_SHAPE = (
-    "repeat",
-    "shuffle",
-    "take",
-    "skip",
-    "shard",
-    "cache",
-    "prefetch",
-    "filter",
-    "options",
-)
+_KEEPS_SHAPE = listed("repeat shuffle take skip shard cache prefetch filter options")
 _LAST_AXIS = {"stack", "concat", "expand_dims"}
 
 

@@ -14,7 +14,7 @@ from ..fix import Fix, options
 _DIFFERENTIATES = ("backward", "manual_backward", "grad")
 
 
-def for_anomaly_detection(run: Run, switch: records.Option) -> tuple[Fix, str | None]:
+def for_anomaly_detection(run: Run, switch: records.Option) -> Fix:
     trainers = [one for one in options(run, "Trainer") if one.values.get("detect_anomaly")]
     where = trainers[-1].where if trainers else switch.where
 
@@ -39,9 +39,8 @@ def for_anomaly_detection(run: Run, switch: records.Option) -> tuple[Fix, str | 
         same("it only checks the gradients, and nothing catches its error"),
         "you are not looking for the source of a NaN",
     )
-    return Fix(
-        f"Turn anomaly detection off at {where}, except while you look for a NaN.", edit=edit
-    ), where
+    advice = f"Turn anomaly detection off at {where}, except while you look for a NaN."
+    return Fix(advice, edit=edit, where=where)
 
 
 def for_retained_graph() -> Fix:

@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator
 
 from ....edits import calls, origins
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
+from ....edits.script import Edit, Opener, Refusal, Replacement, Results, Script, differ, refused
 from ....model import records
 from ....store.run import Run
 from ...loaders import loaders, passes, slowest_loader
 from ...stacks import Culprit
 from ...stages import Pipeline, Stage
 from .. import general, sharing
-from ..fix import Cure, Fix, facts, lines_of, options
+from ..fix import Fix, facts, lines_of, options
 from ..machine import cores_of, fetch_load
 from .trainers import find_call
 
@@ -41,7 +41,14 @@ def _holdings(run: Run, loader: records.Loader) -> sharing.Facts | None:
     return known
 
 
-def _set(run: Run, loader: records.Loader, values: dict[str, object], edit: Edit) -> Fix:
+def _set(
+    run: Run,
+    loader: records.Loader,
+    values: dict[str, object],
+    does: str,
+    results: Results,
+    assumes: str | None = None,
+) -> Fix:
     places = {name: _argument(run, loader, name) for name in values}
 
     def make(open_: Opener) -> Iterator[Replacement]:
@@ -61,7 +68,8 @@ def _set(run: Run, loader: records.Loader, values: dict[str, object], edit: Edit
 
     code = ", ".join(f"{places[name][2]}={value}" for name, value in values.items())
     where, callee, _ = next(iter(places.values()))
-    return Fix(f"pass `{code}` to the `{callee}` at {where}.", code, edit._replace(make=make))
+    edit = Edit(does, make, results, assumes)
+    return Fix(f"pass `{code}` to the `{callee}` at {where}.", code, edit)
 
 
 def _if_it_has_workers(script: Script, call: ast.Call, keyword: str) -> str:
@@ -76,7 +84,7 @@ def _if_it_has_workers(script: Script, call: ast.Call, keyword: str) -> str:
     return f"{script.source(given)} > 0"
 
 
-def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Cure:
+def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Fix:
     loader, plain = slowest_loader(run), general.for_slow_input(run, found, stage, python)
     if loader is None:
         return plain
@@ -89,34 +97,31 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
             "The loader takes each example out of its tensor, and then stacks them again. Index "
             "the tensors with a whole batch of indices, such as a slice of `torch.randperm`."
         )
-        return Cure(Fix(advice), "TensorDataset", loader.where)
+        return Fix(advice, subject="TensorDataset", where=loader.where)
     if loader.iterable:
         advice = (
             f"{once}. Each worker would yield the whole `IterableDataset`, unless the dataset "
             "shards itself with `get_worker_info()`."
         )
-        return Cure(Fix(advice, edit=refused("workers would repeat its rows")), subject, where)
+        edit = refused("workers would repeat its rows")
+        return Fix(advice, edit=edit, subject=subject, where=where)
     workers = _workers(run, loader)
     if workers <= loader.workers:
-        return Cure(Fix(f"{once}: there is no core to spare for more workers."), subject, where)
+        advice = f"{once}: there is no core to spare for more workers."
+        return Fix(advice, subject=subject, where=where)
     values: dict[str, object] = {"num_workers": workers}
     known = _holdings(run, loader)
     mine = [one for one in passes(run) if one.iterator.stage == loader.name]
     is_reused = not loader.persistent and len(mine) > 1 and not mine[-1].iterator.fresh
     if is_reused and not sharing.against_persistence(known):
         values["persistent_workers"] = True
-    edit = Edit(
-        f"Make batches in {workers} processes.",
-        lambda open_: (),
-        differ(
-            "the rows are the same, but the seeds may shift, which changes their shuffled order "
-            "and other random draws"
-        ),
-        "workers are forked, as in this run"
-        if (known or {}).get("start_method") == "fork"
-        else None,
+    results = differ(
+        "the rows are the same, but the seeds may shift, which changes their shuffled order and "
+        "other random draws"
     )
-    fix = _set(run, loader, values, edit)
+    is_forked = (known or {}).get("start_method") == "fork"
+    assumes = "workers are forked, as in this run" if is_forked else None
+    fix = _set(run, loader, values, f"Make batches in {workers} processes.", results, assumes)
     how = "one at a time, between the steps" if not loader.workers else "too slowly"
     advice = f"Batches are made {how}, so {fix.advice} {once}, to save more."
     if reason := sharing.against_workers(known, loader.workers > 0):
@@ -124,9 +129,9 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
         advice = (
             f"{first or f'Workers are not safe yet: {reason}'}. Then {fix.advice} Or m{once[1:]}."
         )
-        fix = Fix("", edit=refused(reason))
+        fix = Fix(edit=refused(reason))
     saves = 1 - max(loader.workers, 1) / workers if workers > 1 else 1
-    return Cure(fix._replace(advice=advice), subject, where, saves)
+    return fix._replace(advice=advice, subject=subject, where=where, saves=saves)
 
 
 def _workers(run: Run, loader: records.Loader) -> int:
@@ -154,15 +159,12 @@ def for_worker_restarts(run: Run, loader: records.Loader, is_fresh: bool, takes_
             f"Make the `DataLoader` at {loader.where} once, before the epochs, and give it "
             "`persistent_workers=True`."
         )
-    edit = Edit(
-        "Keep the workers from one epoch to the next.",
-        lambda open_: (),
-        differ(
-            "the rows are the same, but the workers are seeded once, so their shuffled order and "
-            "other random draws differ from the second epoch on"
-        ),
+    results = differ(
+        "the rows are the same, but the workers are seeded once, so their shuffled order and other "
+        "random draws differ from the second epoch on"
     )
-    fix = _set(run, loader, {"persistent_workers": True}, edit)
+    does = "Keep the workers from one epoch to the next."
+    fix = _set(run, loader, {"persistent_workers": True}, does, results)
     if reason := sharing.against_persistence(_holdings(run, loader)):
         advice = f"If the workers need nothing new in each epoch, keep them alive: {fix.advice}"
         return Fix(f"{advice} As it is, {reason}.", edit=refused(reason))

@@ -41,9 +41,9 @@ def for_padding() -> Fix:
     )
 
 
-def for_dense_update(run: Run, layer: str) -> tuple[Fix, str | None]:
+def for_dense_update(run: Run, layer: str) -> Fix:
     advice = (
         "Make the embedding with `sparse=True`, and update it with `torch.optim.SparseAdam`, which "
         "touches only a batch's rows. The other rows are then not updated, so results differ."
     )
-    return Fix(advice), None
+    return Fix(advice)

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Callable, Iterator, Mapping
 
 from ....edits import calls, effects, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, Results, Script, differ
+from ....edits.script import Edit, Make, Opener, Refusal, Replacement, Script, differ
 from ....model import records
 from ....store.run import Run
 from ...steps import known_steps
 from .. import general, in_loops, rarer
-from ..fix import Fix, number, options
+from ..fix import Fix, lines_of, number, options
 
 _ARGUMENTS = "TrainingArguments"
 _LENGTHS = ("max_epochs", "max_steps", "limit_train_batches", "accumulate_grad_batches")
@@ -38,7 +38,7 @@ def find_call(
     return calls.find(open_, where, *names)
 
 
-def _set(made: records.Option, advice: str, edit: Edit, check: Check, **values: object) -> Fix:
+def _setting(made: records.Option, values: Mapping[str, object], check: Check) -> Make:
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = find_call(open_, made.where, values, made.name, str(made.values.get("of")))
         check(open_)
@@ -47,12 +47,12 @@ def _set(made: records.Option, advice: str, edit: Edit, check: Check, **values: 
         for name, value in values.items():
             yield calls.set_argument(script, call, name, str(value))
 
+    return make
+
+
+def _passing(made: records.Option, values: Mapping[str, object], advice: str, edit: Edit) -> Fix:
     code = ", ".join(f"{name}={value}" for name, value in values.items())
-    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, edit._replace(make=make))
-
-
-def _edit(does: str, results: Results, assumes: str | None = None) -> Edit:
-    return Edit(does, lambda open_: (), results, assumes)
+    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, edit, where=made.where)
 
 
 def _check_length(run: Run, open_: Opener) -> None:
@@ -63,9 +63,7 @@ def _check_length(run: Run, open_: Opener) -> None:
         raise Refusal("the run was resumed, so its intervals don't start with it")
 
 
-def for_frequent_saves(
-    run: Run, api: str, where: str | None, wanted: int, every: float
-) -> tuple[Fix, str | None]:
+def for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every: float) -> Fix:
     advice, factor = general.save_interval(wanted, every)
     if api == "ModelCheckpoint":
         return _for_lightning(run, advice, where, factor, every)
@@ -84,23 +82,23 @@ def for_frequent_saves(
             if not given.get("saves_at_end"):
                 raise Refusal("before version 4.42, Transformers may not save at the end")
 
-        values = {} if made.values.get("save_strategy") == "steps" else {"save_strategy": '"steps"'}
-        advice += " Change `eval_strategy` to match." * bool(
-            values and made.values.get("load_best_model_at_end")
-        )
+        values: dict[str, object] = {}
+        if made.values.get("save_strategy") != "steps":
+            values["save_strategy"] = '"steps"'
+            if made.values.get("load_best_model_at_end"):
+                advice += " Change `eval_strategy` to match."
+        values["save_steps"] = wanted
         does = f"Save every {wanted:,} steps, and at the end."
-        edit = _edit(does, rarer.fewer_saves(run, wanted, every))
-        return _set(made, advice, edit, check, **values, save_steps=wanted), made.where
-    return Fix(advice), where
+        edit = Edit(does, _setting(made, values, check), rarer.fewer_saves(run, wanted, every))
+        return _passing(made, values, advice, edit)
+    return Fix(advice, where=where)
 
 
-def _for_lightning(
-    run: Run, advice: str, where: str | None, factor: int, every: float
-) -> tuple[Fix, str | None]:
+def _for_lightning(run: Run, advice: str, where: str | None, factor: int, every: float) -> Fix:
     """Lightning doesn't save at the end, so the new interval must divide the number of saves."""
     callbacks = options(run, "ModelCheckpoint")
     if not callbacks:
-        return Fix(advice), where
+        return Fix(advice, where=where)
     made = next((one for one in callbacks if one.values.get("every_n_train_steps")), callbacks[0])
     name, unit, length = "every_n_train_steps", "steps", known_steps(run)
     if not made.values.get(name):
@@ -119,20 +117,17 @@ def _for_lightning(
             raise Refusal("no interval near the right one ends on the last save")
 
     results = rarer.fewer_saves(run, known_steps(run) * value / max(length, 1), every)
-    edit = _edit(f"Save every {value:,} {unit}.", results, rarer.SAME_LENGTH)
-    fix = _set(made, advice, edit, check, **{name: value})
-    if made.where in {one.where for one in options(run, "Trainer")} and not made.values.get(
-        "by_user"
-    ):
-        code = f"callbacks=[ModelCheckpoint({fix.code})]"
-        advice += f" Lightning saves after every epoch, unless its `Trainer` gets `{code}`."
-        fix = Fix(advice, code, edit._replace(make=_callback(made, str(fix.code), check)))
-    return fix, made.where
+    make = _setting(made, {name: value}, check)
+    edit = Edit(f"Save every {value:,} {unit}.", make, results, rarer.SAME_LENGTH)
+    if made.values.get("by_user") or made.where not in lines_of(options(run, "Trainer")):
+        return _passing(made, {name: value}, advice, edit)
+    code = f"callbacks=[ModelCheckpoint({name}={value})]"
+    advice += f" Lightning saves after every epoch, unless its `Trainer` gets `{code}`."
+    edit = edit._replace(make=_callback(made, f"{name}={value}", check))
+    return Fix(advice, code, edit, where=made.where)
 
 
-def _callback(
-    made: records.Option, code: str, check: Check
-) -> Callable[[Opener], list[Replacement]]:
+def _callback(made: records.Option, code: str, check: Check) -> Make:
     def make(open_: Opener) -> list[Replacement]:
         check(open_)
         script, call = calls.find(open_, made.where, "Trainer")
@@ -147,19 +142,19 @@ def _callback(
     return make
 
 
-def for_evaluation(
-    run: Run, where: str | None, fit: records.FitBegin | None, factor: int
-) -> tuple[Fix, float]:
+def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, factor: int) -> Fix:
     trainer = next((one.trainer for one in run.records(records.FitBegin)), None)
     advice = f"Evaluate {factor} times less often."
     for made in options(run, "Trainer")[-1:] if trainer == "lightning" else ():
         if made.values.get("is_fraction"):
-            return Fix(f"{advice} Raise `val_check_interval` at {made.where}."), 1 - 1 / factor
-        return _validate_rarely(run, made, factor), 1 - 1 / factor
+            return Fix(
+                f"{advice} Raise `val_check_interval` at {made.where}.", saves=1 - 1 / factor
+            )
+        return _validate_rarely(run, made, factor)._replace(saves=1 - 1 / factor)
     for made in options(run, _ARGUMENTS)[-1:] if trainer == "transformers" else ():
         every = number(made.values.get("eval_steps"), 0)
         if not every or made.values.get("eval_strategy") != "steps":
-            return Fix(f"{advice} See `eval_strategy` at {made.where}."), 1 - 1 / factor
+            return Fix(f"{advice} See `eval_strategy` at {made.where}.", saves=1 - 1 / factor)
 
         def check(open_: Opener, given: Mapping[str, object] = made.values) -> None:
             if given.get("load_best_model_at_end") or given.get("picks_best"):
@@ -168,8 +163,9 @@ def for_evaluation(
 
         factor = rarer.dividing(known_steps(run) // every, factor) or factor
         advice = f"Evaluate {factor} times less often."
-        edit = _edit(advice, general.FEWER_EVALUATIONS)
-        return _set(made, advice, edit, check, eval_steps=every * factor), 1 - 1 / factor
+        values = {"eval_steps": every * factor}
+        edit = Edit(advice, _setting(made, values, check), general.FEWER_EVALUATIONS)
+        return _passing(made, values, advice, edit)._replace(saves=1 - 1 / factor)
     return general.for_evaluation(run, where, None, factor)
 
 
@@ -203,11 +199,10 @@ def _validate_rarely(run: Run, made: records.Option, factor: int) -> Fix:
         lost = rarer.fewer_saves(run, steps * value / now, steps).why
         results = differ(f"{results.why}. Lightning saves when it validates, so {lost}")
     advice = f"Evaluate {value // now} times less often."
-    edit = _edit(advice, results, rarer.SAME_LENGTH)
+    edit = Edit(advice, _setting(made, {name: value}, check), results, rarer.SAME_LENGTH)
     try:
         rarer.check_callbacks(run, "plateau", "monitors")
     except Refusal as refusal:
         advice = "Validate on fewer examples, with `limit_val_batches`, or less often if nothing "
-        fix = _set(made, "", edit, check, **{name: value})
-        return Fix(f"{advice}needs each result. As it is, {refusal}.", edit=fix.edit)
-    return _set(made, advice, edit, check, **{name: value})
+        return Fix(f"{advice}needs each result. As it is, {refusal}.", edit=edit)
+    return _passing(made, {name: value}, advice, edit)

@@ -1,7 +1,4 @@
-"""One worker is slow, and the others wait for it.
-
-Synchronous workers all have the same step time, so the slow one is the one that does not wait.
-"""
+"""Workers that hold each other up."""
 
 from __future__ import annotations
 
@@ -17,18 +14,22 @@ from ...model import units
 from ...model.intervals import union
 from ...model.rows import ROW_OF_CATEGORY
 from ...store.run import Run
+from ..fixes.fix import Fix
 from ..layers import COUNTED, wall_of, with_ops
 from ..selection import LENGTH, main_windows, sample
 from ..steps import coverage, known_steps, steady
-from .finding import WORTH_TELLING, Finding, Focus, severity
+from .cost import WORTH_TELLING, of_training
+from .finding import Cause, Finding, Focus
 
-ID = "straggler"
-NEEDS = ("workers",)
 _SHARE = 0.25  # of a step
 _IN_STEP = 0.15  # workers whose step times differ by more are not waiting for each other
 
 
-def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
+def straggler(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+    """One worker is slow, and the others wait for it.
+
+    Synchronous workers all have the same step time, so the slow one is the one that doesn't wait.
+    """
     own, period = _by_process(run)
     if len(own) < 2:
         own, period = _by_task(run)
@@ -40,19 +41,19 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     cost = lag * known_steps(run) * coverage(run) / 1e9
     if lag < _SHARE * period or cost < WORTH_TELLING:
         return
-    yield Finding(
-        id=ID,
+    yield Cause(
         subject=slow,
         summary=f"The other workers wait {units.duration(lag / 1e9)} a step for {slow}, "
         f"{units.duration(cost)} in all.",
-        cost_s=cost,
-        severity=severity(run, cost, _SHARE / 2),
+        cost=of_training(run, cost, least_share=_SHARE / 2),
         evidence=f"Steps come every {units.duration(period / 1e9)}. {slow} is busy with work of "
         f"its own for {units.duration(own[slow] / 1e9)} of that, and the others for "
         f"{units.duration(others / 1e9)}; they spend the rest waiting.",
-        fix=f"Find what {slow} does that the others don't: a larger shard, slower input, logging "
-        "or evaluation that only it runs, or other load on its machine. To find out, run a report "
-        "on its log alone.",
+        fix=Fix(
+            f"Find what {slow} does that the others don't: a larger shard, slower input, logging "
+            "or evaluation that only it runs, or other load on its machine. To find out, run a "
+            "report on its log alone."
+        ),
         focus=Focus("steps"),
     )
 

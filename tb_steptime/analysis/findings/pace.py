@@ -1,27 +1,33 @@
-"""Step time drifts or jumps, and nothing else explains it."""
+"""Steps that are slower than the run's other steps."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from ...model import records, units
+from ...model.intervals import covered, joined
 from ...store.run import Run
 from .. import fixes
+from ..code import doing
+from ..fixes.fix import Fix
 from ..hints import record_command
 from ..layers import per_step
+from ..samples import spent_in
 from ..selection import LENGTH, main_windows
-from .finding import WORTH_TELLING, Finding, Focus, explained, severity
+from ..steps import paced, record_spans, spans_of
+from .cost import WORTH_TELLING, graded, of_training, training_seconds
+from .finding import Cause, Finding, Focus, explained
+from .lines import is_frameworks_own
 from .trend import Trend, trend
 
-ID = "slowdown"
-NEEDS = ("steps",)
 _GROWTH = 1.4
 _BEYOND_NOISE = 3.0  # other load on the machine slows steps by less than this factor
 _STEADY = 0.75  # the share of pairs of bins in which the later is the slower
-_CAUSES = (
+_CAUSES_OF_SLOWDOWN = (
     "graph-growth",
     "retracing",
     "input-bound",
@@ -30,14 +36,23 @@ _CAUSES = (
     "shape-compiles",
     "kept-graphs",
 )
+_STALLED = 0.2
+_SHORTEST_NS = 1e9
+_TIMES = 10  # times the usual step; a third of that for a row that covers many steps
+_CAUSES_OF_STALLS = (
+    *("python-gap", "input-bound", "iterator-restarts", "summaries", "epoch-overhead", "slowdown"),
+    *("retracing", "shape-compiles", "graph-growth", "call-setup", "list-conversion", "straggler"),
+    "worker-restarts",
+)
 
 
-def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
+def slowdown(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+    """Step time drifts or jumps, and nothing else explains it."""
     pace = trend(run)
     if pace is None or pace.late < _GROWTH * pace.early:
         return
     cost = pace.lost_s
-    if cost < WORTH_TELLING or explained(earlier, *_CAUSES) > cost / 2:
+    if cost < WORTH_TELLING or explained(earlier, *_CAUSES_OF_SLOWDOWN) > cost / 2:
         return
     # The slowdown began after the last bin that was still near the early step time.
     near = np.flatnonzero(pace.level < pace.early + (pace.late - pace.early) / 5)
@@ -55,27 +70,22 @@ def find(run: Run, earlier: Sequence[Finding]) -> Iterator[Finding]:
     # A machine that gets busy slows all layers alike, at once, and without more work being done.
     ours = layer is not None or works_more or (works_more is None and drifts)
     ours = ours or pace.late > _BEYOND_NOISE * pace.early
-    fix, code = (
-        "Look for what changes at that step: shapes, a schedule, a list or a cache that grows.",
-        None,
+    fix = Fix(
+        "Look for what changes at that step: shapes, a schedule, a list or a cache that grows."
     )
     if not ours:
-        fix = (
+        fix = Fix(
             "No part of the run stands out, so check for other load on the machine, or throttling."
         )
     elif not run.recorded:
-        fix = f"{fixes.of(run).slows_down} The recorder names the line."
-        code = record_command(run)
-    yield Finding(
-        id=ID,
+        fix = Fix(f"{fixes.of(run).slows_down} The recorder names the line.", record_command(run))
+    yield Cause(
         subject=layer or "step time",
         summary=f"Step time {how} from {first} to {last}, from step {start['number']:,} on, "
         f"which has cost {units.duration(cost)}.",
-        cost_s=cost,
-        severity=severity(run, cost, 0.1) if ours else "info",
+        cost=of_training(run, cost, least_share=0.1).fault_only_if(ours),
         evidence=evidence + where_it_went,
         fix=fix,
-        fix_code=code,
         focus=Focus("steps", run.seconds(start["start"]), run.seconds(run.end), layer),
     )
 
@@ -128,3 +138,66 @@ def _works_more(run: Run, pace: Trend) -> bool | None:
     done = np.maximum(np.diff(np.searchsorted(starts, times)), 1)
     each, third = np.diff(used) / done, max(len(done) // 3, 1)
     return bool(np.median(each[-third:]) > 1.3 * np.median(each[:third]))
+
+
+def stalls(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+    """A few steps, or the gaps after them, take far longer than the rest."""
+    steps = paced(run)
+    if not (steps["period"] >= _SHORTEST_NS).any():
+        return
+    is_first = pl.struct("process", "model").is_first_distinct()
+    ends_fit = (pl.col("fit") != pl.col("fit").shift(-1)) & run.recorded
+    is_inside = steps.select(~is_first & ~ends_fit.fill_null(False)).to_series()
+    tracing = pl.col("duration") * (pl.col("traced") & run.recorded)  # may be slow for that alone
+    steps = steps.select("model", "number", "count", "start", "until", "period", tracing=tracing)
+    steps = steps.filter(is_inside & steps["period"].is_not_null())
+    if len(steps) < 5:
+        return
+    start, until = steps["start"].to_numpy(), steps["until"].to_numpy()
+    others = run.steps.filter(~pl.col("kind").is_in([run.kind, "input"]))
+    known = joined(
+        spans_of(others), record_spans([*run.records(records.Compile), *run.records(records.Loop)])
+    )
+    steps = steps.with_columns(
+        own=steps["period"] - steps["tracing"] - covered(start, until, *known)
+    )
+    usual = (pl.col("own") / pl.col("count")).median().over("model") * pl.col("count")
+    times = pl.when(pl.col("count") > 1).then(_TIMES / 3).otherwise(_TIMES)
+    excess = pl.col("own") - usual
+    stalled = steps.with_columns(excess=excess).filter(
+        excess >= _SHORTEST_NS, excess >= times * usual
+    )
+    seconds = float(stalled["excess"].sum()) / 1e9
+    cost, told = of_training(run, seconds, _STALLED), explained(earlier, *_CAUSES_OF_STALLS)
+    if cost.is_small or len(stalled) > max(len(steps) / 5, 1) or told > seconds / 2:
+        return
+    worst = stalled.sort("excess").row(-1, named=True)
+    top = next(
+        iter(spent_in(run, (stalled["start"].to_numpy(), stalled["until"].to_numpy()))), None
+    )
+    where, apart = top.where if top else None, np.diff(stalled["number"].to_numpy())
+    is_regular = len(apart) >= 2 and np.ptp(apart) <= 0.1 * apart.mean()
+    evidence = (
+        f"The longest took {units.duration(worst['excess'] / 1e9)}, at step {worst['number']:,}"
+    )
+    evidence += f" or within the next {worst['count'] - 1:,}." if worst["count"] > 1 else "."
+    evidence += (
+        f" The stalls come every {apart.mean():,.0f} steps, as an evaluation or a save would."
+        if is_regular
+        else ""
+    )
+    evidence += f" The stack samples are mostly at {where} ({doing(top)})." if top and where else ""
+    # On a busy machine, TensorFlow can wait seconds for the threads of an iterator that has ended.
+    is_teardown = top is not None and (top.activity == "iterator" or is_frameworks_own(top))
+    least = math.inf if is_teardown else 0.5 if is_regular and not run.recorded else _STALLED
+    advice = "These logs don't show what training waited for. The recorder names the line."
+    yield Cause(
+        subject=where or "step time",
+        summary=f"Training stalled {units.counted(len(stalled), 'time')}, for "
+        f"{units.duration(seconds)} in all, {units.percent(cost.share)} of the training time.",
+        cost=graded(run, seconds, least, least_s=5, whole=training_seconds(run)),
+        where=where,
+        evidence=evidence,
+        fix=Fix() if run.recorded else Fix(advice, record_command(run)),
+        focus=Focus("steps", run.seconds(worst["start"]), run.seconds(worst["until"])),
+    )
