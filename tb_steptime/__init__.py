@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from .errors import StepTimeError as StepTimeError
     from .merger.api import merge as merge
     from .merger.merging import MergeResult as MergeResult
-    from .recorder import StepTimeCallback as StepTimeCallback
-    from .recorder import StepTimeHook as StepTimeHook
-    from .recorder import record as record
-    from .recorder import span as span
-    from .recorder import step as step
+    from .recorder.api import record as record
+    from .recorder.api import span as span
+    from .recorder.api import step as step
+    from .recorder.keras_callback import StepTimeCallback as StepTimeCallback
+    from .recorder.session_hook import StepTimeHook as StepTimeHook
     from .runs import Run as Run
     from .runs import load as load
 
@@ -30,17 +30,17 @@ _HOMES = {
     "Finding": "analysis.findings",
     "MergeResult": "merger.merging",
     "Run": "runs",
-    "StepTimeCallback": "recorder",
+    "StepTimeCallback": "recorder.keras_callback",
     "StepTimeError": "errors",
-    "StepTimeHook": "recorder",
+    "StepTimeHook": "recorder.session_hook",
     "load": "runs",
     "merge": "merger.api",
-    "record": "recorder",
-    "span": "recorder",
-    "step": "recorder",
+    "record": "recorder.api",
+    "span": "recorder.api",
+    "step": "recorder.api",
 }
 
-_EVERYWHERE = ("recorder", "errors")
+_EVERYWHERE = [name for name, home in _HOMES.items() if home.startswith(("recorder", "errors"))]
 
 
 def _can_read() -> bool:
@@ -50,12 +50,12 @@ def _can_read() -> bool:
 
 
 # Where only the recorder runs, `import *` gives the names that work.
-__all__ = [*_HOMES] if _can_read() else [name for name in _HOMES if _HOMES[name] in _EVERYWHERE]
+__all__ = [*_HOMES] if _can_read() else _EVERYWHERE
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _HOMES[name] not in _EVERYWHERE and old_python.IS_OLD:
+    if name not in _EVERYWHERE and old_python.IS_OLD:
         raise ImportError(old_python.advice(f"tb_steptime.{name}", "the code that uses it"))
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

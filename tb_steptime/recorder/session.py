@@ -14,7 +14,6 @@ from .base.settings import VARIABLE, Settings
 from .log.journal import Journal
 from .log.sources import Sources
 from .timing.allowance import Allowance
-from .timing.call_traces import CallTraces
 from .timing.capture import Capture
 from .timing.fetches import Fetches
 from .timing.gauges import Gauges
@@ -67,7 +66,6 @@ class Recorder:
         self.capture = capture = Capture(log, schedule, self.own_work, lambda: self.writer.flush())
         self.waits = waits = Waits(state, log)
         self.tracing = Tracing(state, log, schedule, capture, waits)
-        self.call_traces = CallTraces(schedule, capture.footprint, self.own_work)
         self.steps = Steps(state, log, schedule, self.tracing, waits, self._prepare_for)
         self.fetches = Fetches(state, log)
         self.saves = Saves(state, log, schedule, capture, waits, self._publish)

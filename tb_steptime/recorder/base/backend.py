@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import nullcontext
 from typing import Any, Callable, ContextManager, Hashable, NamedTuple
 
@@ -17,6 +18,9 @@ class Profiler:
     is_bound_to_thread = False
     """Whether only the thread that started the profiler can stop it."""
 
+    folder = ""
+    """Set before each start. It is made only before a stop that keeps the profile."""
+
     origin: int | None = None
     """When the profile's own clock began, if that is well after `start` was called."""
 
@@ -24,9 +28,9 @@ class Profiler:
         """Whether the profiler is running, for us or for the user."""
         return False
 
-    def is_reserved(self) -> bool:
-        """Whether to trace nothing, as when the user may start the profiler at any moment."""
-        return False
+    def refusal(self) -> str | None:
+        """Why no step can be traced, if none can. An empty reason is not reported."""
+        return None
 
     def can_start(self) -> bool:
         return False
@@ -39,12 +43,16 @@ class Profiler:
         """Whether a trace may slow all later steps."""
         return False
 
-    def start(self, folder: str) -> None:
+    def start(self) -> None:
         raise NotImplementedError
 
     def stop(self, keep: bool) -> None:
-        """With `keep`, leaves the profile's files anywhere below the folder given to `start`."""
+        """With `keep`, leaves the profile's files anywhere below `folder`."""
         raise NotImplementedError
+
+    def leave(self, name: str, profile: bytes) -> None:
+        with open(os.path.join(self.folder, name), "wb") as file:
+            file.write(profile)
 
     def can_be_cut(self) -> bool:
         """Whether another thread may stop the running profile in the middle of a step."""

@@ -38,7 +38,7 @@ from ..timing.step import Loop, Step
 from . import compiles, leading, owners
 from .compiles import Argument
 from .frames_like_importlib_bootstrap import Call, Running
-from .options import note_option, noting, option_values, plain
+from .options import note_option, noting, option_values, plain, remember
 from .owners import current_owner, owners_matter, owning
 from .patching import Adapter, Hooks, hide_from_compiler
 from .save_hook import SaveHook

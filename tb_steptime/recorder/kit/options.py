@@ -17,6 +17,7 @@ from .frames_like_importlib_bootstrap import Call, Running
 _MOST, _MOST_FOR_A_LINE = 2000, 8
 
 _options: list[Record] = []
+_lasting: list[tuple[str, Record]] = []
 _seen: dict[tuple[str, str | None], list[Record]] = {}
 
 
@@ -37,6 +38,12 @@ def note_option(name: str, where: str | None = None, **values: object) -> None:
     if values not in known and len(known) < _MOST_FOR_A_LINE and len(_options) < _MOST:
         known.append(values)
         _options.append({"name": name, "where": where, "values": values})
+        remember("option", **_options[-1])
+
+
+def remember(type: str, **keys: object) -> None:
+    """Puts a record into the log of every recording, now or to come."""
+    _lasting.append((type, keys))
 
 
 def noting(
@@ -65,6 +72,6 @@ class Reporter(Notes):
     _written = 0
 
     def report(self, log: Journal, final: bool) -> None:
-        for option in _options[self._written :]:
+        for type, keys in _lasting[self._written :]:
             self._written += 1
-            log.write("option", **option)
+            log.write(type, **keys)

@@ -8,19 +8,11 @@ from __future__ import annotations
 
 import threading
 from contextlib import contextmanager
-from typing import Hashable, Iterator
+from typing import Any, Hashable, Iterator
 
 from .. import session
 from ..base import active
 from ..base.model import Owner
-
-
-class Holder:
-    """An object that holds variables: a layer."""
-
-    @property
-    def path(self) -> str:
-        raise NotImplementedError
 
 
 class _Current(threading.local):
@@ -28,8 +20,8 @@ class _Current(threading.local):
 
 
 _current = _Current()
-holders: dict[Hashable, Holder] = {}
-"""Each variable's holder, keyed by `Layers.variable_key`."""
+holders: dict[Hashable, Any] = {}
+"""Each variable's layer, as an object with a `path`. Keyed by `Layers.variable_key`."""
 
 
 def current_owner() -> Owner | None:

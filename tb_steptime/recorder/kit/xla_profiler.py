@@ -20,6 +20,8 @@ _PATIENCE_S = 2
 
 
 class XlaProfiler(Profiler):
+    reason: str | None = None
+    """Set for a server, whose captures may start at any moment, or another such user."""
     _is_on_device = False
     _thread = _start = 0
 
@@ -36,6 +38,9 @@ class XlaProfiler(Profiler):
         me = threading.get_ident()
         is_ours = any(recorder.writer.thread == me for recorder in session.recorders.values())
         return self._is_on_device and is_ours and clock.now() - self._start < _LONGEST_NS
+
+    def refusal(self) -> str | None:
+        return self.reason
 
     def can_be_cut(self) -> bool:
         return not self._is_on_device

@@ -68,11 +68,11 @@ class Capture:
             try:
                 # Outside the log directory, which the profiler would create if it is missing.
                 name = f"tb-steptime-{os.urandom(8).hex()}"
-                self._staging = os.path.join(temporary_directory(), name)
+                self._staging = profiler.folder = os.path.join(temporary_directory(), name)
                 self.began, self._thread = clock.now(), threading.get_ident()
                 self._unstopped = profiler
                 self.footprint.begin()
-                profiler.start(self._staging)
+                profiler.start()
             except Exception as error:
                 let_through(error)
                 self._give_up(error)

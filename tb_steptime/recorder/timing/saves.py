@@ -80,14 +80,10 @@ class Saves:
                 self._journal.write("save_end", **save.ending(end), background=background)
         del state.saves[get_ident()]
 
-    def in_background(self, save: Save) -> Callable[[BaseException | None], None]:
-        """Returns the callback for the end of a save that continues after its call returns."""
-
-        def finish(error: BaseException | None) -> None:
-            with guarded():
-                self._journal.write("save_done", **save.completion(error))
-
-        return finish
+    def done(self, save: Save, error: BaseException | None) -> None:
+        """Called, on any thread, at the end of a save that went on after its call returned."""
+        with guarded():
+            self._journal.write("save_done", **save.completion(error))
 
     def waited(self, start: int) -> None:
         """Called after waiting for the saves that are going on in the background."""

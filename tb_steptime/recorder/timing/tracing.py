@@ -19,6 +19,7 @@ from .step import Step
 from .waits import Waits
 
 _ANY_PHASE = "step"
+_NSIGHT_HAS_IT = "a tool such as Nsight is using the GPU's profiler"
 _NSIGHT = (
     "NSYS_PROFILING_SESSION_ID",
     "NV_NSIGHT_INJECTION_PORT_BASE",
@@ -41,13 +42,13 @@ class Tracing:
         if not self._schedule.due(kind):
             return False
         if not self._state.is_alone:
-            text = "nothing is traced while several threads train at once"
-        elif any(name in os.environ for name in _NSIGHT):
-            text = "steps are not traced, since a tool such as Nsight is using the GPU's profiler"
-        else:
-            return not active.backend.profiler.is_reserved()
-        self._journal.tell("layers", text)
-        return False
+            self._journal.tell("layers", "nothing is traced while several threads train at once")
+            return False
+        is_taken = any(name in os.environ for name in _NSIGHT)
+        reason = _NSIGHT_HAS_IT if is_taken else active.backend.profiler.refusal()
+        if reason:
+            self._journal.tell("layers", f"steps are not traced, since {reason}")
+        return reason is None
 
     def new_pass(self) -> None:
         """Starts a pass over the data. Its first step may fill buffers, so is costly to trace."""

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ... import kit
-from . import backend, compiles, eager, functions, layers, profiler, saves, signs, waits
+from . import backend, compiles, devices, eager, functions, layers, profiler, saves, signs
 
 
 def _rank() -> str | None:
@@ -36,5 +36,5 @@ _FRAMEWORK = kit.Framework(
     plumbing=("traceback_util.py",),
     signs=signs.SIGNS,
 )
-_HOOKED = backend, profiler, functions, eager, waits, compiles, layers, saves
+_HOOKED = backend, profiler, functions, eager, devices, compiles, layers, saves
 ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED])

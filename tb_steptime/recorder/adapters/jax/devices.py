@@ -7,6 +7,8 @@ from typing import Any
 
 from ... import kit
 
+HOOKS = kit.Hooks("waits for the device", "steps")
+
 
 def clients() -> list[Any]:
     """The backends that the script has started."""
@@ -42,3 +44,9 @@ class _Device(kit.Device):
 
 
 DEVICE = _Device()
+
+# `float`, `item`, `print` and `device_get` all go through `_value`. NumPy's direct reads of a CPU
+# buffer cannot be hooked.
+HOOKS.add(kit.on_wait, "jax._src.array:ArrayImpl._value", only_if=kit.is_ahead)
+HOOKS.add(kit.on_wait, "jax._src.array:ArrayImpl.block_until_ready", only_if=kit.is_ahead)
+HOOKS.add(kit.on_wait, "jax._src.api:block_until_ready", only_if=kit.is_ahead)

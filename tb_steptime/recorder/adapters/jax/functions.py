@@ -63,12 +63,10 @@ class _Function:
         compiled, pjit = self.compiled, sys.modules["jax._src.pjit"]
         if not hasattr(compiled, "_jit_info"):
             return self.graph
-        try:
+        with kit.guarded():  # the call has just consumed its donated arguments
             traced = pjit._infer_params(compiled._fun, compiled._jit_info, call.args, call.kwargs)
-        except Exception as error:  # the call has just consumed its donated arguments
-            kit.let_through(error)
-            return self.graph
-        return graphs.by_jaxpr.get(traced[0].params["jaxpr"])
+            return graphs.by_jaxpr.get(traced[0].params["jaxpr"])
+        return self.graph
 
 
 class _Compiled:
@@ -160,8 +158,10 @@ def _run(
     step: kit.Step | None,
 ) -> kit.Running:
     traced = kit.traced_step()
-    if graph is not None and traced is not None:
-        _describe(traced, function.look_up(call))
+    exact = function.look_up(call) if graph is not None and traced is not None else None
+    if traced is not None and exact is not None:
+        traced.contents.graphs.append(exact.notes)
+        traced.contents.products.update(exact.products)
     progress, before = compiles.progress, compiles.progress.graph
     try:
         yield
@@ -169,20 +169,13 @@ def _run(
         if call.error is not None and step is not None:
             step.discard()
     if progress.graph is not before or graph is None:
-        graph = (
-            progress.graph if progress.graph is not before else function.look_up(call)
-        ) or graph
+        found = progress.graph if progress.graph is not before else function.look_up(call)
+        graph = found or graph
         if graph is not None:
             function.traced(call, graph)
     function.ran = graph
     if step is not None:
         _end(recorder, function, graph, step)
-
-
-def _describe(step: kit.Step, graph: graphs.Graph | None) -> None:
-    if graph is not None:
-        step.contents.graphs.append(graph.notes)
-        step.contents.products.update(graph.products)
 
 
 def _on_jit(call: kit.Call) -> kit.Running:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
+from functools import partial
 from typing import Any, Callable
 
 from ... import kit
@@ -50,7 +51,7 @@ def _on_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
 def _on_commit_start(call: kit.Call, recorder: kit.Recorder) -> None:
     save = recorder.state.open_save()
     if save is not None:
-        _finishers[call.args[0]] = recorder.saves.in_background(save)
+        _finishers[call.args[0]] = partial(recorder.saves.done, save)
 
 
 def _on_commit(call: kit.Call) -> kit.Running:

@@ -24,7 +24,7 @@ _MOST_SCOPES = 256  # of one layer
 _NS_FOR_EACH_ROW = 100_000_000  # per layer: the wait before a barely changed list is rewritten
 
 
-class _Layer(kit.owners.Holder):
+class _Layer:
     def __init__(self, layer: Any) -> None:
         self.name, self.class_name = str(layer.name), type(layer).__name__
         self.parent: _Layer | None = None  # the first layer to call it

@@ -53,4 +53,4 @@ _HOOKED = (
     *(backend, profilers, sessions, functions, iterators, tapes, ownership, waits),
     *(saves, compiles, growth, datasets, estimators, options, shape_compiles),
 )
-ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], notes=[datasets.Reporter])
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED])

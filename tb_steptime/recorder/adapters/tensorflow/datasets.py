@@ -35,19 +35,8 @@ class _Note(NamedTuple):
     made_by: dict[object, int]  # for each line that built the pipeline: steps done at that time
 
 
-_stages: list[kit.Record] = []
 _names: dict[object, str] = {}
 _last_function = (0, 0)  # the function last traced for a stage: (id, start of tracing)
-
-
-class Reporter(kit.Notes):
-    _written = 0
-
-    def report(self, log: kit.Journal, final: bool) -> None:
-        new = _stages[self._written :]
-        if new:
-            self._written += len(new)
-            log.write("dataset", stages=new)
 
 
 def _inputs(dataset: Any) -> list[Any]:
@@ -85,15 +74,15 @@ def _generator() -> Any:
 
 
 def _describe(dataset: Any, where: str | None, known_name: str | None) -> str | None:
-    """Adds a stage to the list unless it is already there, and returns its name."""
+    """Records a stage unless it is known already, and returns its name."""
     class_name, wrapper = type(dataset).__name__.lstrip("_"), _function(dataset)
     generator = _generator() if class_name == "FlatMapDataset" else None
     code = kit.frames.code_of(generator or wrapper._func) if wrapper else None
     inputs = [vars(each)[NOTE].name for each in _inputs(dataset) if NOTE in vars(each)]
     given = known_name or vars(dataset).get("_name")
     key = (class_name, where, code, given, *inputs)
-    if key not in _names and len(_stages) < _MOST_STAGES:
-        _names[key] = name = str(given or f"{class_name}:{_FIRST_NUMBER + len(_stages)}")
+    if key not in _names and len(_names) < _MOST_STAGES:
+        _names[key] = name = str(given or f"{class_name}:{_FIRST_NUMBER + len(_names)}")
         stage = {
             "name": name,
             "type": "from_generator" if generator else _type(class_name),
@@ -106,7 +95,8 @@ def _describe(dataset: Any, where: str | None, known_name: str | None) -> str | 
             "parallel": vars(dataset).get("_num_parallel_calls") is not None,
             **stage_facts.describe(dataset),
         }
-        _stages.append({**stage, "op_types": _op_types(wrapper)} if wrapper else stage)
+        ops = {"op_types": _op_types(wrapper)} if wrapper else {}
+        kit.remember("dataset", stages=[{**stage, **ops}])
     return _names.get(key)
 
 

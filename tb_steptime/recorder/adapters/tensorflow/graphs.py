@@ -93,14 +93,10 @@ def describe_call(
         contents.graphs.append(notes_of(each))
     counted, key = notes_of(graph).counted, (repr(shapes), batch)
     if key not in counted and len(counted) < _MOST_SHAPES:
-        given = {t.name: partial(_same, s) for t, s in zip(graph.inputs, shapes) if s is not None}
+        given = {t.name: partial(tuple, s) for t, s in zip(graph.inputs, shapes) if s is not None}
         graph, known = (_one_step(graph), {}) if is_looped else (graph, given)
         counted[key] = list(_products(graph, Shapes(known, batch)))  # type: ignore[arg-type]
     contents.products.update(counted.get(key, ()))
-
-
-def _same(shape: Shape) -> Shape:
-    return shape
 
 
 def _one_step(graph: Any) -> Any:

@@ -24,19 +24,14 @@ PROGRESS = re.compile(
     rb"|^Dumped .* to .*tb-steptime-[0-9a-f]{16}.*\n+"
 )
 
-_has_server = False  # a remote capture may start at any moment
-
 
 class _Profiler(kit.XlaProfiler):
     def __init__(self, module: Any) -> None:
         super().__init__(DEVICE.synchronize)
-        self._module, self._folder = module, ""
+        self._module = module
 
     def is_in_use(self) -> bool:
         return self._module._profiler is not None
-
-    def is_reserved(self) -> bool:
-        return _has_server
 
     def can_start(self) -> bool:
         return GRAPHS.is_eager()
@@ -58,8 +53,7 @@ class _OldProfiler(_Profiler):
         super().__init__(module)
         self._begin = module.start  # the original, before it is hooked
 
-    def start(self, folder: str) -> None:
-        self._folder = folder
+    def start(self) -> None:
         self.note_start(DEVICE.uses_accelerator())
         self._start_quietly(self._begin)
         _warn_of_nameless_ops()
@@ -68,8 +62,7 @@ class _OldProfiler(_Profiler):
         self.let_device_finish()
         trace = kit.chatter.without(PROGRESS, self._module.stop)
         if keep:
-            with open(os.path.join(self._folder, "local.trace"), "wb") as file:
-                file.write(trace)
+            self.leave("local.trace", trace)
 
 
 class _StepStats(_Profiler):
@@ -82,11 +75,11 @@ class _StepStats(_Profiler):
         summaries = sys.modules["tensorflow.python.ops.summary_ops_v2"]
         return self._running or super().is_in_use() or bool(summaries._current_trace_context)
 
-    def start(self, folder: str) -> None:
+    def start(self) -> None:
         api, context = TF.context.pywrap_tensorflow, TF.context.context()
         context.ensure_initialized()
         api.TFE_ContextEnableRunMetadata(context._handle)  # bypasses our hook on the public method
-        self._folder, self._running = folder, True
+        self._running = True
         _warn_of_nameless_ops()
 
     def stop(self, keep: bool) -> None:
@@ -94,8 +87,7 @@ class _StepStats(_Profiler):
         metadata = TF.context.export_run_metadata()
         TF.context.disable_run_metadata()
         if keep:
-            with open(os.path.join(self._folder, "step_stats.pb"), "wb") as file:
-                file.write(metadata.step_stats.SerializeToString())
+            self.leave("step_stats.pb", metadata.step_stats.SerializeToString())
 
 
 def _warn_of_nameless_ops() -> None:
@@ -114,11 +106,11 @@ class _NewProfiler(_Profiler):
         enabled = getattr(sys.modules.get(_SPANS), "enabled", False)
         return bool(enabled() if callable(enabled) else enabled)
 
-    def start(self, folder: str) -> None:
+    def start(self) -> None:
         self.note_start(DEVICE.uses_accelerator())
-        arguments = [folder, {}] if hasattr(self._module, "ProfilerOptions") else [folder]
-        self._session, self._folder = self._module._pywrap_profiler.ProfilerSession(), folder
-        self._start_quietly(lambda: self._session.start(*arguments))
+        options: list[object] = [{}] if hasattr(self._module, "ProfilerOptions") else []
+        self._session = self._module._pywrap_profiler.ProfilerSession()
+        self._start_quietly(lambda: self._session.start(self.folder, *options))
 
     def _end(self, keep: bool) -> None:
         session, self._session = self._session, None  # dropping a session stops it
@@ -131,7 +123,7 @@ class _NewProfiler(_Profiler):
         if not keep:
             return
         # Old versions write several profile formats, and an event file that belongs to no run.
-        files = glob.glob(os.path.join(glob.escape(self._folder), "**", "*.*"), recursive=True)
+        files = glob.glob(os.path.join(glob.escape(self.folder), "**", "*.*"), recursive=True)
         has_xplane = any(file.endswith(".xplane.pb") for file in files)
         for file in files:
             if not file.endswith(".xplane.pb" if has_xplane else ".trace.json.gz"):
@@ -150,8 +142,7 @@ def _on_start(call: kit.Call) -> kit.Running:
 
 
 def _on_server(call: kit.Call) -> kit.Running:
-    global _has_server
-    _has_server = True
+    _Profiler.reason = ""
     yield from _on_start(call)
 
 

@@ -57,6 +57,19 @@ def users_turn() -> Iterator[None]:
         _users.remove(thread)
 
 
+@contextmanager
+def _preparing(recorder: kit.Recorder) -> Iterator[None]:
+    """Wraps setup work that serves many traces, and charges its time to the allowance."""
+    start = kit.clock.now()
+    recorder.capture.footprint.begin()
+    try:
+        with recorder.own_work("setup"):
+            yield
+    finally:
+        recorder.capture.footprint.end()
+    recorder.schedule.allowance.spend(start, kit.clock.now() - start)
+
+
 def _level() -> int:
     """A software trace needs no profiler, but lacks tf.data's stages and a GPU's kernels."""
     return _SOFTWARE_TRACE if _others_trace else _FULL_TRACE
@@ -125,7 +138,7 @@ class Twins:
         """Builds the traced callable, which takes about as long as building the original did."""
         now = kit.clock.now()
         if recorder.tracing.is_due(step.kind) and recorder.schedule.affords_setup(now, self._cost):
-            with recorder.call_traces.preparing():
+            with _preparing(recorder):
                 self._options.run_options.trace_level = level = _level()
                 self._twin = session._make_callable_from_options(self._options)
                 self._twins_level = level
@@ -167,7 +180,9 @@ def _keep_and_free(recorder: kit.Recorder, step: kit.Step, metadata: Any, sessio
 
 
 def _mark(recorder: kit.Recorder, step: kit.Step, session: Any) -> None:
-    recorder.call_traces.mark(step)
+    step.traced = True
+    if step.wants_trace:
+        recorder.capture.footprint.begin()
     if step.wants_trace or graphs.notes_of(session.graph).ops_seen:
         step.contents.counters.append(partial(graphs.describe_session, session.graph))
 
@@ -177,7 +192,7 @@ def _keep(recorder: kit.Recorder, step: kit.Step, metadata: Any, session: Any) -
     if session.graph not in traces.graphs and traces.graphs_written < _MOST_GRAPHS:
         traces.graphs.add(session.graph)
         traces.graphs_written += 1
-        with recorder.call_traces.preparing():
+        with _preparing(recorder):
             _write_graph(recorder, session.graph)
     start = kit.clock.now()
     traces.in_last_step = traces.in_last_step + 1 if step is traces.last_step else 1
@@ -188,7 +203,8 @@ def _keep(recorder: kit.Recorder, step: kit.Step, metadata: Any, session: Any) -
         trace = {"tag": tag, "run_metadata": _on_our_clock(metadata).SerializeToString()}
         _add_event(recorder, step=step.number or 0, tagged_run_metadata=trace)
         recorder.writer.flush()  # now, so that its time and memory count as the recorder's
-    recorder.call_traces.kept(step, kit.clock.now() - start)
+    now, schedule = kit.clock.now(), recorder.schedule
+    schedule.traced(now, now - start + schedule.excess(step.duration))
 
 
 def _on_our_clock(metadata: Any) -> Any:

@@ -28,7 +28,7 @@ def row_of(key: Hashable, name: str, size: int | None, notes: kit.ModelNotes | N
     """
     holder = kit.owners.holders.get(key)
     if holder is not None:
-        return holder.path
+        return str(holder.path)
     name = name.split(":")[0]
     if key not in _names and len(_names) < _MOST_NAMES:
         _names[key] = f"{name}_{_uses[name]}" if _uses[name] else name

@@ -96,20 +96,15 @@ class DeviceClock:
         kit.cannot_record("steps", text)
 
 
-class _Last:
+def _last(pending: list[Callable[[], int | None]], times: list[int]) -> int | None:
     """The time at which the last of several devices was done. Each is read only once."""
-
-    def __init__(self, marks: list[Callable[[], int | None]]) -> None:
-        self._marks, self._done = marks, 0
-
-    def __call__(self) -> int | None:
-        while self._marks:
-            done = self._marks[-1]()
-            if done is None:
-                return None
-            self._done = max(self._done, done)
-            self._marks.pop()
-        return self._done
+    while pending:
+        done = pending[-1]()
+        if done is None:
+            return None
+        times.append(done)
+        pending.pop()
+    return max(times)
 
 
 clocks: dict[int, DeviceClock] = {}
@@ -122,4 +117,4 @@ def when_done(gpus: list[int]) -> Callable[[], int | None] | None:
         if index not in clocks:
             clocks[index] = DeviceClock(sys.modules["torch"].cuda, index)
     marks = [mark for mark in (clocks[index].mark() for index in gpus) if mark]
-    return _Last(marks) if len(marks) == len(gpus) else None
+    return partial(_last, marks, []) if len(marks) == len(gpus) else None

@@ -47,7 +47,7 @@ def _on_begin(call: kit.Call) -> kit.Running:
         limits.cut(kit.FORWARD)
     version = tuple(map(int, re.findall(r"\d+", torch.version.cuda or "")))
     if version < _SAFE_CUDA:
-        KINETO.refusal = "before CUDA 12.6, the profiler can hang once a CUDA graph is captured"
+        KINETO.reason = "before CUDA 12.6, the profiler can hang once a CUDA graph is captured"
     yield
     capturing = _captured[call.args[0]] = Captured()
     # A capture is of the current stream, so here the current device is the right one.

@@ -184,11 +184,11 @@ class Watcher:
 
     def _new_bytes(self, value: Any, depth: int = 2) -> int:
         """The bytes of storage not seen before. Views and results of in-place ops add none."""
-        size = 0
+        size, parameter = 0, sys.modules["torch"].nn.Parameter
         for tensor in tensors.inside(value, depth):
             with kit.guarded():  # a sparse tensor, or a transform's wrapper
                 storage = tensors.local(tensor).untyped_storage()
-                if storage not in self._storages and not isinstance(tensor, _parameter()):
+                if storage not in self._storages and not isinstance(tensor, parameter):
                     self._storages.add(storage)
                     size += storage.nbytes()
         return size
@@ -229,7 +229,3 @@ def rows_of_parameters(step: kit.Step) -> dict[int, str]:
             for parameter in own_parameters(module, notes):
                 rows.setdefault(id(parameter), path)
     return rows
-
-
-def _parameter() -> type:
-    return sys.modules["torch"].nn.Parameter  # type: ignore[no-any-return]

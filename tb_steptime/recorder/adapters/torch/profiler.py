@@ -51,28 +51,22 @@ class _Kineto(kit.Profiler):
     profile: Any = None
     meter: Meter | None = None
     ticker: Ticker | None = None
-    refusal: str | None = None
+    reason: str | None = None
     """Why no more steps can be traced."""
 
     def __init__(self) -> None:
-        self._folder = ""
         self._gpus: list[int] = []
         self._spans: dict[_Span, None] = {}
 
     def is_in_use(self) -> bool:
         return self.profile is not None or self.is_users
 
-    def is_reserved(self) -> bool:
-        """Says why, if nothing can be traced on the devices in use."""
+    def refusal(self) -> str | None:
         kinds = sorted({device.type for device in devices.in_use()} - {"cuda"})
-        reason = self.refusal
         if kinds:
-            reason = f"a trace would not hold the work of the {kinds[0]} device"
-        elif not sys.modules["torch"].autograd.kineto_available():
-            reason = "this build of PyTorch lacks its profiler, Kineto"
-        if reason:
-            kit.cannot_record("layers", f"steps are not traced, since {reason}", aloud=False)
-        return bool(reason)
+            return f"a trace would not hold the work of the {kinds[0]} device"
+        has_kineto = sys.modules["torch"].autograd.kineto_available()
+        return self.reason if has_kineto else "this build of PyTorch lacks its profiler, Kineto"
 
     def lingers(self) -> bool:
         return bool(devices.gpus())
@@ -86,7 +80,7 @@ class _Kineto(kit.Profiler):
         in_backward = sys.modules["torch"]._C._current_graph_task_id() != -1
         return not (in_backward or (devices.gpus() and cuda.is_capturing()))
 
-    def start(self, folder: str) -> None:
+    def start(self) -> None:
         recorder, self._gpus = kit.current(), devices.gpus()
         has_memory = recorder is not None and recorder.settings.memory
         profile = sys.modules[_MODULE].profile(
@@ -104,7 +98,7 @@ class _Kineto(kit.Profiler):
         finally:
             self.is_starting = False
         meter = self.meter = Meter(has_extras=has_memory or bool(self._gpus))
-        self.profile, self._folder = profile, folder
+        self.profile = profile
         if self.ticker is not None:
             self.ticker.run_while(lambda: self.meter is meter)
 
@@ -122,7 +116,7 @@ class _Kineto(kit.Profiler):
             results = _quietly(module._disable_profiler)
         module._run_on_profiler_stop()
         if keep and meter is not None:
-            path = os.path.join(self._folder, f"{socket.gethostname()}.pt.trace.json")
+            path = os.path.join(self.folder, f"{socket.gethostname()}.pt.trace.json")
             _quietly(partial(results.save, path))
             del results
             size, has_kernels = kit.uninterrupted(_compress, path)
@@ -131,7 +125,7 @@ class _Kineto(kit.Profiler):
                 os.remove(f"{path}.gz")
                 kit.cannot_record("layers", "a trace with no kernel in it was dropped", aloud=False)
                 if not meter.has_cut:
-                    self.refusal = "the GPU's profiler (CUPTI) does not record kernels"
+                    self.reason = "the GPU's profiler (CUPTI) does not record kernels"
 
     def _close_spans(self) -> None:
         self.profile = self.meter = None

@@ -69,9 +69,8 @@ def _on_async_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     finally:
         next(running, None)
     if save is not None:
-        finish, future = recorder.saves.in_background(save), call.result
-        future = getattr(future, "upload_completion", future)
-        future.add_done_callback(lambda done: finish(done.exception()))
+        future = getattr(call.result, "upload_completion", call.result)
+        future.add_done_callback(lambda done: recorder.saves.done(save, done.exception()))
         future.result = HOOKS.wrap_call(future.result, kit.on_save_wait)
 
 
