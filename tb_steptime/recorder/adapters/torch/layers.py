@@ -24,7 +24,8 @@ _MOST_WEIGHED = 8  # models, since a script may make one in every step
 
 _watcher: Watcher | None = None
 _raised_limit: list[int] = []
-_weighed: set[int] = set()
+_weighed: set[int] = set()  # the ids of living models, since a new one may get a freed one's
+_ever_weighed: list[weakref.ref[Any]] = []
 _threaded: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # models, by id
 
 
@@ -59,10 +60,13 @@ def watch(recorder: kit.Recorder, model: Any) -> Watcher | None:
     if step is None or step.paused_at is not None:
         return None
     if KINETO.profile is None:
-        is_spared = id(model) in _weighed or len(_weighed) >= _MOST_WEIGHED or _is_bare(model)
+        key = id(model)
+        is_spared = key in _weighed or len(_ever_weighed) >= _MOST_WEIGHED or _is_bare(model)
         if step.kind != "train" or is_spared:
             return None
-        _weighed.add(id(model))
+        _weighed.add(key)
+        with kit.guarded(TypeError):  # a compiled callable with slots
+            _ever_weighed.append(weakref.ref(model, lambda _: _weighed.discard(key)))
     elif not step.traced:  # the trace is another thread's
         return None
     step.on_close(_stop)
