@@ -86,16 +86,12 @@ def compare(base: Run, new: Run) -> Comparison:
     parts: list[Change] = []
     lines: list[Change] = []
     if works[0] and works[1]:
-        before, after = (
-            one.seconds / one.steps * scale
-            for one, scale in zip((works[0], works[1]), scales, strict=True)
-        )
-        whole = _judged(
-            unit, before, after, times[0] * scales[0], times[1] * scales[1], of_means=True
-        )
-        whole = replace(
-            whole, approximate=any(stats(run).basis == "estimated" for run in (base, new))
-        )
+        before = works[0].seconds / works[0].steps * scales[0]
+        after = works[1].seconds / works[1].steps * scales[1]
+        scaled = times[0] * scales[0], times[1] * scales[1]
+        is_estimated = any(stats(run).basis == "estimated" for run in (base, new))
+        whole = _judged(unit, before, after, *scaled, of_means=True)
+        whole = replace(whole, approximate=is_estimated)
         parts, lines = _breakdown(works[0], works[1], scales)
     totals = _layers(base, new)
     summary = _summary(base.name, new.name, whole, between) + _explanation(
@@ -180,17 +176,13 @@ def _layers(base: Run, new: Run) -> list[Change]:
     inferred = [
         row.name for run in (base, new) for row in layers.table(run).rows if row.inferred_us
     ]
-    changes = []
+    changes, none = [], np.zeros(0)
     for name in sorted(before.keys() | after.keys()):
-        change = _change(
-            name, before.get(name, np.zeros(0)), after.get(name, np.zeros(0)), mean=True
-        )
+        change = _change(name, before.get(name, none), after.get(name, none), mean=True)
         if before and after and (name not in before or name not in after):
-            change = Change(
-                name, change.base, change.new, verdict="added" if name in after else "removed"
-            )
-        is_rough = any(within(row, name) for row in inferred)
-        changes.append(replace(change, approximate=is_rough))
+            verdict: Verdict = "added" if name in after else "removed"
+            change = Change(name, change.base, change.new, verdict=verdict)
+        changes.append(replace(change, approximate=any(within(row, name) for row in inferred)))
     return _ranked(changes)
 
 
@@ -278,24 +270,17 @@ def _explanation(
     part = next(iter(explaining(parts)), None)
     text = f" The largest part of the difference is “{part.name}” ({amount(part)})." if part else ""
     if part is None or part.name == LABELS["compute"]:
+        before, after = scales
         scaled = [
-            replace(
-                one, base=(one.base or 0) * scales[0] / 1e6, new=(one.new or 0) * scales[1] / 1e6
-            )
+            replace(one, base=(one.base or 0) * before / 1e6, new=(one.new or 0) * after / 1e6)
             for one in totals
             if one.verdict != "same"
         ]
         if candidates := explaining(scaled):  # the innermost layer that explains most of it
             most = max(abs(one.difference) for one in candidates)
-            layer = max(
-                (one for one in candidates if abs(one.difference) >= most / 2),
-                key=lambda one: one.name.count("/"),
-            )
-            return (
-                f"{text} The layer that changed most is `{layer.name}` ({amount(layer)} of op "
-                "time)."
-            )
-    line = next(iter(explaining(lines)), None)
-    return text + (
-        f" The line that changed most is {line.name}, by {amount(line)}." if line else ""
-    )
+            large = (one for one in candidates if abs(one.difference) >= most / 2)
+            top = max(large, key=lambda one: one.name.count("/"))
+            return f"{text} The layer that changed most is `{top.name}` ({amount(top)} of op time)."
+    for line in explaining(lines)[:1]:
+        text += f" The line that changed most is {line.name}, by {amount(line)}."
+    return text

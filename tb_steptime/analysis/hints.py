@@ -36,15 +36,9 @@ def hints(run: Run) -> list[Hint]:
     if run.framework == "onnx":  # the recorder cannot add to ONNX Runtime's profiles
         return []
     few = few_traces(run)
-    found = [
-        Hint("traces", few) if few else None,
-        _about_flops(run),
-        _about_steps(run),
-        _about_layers(run),
-        _about_memory(run),
-        _about_saves(run),
-    ]
-    return [*_not_recorded(run), *(hint for hint in (*found, _about_pipeline(run)) if hint)]
+    topics = _about_flops, _about_steps, _about_layers, _about_memory, _about_saves, _about_pipeline
+    found = [Hint("traces", few) if few else None, *(about(run) for about in topics)]
+    return [*_not_recorded(run), *filter(None, found)]
 
 
 def few_traces(run: Run) -> str | None:
@@ -95,29 +89,16 @@ def _about_steps(run: Run) -> Hint | None:
             "train, mark its steps:",
             "with tb_steptime.step():\n    train_one_batch()",
         )
-    if run.recorded:
+    if run.recorded or not run.steps["traced"].all():
         return None
-    is_session = run.framework == "tensorflow"
-    if (
-        is_session
-        and len(run.windows) == 1
-        and run.steps["traced"].all()
-        and run.windows["basis"][0] == "capture"
-    ):
-        return Hint(
-            "steps",
+    text = "These logs hold no times for untraced steps. The recorder times every step."
+    if run.framework == "tensorflow" and run.windows["basis"].to_list() == ["capture"]:
+        text = (
             "There is only one trace. A RunMetadata that is reused keeps only the last call, and "
             "so does GPflow without `profiling.each_time`. Write one file for each call, or record "
-            "the run.",
-            record_command(run),
+            "the run."
         )
-    if run.steps["traced"].all():
-        return Hint(
-            "steps",
-            "These logs hold no times for untraced steps. The recorder times every step.",
-            record_command(run),
-        )
-    return None
+    return Hint("steps", text, record_command(run))
 
 
 def _about_layers(run: Run) -> Hint | None:
@@ -140,11 +121,8 @@ def _about_layers(run: Run) -> Hint | None:
     if run.recorded:
         text = "No step has been traced so far. To trace at a fixed interval:"
         return Hint("layers", text, record_command(run, "--trace-every", "100"))
-    return Hint(
-        "layers",
-        "The logs hold no traces, which time by layer needs. The recorder takes some.",
-        record_command(run),
-    )
+    text = "The logs hold no traces, which time by layer needs. The recorder takes some."
+    return Hint("layers", text, record_command(run))
 
 
 def _about_memory(run: Run) -> Hint | None:
@@ -152,23 +130,20 @@ def _about_memory(run: Run) -> Hint | None:
         return None
     if run.framework == "jax":
         return Hint("memory", "XLA allocates memory per function, so there is none by layer.")
-    if run.framework != "tensorflow":
-        text = "These traces hold no memory figures. The recorder adds them."
-        return Hint("memory", text, record_command(run, "--memory"))
-    text = (
-        "These traces hold no memory figures. TensorFlow 1 timelines need `show_memory=True`; "
-        "TensorFlow 2 on a CPU needs `--memory`, and gives none for each layer under XLA."
-    )
+    how = "The recorder adds them."
+    if run.framework == "tensorflow":
+        how = (
+            "TensorFlow 1 timelines need `show_memory=True`; TensorFlow 2 on a CPU needs "
+            "`--memory`, and gives none for each layer under XLA."
+        )
+    text = f"These traces hold no memory figures. {how}"
     return Hint("memory", text, record_command(run, "--memory"))
 
 
 def _about_saves(run: Run) -> Hint | None:
     if not run.saves and not run.recorded:
-        return Hint(
-            "saves",
-            "Neither the logs nor the files beside them show a save. The recorder times each.",
-            record_command(run),
-        )
+        text = "Neither the logs nor the files beside them show a save. The recorder times each."
+        return Hint("saves", text, record_command(run))
     if any(save.basis != "measured" for save in run.saves):
         text = (
             "Plain logs give at best an upper bound on a save's duration. The recorder measures it."
@@ -178,21 +153,16 @@ def _about_saves(run: Run) -> Hint | None:
 
 
 def _about_pipeline(run: Run) -> Hint | None:
-    stages = pipeline(run).stages
-    if not stages and run.framework != "tensorflow" and (run.recorded or len(run.windows)):
-        text = "No data loader was used. The lines that make the batches are under Your code."
-        return (
-            Hint("pipeline", text)
-            if run.recorded
-            else Hint("pipeline", _NAMES, record_command(run))
-        )
-    if not stages:
-        return Hint(
-            "pipeline",
-            "No tf.data stage ran in the traced steps."
-            if len(run.windows)
-            else "Stages are measured in traced steps, and no step was traced.",
-        )
-    if not run.recorded:
+    has_stages = bool(pipeline(run).stages)
+    is_other = run.framework != "tensorflow" and (run.recorded or len(run.windows))
+    if not run.recorded and (has_stages or is_other):
         return Hint("pipeline", _NAMES, record_command(run))
-    return None
+    if has_stages:
+        return None
+    if is_other:
+        text = "No data loader was used. The lines that make the batches are under Your code."
+    elif len(run.windows):
+        text = "No tf.data stage ran in the traced steps."
+    else:
+        text = "Stages are measured in traced steps, and no step was traced."
+    return Hint("pipeline", text)

@@ -29,7 +29,6 @@ class Pass(NamedTuple):
     """The durations of its fetches between steps. The last may only detect the end of the data."""
     inside: int
     """Its total wait inside steps that accumulate several batches."""
-    trains: bool
 
 
 def loaders(run: Run) -> dict[str, records.Loader]:
@@ -50,7 +49,6 @@ def passes(run: Run) -> list[Pass]:
     groups = run.steps.group_by(at=pl.Series(at - 1)).agg(
         waits=pl.col("duration").filter(kind="input", name="next"),
         inside=pl.sum("input"),
-        trains=(pl.col("kind") == "train").any(),
     )
     return [Pass(made[row[0]], *row[1:]) for row in groups.sort("at").rows() if row[0] >= 0]
 

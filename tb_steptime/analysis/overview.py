@@ -1,4 +1,4 @@
-"""The whole run on one screen."""
+"""The whole run on one screen, and in one row of the table of runs."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from msgspec import Struct
 from ..model.intervals import joined
 from ..model.records import Sample
 from ..store.run import Run, remembered
-from . import layer_series, saves, steps
+from . import layer_series, saves
 from .budget import Budget, budget
 from .findings import Finding, findings
 from .fits import EpochTime, FitRow, RestartRow, fit_rows, logged_epochs, restart_rows
 from .hints import Hint, hints
+from .steps import StepStats, save_intervals, stats
 from .verdict import Verdict, verdict
 
 
@@ -26,7 +27,7 @@ class Overview(Struct, frozen=True):
     origin: float | None
     duration_s: float
     recorded: bool
-    steps: steps.StepStats
+    steps: StepStats
     budget: Budget
     findings: list[Finding]
     saves: list[saves.SaveRow]
@@ -56,7 +57,7 @@ def overview(run: Run) -> Overview:
         run.start / 1e9 if run.dated else None,
         run.seconds(run.end),
         run.recorded,
-        steps.stats(run),
+        stats(run),
         budget(run),
         findings(run),
         saves.rows(run),
@@ -77,7 +78,26 @@ def overview(run: Run) -> Overview:
 
 def _busy(run: Run) -> list[tuple[float, float]]:
     captures = np.array(run.spans.extents, dtype=np.int64).reshape(-1, 2).T
-    start, end = joined((captures[0], captures[1]), steps.save_intervals(run))
+    start, end = joined((captures[0], captures[1]), save_intervals(run))
     return [
         (run.seconds(a), run.seconds(b)) for a, b in zip(start.tolist(), end.tolist(), strict=True)
     ]
+
+
+class RunRow(Struct, frozen=True):
+    name: str
+    steps: StepStats | None = None
+    budget: Budget | None = None
+    state: str = "pending"
+    """The verdict's state; "pending" until the run has been read; "failed" if it cannot be."""
+    finding: str = ""
+    """The first fault; without one, the verdict or the reason for the failure."""
+    live: bool = False
+
+
+def run_row(run: Run) -> RunRow:
+    judged = verdict(run)
+    faults = (one.summary for one in findings(run) if one.severity == "fault")
+    return RunRow(
+        run.name, stats(run), budget(run), judged.state, next(faults, judged.text), run.is_live
+    )

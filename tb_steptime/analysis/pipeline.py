@@ -29,8 +29,8 @@ from ..model.roles import Role
 from ..store.run import Run
 from .layers import ROLE, with_ops
 from .loaders import python_pipeline
+from .pipelines import find_sources, named, stage_names
 from .selection import LENGTH, WHOLE, Stretch, moments, sample
-from .stage_sources import find_sources, named, stage_names
 from .stages import MATTERS, OpTime, Pipeline, Stage
 from .waiting import is_input_timed
 

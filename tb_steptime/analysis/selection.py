@@ -54,15 +54,12 @@ class Sample(NamedTuple):
         """The number of steps. One traced call may run several."""
         return int(self.windows["count"].sum())
 
-    def totals(self, run: Run) -> pl.LazyFrame:
-        return totals_of(run, self.windows)
-
     def by_op(self, run: Run) -> pl.DataFrame:
         """The totals by op and role. Several answers need those of the whole run."""
 
         def add_up() -> pl.DataFrame:
             columns = pl.sum("duration", "wall", "bytes", "count")
-            return self.totals(run).group_by("op", "role").agg(columns).collect()
+            return totals_of(run, self.windows).group_by("op", "role").agg(columns).collect()
 
         is_whole = self.windows["window"].equals(sample(run).windows["window"])
         return run.remember("by op", add_up) if is_whole else add_up()

@@ -10,7 +10,7 @@ from ..model.ops import Phase
 from ..model.records import LayerFacts
 from ..model.roles import Role
 from ..store.run import Run
-from .selection import Sample
+from .selection import Sample, totals_of
 
 
 class Flops(NamedTuple):
@@ -48,7 +48,7 @@ def _from_shapes(run: Run, chosen: Sample) -> pl.DataFrame:
     ops = run.ops.with_row_index("op").filter(pl.col("flops") != 0, phase=Phase.FORWARD)
     if ops.is_empty():
         return run.flops.clear()
-    ran = chosen.totals(run).filter(pl.col("role").is_in([Role.OP, Role.LAUNCH]))
+    ran = totals_of(run, chosen.windows).filter(pl.col("role").is_in([Role.OP, Role.LAUNCH]))
     flops = pl.when(pl.col("flops") > 0).then(pl.col("flops").cast(pl.Float64) * pl.col("count"))
     joined = ran.join(ops.lazy().select("op", "layer", "flops"), on="op")
     return joined.select("window", "layer", flops=flops).collect()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from ..model.records import Frame, Stacks
+from ..store.run import Run
 
 _HOOK = re.compile(r"(?<!CallbackList\.)\b(on_\w+_(begin|end)|(before|after)_run)$")
 _FRAMES_KEPT = 60  # at each end of a stack
@@ -22,6 +23,10 @@ class Flame(Struct):
     user: bool
     seconds: float = 0
     children: list[Flame] = field(default_factory=list)
+
+
+def while_fetching(run: Run) -> list[Stacks]:
+    return [record for record in run.records(Stacks) if record.during == "input"]
 
 
 def place_of(frame: Frame) -> str:

@@ -29,6 +29,10 @@ class Stage(Struct):
     """The recorder's name for it."""
 
     @property
+    def label(self) -> str:
+        return f"{self.name} ({self.function})" if self.function else self.name
+
+    @property
     def runs_python(self) -> bool:
         return self.id.endswith("Generator") or any("PyFunc" in op.type for op in self.ops)
 

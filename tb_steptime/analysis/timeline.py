@@ -239,27 +239,18 @@ def _device_lanes(run: Run) -> dict[int, _Heading]:
         device = lane.device not in streams, lane.device not in devices, natural(lane.device)
         return *device, index not in working, natural(lane.thread)
 
-    return {
-        i: (
-            device_lane_id(run, i),
-            lanes[i].device,
-            lanes[i].thread,
-            "ops" if i in working else "other",
-        )
-        for i in sorted(range(len(lanes)), key=order)
-    }
+    def heading(index: int) -> _Heading:
+        kind: Kind = "ops" if index in working else "other"
+        return device_lane_id(run, index), lanes[index].device, lanes[index].thread, kind
+
+    return {index: heading(index) for index in sorted(range(len(lanes)), key=order)}
 
 
 @remembered
 def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
     """Layers in the order in which they first run."""
-    step = pl.concat(
-        [
-            run.spans.blocks.clear(),
-            *run.spans.of_windows(sample(run).windows["window"].head(1)),
-        ],
-        how="diagonal",
-    )
+    first = run.spans.of_windows(sample(run).windows["window"].head(1))
+    step = pl.concat([run.spans.blocks.clear(), *first], how="diagonal")
     # All variables are read at the very start, so order each layer by its longest forward op.
     forward = with_ops(run, step.filter(COUNTED), "layer", "phase").filter(
         phase=Phase.FORWARD.value
@@ -275,13 +266,7 @@ def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
 def _stage_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
     stages = pipeline(run).stages
     places: dict[int, _Heading] = {
-        i: (
-            f"stage | {s.id}",
-            "Input pipeline",
-            f"{s.name} ({s.function})" if s.function else s.name,
-            "stages",
-        )
-        for i, s in enumerate(stages)
+        i: (f"stage | {s.id}", "Input pipeline", s.label, "stages") for i, s in enumerate(stages)
     }
     numbers = {stage.id: index for index, stage in enumerate(stages)}
     return pl.Series([numbers.get(path) for path in run.ops["stage"]], dtype=pl.UInt32), places

@@ -11,9 +11,8 @@ from ..model.records import Notice
 from ..model.units import counted, duration, percent
 from ..store.run import Run
 from .budget import budget
-from .endings import when
-from .findings import ENDINGS, diagnose, findings
-from .findings.needs import FEWEST_STEPS
+from .findings import ENDINGS, FEWEST_STEPS, diagnose, findings
+from .findings.ending import when
 from .hints import record_command
 from .steps import intervals
 

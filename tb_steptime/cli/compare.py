@@ -17,10 +17,7 @@ _RULED_OUT = 4  # a pass rules out a slowdown of this many times the limit
 def run(arguments: Namespace) -> int:
     allowed = None if arguments.max_slowdown is None else _share(arguments.max_slowdown)
     common.check_output(arguments.output)
-    base, new = (
-        common.read_one(arguments.base, arguments),
-        common.read_one(arguments.new, arguments),
-    )
+    base, new = (common.read_one(path, arguments) for path in (arguments.base, arguments.new))
     if base.name == new.name:
         base.name, new.name = f"{base.name} (base)", f"{new.name} (new)"
     comparison = compare(base, new)

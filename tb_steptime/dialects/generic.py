@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..model.trace import Lane, Op, Trace
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class _Generic(Dialect):
     name = "generic"
+    kind_of = staticmethod(kind_of)
 
     def recognises(self, clues: Clues) -> bool:
         return True
@@ -33,9 +34,6 @@ class _Generic(Dialect):
         roles.keep_outermost(trace, role)
         roles.find_launches(trace, role)
         return role
-
-    def kind_of(self, ops: Iterable[Op]) -> str:
-        return kind_of(ops)
 
 
 GENERIC = _Generic()

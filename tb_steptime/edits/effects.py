@@ -32,29 +32,18 @@ _COLLECTS = listed("append extend")
 
 
 def check_skippable(
-    script: Script, block: list[ast.stmt], allowed: frozenset[str], known: ast.AST | None = None
+    script: Script,
+    block: list[ast.stmt],
+    allowed: frozenset[str],
+    known: ast.AST | None = None,
+    is_in_loop: bool = True,
 ) -> None:
     """Refuses unless the statements, and the functions of this file that they call, can be skipped.
 
     `allowed` are further calls that may be skipped; with "forward", so may calling a variable, such
-    as a model. `known` is a call whose effect was recorded.
+    as a model. `known` is a call whose effect was recorded. A block that is not in a loop is the
+    whole body of a function.
     """
-    _check_effects(script, block, allowed, known, is_in_loop=True)
-    _check_unread(script, block)
-
-
-def check_hook(script: Script, function: ast.FunctionDef, allowed: frozenset[str]) -> None:
-    """Refuses unless calls of a function can be skipped."""
-    _check_effects(script, function.body, allowed, None, is_in_loop=False)
-
-
-def _check_effects(
-    script: Script,
-    block: list[ast.stmt],
-    allowed: frozenset[str],
-    known: ast.AST | None,
-    is_in_loop: bool,
-) -> None:
     bodies, seen = [block], set()
     for body in bodies:
         own = {name for statement in body for name in scopes.bound(statement)}
@@ -75,6 +64,8 @@ def _check_effects(
     ]
     if ("eval" in modes) != ("train" in modes):
         raise Refusal(f"line {block[0].lineno} leaves the model in another mode for later steps")
+    if is_in_loop:
+        _check_unread(script, block)
 
 
 def _called(script: Script, call: ast.Call) -> list[ast.FunctionDef]:

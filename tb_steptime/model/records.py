@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, Union
 
 from msgspec import Meta, Struct, field
 
@@ -403,46 +403,10 @@ class End(_Record, tag="end"):
     time: int
 
 
-Record = (
-    Process
-    | Task
-    | Profiled
-    | Frameworks
-    | Steps
-    | Epoch
-    | Span
-    | Sample
-    | SaveBegin
-    | SaveEnd
-    | SaveWait
-    | Stacks
-    | Growth
-    | Compile
-    | Layers
-    | Dataset
-    | Overhead
-    | Notice
-    | End
-    | Terminated
-    | Program
-    | FitBegin
-    | FitEnd
-    | Model
-    | Products
-    | TracedStep
-    | Shortfall
-    | Loop
-    | Iterator
-    | Option
-    | Lines
-    | Source
-    | Crash
-    | DtypeProbe
-    | ShapeCompile
-    | Loader
-    | SaveDone
-    | Padding
-)
+if TYPE_CHECKING:
+    Record = _Record
+else:  # msgspec decodes a union by its members' tags
+    Record = Union[tuple(_Record.__subclasses__())]  # noqa: UP007
 
 R = TypeVar("R", bound=_Record)
 

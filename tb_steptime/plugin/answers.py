@@ -21,9 +21,8 @@ from ..analysis.compare import Comparison, compare
 from ..analysis.layer_series import LayerSeries
 from ..analysis.layer_series import series as layer_series
 from ..analysis.layers import Grouping, LayerTable, OpMatches
-from ..analysis.overview import Overview, Progress, overview
+from ..analysis.overview import Overview, Progress, RunRow, overview
 from ..analysis.pipeline import pipeline
-from ..analysis.run_row import RunRow
 from ..analysis.selection import WHOLE, Stretch, windows_in
 from ..analysis.span_details import SpanDetail
 from ..analysis.stages import Pipeline

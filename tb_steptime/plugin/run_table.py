@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 
-from ..analysis.run_row import RunRow, run_row
+from ..analysis.overview import RunRow, run_row
 from ..store.library import Library
 from .chore import Chore
 

@@ -26,7 +26,7 @@ def render_comparison(comparison: Comparison, base: Run, new: Run, form: str) ->
         return as_csv.comparison(comparison)
     if form == "html":
         return as_html.page([new, base], comparison)
-    return _render(comparison_blocks(comparison), form)
+    return _render(list(comparison_blocks(comparison)), form)
 
 
 def _render(blocks: list[Block], form: str) -> str:

@@ -15,9 +15,8 @@ from ..analysis.encoding import to_json
 from ..analysis.fits import fit_rows
 from ..analysis.layer_series import LayerSeries
 from ..analysis.layers import LayerTable
-from ..analysis.overview import Overview, overview
+from ..analysis.overview import Overview, RunRow, overview, run_row
 from ..analysis.pipeline import pipeline
-from ..analysis.run_row import RunRow, run_row
 from ..analysis.samples import line_texts
 from ..analysis.saves import SaveDetail
 from ..analysis.selection import WHOLE, Stretch

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..model.units import duration
+from ..model.units import counted, duration
 
 MOST_ROWS = 40
-SEE_THE_REST = "The JSON and CSV formats list them all."
 
 
 class Heading(NamedTuple):
@@ -27,6 +26,12 @@ class Table(NamedTuple):
 
 
 Block = Heading | Code | Table | str
+
+
+def left_out(count: int, noun: str) -> list[Block]:
+    """The note below a table that was cut short, if it was."""
+    note = f"{counted(count, noun)} left out. The JSON and CSV formats list them all."
+    return [note] if count else []
 
 
 def micros(microseconds: float | None) -> str:

@@ -2,52 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ..analysis.compare import Change, Comparison
-from ..model.units import counted, duration
-from .blocks import MOST_ROWS, SEE_THE_REST, Block, Heading, Table, micros
+from ..model.units import duration
+from .blocks import MOST_ROWS, Block, Heading, Table, left_out, micros
 
 _LINES = 6
 _MARKS = {"measured": "", "bounded": "≤ "}
 
 
-def blocks(found: Comparison) -> list[Block]:
-    made: list[Block] = [Heading(f"{found.new} compared with {found.base}", 1), found.summary]
+def blocks(found: Comparison) -> Iterator[Block]:
+    yield Heading(f"{found.new} compared with {found.base}", 1)
+    yield found.summary
     header = ["", "base", "new", "difference"]
     if found.parts:
         rows = [*map(_difference, found.parts), _difference(found.work, "Total")]
-        made += [Heading(f"Training time per {found.unit}"), Table(header, rows, range(1, 4))]
+        yield Heading(f"Training time per {found.unit}")
+        yield Table(header, rows, range(1, 4))
     if found.lines:
-        rows = list(map(_difference, found.lines[:_LINES]))
-        made += [
-            Heading(f"The lines that changed most, per {found.unit}"),
-            Table(header, rows, range(1, 4)),
-        ]
+        yield Heading(f"The lines that changed most, per {found.unit}")
+        yield Table(header, list(map(_difference, found.lines[:_LINES])), range(1, 4))
     totals = [
-        [
-            part.label,
-            _MARKS.get(part.base_basis, "≈ ") + duration(part.base_s),
-            _MARKS.get(part.new_basis, "≈ ") + duration(part.new_s),
-        ]
+        [part.label, _marked(part.base_s, part.base_basis), _marked(part.new_s, part.new_basis)]
         for part in found.budget
     ]
-    made += [
-        Heading("Time budget of each whole run (the runs may differ in length)"),
-        Table(header[:3], totals, range(1, 3)),
-    ]
+    yield Heading("Time budget of each whole run (the runs may differ in length)")
+    yield Table(header[:3], totals, range(1, 3))
     if layers := found.layer_totals:
-        shown = [
-            c for i, c in enumerate(layers) if i < MOST_ROWS or c.verdict in ("added", "removed")
-        ]
+        shown = layers[:MOST_ROWS]
+        shown += [one for one in layers[MOST_ROWS:] if one.verdict in ("added", "removed")]
         header = ["layer", "base", "new", "change", "confidence interval", ""]
-        made += [
-            Heading("Op time per traced step, including sublayers"),
-            Table(header, list(map(_layer, shown)), range(1, 5)),
-        ]
-        if len(shown) < len(layers):
-            made.append(
-                f"{counted(len(layers) - len(shown), 'smaller change')} left out. {SEE_THE_REST}"
-            )
-    return made
+        yield Heading("Op time per traced step, including sublayers")
+        yield Table(header, list(map(_layer, shown)), range(1, 5))
+        yield from left_out(len(layers) - len(shown), "smaller change")
+
+
+def _marked(seconds: float, basis: str) -> str:
+    return _MARKS.get(basis, "≈ ") + duration(seconds)
 
 
 def _difference(one: Change, name: str | None = None) -> list[str]:
@@ -61,10 +53,5 @@ def _layer(one: Change) -> list[str]:
     sides = (
         "≈ " * bool(one.approximate and value) + micros(value) for value in (one.base, one.new)
     )
-    return [
-        one.name,
-        *sides,
-        "–" if one.change is None else f"{one.change:+.0%}",
-        interval,
-        one.verdict,
-    ]
+    change = "–" if one.change is None else f"{one.change:+.0%}"
+    return [one.name, *sides, change, interval, one.verdict]

@@ -29,18 +29,13 @@ def about_findings(run: Run) -> Iterator[Block]:
         place = f" at {finding.where}" if finding.where else ""
         yield Heading(f"{finding.severity.capitalize()}: {finding.id}{place}", 3)
         yield f"{finding.summary} {finding.evidence}"
-        if (
-            finding.fix
-            and finding.id != "crash"
-            and (finding.severity == "fault" or finding.id == "repeated-work")
-        ):
+        is_advised = finding.severity == "fault" or finding.id == "repeated-work"
+        if finding.fix and is_advised and finding.id != "crash":
             yield f"Fix: {finding.fix}"
-            if one := outcomes.get(index):
-                yield (
-                    f"No patch: {one.refused}."
-                    if one.refused
-                    else f"`tb-steptime fix` prints a patch. {one.notes}"
-                )
+            if (one := outcomes.get(index)) and one.refused:
+                yield f"No patch: {one.refused}."
+            elif one:
+                yield f"`tb-steptime fix` prints a patch. {one.notes}"
             yield from [Code(finding.fix_code)] if finding.fix_code else []
     if judged.unchecked and run.kind:
         yield Heading("Checks that could not run", 3)
@@ -51,9 +46,8 @@ def about_code(run: Run) -> Iterator[Block]:
     found = code(run)
     if not found.lines or not found.total_s:
         return
-    shown = [
-        line for line in found.lines if line.where and line.seconds >= _LEAST_SHARE * found.total_s
-    ][:_LINES]
+    least = _LEAST_SHARE * found.total_s
+    shown = [line for line in found.lines if line.where and line.seconds >= least][:_LINES]
     rest = [line for line in found.lines if line.where and line not in shown]
 
     def row(name: str, seconds: float, text: str = "") -> list[str]:
@@ -61,28 +55,18 @@ def about_code(run: Run) -> Iterator[Block]:
 
     rows = []
     for line in (*shown, *(line for line in found.lines if line.where is None)):
-        rows.append(
-            row(
-                line.where or "On no line",
-                line.seconds,
-                textwrap.shorten(line.text or "", 60, placeholder=" …"),
-            )
-        )
-        large = [
-            a for a in line.activities[:_ACTIVITIES] if a.seconds >= _LEAST_SHARE * found.total_s
-        ] or line.activities[:1]
+        text = textwrap.shorten(line.text or "", 60, placeholder=" …")
+        rows.append(row(line.where or "On no line", line.seconds, text))
+        large = [one for one in line.activities[:_ACTIVITIES] if one.seconds >= least]
+        large = large or line.activities[:1]
         rows += [row(f"  {one.label}", one.seconds) for one in large]
-        if (
-            others := line.seconds - sum(one.seconds for one in large)
-        ) >= _LEAST_SHARE * found.total_s:
+        if (others := line.seconds - sum(one.seconds for one in large)) >= least:
             rows.append(row("  Other", others))
     if rest:
         rows.append(row(counted(len(rest), "other line"), sum(line.seconds for line in rest)))
-    yield from (
-        Heading("Your code"),
-        found.note,
-        Table(["", "time", "share", "line"], rows, range(1, 3)),
-    )
+    yield Heading("Your code")
+    yield found.note
+    yield Table(["", "time", "share", "line"], rows, range(1, 3))
 
 
 def summary(run: Run, logs: str) -> str:

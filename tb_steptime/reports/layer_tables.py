@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..analysis import layers
 from ..model.rows import is_layer
-from ..model.units import counted, flops, percent, size
+from ..model.units import flops, percent, size
 from ..store.run import Run
-from .blocks import MOST_ROWS, SEE_THE_REST, Block, Heading, Table, micros
+from .blocks import MOST_ROWS, Block, Heading, Table, left_out, micros
 
 
 def about_layers(run: Run) -> Iterator[Block]:
@@ -28,16 +28,13 @@ def about_layers(run: Run) -> Iterator[Block]:
     floor = sorted((row.op_us for _, row in tree), reverse=True)[:MOST_ROWS][-1]
     shown = [(depth, row) for depth, row in tree if row.op_us >= floor or not is_layer(row.name)]
     yield _layer_table("layer", shown, table)
-    if len(shown) < len(tree):
-        yield f"{counted(len(tree) - len(shown), 'lighter layer')} left out. {SEE_THE_REST}"
+    yield from left_out(len(tree) - len(shown), "lighter layer")
     sized = [(depth, row) for depth, row in shown if row.kind == "layer"]
     if any(row.parameters or row.flops for _, row in sized):
         yield from (Heading("Layer sizes"), _size_table(sized))
     types = layers.table(run, grouping="type")
-    yield from (
-        Heading("Heaviest op types"),
-        _layer_table("op type", [(0, row) for row in types.rows[:8]], types),
-    )
+    yield Heading("Heaviest op types")
+    yield _layer_table("op type", [(0, row) for row in types.rows[:8]], types)
 
 
 def _tree(rows: list[layers.Row]) -> Iterator[tuple[int, layers.Row]]:
@@ -65,37 +62,26 @@ def _tree(rows: list[layers.Row]) -> Iterator[tuple[int, layers.Row]]:
 
 
 def _layer_table(title: str, rows: list[tuple[int, layers.Row]], table: layers.LayerTable) -> Table:
-    header = [
-        title,
-        "device time" if table.has_device else "op time",
-        "forward",
-        "backward",
-        "optimizer",
-        "wall",
-    ]
-    header += ["host time", "executions", "kernels"] * table.has_device + [
-        "memory"
-    ] * table.has_memory
-    is_eager = any(row.python_us for row in table.rows)
-    header += ["Python and dispatch"] * is_eager
+    columns: dict[str, Callable[[layers.Row], str]] = {
+        "device time" if table.has_device else "op time": lambda row: micros(row.op_us),
+        "forward": lambda row: micros(row.forward_us),
+        "backward": lambda row: micros(row.backward_us),
+        "optimizer": lambda row: micros(row.optimizer_us),
+        "wall": lambda row: micros(row.wall_us),
+    }
+    if table.has_device:
+        columns["host time"] = lambda row: micros(row.host_us)
+        columns["executions"] = lambda row: f"{row.executions:,.0f}"
+        columns["kernels"] = lambda row: f"{row.kernels:,.0f}"
+    if table.has_memory:
+        columns["memory"] = lambda row: size(row.bytes) if row.bytes else "–"
+    if any(row.python_us for row in table.rows):
+        columns["Python and dispatch"] = lambda row: micros(row.python_us)
     cells = []
     for depth, row in rows:
-        line = [
-            "  " * depth
-            + row.name
-            + (" (partly inferred)" if row.inferred_us > row.op_us / 20 else "")
-        ]
-        line += map(
-            micros, (row.op_us, row.forward_us, row.backward_us, row.optimizer_us, row.wall_us)
-        )
-        line += [
-            micros(row.host_us),
-            f"{row.executions:,.0f}",
-            f"{row.kernels:,.0f}",
-        ] * table.has_device
-        line += [size(row.bytes) if row.bytes else "–"] * table.has_memory
-        cells.append(line + [micros(row.python_us)] * is_eager)
-    return Table(header, cells, range(1, len(header)))
+        mark = " (partly inferred)" if row.inferred_us > row.op_us / 20 else ""
+        cells.append(["  " * depth + row.name + mark, *(cell(row) for cell in columns.values())])
+    return Table([title, *columns], cells, range(1, len(columns) + 1))
 
 
 def _size_table(rows: list[tuple[int, layers.Row]]) -> Table:

@@ -10,7 +10,7 @@ from ..analysis.pipeline import pipeline
 from ..analysis.saves import SaveRow
 from ..model.units import counted, duration, percent, size
 from ..store.run import Run
-from .blocks import MOST_ROWS, SEE_THE_REST, Block, Code, Heading, Table, micros
+from .blocks import MOST_ROWS, Block, Code, Heading, Table, left_out, micros
 from .diagnosis import about_code, about_findings
 from .layer_tables import about_layers
 
@@ -45,10 +45,8 @@ def _budget(whole: Overview) -> Iterator[Block]:
             [p.label, duration(p.seconds), percent(p.seconds / total), p.basis]
             for p in whole.budget.parts
         ]
-        yield from (
-            Heading("Time budget"),
-            Table(["", "time", "share", "basis"], rows, range(1, 3)),
-        )
+        yield Heading("Time budget")
+        yield Table(["", "time", "share", "basis"], rows, range(1, 3))
 
 
 def _steps(whole: Overview) -> Iterator[Block]:
@@ -101,8 +99,7 @@ def _fits(whole: Overview) -> Iterator[Block]:
         ]
         header = ["fit", "where", "epochs", "steps", "median step", "compile", "evaluation"]
         yield from (Heading("Fits"), Table([*header, "saves", "examples/s"], rows, range(2, 9)))
-        if len(rows) < len(whole.fits):
-            yield f"{counted(len(whole.fits) - len(rows), 'later fit')} left out. {SEE_THE_REST}"
+        yield from left_out(len(whole.fits) - len(rows), "later fit")
         yield "`--fit N` reports on one of them, with its own layers."
     for number, restart in enumerate(whole.restarts[:MOST_ROWS], start=1):
         repeated = restart.repeated_steps
@@ -140,40 +137,35 @@ def _pipeline(run: Run) -> Iterator[Block]:
         yield Table(["stage", "own time", "function", ""], rows, range(1, 2))
 
 
-def _background(save: SaveRow) -> str:
-    if save.background_s is None:
-        return ""
-    return f", then {duration(save.background_s)} in the background"
+def _took(save: SaveRow) -> str:
+    if save.duration_s is None:
+        return "–"
+    text = "≤ " * (save.basis == "bounded") + duration(save.duration_s)
+    if save.background_s is not None:
+        text += f", then {duration(save.background_s)} in the background"
+    return text
 
 
 def _saves(whole: Overview) -> Iterator[Block]:
     if not whole.saves:
         return
-    longest = {
-        save.id
-        for save in sorted(whole.saves, key=lambda save: -(save.duration_s or 0))[: MOST_ROWS // 2]
-    }
+    by_length = sorted(whole.saves, key=lambda save: -(save.duration_s or 0))
+    shown = sorted(by_length[: MOST_ROWS // 2], key=lambda save: save.id)
     rows = [
         [
             save.kind if save.state == "done" else f"{save.kind} ({save.state})",
             "–" if save.step is None else f"{save.step:,}",
-            "–"
-            if save.duration_s is None
-            else "≤ " * (save.basis == "bounded") + duration(save.duration_s) + _background(save),
+            _took(save),
             size(save.bytes) if save.bytes else "–",
             save.basis,
             save.where or (save.path or "").rpartition("/")[2],
         ]
-        for save in whole.saves
-        if save.id in longest
+        for save in shown
     ]
-    yield from (
-        Heading("Saves"),
-        Table(["", "step", "duration", "size", "basis", "where"], rows, range(1, 4)),
-    )
-    for save in whole.saves:
-        if save.error and save.id in longest:
+    yield Heading("Saves")
+    yield Table(["", "step", "duration", "size", "basis", "where"], rows, range(1, 4))
+    for save in shown:
+        if save.error:
             step = "" if save.step is None else f" at step {save.step:,}"
             yield f"The {save.kind}{step} failed: {save.error}"
-    if len(rows) < len(whole.saves):
-        yield f"{counted(len(whole.saves) - len(rows), 'quicker save')} left out. {SEE_THE_REST}"
+    yield from left_out(len(whole.saves) - len(rows), "quicker save")

@@ -104,10 +104,7 @@ def _plain(life: Life, log: Log, parts: Sequence[StoredPart]) -> Life:
         starts = [milestone.step for milestone in log.milestones if milestone.what == "start"]
         spacing = max(steps[1] - steps[0], 1) if len(steps) > 1 and not starts else 1
         first = min([*starts, steps[0]])
-        life.first_step, life.is_underway = (
-            first,
-            first > (0 if _by_epoch(log) else spacing),
-        )
+        life.first_step, life.is_underway = first, first > (0 if _by_epoch(log) else spacing)
     return life
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from tb_steptime.analysis import fixes
 from tb_steptime.analysis.fixes import sharing
-from tb_steptime.analysis.fixes.fix import CallSite, facts
+from tb_steptime.analysis.fixes.facts import facts
+from tb_steptime.analysis.fixes.fix import CallSite
 from tb_steptime.edits.script import Refusal, Script
 from tb_steptime.formats.io.reading import Limits
 from tb_steptime.model import records

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ...edits.script import Edit
 from ...store.run import Run, remembered
-from ..selection import without_cut_traces
+from ..samples import has_lines
+from ..selection import sample, without_cut_traces
 from . import (
     calls,
     compiles,
@@ -24,9 +25,8 @@ from . import (
     saves,
 )
 from .finding import Cause, Finding
-from .needs import lacking
 
-__all__ = ["ENDINGS", "RULES", "Finding", "diagnose", "findings"]
+__all__ = ["ENDINGS", "FEWEST_STEPS", "RULES", "Finding", "diagnose", "findings"]
 
 Rule = Callable[[Run, Sequence[Finding]], Iterable[Cause]]
 RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
@@ -73,6 +73,15 @@ RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
 earlier rules' findings, so it can skip a symptom whose cause is known."""
 ENDINGS = ("crash", "stuck")
 """The findings on how a run ended, which come before any cost."""
+FEWEST_STEPS = 12
+_NEEDS: dict[str, tuple[Callable[[Run], object], str]] = {
+    "steps": (lambda run: len(run.main_steps) >= FEWEST_STEPS, "too few step times"),
+    "recorder": (lambda run: run.recorded, "not recorded"),
+    "lines": (has_lines, "no samples of your lines"),
+    "traces": (lambda run: not sample(run).windows.is_empty(), "no traced step"),
+    "gpu": (lambda run: run.windows["device_busy"].count(), "no GPU trace"),
+    "workers": (lambda run: len(run.processes) > len(run.main_processes), "no other worker"),
+}
 
 
 class Diagnosis(NamedTuple):
@@ -95,7 +104,7 @@ def diagnose(run: Run) -> Diagnosis:
     unchecked, failed = defaultdict(list), []
     for name, (rule, needs) in RULES.items():
         try:
-            if reason := lacking(run, needs):
+            if reason := _lacking(run, needs):
                 unchecked[reason].append(name)
             # Run the rule anyway: a profile can show retracing, though it cannot rule it out.
             new = list(rule(run, [finding for finding, _ in found]))
@@ -110,3 +119,7 @@ def diagnose(run: Run) -> Diagnosis:
 
 def _rank(finding: Finding) -> tuple[bool, bool, float]:
     return finding.severity != "fault", finding.id not in ENDINGS, -finding.cost_s
+
+
+def _lacking(run: Run, needs: Iterable[str]) -> str | None:
+    return next((reason for has, reason in map(_NEEDS.__getitem__, needs) if not has(run)), None)

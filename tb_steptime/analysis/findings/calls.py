@@ -51,7 +51,6 @@ def call_setup(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
             cost=cost,
             where=top.where,
             evidence=evidence,
-            focus=Focus("code"),
             fix=fixes.of(run).for_calls_in_loop(run, sites),
         )
     if not any(site.method.startswith("Estimator.") for site in sites):
@@ -169,11 +168,8 @@ def evaluation_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]
         f"{units.counted(round(known_steps(run) / len(start)), 'training step')}. Each takes "
         f"{units.duration(seconds / len(start))}, for {units.counted(batches, 'step')}"
     )
-    evidence += (
-        f" of only {units.duration(work)}; the rest is set-up."
-        if work < seconds / len(start) / 2
-        else "."
-    )
+    if work < seconds / len(start) / 2:
+        evidence += f" of only {units.duration(work)}; the rest is set-up"
     fit = next((one for one in run.records(records.FitBegin) if one.where == where), None)
     factor = min(rarer_by(seconds, whole - seconds), max(len(start) // 3, 2))
     fix = fixes.of(run).for_evaluation(run, where, fit if is_in_fit else None, factor)
@@ -183,8 +179,7 @@ def evaluation_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]
         f"{cost} of the training time.",
         cost=cost.times(fix.saves),
         where=where,
-        evidence=evidence,
-        focus=Focus("code"),
+        evidence=f"{evidence}.",
         fix=fix,
     )
 
@@ -211,10 +206,6 @@ def _rounds(run: Run) -> Spans:
     steps = steps.filter(is_long | is_named | is_pass | ((pl.col("kind") == "eval") & is_rare))
     start, end = joined(spans_of(steps), intervals(loops))
     frame = pl.DataFrame({"start": start, "end": end, "after": np.searchsorted(trains, start)})
-    frame = (
-        frame.filter(pl.col("after") > 0)
-        .group_by("after")
-        .agg(pl.min("start"), pl.max("end"))
-        .sort("start")
-    )
+    rounds = frame.filter(pl.col("after") > 0).group_by("after")
+    frame = rounds.agg(pl.min("start"), pl.max("end")).sort("start")
     return frame["start"].to_numpy(), frame["end"].to_numpy()

@@ -17,8 +17,8 @@ from ..fixes.fix import Fix
 from ..fixes.tensorflow import functions
 from ..hints import record_command
 from ..layers import wall_of
+from ..pipelines import is_users
 from ..selection import LENGTH, sample
-from ..stage_sources import is_users
 from ..steps import coverage, known_steps, record_spans, spans_of
 from .cost import WORTH_TELLING, graded, of_training
 from .finding import Cause, Finding, Focus
@@ -95,18 +95,17 @@ def _excess(run: Run, repeats: list[records.Compile]) -> float:
 
 def _cause(run: Run, repeats: list[records.Compile], where: str | None) -> tuple[str, Fix]:
     if sum(trace.fresh for trace in repeats) > len(repeats) / 2:
-        fix = fixes.of(run).for_new_functions(run, repeats[-1], where)
-        return f"a new {fixes.of(run).compiled} is made each time", fix
+        return f"a new {fixes.of(run).compiled} is made each time", fixes.of(run).for_new_functions(
+            run, repeats[-1], where
+        )
     changes = [change for trace in repeats for change in trace.changed]
     if not changes:
         return "its arguments change", Fix("Pass tensors of one shape and dtype in every call.")
     name, how = Counter((change.argument, change.how) for change in changes).most_common(1)[0][0]
     change = next(one for one in reversed(changes) if (one.argument, one.how) == (name, how))
-    cause = (
-        f"the guard `{name}` fails"
-        if how == "guard"
-        else f"the {how} of its argument `{name}` changes"
-    )
+    cause = f"the {how} of its argument `{name}` changes"
+    if how == "guard":
+        cause = f"the guard `{name}` fails"
     return cause, fixes.of(run).for_changing_argument(run, repeats[-1], where, change)
 
 
@@ -137,12 +136,11 @@ def _from_profile(run: Run) -> Iterator[Cause]:
 
 def shape_compiles(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """XLA compiles a function again for each new shape."""
-    repeats = [one for one in run.records(records.ShapeCompile) if one.count > _USUAL_SHAPES]
+    compiles = run.records(records.ShapeCompile)
+    repeats = [one for one in compiles if one.count > _USUAL_SHAPES]
     if len(repeats) < 2:
         return
-    compiled = (
-        covered(*spans_of(run.main_steps), *record_spans(run.records(records.ShapeCompile))) > 0
-    )
+    compiled = covered(*spans_of(run.main_steps), *record_spans(compiles)) > 0
     others = run.main_steps.filter(~compiled, warmup=False)["duration"]
     usual = float(np.median(others)) if len(others) else 0
     seconds = sum(max(one.duration_ns - usual, 0) for one in repeats) / 1e9
@@ -158,16 +156,15 @@ def shape_compiles(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     shapes = " and ".join(str(tuple(one.shapes[0])) for one in repeats[-2:] if one.shapes)
     # XLA rarely makes a step more than twice as fast.
     outweighs = seconds > usual * len(run.main_steps) / 1e9
-    fix = functions.for_shape_compiles(run, defined if is_own else None, outweighs)
     yield Cause(
         subject=subject,
         summary=f"XLA compiled {f'`{subject}`' if is_own else subject} again for {len(repeats):,} "
         f"new shapes, which cost {units.duration(seconds)}.",
         cost=cost,
-        where=fix.where or where,
+        where=where,
         evidence=f"The first call with a new shape, such as {shapes}, takes "
         f"{units.duration(seconds / len(repeats))} longer than other calls. TensorFlow does not "
         "trace again, so it gives no warning.",
         focus=Focus("steps"),
-        fix=fix,
+        fix=functions.for_shape_compiles(run, defined if is_own else None, outweighs),
     )

@@ -11,12 +11,13 @@ from ...model.rows import IDLE, ROW_OF_CATEGORY
 from ...store.run import Run
 from .. import fixes, layers
 from ..fixes import jax
-from ..fixes.fix import Fix, options
+from ..fixes.facts import options
+from ..fixes.fix import Fix
 from ..fixes.tensorflow import loops
 from ..layers import COUNTED, with_ops
 from ..samples import heaviest, total
 from ..selection import sample
-from ..stacks import culprit
+from ..stacks import culprit, while_fetching
 from ..steps import known_steps, stats, typical_step
 from .cost import graded, in_steps, spent_working
 from .finding import Cause, Finding, Focus, explained
@@ -59,7 +60,6 @@ def eager_execution(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         subject=subject,
         summary=f"{what} runs eagerly, op by op. Dispatching from Python costs {cost} of the time.",
         cost=cost,
-        where=fix.where,
         evidence=f"A step spends {units.duration(total(eager) / steps)} in eager calls, and in the "
         f"traced steps its ops take {units.duration(ops)}. The cost is the difference, "
         f"extrapolated to {steps:,} steps.",
@@ -88,8 +88,7 @@ def model_splitting(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         evidence=f"The stack samples show {units.duration(total(samples))} in splitting and "
         f"merging the model. A step takes {units.duration(typical_step(run) / 1e9)}, and in the "
         f"traced steps its ops take {units.duration(ops / 1e9)}.{bound}",
-        focus=Focus("code"),
-        fix=Fix() if is_bound else jax.for_splitting(),
+        fix=Fix() if is_bound else jax.FOR_SPLITTING,
     )
 
 
@@ -117,7 +116,6 @@ def example_loop(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         summary="`tf.map_fn` runs tiny ops for one example at a time. That costs at most "
         f"{cost} of the training time.",
         cost=cost,
-        where=fix.where,
         evidence=f"A step takes {units.duration(typical_step(run) / 1e9)}, and in the traced steps "
         f"all other ops take {units.duration(others / 1e9)}.",
         focus=Focus("timeline"),
@@ -166,7 +164,7 @@ def python_op(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     cost = graded(run, in_steps(run, wall), least_share=0.4, least_s=2)
     if cost.is_small or explained(earlier, "input-bound") > cost.seconds / 2:
         return
-    python = culprit(record for record in run.records(records.Stacks) if record.during == "input")
+    python = culprit(while_fetching(run))
     subject = python.function if python else "py_function"
     yield Cause(
         subject=subject,
@@ -198,15 +196,14 @@ def step_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         return
     size = stats(run).batch_size
     examples = f" of {units.counted(size, 'example')}" if size else ""
-    fix = fixes.of(run).for_small_steps(run)
     yield Cause(
         subject="small steps",
         summary=f"The steps are so small that call overhead takes about {cost} of the "
         "training time.",
         cost=cost.fault_only_if(size and size <= _TINY_BATCH),
-        where=fix.where or fits[0].where,
+        where=fits[0].where,
         evidence=f"A step{examples} takes {units.duration(typical_step(run) / 1e9)}, and in the "
         f"traced steps its ops take {units.duration(ops / 1e9)}.",
         focus=Focus("layers"),
-        fix=fix,
+        fix=fixes.of(run).for_small_steps(run),
     )

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from ...model import units
 from ...store.run import Ending, Run
-from ..endings import also, place, when, who
 from ..fixes.fix import Fix
 from .cost import Cost
-from .finding import Cause, Finding, Focus
+from .finding import Cause, Finding
 
 _LAYERS_SHOWN = 5
 _KILLED = (
@@ -32,7 +31,7 @@ def crash(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     if failed := [one for one in ended if one.how in ("raised", "killed") and not one.is_resumed]:
         # One process's exception gets the others killed, so it is the likelier cause.
         first = min(failed, key=lambda one: (not one.is_worker, one.how != "raised"))
-        yield _crash(run, first, also([one for one in failed if one.is_worker], first), True)
+        yield _crash(run, first, _also([one for one in failed if one.is_worker], first), True)
     elif told := [one for one in ended if one.crash or (one.is_worker and not one.is_resumed)]:
         yield _crash(run, max(told, key=lambda one: (one.is_worker, one.time)), "", False)
 
@@ -49,13 +48,12 @@ def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
     evidence += [_memory(ending.crash.held)] if ending.crash and ending.crash.held else []
     return Cause(
         subject=error.partition(":")[0] or "killed",
-        summary=f"{who(ending)} {verb} {when(ending)}{place(ending)}: "
+        summary=f"{_who(ending)} {verb} {when(ending)}{_place(ending)}: "
         f"{error or 'it was killed, or its log is cut short'}.{others}",
         cost=Cost(is_fault=is_fault),
         where=ending.where,
         evidence=" ".join(evidence),
         fix=Fix("The run's own output has the whole traceback." if ending.how == "raised" else ""),
-        focus=Focus("code"),
     )
 
 
@@ -79,11 +77,34 @@ def stuck(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     verb = "has been" if first.how == "running" else "was"
     yield Cause(
         subject=first.where or "no progress",
-        summary=f"{who(first)} {verb} stuck for {units.duration(first.idle / 1e9)} {when(first)}"
-        f"{place(first)}. {_THEN[first.how]}{also(stuck, first)}",
+        summary=f"{_who(first)} {verb} stuck for {units.duration(first.idle / 1e9)} {when(first)}"
+        f"{_place(first)}. {_THEN[first.how]}{_also(stuck, first)}",
         cost=Cost(is_fault=not first.is_resumed),
         where=first.where,
         evidence="It finished no step and no save in that time."
         + (f" The stack samples are mostly at `{first.line}`." if first.line else ""),
-        focus=Focus("code"),
     )
+
+
+def _who(ending: Ending) -> str:
+    if ending.is_resumed:
+        return f"In an earlier attempt, {ending.who}" if ending.who else "An earlier attempt"
+    return ending.who[0].upper() + ending.who[1:] if ending.who else "The run"
+
+
+def when(ending: Ending) -> str:
+    if ending.step is not None:
+        return f"after step {ending.step:,}"
+    return "before its first training step" if ending.is_worker else "outside of training"
+
+
+def _place(ending: Ending) -> str:
+    return f", at {ending.where}" if ending.where else ""
+
+
+def _also(endings: Sequence[Ending], named: Ending) -> str:
+    """A sentence on the processes that fared like the named one, if there are any."""
+    others = sum(one is not named for one in endings)
+    if not others:
+        return ""
+    return f" {others:,} other {'process' if others == 1 else 'processes'} did not finish either."

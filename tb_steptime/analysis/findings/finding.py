@@ -45,8 +45,9 @@ class Cause(Struct, frozen=True, kw_only=True):
     summary: str
     cost: Cost = Cost()
     where: str | None = None
+    """The line at fault, unless the fix has a line of its own."""
     evidence: str
-    focus: Focus
+    focus: Focus = Focus("code")
     fix: Fix = Fix()
 
     def finding(self, rule: str) -> Finding:
@@ -56,7 +57,7 @@ class Cause(Struct, frozen=True, kw_only=True):
             summary=self.summary,
             cost_s=self.cost.seconds,
             severity="fault" if self.cost.is_fault else "info",
-            where=self.where,
+            where=self.fix.where or self.where,
             evidence=self.evidence,
             fix=self.fix.advice,
             fix_code=self.fix.code,

@@ -13,7 +13,8 @@ from ...model.intervals import Ints
 from ...model.ops import Phase
 from ...store.run import Run
 from ...store.schemas import END
-from ..fixes.fix import Fix, options
+from ..fixes.facts import options
+from ..fixes.fix import Fix
 from ..fixes.tensorflow import graphs, piled_models
 from ..fixes.torch import autograd
 from ..layers import per_step, wall_of
@@ -21,7 +22,7 @@ from ..samples import line_texts
 from ..selection import main_windows, sample
 from .cost import Cost, of_training
 from .finding import Cause, Finding, Focus
-from .trend import trend
+from .pace import trend
 
 _REPEATS = 3  # a line that adds ops once or twice is setting something up
 _GROWTH = 1.4
@@ -29,6 +30,7 @@ _BYTES = 100e6
 _OF_MEMORY = 0.1  # of the memory at the start
 _FEWEST_SAMPLES = 4
 _SETTLES_NS = 30e9
+_CAUSES_OF_GROWTH = {"graph-growth", "retracing", "shape-compiles", "kept-graphs"}
 
 
 def graph_growth(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
@@ -72,7 +74,6 @@ def graph_growth(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     if (grown := growth_after_warmup(run)) > 10e6:
         evidence.append(f"Memory grew by {units.size(grown)}.")
     wheres = [found[0].where for found in repeated]
-    fix = graphs.for_growth(what, where, line_texts(run).get(where or ""), wheres)
     yield Cause(
         subject=function or where or "the loop",
         summary=f"{f'`{function}`' if function else where or 'The loop'} adds "
@@ -82,7 +83,7 @@ def graph_growth(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         where=where,
         evidence=" ".join(evidence),
         focus=Focus("steps"),
-        fix=fix,
+        fix=graphs.for_growth(what, where, line_texts(run).get(where or ""), wheres),
     )
 
 
@@ -105,18 +106,17 @@ def _models_pile_up(run: Run, growing: list[records.Growth]) -> Cause:
     )
     fits = run.records(records.FitBegin)
     callers = [record.callers for record in growing]
-    fix = piled_models.for_piled_models(callers, fits[-1].callers if fits else callers[0])
     return Cause(
         subject="models in one graph",
         summary=f"{len(ends):,} models are built in one graph, so each takes longer than the last. "
         f"That has cost about {units.duration(cost)}.",
         cost=of_training(run, cost, least_share=0.15),
-        where=fix.where or growing[0].where,
+        where=growing[0].where,
         evidence=f"Building and training the second model took {units.duration(each[0])}, and the "
         f"last {units.duration(each[-1])}. The cost is estimated from that trend; larger models "
         "would also raise it.",
         focus=Focus("steps"),
-        fix=fix,
+        fix=piled_models.for_piled_models(callers, fits[-1].callers if fits else callers[0]),
     )
 
 
@@ -159,7 +159,7 @@ def _retained(run: Run) -> Iterator[Cause]:
             evidence=f"The graph is retained, and a backward pass has {first:,.0f} ops in the "
             f"first traced step and {last:,.0f} in the last.",
             focus=Focus("steps"),
-            fix=autograd.for_retained_graph(),
+            fix=autograd.FOR_RETAINED_GRAPH,
         )
 
 
@@ -210,11 +210,8 @@ def growth_after_warmup(run: Run) -> int:
 def memory_growth(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """The process's memory keeps rising, or jumps, and nothing else explains it."""
     times, levels = _resident(run)
-    if len(levels) < _FEWEST_SAMPLES or any(
-        f.id in ("graph-growth", "retracing", "shape-compiles", "kept-graphs")
-        and f.severity == "fault"
-        for f in earlier
-    ):
+    faults = {one.id for one in earlier if one.severity == "fault"}
+    if len(levels) < _FEWEST_SAMPLES or faults & _CAUSES_OF_GROWTH:
         return
     # Take the minimum of each stretch, since memory that is freed again is not a leak.
     stretches = np.array_split(np.arange(len(levels)), min(len(levels), 8))
@@ -232,19 +229,16 @@ def memory_growth(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     steps = run.main_steps.filter(pl.col("start").is_between(began, int(times[-1])))
     if steps.is_empty():
         return
-    how = "grows" if leaks else "jumps"
-    rate = f", {units.size(grown / int(steps['count'].sum()))} a step" if leaks else ""
+    how, rate, then = "jumps", "", ", then levelled off"
+    if leaks:
+        how, rate = "grows", f", {units.size(grown / int(steps['count'].sum()))} a step"
+        then = " and was still rising at the end. That costs no time until memory runs out"
     yield Cause(
         subject="process memory",
         summary=f"Memory {how} by {units.size(grown)}{rate}, from step {steps['number'][0]:,} on.",
         cost=Cost(is_fault=bool(leaks)),
         evidence=f"Resident memory, without the recorder's, went from {units.size(floors[0])} to "
-        f"{units.size(floors[-1])} after warm-up"
-        + (
-            " and was still rising at the end. That costs no time until memory runs out."
-            if leaks
-            else ", then levelled off."
-        ),
+        f"{units.size(floors[-1])} after warm-up{then}.",
         fix=Fix(
             "Look for a list, a history or a cache that keeps every batch or result; keep numbers "
             "instead of tensors or arrays. For Python's own objects, tracemalloc names the line.",

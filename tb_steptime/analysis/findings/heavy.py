@@ -10,7 +10,8 @@ from ...model import records, units
 from ...model.rows import within
 from ...store.run import Run
 from .. import fixes, layers
-from ..fixes.fix import Fix, options
+from ..fixes.facts import options
+from ..fixes.fix import Fix
 from ..fixes.tensorflow import numerics
 from ..fixes.torch import tensors
 from ..layer_series import top_layers
@@ -21,6 +22,7 @@ from .finding import Cause, Finding, Focus
 
 _LARGE = 1_000_000  # parameters
 _REPEATED = 0.3
+_COMPUTES = ("layer", "compute")
 _DOMINATES = 0.1
 _SLOWER = 3  # times fewer FLOP/s than the rest of the model reaches
 _SLOW_ANYWHERE = 2e9  # FLOP/s; a single CPU core reaches many times that on large products
@@ -49,7 +51,7 @@ def padding(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         evidence=f"The lengths are means over {units.counted(count, 'traced step')}. The cost is "
         "an estimate that assumes forward and backward time is proportional to the length.",
         focus=Focus("layers"),
-        fix=tensors.for_padding(),
+        fix=tensors.FOR_PADDING,
     )
 
 
@@ -64,19 +66,17 @@ def slow_dtype(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         if not halved or not slower:
             return
         worst = max(slower, key=slower.__getitem__)
-        fix = numerics.for_slow_dtype(run)
         costs = f"that costs about {cost} of the training time"
         yield Cause(
             subject=probe.dtype,
             summary=f"The model computes in {probe.dtype} on a CPU, and "
             + (f"{costs}." if cost.seconds >= WORTH_TELLING else "that costs almost no time."),
             cost=cost,
-            where=fix.where,
             evidence=f"The recorder timed a few ops in both dtypes: on this CPU, {worst} takes "
             f"{slower[worst]:.1f} times as long as in float32. The cost is estimated from those "
             f"ratios and the traced steps of {units.counted(len(halved), 'layer')}.",
             focus=Focus("layers"),
-            fix=fix,
+            fix=numerics.for_slow_dtype(run),
         )
 
 
@@ -95,19 +95,18 @@ def dense_update(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     if not rows or cost.is_small:
         return
     whole, names = layers.total("", rows), " and ".join(f"`{row.name}`" for row in rows)
-    fix = fixes.of(run).for_dense_update(run, rows[0].name)
     updates = (one for one in spent_working(run) if one.activity == "updating")
     yield Cause(
         subject=rows[0].name,
         summary=f"The optimizer updates all {whole.parameters:,} parameters of {names} in every "
         f"step, which takes {cost} of the training time.",
         cost=cost,
-        where=fix.where or heaviest(updates, lambda one: one.where),
+        where=heaviest(updates, lambda one: one.where),
         evidence=f"In a traced step the update takes {units.duration(whole.optimizer_us / 1e6)} of "
         f"op time, and looking up the batch's rows takes {units.duration(whole.forward_us / 1e6)}. "
         "The cost is extrapolated from the traced steps.",
         focus=Focus("layers", layer=rows[0].name),
-        fix=fix,
+        fix=fixes.of(run).for_dense_update(run, rows[0].name),
     )
 
 
@@ -158,13 +157,11 @@ def repeated_work(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
 
 def hot_layer(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """The layers and op types that dominate. This is not lost time, so it is never a fault."""
-    rows = [row for row in layers.table(run).rows if row.kind in ("layer", "compute")]
+    rows = [row for row in layers.table(run).rows if row.kind in _COMPUTES]
     total = sum(row.op_us for row in rows)
     if not total:
         return
-    types = [
-        row for row in layers.table(run, grouping="type").rows if row.kind in ("layer", "compute")
-    ]
+    types = layers.table(run, grouping="type").rows
     shares = {name: us / total for name, us in _heaviest_siblings(run, rows).items()}
 
     def listed(items: dict[str, float]) -> str:
@@ -172,10 +169,10 @@ def hot_layer(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
             f"{name} {units.percent(share)}" for name, share in list(items.items())[:3]
         )
 
-    by_type = {row.name: row.op_us / total for row in types}
+    by_type = {row.name: row.op_us / total for row in types if row.kind in _COMPUTES}
     layer = next((name for name, share in shares.items() if share >= _DOMINATES), None)
     subject, share = next(iter((shares if layer else by_type).items()))
-    blamed = (one.focus.layer for one in earlier if one.severity == "fault" and one.focus)
+    blamed = (one.focus.layer for one in earlier if one.severity == "fault")
     if layer and any(name and within(name, layer) for name in blamed):
         return  # a fault already covers this layer
     opening = "" if layer else "No layer stands out; the op type " if shares else "The op type "
@@ -237,5 +234,8 @@ def _why(rows: list[layers.Row], path: str) -> tuple[str, str, str]:
         return slow, f"{why}; `{best.name}` reaches {units.flops(best.flops_per_s or 0)}/s.", look
     if layer.flops_per_s < _SLOW_ANYWHERE:
         return slow, f"{why}, which is low for any processor.", look
-    fix = "Nothing is wrong. To make steps quicker, make this layer or its input smaller."
-    return " It is slow because it is large.", f"{why}.", fix
+    return (
+        " It is slow because it is large.",
+        f"{why}.",
+        "Nothing is wrong. To make steps quicker, make this layer or its input smaller.",
+    )

@@ -19,7 +19,7 @@ from ..pipeline import pipeline
 from ..pipelines import Pipelines
 from ..samples import total
 from ..selection import WHOLE
-from ..stacks import culprit
+from ..stacks import culprit, while_fetching
 from ..stages import Stage
 from ..steps import coverage, known_steps, pass_starts
 from ..waiting import is_input_timed, step_waits, traced_waits
@@ -70,12 +70,13 @@ def input_bound(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     found = pipeline(run)
     stage = found.slowest if found.slowest and found.slowest.bottleneck else None
     stage = stage or (None if run.recorded else found.slowest)
-    python = culprit(record for record in run.records(records.Stacks) if record.during == "input")
+    python = culprit(while_fetching(run))
     python = python if stage is None or stage.runs_python or found.every_step else None
     fix = fixes.of(run).for_slow_input(run, found, stage, python)
-    subject, where = fix.subject, fix.where
-    if subject is None and stage:
-        subject, where = stage.function or stage.name, stage.where
+    if fix.subject is None and stage:
+        fix = fix._replace(subject=stage.function or stage.name, where=stage.where)
+    fetch = str(fetches["name"].mode().sort()[0]) if len(fetches) else "IteratorGetNext"
+    bottleneck = f"; the bottleneck is `{fix.subject}`" if fix.subject else ""
     lasting = sampled > waited / 2 or _lasts(steps, fetches)
     is_extrapolated = inside > between + sampled * 1e9 and not found.every_step
     evidence = _evidence(run, waited, is_extrapolated)
@@ -85,13 +86,10 @@ def input_bound(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     # If the wait dominates and there is an edit for it, even a very short run counts as a fault.
     least_s = SECONDS / 2 if fix.edit and share >= 2 * _WAITING else SECONDS
     yield Cause(
-        subject=subject
-        or (str(fetches["name"].mode().sort()[0]) if len(fetches) else "IteratorGetNext"),
+        subject=fix.subject or fetch,
         summary=f"Training waits for input {units.percent(share)} of the time after start-up, "
-        f"{units.duration(cost)} in all"
-        + (f"; the bottleneck is `{subject}`." if subject else "."),
+        f"{units.duration(cost)} in all{bottleneck}.",
         cost=of_training(run, cost, _WAITING, least_s).fault_only_if(lasting).times(fix.saves),
-        where=where,
         evidence=evidence + (_about(stage) if stage and not python else ""),
         focus=Focus("pipeline"),
         fix=fix,
@@ -123,10 +121,9 @@ def _evidence(run: Run, waited: float, extrapolated: bool) -> str:
 
 
 def _about(stage: Stage) -> str:
-    name = f"{stage.name} ({stage.function})" if stage.function else stage.name
     ops = f", mostly in {', '.join(op.type for op in stage.ops)}" if stage.ops else ""
     work = units.duration(stage.own_us / 1e6)
-    return f" The slowest stage is {name}, with {work} of work per step{ops}."
+    return f" The slowest stage is {stage.label}, with {work} of work per step{ops}."
 
 
 def iterator_restarts(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
@@ -181,8 +178,7 @@ def _of_line(
         f"{units.counted(round(batches), 'step')}, before the data runs out. The first batch takes "
         f"{units.duration(filling / again)}, and creating and freeing the iterator takes "
         f"{units.duration(making / again)}.",
-        focus=Focus("code"),
-        fix=loops.for_restarts(run, iterators[-1], available == math.inf),
+        fix=loops.for_restarts(iterators[-1], available == math.inf),
     )
 
 

@@ -14,7 +14,8 @@ from ...store.run import Run
 from ...store.schemas import END
 from .. import fixes, layers
 from ..code import doing
-from ..fixes.fix import options, rarer_by
+from ..fixes.facts import options
+from ..fixes.fix import rarer_by
 from ..fixes.tensorflow.summaries import for_summaries_in_step
 from ..fixes.torch import autograd
 from ..samples import Spent, has_lines, heaviest, line_texts, spent, spent_in, total
@@ -49,34 +50,23 @@ def anomaly_detection(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     if not switches or checking < WORTH_TELLING:
         return
     cost = graded(run, checking, least_share=0.1, least_s=1)
-    fix = autograd.for_anomaly_detection(run, switches[-1])
     yield Cause(
         subject="anomaly detection",
         summary=f"Anomaly detection is on, which costs at least {cost} of the training time.",
         cost=cost,
-        where=fix.where,
         evidence="That is the time spent storing a Python stack for each op, according to the "
         "stack samples. Anomaly detection also checks every gradient for NaN, which is not "
         "counted.",
-        focus=Focus("code"),
-        fix=fix,
+        fix=autograd.for_anomaly_detection(run, switches[-1]),
     )
 
 
 def summaries(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """Making and writing summaries takes a large share of the run."""
     # A callback's last summaries come after the last step.
-    sampled = [one for one in spent(run) if one.activity == "summaries" or one.during == "summary"]
-    rows = layers.table(run).rows
-    inside = in_steps(
-        run, sum(row.wall_us for row in rows if row.name == ROW_OF_CATEGORY["summary"])
-    )
-    sampled = [
-        one
-        for one in sampled
-        if not (one.callback or "").endswith("on_train_begin")
-        and not (one.is_in_fit and not one.callback)
-    ]
+    sampled = list(filter(_writes_summaries, spent(run)))
+    rows = [row for row in layers.table(run).rows if row.name == ROW_OF_CATEGORY["summary"]]
+    inside = in_steps(run, sum(row.wall_us for row in rows))
     seconds = inside + total(sampled)
     cost = graded(run, seconds, least_share=0.2, least_s=2)
     if cost.is_small or not run.kind:
@@ -97,11 +87,15 @@ def summaries(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         subject=subject,
         summary=f"Summaries take {cost} of the training time.",
         cost=cost,
-        where=fix.where,
         evidence=evidence,
         focus=Focus("layers" if subject == "summary ops" else "code"),
         fix=fix,
     )
+
+
+def _writes_summaries(one: Spent) -> bool:
+    is_set_up = one.callback.endswith("on_train_begin") if one.callback else one.is_in_fit
+    return (one.activity == "summaries" or one.during == "summary") and not is_set_up
 
 
 def list_conversion(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
@@ -131,7 +125,6 @@ def list_conversion(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         where=where,
         evidence="A list is converted one number at a time, and an array in one copy. The time is "
         "from the stack samples.",
-        focus=Focus("code"),
         fix=fixes.of(run).for_lists(lines, is_only_arrays),
     )
 
@@ -159,7 +152,6 @@ def epoch_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         evidence=f"That is {units.duration(cost.seconds / len(rows))} for each epoch of "
         f"{units.counted(round(known_steps(run) / len(ends)), 'step')}, to end an iterator, create "
         "the next one and reset the metrics.",
-        focus=Focus("code"),
         fix=fixes.of(run).for_short_epochs(factor),
     )
 
@@ -181,11 +173,8 @@ def python_gap(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         record_spans(run.records(records.Compile)),
     )
     gaps = [one for one in spent_in(run, training) if one.during == "gap"]
-    growing = (
-        {r.where for r in run.records(records.Growth)}
-        if explained(earlier, "graph-growth")
-        else set()
-    )
+    growths = run.records(records.Growth) if explained(earlier, "graph-growth") else []
+    growing = {one.where for one in growths}
     mine = [
         one for one in gaps if _is_suspect(one) and (one.where not in growing or one.where is None)
     ]
@@ -218,9 +207,8 @@ def python_gap(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
             f" {units.percent(total(blamed) / total(gaps))} of that is in `{subject}`, according "
             "to the stack samples"
         )
-        evidence += (
-            f", under the callback `{top.callback}`" if top.callback not in (None, subject) else ""
-        )
+        if top.callback not in (None, subject):
+            evidence += f", under the callback `{top.callback}`"
         evidence += f", mostly at `{text}`" if text and not top.is_in_fit else ""
         evidence += f" ({doing(top)})." if top.activity != "python" and not top.is_in_fit else "."
     least_share = _GAP_SHARE if where or not has_lines(run) else _UNSEEN_SHARE
@@ -231,7 +219,6 @@ def python_gap(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         cost=of_training(run, seconds, least_share, least_s=2),
         where=where,
         evidence=evidence,
-        focus=Focus("code"),
         fix=fixes.of(run).for_gap(top, subject),
     )
 
@@ -271,9 +258,7 @@ def _grown(run: Run) -> float:
 def slow_line(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """One line before or after training takes much of the run. A one-time cost is not a fault."""
     outside = without(intervals([(run.start, run.end - run.start)]), working_spans(run))
-    told = {
-        finding.where for finding in earlier if finding.id in ("list-conversion", "slow-first-save")
-    }
+    told = {one.where for one in earlier if one.id in ("list-conversion", "slow-first-save")}
     found = [
         one
         for one in spent_in(run, outside)
@@ -292,5 +277,4 @@ def slow_line(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
             cost=cost,
             where=where,
             evidence=(f"The line is `{text}`. " if text else "") + "This is paid once per run.",
-            focus=Focus("code"),
         )

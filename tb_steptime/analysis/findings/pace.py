@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ...model import records, units
 from ...model.intervals import covered, joined
-from ...store.run import Run
+from ...store.run import Run, remembered
 from .. import fixes
 from ..code import doing
 from ..fixes.fix import Fix
@@ -18,22 +20,16 @@ from ..hints import record_command
 from ..layers import per_step
 from ..samples import spent_in
 from ..selection import LENGTH, main_windows
-from ..steps import paced, record_spans, spans_of
+from ..steps import paced, record_spans, spans_of, steady
 from .cost import WORTH_TELLING, graded, of_training, training_seconds
 from .finding import Cause, Finding, Focus, explained
 from .lines import is_frameworks_own
-from .trend import Trend, trend
 
 _GROWTH = 1.4
 _BEYOND_NOISE = 3.0  # other load on the machine slows steps by less than this factor
 _STEADY = 0.75  # the share of pairs of bins in which the later is the slower
 _CAUSES_OF_SLOWDOWN = (
-    "graph-growth",
-    "retracing",
-    "input-bound",
-    "python-gap",
-    "straggler",
-    "shape-compiles",
+    *("graph-growth", "retracing", "input-bound", "python-gap", "straggler", "shape-compiles"),
     "kept-graphs",
 )
 _STALLED = 0.2
@@ -44,6 +40,49 @@ _CAUSES_OF_STALLS = (
     *("retracing", "shape-compiles", "graph-growth", "call-setup", "list-conversion", "straggler"),
     "worker-restarts",
 )
+_BINS = 16
+_FEWEST = 12  # rows
+_COLUMNS = ("process", "model", "number", "count", "start", "period")
+
+
+class Trend(NamedTuple):
+    """Nanoseconds from step to step, in bins of equally many rows."""
+
+    steps: pl.DataFrame
+    bins: list[NDArray[np.intp]]
+    level: NDArray[np.float64]
+    """The lower quartile of each bin. Noise only ever adds time."""
+    median: NDArray[np.float64]
+
+    @property
+    def early(self) -> float:
+        return float(self.level[: max(len(self.level) // 8, 1)].min())
+
+    @property
+    def late(self) -> float:
+        return float(self.level[-max(len(self.level) // 8, 2) :].min())
+
+    @property
+    def lost_s(self) -> float:
+        """The seconds that the run would have saved by keeping its early step time."""
+        counts = np.array([self.steps["count"][rows].sum() for rows in self.bins])
+        return max(float(((self.median - self.median[0]) * counts).sum()) / 1e9, 0)
+
+
+@remembered
+def trend(run: Run) -> Trend | None:
+    """The worst trend of any one model and process, since a new model or a restart resets it."""
+    steps = steady(paced(run).select(*_COLUMNS, "warmup", "traced"))
+    parts = steps.select(_COLUMNS).drop_nulls("period").partition_by("process", "model")
+    trends = [_trend(steps) for steps in parts if len(steps) >= _FEWEST]
+    return max(trends, key=lambda one: (one.lost_s, len(one.steps)), default=None)
+
+
+def _trend(steps: pl.DataFrame) -> Trend:
+    each = steps.select(pl.col("period") / pl.col("count")).to_series().to_numpy()
+    bins = np.array_split(np.arange(len(each)), min(_BINS, len(each) // 3))
+    level, median = np.array([np.quantile(each[rows], [0.25, 0.5]) for rows in bins]).T
+    return Trend(steps, bins, level, median)
 
 
 def slowdown(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
@@ -172,20 +211,17 @@ def stalls(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     if cost.is_small or len(stalled) > max(len(steps) / 5, 1) or told > seconds / 2:
         return
     worst = stalled.sort("excess").row(-1, named=True)
-    top = next(
-        iter(spent_in(run, (stalled["start"].to_numpy(), stalled["until"].to_numpy()))), None
-    )
+    during = stalled["start"].to_numpy(), stalled["until"].to_numpy()
+    top = next(iter(spent_in(run, during)), None)
     where, apart = top.where if top else None, np.diff(stalled["number"].to_numpy())
     is_regular = len(apart) >= 2 and np.ptp(apart) <= 0.1 * apart.mean()
     evidence = (
         f"The longest took {units.duration(worst['excess'] / 1e9)}, at step {worst['number']:,}"
     )
     evidence += f" or within the next {worst['count'] - 1:,}." if worst["count"] > 1 else "."
-    evidence += (
-        f" The stalls come every {apart.mean():,.0f} steps, as an evaluation or a save would."
-        if is_regular
-        else ""
-    )
+    if is_regular:
+        every = f"{apart.mean():,.0f} steps"
+        evidence += f" The stalls come every {every}, as an evaluation or a save would."
     evidence += f" The stack samples are mostly at {where} ({doing(top)})." if top and where else ""
     # On a busy machine, TensorFlow can wait seconds for the threads of an iterator that has ended.
     is_teardown = top is not None and (top.activity == "iterator" or is_frameworks_own(top))

@@ -68,7 +68,6 @@ def _first(run: Run, save: Save, cost: float, usual: float | None) -> Cause:
     took = f"{'at most ' if save.basis == 'bounded' else ''}{units.duration(seconds)}"
     summary = f"The first {save.kind} took {took}"
     evidence = f"Later ones take {units.duration(usual)}." if usual else "It is the only one."
-    samples = samples_of(run, save)
     fix = Fix(
         "Record the run to see the calls and the Python stacks inside the save.",
         record_command(run),
@@ -84,12 +83,9 @@ def _first(run: Run, save: Save, cost: float, usual: float | None) -> Cause:
         summary += ": TensorFlow optimises the whole graph for each new set of fetches"
         fix = for_many_calls(run, save, end)
     elif save.basis == "measured":
-        found = culprit(samples)
-        evidence += (
-            f" Python spent {units.percent(found.share)} of the time in {found.function}."
-            if found
-            else ""
-        )
+        if found := culprit(samples_of(run, save)):
+            share = units.percent(found.share)
+            evidence += f" Python spent {share} of the time in {found.function}."
         fix = Fix("This cost is paid once per process. The save's stacks show where the time goes.")
     index = run.saves.index(save)
     start = run.seconds(save.start or run.start)
@@ -116,11 +112,8 @@ def _own_seconds(run: Run, save: Save) -> float | None:
         return None
     # The steps between the last summary and the save lie inside the bound.
     unlogged = max(save.step - last[0], 0) if save.api is None else 0
-    if (
-        before["count"][0] > 1
-        and save.step == last[0]
-        and not (save.path or "").endswith(f"-{save.step}")
-    ):
+    is_in_name = (save.path or "").endswith(f"-{save.step}")
+    if before["count"][0] > 1 and save.step == last[0] and not is_in_name:
         return None  # the save's step number is only the last summary's
     seconds = (save.duration - unlogged * typical_step(run)) / 1e9
     return seconds if seconds > save.duration / 2e9 else None
@@ -157,7 +150,6 @@ def save_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         [units.size(size)] * bool(size) + [f"{variables:,} variables"] * bool(variables)
     )
     opening = "At their typical duration, " if sum(own) > 1.2 * total else ""
-    fix = fixes.of(run).for_frequent_saves(run, api or "", saves[-1].where, wanted, every)
     # A few short saves in a short run say nothing about a long one.
     is_fault = lost >= (least_seconds(share, 2) if len(saves) >= 8 else 10)
     yield Cause(
@@ -165,12 +157,11 @@ def save_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         summary=f"{opening}{len(saves):,} saves took {bounded}{units.duration(total)}, "
         f"{units.percent(share)} of the training time.",
         cost=Cost(lost, is_fault),
-        where=fix.where,
         evidence=f"There is a save every {units.counted(round(every), 'step')}. Each takes "
         f"{bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}. The cost "
         f"is the part above {_AIM:.0%} of the training time.",
         focus=Focus("saves"),
-        fix=fix,
+        fix=fixes.of(run).for_frequent_saves(run, api or "", saves[-1].where, wanted, every),
     )
 
 

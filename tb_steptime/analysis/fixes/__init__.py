@@ -11,7 +11,7 @@ from __future__ import annotations
 from ...model import records
 from ...store.run import Run
 from . import jax, keras, tensorflow, torch
-from .framework import Fixes
+from .general import Fixes
 
 _BY_FRAMEWORK = {"tensorflow": tensorflow.FIXES, "torch": torch.FIXES, "jax": jax.FIXES}
 

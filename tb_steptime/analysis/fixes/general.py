@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from ...edits import calls, intervals
 from ...edits.script import Edit, Opener, Refusal, Replacement, differ
-from ...model import records
+from ...model.records import Change, Compile, FitBegin
 from ...store.run import Run
 from ..hints import record_command
 from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
 from . import in_loops, rarer
-from .fix import Fix
+from .fix import CallSite, Fix
 
 FEWER_EVALUATIONS = differ(
     "there are fewer evaluations. If one draws random numbers, as each pass over a loader does, "
@@ -56,7 +57,7 @@ def for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every
     return Fix(advice, edit=edit, where=where)
 
 
-def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, factor: int) -> Fix:
+def for_evaluation(run: Run, where: str | None, fit: FitBegin | None, factor: int) -> Fix:
     edit = Edit(
         f"Evaluate {factor} times less often, and at the end.",
         lambda open_: in_loops.evaluations(run, open_, where, factor),
@@ -103,3 +104,35 @@ def for_gap(top: Spent, subject: str) -> Fix:
         f"every {unit}. If it prepares batches, do that once before training, or ahead of the step "
         "on another thread."
     )
+
+
+def _none(*facts: object) -> Fix:
+    return Fix()
+
+
+@dataclass(frozen=True)
+class Fixes:
+    """A framework's fixes for the causes that all can have. The defaults name no framework."""
+
+    compiled: str = "compiled function"
+    """The framework's term for a compiled function."""
+    compiles: tuple[str, str] = ("compiled", "Compiling")
+    """The framework's verb for compiling, as a past participle and as a gerund."""
+    slows_down: str = "Look for what grows with each step: a list, a graph or a cache."
+    """The usual cause of steps that get slower."""
+    copies_code: str | None = None
+    for_launches: Callable[[Run], str | None] = lambda run: None
+    for_slow_input: Callable[[Run, Pipeline, Stage | None, Culprit | None], Fix] = for_slow_input
+    for_frequent_saves: Callable[[Run, str, str | None, int, float], Fix] = for_frequent_saves
+    for_evaluation: Callable[[Run, str | None, FitBegin | None, int], Fix] = for_evaluation
+    for_summaries: Callable[[Run, Spent, int], Fix] = for_summaries
+    for_gap: Callable[[Spent, str], Fix] = for_gap
+    for_new_functions: Callable[[Run, Compile, str | None], Fix] = _none
+    for_changing_argument: Callable[[Run, Compile, str | None, Change], Fix] = _none
+    for_calls_in_loop: Callable[[Run, list[CallSite]], Fix] = _none
+    for_lists: Callable[[list[str | None], bool], Fix] = _none
+    for_dense_update: Callable[[Run, str], Fix] = _none
+    for_small_steps: Callable[[Run], Fix] = _none
+    for_short_epochs: Callable[[int], Fix] = _none
+    for_eager_steps: Callable[[Run, str | None], Fix] | None = None
+    """None where running op by op is how the framework is meant to be used."""

@@ -11,8 +11,9 @@ from ...model import records
 from ...store.run import Run
 from ..samples import Spent
 from . import general, rarer
-from .fix import Fix, number, options
-from .framework import Fixes
+from .facts import number, options
+from .fix import Fix
+from .general import Fixes
 
 _STATIC = ("static_argnums", "static_argnames")
 _ELEMENTWISE = effects.listed("exp log sqrt cos sin abs minimum maximum clip multiply add")
@@ -20,6 +21,11 @@ _PLAIN_OPTIONS = effects.listed("""
     save_interval_steps max_to_keep create step_prefix step_format_fixed_length
     cleanup_tmp_directories enable_async_checkpointing
 """)
+FOR_SPLITTING = Fix(
+    "Bind the model and the optimizer once, before the loop, and call the result with only the "
+    "batch. Binding captures the modules as they are at that point, so call `model.train()` first.",
+    "step = nnx.cached_partial(train_step, model, optimizer)",
+)
 
 
 def _for_new_functions(run: Run, trace: records.Compile, where: str | None) -> Fix:
@@ -147,15 +153,6 @@ def _for_eager_steps(run: Run, busiest: str | None) -> Fix:
         advice = "Move the optimizer's `update` and `apply_updates` into the step's `jit` function."
         return Fix(advice, subject="the optimizer's update", where=busiest or updates[0])
     return Fix(advice, "@jax.jit", subject="the step", where=busiest)
-
-
-def for_splitting() -> Fix:
-    return Fix(
-        "Bind the model and the optimizer once, before the loop, and call the result with only the "
-        "batch. Binding captures the modules as they are at that point, so call `model.train()` "
-        "first.",
-        "step = nnx.cached_partial(train_step, model, optimizer)",
-    )
 
 
 FIXES = Fixes(

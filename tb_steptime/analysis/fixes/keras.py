@@ -13,8 +13,9 @@ from ..samples import Spent
 from ..stacks import Culprit
 from ..stages import Pipeline, Stage
 from . import traceable
-from .fix import Fix, lines_of, options
-from .framework import Fixes
+from .facts import lines_of, options
+from .fix import Fix
+from .general import Fixes
 from .tensorflow import FIXES as KERAS
 
 _OWN_DATA = ("hdf5", "sequence", "generator", "arrays")

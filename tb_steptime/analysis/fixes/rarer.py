@@ -9,7 +9,7 @@ from ...edits.script import Refusal, Results, Script, differ
 from ...model import records, units
 from ...store.run import Run
 from ..steps import known_steps, typical_step
-from .fix import facts
+from .facts import facts
 
 SAME_LENGTH = "the data keeps its size, so that training ends on the same step"
 

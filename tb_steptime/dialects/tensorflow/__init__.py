@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ...model.trace import Lane, Op, Trace
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class _Session(Dialect):
     name = "tensorflow session"
+    kind_of = staticmethod(kind_of)
     is_one_step = True
 
     def recognises(self, clues: Clues) -> bool:
@@ -34,9 +35,6 @@ class _Session(Dialect):
         from .roles import in_session
 
         return in_session(trace)
-
-    def kind_of(self, ops: Iterable[Op]) -> str:
-        return kind_of(ops)
 
 
 class _CallsAndLaunches(Links):
@@ -59,6 +57,7 @@ class _CallsAndLaunches(Links):
 
 class _Profiler(Dialect):
     name = "tensorflow profiler"
+    kind_of = staticmethod(kind_of)
     call_markers = ("EagerExecute: __inference", xla.JAX_CALL)
 
     def recognises(self, clues: Clues) -> bool:
@@ -76,9 +75,6 @@ class _Profiler(Dialect):
         from .roles import in_profile
 
         return in_profile(trace)
-
-    def kind_of(self, ops: Iterable[Op]) -> str:
-        return kind_of(ops)
 
     def compiles(self, trace: Trace) -> list[tuple[int, str]]:
         from .roles import graph_building

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..framework import Fixes
+from ..general import Fixes
 from . import eager, evaluation, functions, input, loops, numerics, saves, summaries
 
 FIXES = Fixes(

@@ -14,9 +14,8 @@ from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
 from ...steps import known_steps
+from ..facts import autotune, fits_in_memory
 from ..fix import Fix
-from ..machine import fits_in_memory
-from .version import autotune
 
 HAS_STATE = re.compile("Variable|Resource|Iterator|Rng|Mutable|Insert|Queue|Counter|WriteFile")
 _UNREPEATABLE = re.compile(
@@ -56,12 +55,8 @@ def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Fix | None:
         return None
     last = stage
     for later in pipelines.downstream(stage):
-        if (
-            later.type != "map"
-            or not _repeats(later)
-            or later.made_by != "map"
-            or not later.element_bytes
-        ):
+        is_map = later.type == "map" and later.made_by == "map"
+        if not (is_map and _repeats(later) and later.element_bytes):
             break
         last = later
     count = pipelines.elements(last)

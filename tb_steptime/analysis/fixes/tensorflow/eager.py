@@ -11,7 +11,8 @@ from ....edits.script import Edit, Opener, Refusal, Replacement, differ, refused
 from ....model import records
 from ....store.run import Run
 from .. import traceable
-from ..fix import Fix, lines_of, options
+from ..facts import lines_of, options
+from ..fix import Fix
 from .functions import relaxing
 
 _ROUNDING = differ(

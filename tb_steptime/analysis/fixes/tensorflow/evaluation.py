@@ -13,8 +13,8 @@ from ....model import records
 from ....store.run import Run
 from ...pipelines import Pipelines
 from .. import general, rarer, traceable
-from ..fix import Fix, number
-from .version import version
+from ..facts import number, version
+from ..fix import Fix
 
 
 def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, factor: int) -> Fix:

@@ -21,10 +21,10 @@ from ....edits.script import (
 )
 from ....model import records
 from ....store.run import Run
-from ...stage_sources import is_users
+from ...pipelines import is_users
 from .. import traceable
-from ..fix import Fix, lines_of, options
-from .version import version
+from ..facts import lines_of, options, version
+from ..fix import Fix
 
 _TAKES_TENSORS = effects.listed("assign scalar dropout multiply add minimum maximum exp log sqrt")
 _OTHER_FLOATS = re.compile(r"float(16|64)|double|half")

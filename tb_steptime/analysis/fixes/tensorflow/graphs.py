@@ -62,11 +62,8 @@ def _loaded(script: Script, line: int) -> list[Replacement]:
                     keywords=[],
                 ) as whole
             ) if calls.name_of(inner) == "assign":
-                parts = (
-                    inner.args
-                    if _is_tensorflows(script, inner)
-                    else [calls.receiver(inner), *inner.args]
-                )
+                owner = [] if _is_tensorflows(script, inner) else [calls.receiver(inner)]
+                parts = [*owner, *inner.args]
                 if len(parts) != 2 or flows.names_in(parts[1], _FETCHES) & _tensors(script):
                     break  # the value may be a tensor
                 variable, value, runner = map(script.source, (*parts, session))
@@ -110,15 +107,11 @@ def _hoisted(script: Script, line: int) -> Iterator[Replacement]:
             ):
                 yield script.remove(statement)
             case _:
-                name = scopes.fresh_name(
-                    script,
-                    f"{calls.name_of(call).lower()}_op"
-                    + f"_{outermost.index(call) + 1}" * (len(outermost) > 1),
-                )
-                name += f"_{line}" * any(
-                    calls.name_of(n) == calls.name_of(call) and n is not call
-                    for n in ast.walk(loop)
-                )
+                op = calls.name_of(call)
+                number = f"_{outermost.index(call) + 1}" if len(outermost) > 1 else ""
+                name = scopes.fresh_name(script, f"{op.lower()}_op{number}")
+                if any(calls.name_of(each) == op and each is not call for each in ast.walk(loop)):
+                    name += f"_{line}"
                 yield script.replace(call, name)
         yield script.insert_before(loop, f"{name} = {script.source(call)}")
 

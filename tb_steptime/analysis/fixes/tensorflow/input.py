@@ -9,13 +9,22 @@ from ....edits import calls, effects, origins, scopes
 from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records, units
 from ....store.run import Run
-from ...stacks import Culprit
+from ...stacks import Culprit, while_fetching
 from ...stages import Pipeline, Stage
 from .. import general, sharing
-from ..fix import Fix, facts, number, options
-from ..machine import busy_cores, cores_of, fetch_load, fits_in_memory
+from ..facts import (
+    busy_cores,
+    cores_of,
+    facts,
+    fetch_load,
+    fits_in_memory,
+    has_keras_3,
+    number,
+    options,
+    version,
+)
+from ..fix import Fix
 from .pipeline import for_pipeline
-from .version import has_keras_3, version
 
 _WORKERS = 8
 _LONG_EPOCH_S = 20
@@ -94,12 +103,7 @@ def _is_mapping(script: Script, node: ast.expr) -> bool:
 
 
 def _reads_hdf5(run: Run) -> bool:
-    stacks = [
-        pair
-        for record in run.records(records.Stacks)
-        if record.during == "input"
-        for pair in record.stacks
-    ]
+    stacks = [pair for record in while_fetching(run) for pair in record.stacks]
     reading = sum(
         ns for frames, ns in stacks if any(frame[1].startswith("h5py") for frame in frames)
     )

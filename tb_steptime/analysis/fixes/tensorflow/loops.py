@@ -13,8 +13,8 @@ from ....store.run import Run
 from ...samples import Spent
 from ...steps import known_steps
 from .. import general, rarer, traceable
-from ..fix import STACKED, CallSite, Fix, lines_of, number, options
-from .version import has_keras_3, version
+from ..facts import has_keras_3, lines_of, number, options, version
+from ..fix import STACKED, CallSite, Fix
 
 _ON_BATCH = {"predict": "predict_on_batch", "evaluate": "test_on_batch", "fit": "train_on_batch"}
 _IDLE_KEYWORDS = ("verbose", "batch_size", "epochs", "shuffle")  # no effect on a single batch
@@ -22,6 +22,14 @@ _MOST_BATCHES = 8  # that one `predict_on_batch` call may replace
 _MOST_STEPS = 32  # in one call
 _LENGTHS = ("steps_per_epoch", "validation_steps")
 _WRAPPERS = {"KerasClassifier", "KerasRegressor", "SKLearnClassifier", "SKLearnRegressor"}
+_GAPS = {
+    "iterator": "{} makes a new iterator for each short pass. Add `.repeat()` to the dataset, and "
+    "loop over it once.",
+    "tracing": "{} traces a function again in each pass. Build it, or its dataset, once, before "
+    "the loop.",
+    "eager": "Nothing trains while {} runs its ops one by one. Move it into the step's "
+    "`tf.function`, or into a `map` of the dataset.",
+}
 
 
 def _differs_on_batch(run: Run, method: str) -> str | None:
@@ -180,7 +188,7 @@ def for_short_epochs(factor: int) -> Fix:
     )
 
 
-def for_restarts(run: Run, made: records.Iterator, is_endless: bool) -> Fix:
+def for_restarts(made: records.Iterator, is_endless: bool) -> Fix:
     where = made.where
     if made.called not in ("__iter__", "initializer"):
         return Fix(
@@ -219,21 +227,6 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
 def for_gap(top: Spent, subject: str) -> Fix:
     if top.activity == "progress" and top.is_in_fit:
         return Fix("Print one line per epoch.", "verbose=2")
-    if top.where is None:
-        return general.for_gap(top, subject)
-    if top.activity == "iterator":
-        return Fix(
-            f"{top.where} makes a new iterator for each short pass. Add `.repeat()` to the "
-            "dataset, and loop over it once."
-        )
-    if top.activity == "tracing":
-        return Fix(
-            f"{top.where} traces a function again in each pass. Build it, or its dataset, once, "
-            "before the loop."
-        )
-    if top.activity == "eager" and not top.is_in_fit:
-        return Fix(
-            f"Nothing trains while {top.where} runs its ops one by one. Move it into the step's "
-            "`tf.function`, or into a `map` of the dataset."
-        )
+    if top.where and top.activity in _GAPS and not (top.activity == "eager" and top.is_in_fit):
+        return Fix(_GAPS[top.activity].format(top.where))
     return general.for_gap(top, subject)

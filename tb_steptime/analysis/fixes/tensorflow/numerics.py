@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from ....edits import calls, scopes
 from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, line_of
 from ....store.run import Run
-from ..fix import Fix, lines_of, options
-from .version import has_keras_3, version
+from ..facts import has_keras_3, lines_of, options, version
+from ..fix import Fix
 
 _LAZY_ADAM = """\
 @{keras}.saving.register_keras_serializable()
@@ -120,15 +120,13 @@ def _lazy_adam(run: Run, open_: Opener, where: str | None) -> Iterator[Replaceme
     is_named = not any(calls.name_of(call) == "Adam" for call in calls.on_line(script, line))
     _, call = calls.find(open_, where, "compile" if is_named else "Adam")
     name = scopes.fresh_name(script, "LazyAdam")
-    (tf, one), (keras, other) = (
-        scopes.imported(script, call, *each) for each in (("tensorflow", "tf"), ("keras", "keras"))
-    )
+    tf, one = scopes.imported(script, call, "tensorflow", "tf")
+    keras, other = scopes.imported(script, call, "keras", "keras")
     yield from (*one, *other)
     yield script.insert_before(
         scopes.outermost(script, call), _LAZY_ADAM.format(name=name, tf=tf, keras=keras)
     )
-    yield (
-        calls.set_argument(script, call, "optimizer", f"{name}()", 0)
-        if is_named
-        else script.replace(call.func, name)
-    )
+    if is_named:
+        yield calls.set_argument(script, call, "optimizer", f"{name}()", 0)
+    else:
+        yield script.replace(call.func, name)

@@ -25,14 +25,8 @@ def for_piled_models(builders: list[list[str]], fit: list[str]) -> Fix:
         (script, line), (_, last) = open_(where), open_(trains)
         on_line = calls.on_line(script, line)
         around = script.ancestors(on_line[0]) if on_line else ()
-        scope = next(
-            (
-                n
-                for n in around
-                if isinstance(n, scopes.Loop | ast.FunctionDef) and last <= (n.end_lineno or 0)
-            ),
-            None,
-        )
+        blocks = (each for each in around if isinstance(each, scopes.Loop | ast.FunctionDef))
+        scope = next((each for each in blocks if last <= (each.end_lineno or 0)), None)
         if scope is None:
             raise Refusal("no loop or function of yours both builds and trains the models")
         _check_forgotten(scope, calls.on_line(script, last))
@@ -66,13 +60,9 @@ def _number(where: str) -> int:
 def _check_forgotten(loop: ast.AST, on_line: list[ast.Call]) -> None:
     models = {scopes.root(call) for call in on_line if calls.name_of(call).startswith("fit")}
     for node in ast.walk(loop):
-        kept = (
-            node.args
-            if isinstance(node, ast.Call) and calls.name_of(node) == "append"
-            else [node.value]
-            if isinstance(node, ast.Assign | ast.Return) and node.value
-            else []
-        )
+        kept = node.args if isinstance(node, ast.Call) and calls.name_of(node) == "append" else []
+        if isinstance(node, ast.Assign | ast.Return) and node.value:
+            kept = [node.value]
         values = [item for value in kept for item in getattr(value, "elts", [value])]
         if any(isinstance(value, ast.Name) and value.id in models for value in values):
             raise Refusal(f"line {values[0].lineno} keeps a model, which would no longer work")

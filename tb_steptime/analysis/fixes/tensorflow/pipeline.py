@@ -9,14 +9,12 @@ from ....edits import calls, effects, scopes
 from ....edits.script import Edit, Opener, Refusal, Replacement, differ, last_name, refused, same
 from ....model import records
 from ....store.run import Run
-from ...pipelines import Pipelines
+from ...pipelines import Pipelines, named
 from ...stacks import Culprit
-from ...stage_sources import named
 from ...stages import Pipeline, Stage
+from ..facts import autotune, busy_cores, cores_of
 from ..fix import Fix
-from ..machine import busy_cores, cores_of
 from . import caching, vectorizing
-from .version import autotune
 
 _QUICK_US = 100  # per element; below this, call overhead is about as large as the op time
 
@@ -70,30 +68,18 @@ def _slow_map(pipelines: Pipelines, found: Pipeline, traced: Stage | None) -> re
         if one.type == "map" and one.made_by not in ("fit", "fit_generator")
     ]
     if traced is None:  # the wait is in untraced steps, which fill a shuffle buffer
-        maps = [
-            one
-            for one in maps
-            if any(later.type == "shuffle" for later in pipelines.downstream(one))
-        ]
+        maps = [one for one in maps if "shuffle" in (s.type for s in pipelines.downstream(one))]
     return max(maps, key=lambda one: (own.get(one.name, 0), len(one.op_types or ())), default=stage)
 
 
 def _batch_first(pipelines: Pipelines, stage: records.Stage, traced: Stage | None) -> Fix | None:
     later = pipelines.downstream(stage)
     batch = next((one for one in later if one.type not in ("shuffle", "repeat", "prefetch")), None)
-    if (
-        batch is None
-        or batch.type != "batch"
-        or (batch.batch_size or 0) < 16
-        or stage.made_by != "map"
-    ):
+    size = (batch.batch_size or 0) if batch and batch.type == "batch" else 0
+    if batch is None or size < 16 or traced is None or traced.own_us >= _QUICK_US * size:
         return None
-    is_quick = traced is not None and traced.own_us < _QUICK_US * (batch.batch_size or 0)
-    if (
-        not is_quick
-        or not vectorizing.takes_batches(stage)
-        or any(one.batch_size for one in pipelines.upstream(stage))
-    ):
+    is_batched = any(one.batch_size for one in pipelines.upstream(stage))
+    if is_batched or stage.made_by != "map" or not vectorizing.takes_batches(stage):
         return None
     advice = (
         f"`{stage.function}` is called once per example, and the calls cost more than its ops. "

@@ -12,7 +12,8 @@ from ....model.saves import Save
 from ....store.run import Run
 from ...steps import known_steps
 from .. import general, rarer
-from ..fix import Fix, lines_of, number, options
+from ..facts import lines_of, number, options
+from ..fix import Fix
 
 _PREFETCH = """\
 import contextlib

@@ -11,7 +11,8 @@ from ....model import records
 from ....store.run import Run
 from ...samples import Spent
 from .. import general
-from ..fix import Fix, lines_of, number, options
+from ..facts import lines_of, number, options
+from ..fix import Fix
 
 _HEAVY = ("HistogramSummary", "ImageSummary", "AudioSummaryV2")
 

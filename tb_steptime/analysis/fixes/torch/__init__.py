@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..framework import Fixes
+from ..general import Fixes
 from . import compiles, loaders, tensors, trainers
 
 FIXES = Fixes(

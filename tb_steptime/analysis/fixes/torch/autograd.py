@@ -9,9 +9,14 @@ from ....edits import calls, flows, origins, scopes
 from ....edits.script import Edit, Opener, Refusal, Replacement, Script, same
 from ....model import records
 from ....store.run import Run
-from ..fix import Fix, options
+from ..facts import options
+from ..fix import Fix
 
 _DIFFERENTIATES = ("backward", "manual_backward", "grad")
+FOR_RETAINED_GRAPH = Fix(
+    "Call `.detach()` on the state that is carried from step to step, and leave out "
+    "`retain_graph=True`."
+)
 
 
 def for_anomaly_detection(run: Run, switch: records.Option) -> Fix:
@@ -41,13 +46,6 @@ def for_anomaly_detection(run: Run, switch: records.Option) -> Fix:
     )
     advice = f"Turn anomaly detection off at {where}, except while you look for a NaN."
     return Fix(advice, edit=edit, where=where)
-
-
-def for_retained_graph() -> Fix:
-    return Fix(
-        "Call `.detach()` on the state that is carried from step to step, and leave out "
-        "`retain_graph=True`."
-    )
 
 
 def for_kept_graphs(kept: records.Option) -> Fix:

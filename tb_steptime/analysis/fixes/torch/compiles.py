@@ -8,7 +8,8 @@ from ....edits import calls
 from ....edits.script import Edit, Opener, Replacement, differ
 from ....model import records
 from ....store.run import Run
-from ..fix import Fix, lines_of, options
+from ..facts import lines_of, options
+from ..fix import Fix
 
 
 def for_new_functions(run: Run, trace: records.Compile, where: str | None) -> Fix:

@@ -13,8 +13,8 @@ from ...loaders import loaders, passes, slowest_loader
 from ...stacks import Culprit
 from ...stages import Pipeline, Stage
 from .. import general, sharing
-from ..fix import Fix, facts, lines_of, options
-from ..machine import cores_of, fetch_load
+from ..facts import cores_of, facts, fetch_load, lines_of, options
+from ..fix import Fix
 from .trainers import find_call
 
 _WAITING_WORKERS, _MOST_WORKERS = 4, 16

@@ -10,6 +10,10 @@ from ....store.run import Run
 from ..fix import STACKED, Fix
 
 _MAKERS = ("tensor", "as_tensor", "Tensor", "FloatTensor", "LongTensor")
+FOR_PADDING = Fix(
+    "Pad each batch only to its longest sequence, in its `collate_fn`: with `pad_sequence` or, in "
+    'place of a tokenizer\'s `padding="max_length"`, with `DataCollatorWithPadding`.'
+)
 
 
 def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
@@ -32,13 +36,6 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
     edit = Edit("Stack the arrays with NumPy first.", make, STACKED)
     advice = f"At {lines[0]}, wrap the list of arrays in `np.array(...)` before converting it."
     return Fix(advice, edit=edit)
-
-
-def for_padding() -> Fix:
-    return Fix(
-        "Pad each batch only to its longest sequence, in its `collate_fn`: with `pad_sequence` or, "
-        'in place of a tokenizer\'s `padding="max_length"`, with `DataCollatorWithPadding`.'
-    )
 
 
 def for_dense_update(run: Run, layer: str) -> Fix:

@@ -11,7 +11,8 @@ from ....model import records
 from ....store.run import Run
 from ...steps import known_steps
 from .. import general, in_loops, rarer
-from ..fix import Fix, lines_of, number, options
+from ..facts import lines_of, number, options
+from ..fix import Fix
 
 _ARGUMENTS = "TrainingArguments"
 _LENGTHS = ("max_epochs", "max_steps", "limit_train_batches", "accumulate_grad_batches")
@@ -52,7 +53,7 @@ def _setting(made: records.Option, values: Mapping[str, object], check: Check) -
 
 def _passing(made: records.Option, values: Mapping[str, object], advice: str, edit: Edit) -> Fix:
     code = ", ".join(f"{name}={value}" for name, value in values.items())
-    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, edit, where=made.where)
+    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, edit)
 
 
 def _check_length(run: Run, open_: Opener) -> None:
@@ -90,7 +91,7 @@ def for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every
         values["save_steps"] = wanted
         does = f"Save every {wanted:,} steps, and at the end."
         edit = Edit(does, _setting(made, values, check), rarer.fewer_saves(run, wanted, every))
-        return _passing(made, values, advice, edit)
+        return _passing(made, values, advice, edit)._replace(where=made.where)
     return Fix(advice, where=where)
 
 
@@ -120,7 +121,7 @@ def _for_lightning(run: Run, advice: str, where: str | None, factor: int, every:
     make = _setting(made, {name: value}, check)
     edit = Edit(f"Save every {value:,} {unit}.", make, results, rarer.SAME_LENGTH)
     if made.values.get("by_user") or made.where not in lines_of(options(run, "Trainer")):
-        return _passing(made, {name: value}, advice, edit)
+        return _passing(made, {name: value}, advice, edit)._replace(where=made.where)
     code = f"callbacks=[ModelCheckpoint({name}={value})]"
     advice += f" Lightning saves after every epoch, unless its `Trainer` gets `{code}`."
     edit = edit._replace(make=_callback(made, f"{name}={value}", check))
@@ -147,9 +148,8 @@ def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, fa
     advice = f"Evaluate {factor} times less often."
     for made in options(run, "Trainer")[-1:] if trainer == "lightning" else ():
         if made.values.get("is_fraction"):
-            return Fix(
-                f"{advice} Raise `val_check_interval` at {made.where}.", saves=1 - 1 / factor
-            )
+            advice += f" Raise `val_check_interval` at {made.where}."
+            return Fix(advice, saves=1 - 1 / factor)
         return _validate_rarely(run, made, factor)._replace(saves=1 - 1 / factor)
     for made in options(run, _ARGUMENTS)[-1:] if trainer == "transformers" else ():
         every = number(made.values.get("eval_steps"), 0)
@@ -184,7 +184,7 @@ def _validate_rarely(run: Run, made: records.Option, factor: int) -> Fix:
         for hook in options(run, "validation_hook"):
             script, line = open_(hook.where)
             function = scopes.function_at(script, line)
-            effects.check_hook(script, function, _IN_VALIDATION)
+            effects.check_skippable(script, function.body, _IN_VALIDATION, is_in_loop=False)
         if divisor is None:
             raise Refusal("no interval near the right one ends on the last validation")
         if saves:
