@@ -148,6 +148,56 @@ def _notice(text: str) -> str:
     return _ERROR_IN_NOTICE.sub(lambda found: f"({error(found[1])})", text)
 
 
+_NUMBER = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_FIELD = re.compile(rb"([\x00-\x7f])(%s)" % _NUMBER)
+_FILE_STAT, _DOWNLOAD = b"filename", b"LoadBufferFromGCS "
+
+
+def _fields(data: bytes, inside: slice, number: int) -> Iterator[slice]:
+    """Where a protobuf message of numbers, strings and messages has the values of one field."""
+    field = _FIELD.match(data, inside.start, inside.stop)
+    while field:
+        tag, start = field[1][0], field.end()
+        size = sum((byte & 127) << 7 * at for at, byte in enumerate(field[2])) if tag & 7 else 0
+        end = min(start + size, inside.stop)
+        if tag >> 3 == number:
+            yield slice(start, end) if tag & 7 else slice(*field.span(2))
+        field = _FIELD.match(data, end, inside.stop)
+
+
+def _names(data: bytes, plane: slice, table: int) -> dict[bytes, slice]:
+    """Where each name in one of an XPlane's tables lies, by its encoded id."""
+    return {
+        data[key]: name
+        for entry in _fields(data, plane, table)
+        for key in _fields(data, entry, 1)
+        for value in _fields(data, entry, 2)
+        for name in _fields(data, value, 2)
+    }
+
+
+def profile(data: bytes) -> bytes:
+    """One of TensorFlow's XPlanes, with spaces over the paths of the data files that it read."""
+    if b"\x12\x08" + _FILE_STAT not in data and _DOWNLOAD not in data:
+        return data
+    kept = bytearray(data)
+    for plane in _fields(data, slice(0, len(data)), 1):
+        events, stats = _names(data, plane, 4), _names(data, plane, 5)
+        paths = [
+            slice(name.start + len(_DOWNLOAD), name.stop)
+            for name in events.values()
+            if data[name].startswith(_DOWNLOAD)
+        ]
+        for key in (key for key, name in stats.items() if data[name] == _FILE_STAT):
+            # A stat's text is itself an entry in the table of stats, to which the stat refers.
+            stat = re.compile(rb"(?s)\x22.\x08%s\x38(%s)" % (re.escape(key), _NUMBER))
+            texts = set(stat.findall(data, plane.start, plane.stop))
+            paths += [stats[text] for text in texts & stats.keys()]
+        for path in paths:
+            kept[path] = b" " * (path.stop - path.start)
+    return bytes(kept)
+
+
 RULES: dict[str, dict[str, Callable[[Any], Any]]] = {
     "source": {"lines": lambda lines: {where: source_line(lines[where]) for where in lines}},
     "crash": {"error": error},

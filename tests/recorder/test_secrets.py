@@ -6,6 +6,7 @@ import re
 import pytest
 
 import tb_steptime
+from tb_steptime.formats.proto.planes import pb
 from tests.builders import command, line_samples, ns, save_records
 from tests.builders import recorded as made_up
 from tests.plugin.serving import serve
@@ -53,9 +54,7 @@ def test_a_run_stores_and_shows_none(tmp_path, stack):
     options, env = ["--trace-every", "2"], {"API_TOKEN": "zqEnvironment"}
     log = recorded(logs, stack, SCRIPT, *arguments, options=options, env=env, status=1).log
     files = [path for path in logs.rglob("*") if path.is_file()]
-    assert {path.name: words_in(path.read_bytes()) for path in files} == {
-        f.name: set() for f in files
-    }
+    assert {path: words_in(path.read_bytes()) for path in files} == {path: set() for path in files}
     shown = all_that_is_shown(logs)
     assert leaks(shown) == {}
     # The places themselves are recorded.
@@ -63,6 +62,27 @@ def test_a_run_stores_and_shows_none(tmp_path, stack):
     assert stack == "tf1" or [one for one in log.all("compile") if one["changed"]]
     assert 'raise ValueError("" + sys.argv[-1])' in shown[f"report {logs} --format text"]
     assert log.all("crash", error="ValueError", where=line_of(SCRIPT, "zqMessage"))
+
+
+@pytest.mark.parametrize(("folder", "left"), [("steptime", set()), ("train", {"zqFile", "zqBlob"})])
+def test_an_older_profile_of_ours_shows_no_data_file(tmp_path, folder, left):
+    space = pb.Space()
+    plane = space.planes.add(name=b"/host:CPU")
+    for key, name in enumerate([b"Open", b"LoadBufferFromGCS gs://zqBlob"], start=200):
+        plane.events.add(key=key).value.name = name
+    for key, name in enumerate([b"filename", b"zqFile", b"kind", b"kept"], start=200):
+        plane.stat_names.add(key=key).value.name = name
+    line = plane.lines.add(name=b"thread")
+    for key in (200, 201):
+        event = pb.Event(metadata=key, offset=key * 10**6, duration=10**5)
+        for stat, text in ((200, 201), (202, 203)):
+            event.stats.add(key=stat, reference=text)
+        line.events.append(event.SerializeToString())
+    file = tmp_path / folder / "plugins/profile/one/host.xplane.pb"
+    file.parent.mkdir(parents=True)
+    file.write_bytes(space.SerializeToString())
+    merged = command("merge", tmp_path, "-o", "-")[1]
+    assert words_in(merged.encode()) == left and '"kind":"kept"' in merged
 
 
 def test_an_older_log_that_holds_them_shows_none(tmp_path):

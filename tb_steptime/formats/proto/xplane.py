@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from msgspec.structs import replace
 
+from ... import redaction
 from ...dialects import xla
 from ...dialects.known import Known
 from ...dialects.layers import LayerMap
@@ -30,14 +31,19 @@ from .plane_spans import TraceBuilder
 from .planes import Line, Plane, pb
 from .schema import parse, text
 
+_RECORDED = re.compile(r"steptime[/\\]plugins[/\\]profile[/\\]")
 _BATCH = 5_000
 _MOST_PROBLEMS = 5
 
 
 def read(stream: BinaryIO, reading: Reading) -> Iterator[Profile]:
-    yield Profile(
-        parse(pb.Space.FromString, read_whole(stream, reading), reading, "XPlane", 0), reading
-    )
+    yield Profile(parse(pb.Space.FromString, _data(stream, reading), reading, "XPlane", 0), reading)
+
+
+def _data(stream: BinaryIO, reading: Reading) -> bytes:
+    data = read_whole(stream, reading)
+    # The recorder's older logs hold the user's text.
+    return redaction.profile(data) if _RECORDED.search(reading.source.path) else data
 
 
 class Profile:

@@ -6,8 +6,10 @@ import glob
 import os
 import re
 import sys
+from pathlib import Path
 from typing import Any, Callable, ContextManager
 
+from .... import redaction
 from ... import kit
 from . import session_traces
 from .backend import DEVICE, GRAPHS, TF, use_profiler
@@ -128,6 +130,8 @@ class _NewProfiler(_Profiler):
         for file in files:
             if not file.endswith(".xplane.pb" if has_xplane else ".trace.json.gz"):
                 os.remove(file)
+            elif has_xplane:
+                Path(file).write_bytes(redaction.profile(Path(file).read_bytes()))
 
     def span(self, name: str, **facts: object) -> ContextManager[object]:
         spans = sys.modules.get(_SPANS)
