@@ -204,6 +204,11 @@ def test_a_trace_of_one_micro_batch_keeps_its_meaning():
     assert (run["steps"]["count"], run["verdict"]["state"]) == (20, "no-fault")
 
 
+def test_recorded_shapes_keep_their_flops():
+    layers = rows(report(ROOT / "tests/recorder/frozen/v1-products/keras"))
+    assert layers["net/dense"]["flops"] == 2 * 32 * 8 * 64
+
+
 def test_recorded_fits_and_owners_keep_their_meaning():
     logs = ROOT / "tests/recorder/frozen/v1-fits"
     assert [fit["steps"] for fit in report(logs / "two-models")["fits"]] == [20, 20]
