@@ -10,7 +10,8 @@ export NO_GCE_CHECK := true
 
 # Each test process would otherwise compile its framework again.
 unexport PYTHONDONTWRITEBYTECODE
-PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup
+PARALLEL := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
+  $(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup
 ALL_STACKS := tf1 tf2 torch tf2.4 tf2.10 tf2.15 tf2.18
 
 .PHONY: demo test test-long test-gpu logs lint bench setup stacks
@@ -73,10 +74,14 @@ stacks:
 	  $$($(BIN)/python -V | grep -qF " $(call python_of,$<)." && echo -c $<)
 	touch $@
 
-# The first line of a stack's requirements names its Python.
+# The first line of a stack's requirements names its Python. One import compiles what tests need,
+# which is a small part of what pip would compile.
+FIRST_IMPORT_torch := torch._dynamo, jax
+FIRST_IMPORT_peers := sys
 .venvs/%/ready: tests/requirements/%.txt
 	python=$$(bash scripts/find_python.sh $(call python_of,$<)) && "$$python" -m venv --clear $(@D)
 	$(@D)/bin/pip install -q --no-compile --no-deps -r $<
+	$(@D)/bin/python -c "import $(or $(FIRST_IMPORT_$*),tensorflow)" 2>/dev/null
 	touch $@
 
 # Firefox's driver, which Debian does not package.

@@ -35,7 +35,7 @@ def test_the_wheel_is_pure_python(wheel):
 
 def test_installed_from_git_into_an_empty_environment_it_serves_the_tab(tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    run("env/bin/pip", "install", "-q", f"git+file://{ROOT}", cwd=tmp_path)
+    run("env/bin/pip", "install", "-q", "--no-compile", f"git+file://{ROOT}", cwd=tmp_path)
     assert (
         run("env/bin/python", "-c", SERVE, ROOT / "demo_logs", cwd=tmp_path) == "Step Time True\n"
     )

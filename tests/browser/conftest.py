@@ -1,3 +1,4 @@
+import re
 import shutil
 from urllib.parse import urlsplit
 
@@ -10,6 +11,9 @@ from tests.browser.tab import Tab, link
 from tests.support import ROOT, missing
 
 PATIENCE_MS = 30_000
+FRAME = """<link rel="icon" href="data:,"><body style="margin: 0">
+<iframe src="data/plugin_entry.html?name=steptime" style="display: block; border: 0; width: 100vw;
+  height: 100vh"></iframe>"""
 
 
 @pytest.fixture(scope="package")
@@ -34,9 +38,18 @@ def context(browser):
 
 
 @pytest.fixture
-def page(context):
-    """Fails its test on a console error, a dialog, or a request to another host."""
+def page(context, request):
+    """Fails its test on a console error, a dialog, or a request to another host.
+
+    TensorBoard's own page takes most of a test's time to start. So a bare frame for the tab stands
+    in for it, unless the test is marked `whole_page`. The server is always the real one.
+    """
     page = context.new_page()
+    if not request.node.get_closest_marker("whole_page"):
+        page.route(
+            re.compile(r"/\?darkMode="),
+            lambda route: route.fulfill(body=FRAME, content_type="text/html"),
+        )
     page.set_default_timeout(PATIENCE_MS)
     problems = []
 

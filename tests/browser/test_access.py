@@ -25,6 +25,7 @@ def serious_violations(tab):
 
 
 @pytest.mark.parametrize("dark", [False, True], ids=["light", "dark"])
+@pytest.mark.whole_page
 def test_no_serious_accessibility_violation_with_everything_open(visit, url, demo_url, dark):
     tab = visit(url, dark=dark, run="small", base="slower", layer="head", selection="0.1~9")
     tab.findings.get_by_role("button", name="Fix").first.click()
@@ -42,6 +43,7 @@ def test_no_serious_accessibility_violation_with_everything_open(visit, url, dem
     assert serious_violations(tab) == []
 
 
+@pytest.mark.whole_page
 def test_the_theme_follows_tensorboards_switch(page, visit, url):
     tab = visit(url, run="small")
     dark = "rgb(48, 48, 48)"
@@ -54,6 +56,7 @@ def test_the_theme_follows_tensorboards_switch(page, visit, url):
 
 
 @pytest.mark.parametrize("width", [700, 1024])
+@pytest.mark.whole_page
 def test_nothing_is_cut_off_in_a_narrow_window(page, visit, url, width):
     page.set_viewport_size({"width": width, "height": 768})
     tab = visit(url, run="small", base="slower", layer="encoder/conv", selection="0.1~9")

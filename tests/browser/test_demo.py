@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 
@@ -10,6 +11,7 @@ def first_fault(tab):
     return tab.findings.locator(".finding-fault").first.get_by_title("Show the evidence")
 
 
+@pytest.mark.whole_page
 def test_which_layer_takes_the_time(visit, demo_url):
     tab = visit(demo_url, run="healthy")
     expect(tab.findings).to_contain_text("No fault")

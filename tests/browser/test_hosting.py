@@ -5,11 +5,14 @@ import json
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser import logs
 from tests.browser.server import tensorboard
 from tests.browser.tab import Tab, link
+
+pytestmark = pytest.mark.whole_page
 
 
 def download(tab, name):

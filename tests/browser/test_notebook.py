@@ -4,9 +4,12 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.tab import Tab
+
+pytestmark = pytest.mark.whole_page
 
 
 def test_it_works_in_a_frame_and_leaves_the_notebooks_history_alone(page, url, tmp_path):

@@ -8,6 +8,8 @@ from tests.browser.tab import Tab, link
 from tests.stacks.installing import NEW_PYTHON
 from tests.support import ROOT
 
+pytestmark = pytest.mark.whole_page
+
 
 @pytest.mark.long
 @pytest.mark.parametrize("stack", NEW_PYTHON)

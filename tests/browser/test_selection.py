@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.tab import Tab
@@ -74,6 +75,7 @@ def test_a_finding_leads_to_its_evidence_and_its_fix(tab):
     assert copied == finding.locator("pre").text_content() != ""
 
 
+@pytest.mark.whole_page
 def test_the_view_survives_a_reload_and_travels_as_a_link(tab, browser):
     tab.drag(tab.step_chart, 0.011, 0.151)
     tab.row("head").get_by_text("head").click()
@@ -114,6 +116,7 @@ def test_the_budget_and_the_statistics_follow_and_the_findings_say_that_they_don
     expect(tab.page).to_have_url(re.compile(r"run=small&p.steptime.zoom=0.5~4"))
 
 
+@pytest.mark.whole_page
 def test_back_undoes_a_selection_and_a_change_of_run(page, tab):
     tab.step_chart.press("ArrowRight")
     expect(page).to_have_url(re.compile("selection="))

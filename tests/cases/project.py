@@ -1,6 +1,5 @@
 """A folder with a copy of one case's script, in which it is run and patched."""
 
-import contextlib
 import json
 import re
 import shutil
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+import pytest
 
 import tb_steptime
 from tests.builders import command
@@ -86,7 +86,8 @@ class Project:
 
     def patch(self, logdir):
         """Applies what `fix` prints for a log of this script. Returns both its streams."""
-        with contextlib.chdir(self.home):
+        with pytest.MonkeyPatch.context() as changes:
+            changes.chdir(self.home)
             status, diff, said = command("fix", logdir)
         assert status == 0, said
         if diff:

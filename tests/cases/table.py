@@ -234,6 +234,12 @@ CASES = FAULTY | HEALTHY | OTHER
 
 # These get the same kind of edit as the case that they name, so only that one is run live.
 SAME_EDIT = {
+    "field/cosine_schedule": "field/accuracy_in_loop",
+    "field/functions_eagerly": "field/run_eagerly",
+    "field/histogram_freq": "field/scalars_each_batch",
+    "field/validation_steps": "field/validation_setup",
+    "threads/dqn_replay": "everyday/predict_in_loop",
+    "frameworks/lightning_faults-validates_each_epoch": "frameworks/lightning_faults-validates",
     "field/predict_in_loop": "everyday/predict_in_loop",
     "field/slow_map_waits": "field/random_map",
     "field/sensor_records": "field/map_before_batch",

@@ -23,6 +23,7 @@ def check(inputs, directory, paired=True, **options):
     assert (as_json["longest_flow_ns"] or 0) <= longest * 1000
 
 
+@pytest.mark.long
 def test_the_demo(tmp_path):
     check(ROOT / "demo_logs", tmp_path)
 

@@ -1,5 +1,6 @@
 """Installing changes nothing that is there, and the viewer works with what is."""
 
+import functools
 import json
 import subprocess
 
@@ -32,6 +33,22 @@ def rounded(text):
     return json.loads(text, parse_float=lambda number: f"{float(number):.6g}")
 
 
+@pytest.fixture(scope="module")
+def answers(tmp_path_factory):
+    """A folder to work in, since hints name the logs relative to it, and our answers there."""
+    home = tmp_path_factory.mktemp("answers")
+
+    @functools.cache
+    def of(logs):
+        with pytest.MonkeyPatch.context() as changes:
+            changes.chdir(home)
+            command("merge", logs, "-o", "expected.pftrace", "--force")
+            found = rounded(command("report", logs, "--format", "json")[1])
+        return home, found, (home / "expected.pftrace").read_bytes()
+
+    return of
+
+
 @pytest.mark.parametrize("stack", NEW_PYTHON)
 @pytest.mark.parametrize(
     "logs",
@@ -39,16 +56,13 @@ def rounded(text):
     ids=lambda path: path.name,
 )
 def test_each_protobuf_and_numpy_gives_the_same_answers(
-    installed, stack, logs, tmp_path, monkeypatch
+    installed, answers, stack, logs, tmp_path, monkeypatch
 ):
-    ours = installed(stack).command
-    monkeypatch.chdir(tmp_path)  # hints name the logs relative to the working directory
-    expected = rounded(command("report", logs, "--format", "json")[1])
-    command("merge", logs, "-o", tmp_path / "expected.pftrace")
+    ours, (home, expected, trace) = installed(stack).command, answers(logs)
     monkeypatch.setenv("STEPTIME_CACHE", str(tmp_path / "cache"))
-    assert rounded(run(ours, "report", logs, "--format", "json", cwd=tmp_path)) == expected
-    run(ours, "merge", logs, "-o", "found.pftrace", cwd=tmp_path)
-    assert (tmp_path / "found.pftrace").read_bytes() == (tmp_path / "expected.pftrace").read_bytes()
+    assert rounded(run(ours, "report", logs, "--format", "json", cwd=home)) == expected
+    run(ours, "merge", logs, "-o", tmp_path / "found.pftrace", cwd=home)
+    assert (tmp_path / "found.pftrace").read_bytes() == trace
 
 
 @pytest.mark.parametrize("stack", OLD_PYTHON)
