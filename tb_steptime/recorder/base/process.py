@@ -134,10 +134,11 @@ def task() -> str | None:
     return None
 
 
-def rss_bytes() -> int | None:
+def rss_bytes(with_files: bool = True) -> int | None:
     """Resident memory, where the system has /proc or the user has loaded psutil."""
     with guarded(OSError), open("/proc/self/statm", "rb") as statm:
-        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        resident, of_files = map(int, statm.read().split()[1:3])
+        return (resident if with_files else resident - of_files) * os.sysconf("SC_PAGE_SIZE")
     psutil = sys.modules.get("psutil")
     return (
         int(psutil.Process().memory_info().rss) if hasattr(psutil, "Process") and psutil else None

@@ -23,6 +23,11 @@ _MOST_GROWTH = 8e6  # writing the profile then takes about ten times as much
 _LARGE_PROFILE = 2.5e6  # in bytes on disk
 
 
+def _size() -> int:
+    """Code that is paged in, and data that is mapped from a file, are no part of a profile."""
+    return process.rss_bytes(with_files=False) or 0
+
+
 class Overflow:
     def __init__(self, capture: Capture, cut: Callable[[], bool]) -> None:
         """`cut` returns false between steps."""
@@ -40,12 +45,12 @@ class Overflow:
 
     def observe(self) -> None:
         """Called now and then in steps that are not traced."""
-        self._sizes.append(process.rss_bytes() or 0)
+        self._sizes.append(_size())
 
     def watch(self, program: Hashable) -> None:
         """Watches the profile that has just started, from a thread of its own."""
         self._program = program
-        size = process.rss_bytes() or 0
+        size = _size()
         sizes = [size, *self._sizes.copy()]
         self._sizes.clear()
         self._ceiling = size + 2 * (max(sizes) - min(sizes)) + self._growth  # samples miss the peak
@@ -71,7 +76,7 @@ class Overflow:
     def _is_near(self, traced_ns: int) -> bool:
         if traced_ns < _SHORTEST_NS:
             return False
-        return traced_ns > self._longest_ns or (process.rss_bytes() or 0) > self._ceiling
+        return traced_ns > self._longest_ns or _size() > self._ceiling
 
     def _learn(self, traced_ns: int) -> None:
         room = max(_LARGE_PROFILE / max(self._capture.bytes, 1), 1)  # much, if the script has grown
