@@ -192,6 +192,7 @@ def shell(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.timed
 def test_the_tutorial(shell, tmp_path):
     shutil.copy(SCRIPT, tmp_path)
     results = [shell(commands) for commands in blocks("docs/tutorial.md", "sh")]
@@ -213,6 +214,7 @@ def test_the_tutorial(shell, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.timed
 def test_the_workflow_fails_a_slower_change_and_passes_a_faster_one(shell, tmp_path):
     (workflow,) = blocks("docs/ci.md", "yaml")
     steps = yaml.safe_load(workflow)["jobs"]["step-time"]["steps"]

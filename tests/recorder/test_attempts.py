@@ -7,7 +7,7 @@ from tests.recorder.harness import line_of
 from tests.recorder.warm import recorded
 from tests.support import every
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 
 SCRIPT = "attempts.py"
 

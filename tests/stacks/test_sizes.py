@@ -6,7 +6,7 @@ from tests.builders import report, rows
 from tests.recorder.warm import recorded
 from tests.stacks.installing import SCRIPTS
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timed]
 
 LOOPS = [
     *("tf2 fit", "tf2 several", "tf2 xla", "tf2 mirrored", "tf2 function", "tf2 eager"),
