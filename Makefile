@@ -11,7 +11,7 @@ export NO_GCE_CHECK := true
 # Each test process would otherwise compile its framework again.
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
-  $(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+  $(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup
 ALL_STACKS := tf1 tf2 torch tf2.4 tf2.10 tf2.15 tf2.18
 
 .PHONY: demo test test-long test-gpu logs lint bench setup stacks
