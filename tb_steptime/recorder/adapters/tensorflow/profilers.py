@@ -97,6 +97,13 @@ def _warn_of_nameless_ops() -> None:
     kit.cannot_record("layers", text, aloud=False)
 
 
+def _redact(profile: Path) -> None:
+    whole = profile.read_bytes()
+    kept = redaction.profile(whole)
+    if kept != whole:
+        profile.write_bytes(kept)
+
+
 class _NewProfiler(_Profiler):
     """Uses a separate session, so that the user's `stop` and `start` find the state they expect."""
 
@@ -131,7 +138,7 @@ class _NewProfiler(_Profiler):
             if not file.endswith(".xplane.pb" if has_xplane else ".trace.json.gz"):
                 os.remove(file)
             elif has_xplane:
-                Path(file).write_bytes(redaction.profile(Path(file).read_bytes()))
+                _redact(Path(file))
 
     def span(self, name: str, **facts: object) -> ContextManager[object]:
         spans = sys.modules.get(_SPANS)
