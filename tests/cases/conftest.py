@@ -12,7 +12,7 @@ class Stored:
     """One case's stored logs."""
 
     def __init__(self, name, folder):
-        self.name, self.folder = name, unpack(name, folder)
+        self.folder = unpack(name, folder)
         self.trial = functools.cache(lambda variant="plain": Trial.at(folder / variant))
 
 
