@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from tb_steptime.analysis import steps
-from tb_steptime.analysis.overview import overview
 from tb_steptime.formats.io.cache import Cache
 from tb_steptime.store.library import Library
+from tb_steptime.views.overview import overview
 from tests import builders
 
 from .inputs import HOME

@@ -14,7 +14,7 @@ from . import old_python
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .analysis.findings import Finding as Finding
+    from .diagnosis import Finding as Finding
     from .errors import StepTimeError as StepTimeError
     from .merger.api import merge as merge
     from .merger.merging import MergeResult as MergeResult
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .runs import load as load
 
 _HOMES = {
-    "Finding": "analysis.findings",
+    "Finding": "diagnosis",
     "MergeResult": "merger.merging",
     "Run": "runs",
     "StepTimeCallback": "recorder.keras_callback",

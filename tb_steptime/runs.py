@@ -8,14 +8,13 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from .analysis import layers
-from .analysis.budget import budget
-from .analysis.code import code
-from .analysis.findings import Finding, findings
-from .analysis.verdict import Verdict, verdict
+from .diagnosis import Finding, findings
+from .diagnosis.verdict import Verdict, verdict
 from .errors import InputError, StepTimeError
 from .formats.io.files import absolute, shown
 from .formats.io.listing import FORMATS_READ
 from .formats.io.reading import Limits
+from .ledger.budget import budget
 from .model.ops import Phase
 from .model.roles import Role
 from .model.steps import StepRange
@@ -24,6 +23,7 @@ from .reports import as_notebook, prose, tables
 from .store.library import Library
 from .store.narrowing import to_fit, to_steps
 from .store.run import Run as Tables
+from .views.code import code
 
 _PHASES = {phase.value: phase.name.lower() if phase else None for phase in Phase}
 _ROLES = {role.value: role.name.lower() for role in Role}

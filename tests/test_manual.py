@@ -17,7 +17,7 @@ import yaml
 
 import tb_steptime
 from tb_steptime.__main__ import main
-from tb_steptime.analysis.budget import LABELS
+from tb_steptime.ledger.budget import LABELS
 from tb_steptime.plugin.loader import StepTimeLoader
 from tb_steptime.recorder import launch
 from tests.builders import command

@@ -15,7 +15,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from ..dialects.tensorflow.stages import (
+from ..frameworks.tensorflow.dialect.stages import (
     UNKNOWN_STAGE,
     inputs_for_each_output,
     is_asynchronous,

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from ..dialects.tensorflow.stages import parent_of, runs_function
 from ..edits.effects import listed
+from ..frameworks.tensorflow.dialect.stages import parent_of, runs_function
 from ..model import records
 from ..model.records import Stage
 from ..store.run import Run, remembered

@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from ..dialects.tensorflow.ops import producer_of
+from ..frameworks.tensorflow.dialect.ops import producer_of
 from ..model.ops import Phase
 from ..model.roles import Role
 from ..store.run import Run

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 
-from ..analysis.compare import Comparison, compare
 from ..errors import StepTimeError
 from ..reports import render_comparison
+from ..views.compare import Comparison, compare
 from . import common
 from .terminal import warn
 

@@ -6,8 +6,8 @@ import os
 import shlex
 from argparse import Namespace
 
-from ..analysis.findings import findings
-from ..analysis.verdict import verdict
+from ..diagnosis import findings
+from ..diagnosis.verdict import verdict
 from ..errors import InputError
 from ..formats.io import output
 from ..reports.patch import patch

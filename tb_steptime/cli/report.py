@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from ..analysis.findings import ENDINGS, RULES, findings
-from ..analysis.verdict import doubt, objection
+from ..diagnosis import ENDINGS, RULES, findings
+from ..diagnosis.verdict import doubt, objection
 from ..errors import StepTimeError
 from ..reports import render_report
 from ..store.run import Run

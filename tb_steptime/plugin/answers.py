@@ -16,18 +16,14 @@ from werkzeug.exceptions import NotFound
 from werkzeug.wsgi import FileWrapper
 
 from ..analysis import layers, saves, span_details, timeline
-from ..analysis.code import Code, code
-from ..analysis.compare import Comparison, compare
 from ..analysis.layer_series import LayerSeries
 from ..analysis.layer_series import series as layer_series
 from ..analysis.layers import Grouping, LayerTable, OpMatches
-from ..analysis.overview import Overview, Progress, RunRow, overview
 from ..analysis.pipeline import pipeline
 from ..analysis.selection import WHOLE, Stretch, windows_in
 from ..analysis.span_details import SpanDetail
 from ..analysis.stages import Pipeline
 from ..analysis.steps import StepSeries, TracedStep, neighbour, series
-from ..analysis.summary import Summary, summary
 from ..analysis.timeline import Grouping as LaneGrouping
 from ..analysis.timeline import Timeline
 from ..formats.io.listing import Listing
@@ -37,6 +33,10 @@ from ..merger.merging import Merge
 from ..redaction import without_credentials
 from ..reports.patch import ShownPatch, shown_patch
 from ..store.library import Library
+from ..views.code import Code, code
+from ..views.compare import Comparison, compare
+from ..views.overview import Overview, Progress, RunRow, overview
+from ..views.summary import Summary, summary
 from .queries import Id, Number, Signature
 from .run_table import RunTable
 from .watcher import Watcher

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import time
 
-from ..analysis.overview import RunRow, run_row
 from ..store.library import Library
+from ..views.overview import RunRow, run_row
 from .chore import Chore
 
 _PATIENCE = 0.4  # seconds that a request waits for rows

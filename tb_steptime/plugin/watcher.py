@@ -7,11 +7,11 @@ import threading
 import time
 from collections import OrderedDict
 
-from ..analysis.overview import overview
 from ..formats.io.listing import Listing
 from ..store.follower import Follower
 from ..store.library import Library
 from ..store.run import Run
+from ..views.overview import overview
 from .chore import Chore
 
 _PATIENCE = 0.4  # seconds that a request waits for fresh data before using what is loaded

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..analysis.compare import Comparison
 from ..store.run import Run
+from ..views.compare import Comparison
 from . import as_csv, as_html, as_json, as_markdown, as_text, prose
 from .blocks import Block
 from .comparison import blocks as comparison_blocks

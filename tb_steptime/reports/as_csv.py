@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ..analysis.code import code
-from ..analysis.compare import Change, Comparison
 from ..model.units import printable_lines
 from ..store.run import Run
+from ..views.code import code
+from ..views.compare import Change, Comparison
 from . import tables
 
 _OWN_COLUMNS = {

@@ -9,21 +9,21 @@ from typing import get_args
 from msgspec import Struct
 
 from ..analysis import layer_series, layers, saves, steps
-from ..analysis.code import Code, code
-from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
 from ..analysis.fits import fit_rows
 from ..analysis.layer_series import LayerSeries
 from ..analysis.layers import LayerTable
-from ..analysis.overview import Overview, RunRow, overview, run_row
 from ..analysis.pipeline import pipeline
-from ..analysis.samples import line_texts
 from ..analysis.saves import SaveDetail
 from ..analysis.selection import WHOLE, Stretch
 from ..analysis.stages import Pipeline
 from ..analysis.steps import StepSeries, TracedStep
 from ..analysis.timeline import Timeline, excerpt
+from ..ledger.samples import line_texts
 from ..store.run import Run
+from ..views.code import Code, code
+from ..views.compare import Comparison
+from ..views.overview import Overview, RunRow, overview, run_row
 from .patch import ShownPatch, patch
 
 _SPANS = 60_000  # in the timelines of all runs together

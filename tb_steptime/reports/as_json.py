@@ -9,13 +9,13 @@ import polars as pl
 from msgspec.structs import asdict
 
 from ..analysis import layers
-from ..analysis.code import code
-from ..analysis.compare import Comparison
 from ..analysis.encoding import to_json
-from ..analysis.overview import overview
 from ..analysis.pipeline import pipeline
 from ..model.units import printable_json
 from ..store.run import Run
+from ..views.code import code
+from ..views.compare import Comparison
+from ..views.overview import overview
 from .patch import patch
 from .tables import rows
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..analysis.compare import Change, Comparison
 from ..model.units import duration
+from ..views.compare import Change, Comparison
 from .blocks import MOST_ROWS, Block, Heading, Table, left_out, micros
 
 _LINES = 6

@@ -6,12 +6,12 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from ..analysis.budget import budget
-from ..analysis.code import code
-from ..analysis.findings import ENDINGS, findings
-from ..analysis.verdict import verdict
+from ..diagnosis import ENDINGS, findings
+from ..diagnosis.verdict import verdict
+from ..ledger.budget import budget
 from ..model.units import counted, duration, percent, printable
 from ..store.run import Run
+from ..views.code import code
 from .blocks import Block, Code, Heading, Table
 from .patch import patch
 

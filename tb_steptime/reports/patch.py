@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ..analysis.findings import diagnose
+from ..diagnosis import diagnose
 from ..edits.diff import changed_lines, unified
 from ..edits.script import Refusal, Replacement, Script
 from ..formats.io.sources import read_if_unchanged

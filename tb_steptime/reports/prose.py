@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from statistics import median
 
-from ..analysis.overview import Overview, overview
 from ..analysis.pipeline import pipeline
 from ..analysis.saves import SaveRow
 from ..model.units import counted, duration, percent, size
 from ..store.run import Run
+from ..views.overview import Overview, overview
 from .blocks import MOST_ROWS, Block, Code, Heading, Table, left_out, micros
 from .diagnosis import about_code, about_findings
 from .layer_tables import about_layers

@@ -8,10 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from ..analysis import fits, layers, saves
-from ..analysis.budget import Share, budget
-from ..analysis.findings import Finding, findings
 from ..analysis.pipeline import pipeline
 from ..analysis.stages import Stage
+from ..diagnosis import Finding, findings
+from ..ledger.budget import Share, budget
 from ..store.run import Run
 
 TIMES = ("start", "end")

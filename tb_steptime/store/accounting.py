@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from .. import dialects
-from ..dialects.tensorflow.ops import make_op
+from ..frameworks import dialects
+from ..frameworks.tensorflow.dialect.ops import make_op
 from ..model.identity import Fingerprint
 from ..model.intervals import Ints, covered, depths, share_out
 from ..model.ops import WAITING

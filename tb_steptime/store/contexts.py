@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ..dialects.flops import UNKNOWN, flops_of
 from ..dialects.known import Known
-from ..dialects.layers import LayerMap
-from ..dialects.tensorflow.flops import shapes_of, with_flops
+from ..frameworks.layers import LayerMap
+from ..frameworks.tensorflow.dialect.flops import shapes_of, with_flops
 from ..model import records
 from ..model.records import LayerFacts, Record, TracedStep, select
 from ..model.runs import profile_folder

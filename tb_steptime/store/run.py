@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import polars as pl
 from msgspec import Struct, field
 
-from ..dialects import framework_of
+from ..frameworks.dialects import framework_of
 from ..model.records import Crash, Epoch, Frameworks, R, Record, select
 from ..model.records import Process as Born
 from ..model.saves import Save

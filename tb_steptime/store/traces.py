@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ..dialects.tensorflow.ops import make_op
+from ..frameworks.tensorflow.dialect.ops import make_op
 from ..model.dating import Evidence
 from ..model.placement import Found, Place, place
 from ..model.records import Layers, Record, TracedStep, select

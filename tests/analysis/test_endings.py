@@ -9,7 +9,7 @@ import time
 import pytest
 
 import tb_steptime
-from tb_steptime.analysis.findings import RULES
+from tb_steptime.diagnosis import RULES
 from tb_steptime.formats.io.reading import Limits
 from tb_steptime.reports.diagnosis import summary
 from tb_steptime.runs import read_runs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tb_steptime.analysis.findings import RULES
+from tb_steptime.diagnosis import RULES
 from tests.builders import (
     US0,
     EventFile,

@@ -3,7 +3,7 @@
 import pytest
 
 from tb_steptime.dialects.flops import UNKNOWN, flops_of
-from tb_steptime.dialects.tensorflow.ops import make_op
+from tb_steptime.frameworks.tensorflow.dialect.ops import make_op
 from tb_steptime.model.records import Model, Product, Products, TracedStep
 from tb_steptime.store.contexts import Contexts
 

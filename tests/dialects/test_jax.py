@@ -2,7 +2,7 @@
 
 import pytest
 
-from tb_steptime.dialects import jax
+from tb_steptime.frameworks.jax import dialect as jax
 from tb_steptime.model.ops import Phase
 
 FORWARD, BACKWARD = Phase.FORWARD, Phase.BACKWARD

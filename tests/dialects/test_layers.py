@@ -1,8 +1,8 @@
 import pytest
 
 from tb_steptime.dialects.known import NOTHING, Known
-from tb_steptime.dialects.layers import LayerMap
-from tb_steptime.dialects.tensorflow.ops import make_op
+from tb_steptime.frameworks.layers import LayerMap
+from tb_steptime.frameworks.tensorflow.dialect.ops import make_op
 from tb_steptime.model.records import Frameworks, Layer, Layers
 
 

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from tb_steptime.dialects.known import NOTHING, Known
-from tb_steptime.dialects.layers import LayerMap
-from tb_steptime.dialects.tensorflow.flops import with_flops
-from tb_steptime.dialects.tensorflow.ops import make_op
+from tb_steptime.frameworks.layers import LayerMap
+from tb_steptime.frameworks.tensorflow.dialect.flops import with_flops
+from tb_steptime.frameworks.tensorflow.dialect.ops import make_op
 from tb_steptime.model.records import Model
 
 

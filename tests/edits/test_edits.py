@@ -5,12 +5,13 @@ import contextlib
 
 import pytest
 
-from tb_steptime.analysis.fixes import jax, traceable
-from tb_steptime.analysis.fixes.tensorflow import graphs, vectorizing
-from tb_steptime.analysis.fixes.torch import autograd
 from tb_steptime.edits import calls, effects, scopes
 from tb_steptime.edits.script import Refusal, Script
+from tb_steptime.frameworks.jax import remedies as jax
+from tb_steptime.frameworks.tensorflow.remedies import graphs, vectorizing
+from tb_steptime.frameworks.torch.remedies import autograd
 from tb_steptime.model import records
+from tb_steptime.remedies import traceable
 
 
 def edited(text, name, make):

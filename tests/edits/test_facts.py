@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tb_steptime.analysis import fixes
-from tb_steptime.analysis.fixes import sharing
-from tb_steptime.analysis.fixes.facts import facts
-from tb_steptime.analysis.fixes.fix import CallSite
 from tb_steptime.edits.script import Refusal, Script
 from tb_steptime.formats.io.reading import Limits
+from tb_steptime.frameworks import remedies as fixes
 from tb_steptime.model import records
+from tb_steptime.remedies import sharing
+from tb_steptime.remedies.facts import facts
+from tb_steptime.remedies.fix import CallSite
 from tb_steptime.runs import read_runs
 from tests.edits.test_edits import refusing
 from tests.recorder.harness import line_of, recorded
@@ -126,7 +126,9 @@ def test_steps_per_execution_divides_the_epoch(monkeypatch, steps, needs, count)
         records.FitBegin(0, options={"steps_per_epoch": steps}),
         records.Epoch(0, 0, 1),
     )
-    monkeypatch.setattr("tb_steptime.analysis.fixes.tensorflow.loops.known_steps", lambda _: steps)
+    monkeypatch.setattr(
+        "tb_steptime.frameworks.tensorflow.remedies.loops.known_steps", lambda _: steps
+    )
     fix = fixes.of(run).for_small_steps(run)
     with refusing(None if count else "add steps|after each batch"):
         (made,) = fix.edit.make(opener("net.compile()"))

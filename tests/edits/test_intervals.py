@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tb_steptime.analysis.fixes import in_loops
 from tb_steptime.edits.script import Refusal, Script
+from tb_steptime.remedies import in_loops
 
 SAVE = "store.save(state.steps)"
 RUN = SimpleNamespace(saves=[], scope=None, records=lambda kind: [])

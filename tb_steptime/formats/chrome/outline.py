@@ -14,9 +14,9 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from ...dialects import recognise
 from ...dialects.dialect import Clues, Dialect
-from ...dialects.markers import MarkFinder
+from ...frameworks.dialects import recognise
+from ...frameworks.markers import MarkFinder
 from ...model import clocks
 from ...model.identity import Fingerprint, checksum
 from ...model.runs import task_of

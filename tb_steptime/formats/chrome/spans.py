@@ -12,7 +12,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from ...dialects.dialect import Dialect, Links
-from ...dialects.tensorflow.ops import ALIASING
+from ...frameworks.tensorflow.dialect.ops import ALIASING
 from ...model.intervals import Ints
 from ...model.trace import Counter, Lane, Op, Trace
 from ...model.units import counted

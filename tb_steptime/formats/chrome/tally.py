@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...dialects.markers import MarkFinder
+from ...frameworks.markers import MarkFinder
 from .batch import Batch, Lane, argument_texts
 from .events import Event, arguments, decode_events, encode, to_ns
 

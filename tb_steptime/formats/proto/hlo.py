@@ -15,9 +15,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...dialects import jax
-from ...dialects.tensorflow.ops import make_op, phase_of
 from ...dialects.xla import CONTAINERS
+from ...frameworks.jax import dialect as jax
+from ...frameworks.tensorflow.dialect.ops import make_op, phase_of
 from ...model.ops import Phase
 from ...model.rows import NO_LAYER, OPTIMIZER, is_layer
 from ...model.trace import Op

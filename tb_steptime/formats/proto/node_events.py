@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Raw
 
 from ...dialects.known import Known
-from ...dialects.layers import LayerMap
-from ...dialects.tensorflow.kinds import kind_of
-from ...dialects.tensorflow.ops import producer_of
+from ...frameworks.layers import LayerMap
+from ...frameworks.tensorflow.dialect.kinds import kind_of
+from ...frameworks.tensorflow.dialect.ops import producer_of
 from ...model.intervals import Ints
 from ...model.memo import for_ops
 from ...model.trace import Op

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from ...dialects.tensorflow.names import session_op
+from ...frameworks.tensorflow.dialect.names import session_op
 from ...model.intervals import Ints
 from ...model.trace import Op
 from . import wire

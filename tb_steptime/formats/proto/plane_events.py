@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Raw
 
-from ...dialects.layers import LayerMap
+from ...frameworks.layers import LayerMap
 from ...model.intervals import Ints
 from ...model.trace import Op
 from ..chrome.batch import Batch

@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...dialects.lanes import is_stream, note_launches
-from ...dialects.markers import MarkFinder
-from ...dialects.tensorflow import PROFILER
-from ...dialects.tensorflow.names import CALL, EXECUTOR, OP_STATS
+from ...frameworks.markers import MarkFinder
+from ...frameworks.tensorflow.dialect import PROFILER
+from ...frameworks.tensorflow.dialect.names import CALL, EXECUTOR, OP_STATS
 from ...model.codes import distinct, first_rows
 from ...model.intervals import Ints
 from ...model.trace import Counter, Lane, Op, Origin, Trace

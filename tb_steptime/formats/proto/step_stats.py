@@ -15,8 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...dialects.known import Known
-from ...dialects.tensorflow import SESSION
-from ...dialects.tensorflow.flops import with_flops
+from ...frameworks.tensorflow.dialect import SESSION
+from ...frameworks.tensorflow.dialect.flops import with_flops
 from ...model import clocks
 from ...model.codes import distinct
 from ...model.intervals import Ints

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from ... import redaction
 from ...dialects import xla
 from ...dialects.known import Known
-from ...dialects.layers import LayerMap
-from ...dialects.tensorflow.kinds import kind_of
-from ...dialects.tensorflow.names import CALL, profiler_op
+from ...frameworks.layers import LayerMap
+from ...frameworks.tensorflow.dialect.kinds import kind_of
+from ...frameworks.tensorflow.dialect.names import CALL, profiler_op
 from ...model import clocks
 from ...model.trace import Lane, Op, Origin, Trace
 from ..chrome.batch import Batch

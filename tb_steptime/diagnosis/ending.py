@@ -1,0 +1,110 @@
+"""How a run ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..model import units
+from ..remedies.fix import Fix
+from ..store.run import Ending, Run
+from .cost import Cost
+from .finding import Cause, Finding
+
+_LAYERS_SHOWN = 5
+_KILLED = (
+    "The log has neither a clean exit nor an exception. A process ends like that if it gets "
+    "SIGKILL, as when memory runs out, or crashes in native code."
+)
+_THEN = {
+    "killed": "Then it was killed, or its log is cut short.",
+    "terminated": "Then it got SIGTERM.",
+    "interrupted": "Then it was stopped with Ctrl-C.",
+    "running": "It is still running.",
+}
+
+
+def crash(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+    """A process of the run raised an exception, was killed, or was told to stop."""
+    ended = [one for one in run.endings if one.how != "unrecorded" and not one.is_stuck]
+    if any(one.is_stuck and not one.is_resumed for one in run.endings):
+        ended = [one for one in ended if one.is_worker]  # a launcher raises when it is stopped
+    if failed := [one for one in ended if one.how in ("raised", "killed") and not one.is_resumed]:
+        # One process's exception gets the others killed, so it is the likelier cause.
+        first = min(failed, key=lambda one: (not one.is_worker, one.how != "raised"))
+        yield _crash(run, first, _also([one for one in failed if one.is_worker], first), True)
+    elif told := [one for one in ended if one.crash or (one.is_worker and not one.is_resumed)]:
+        yield _crash(run, max(told, key=lambda one: (one.is_worker, one.time)), "", False)
+
+
+def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
+    error = ending.crash.error.rstrip(".") if ending.crash else ""
+    error = "SIGTERM" if ending.how == "terminated" else error
+    verb = {"raised": "crashed", "killed": "ended abruptly"}.get(ending.how, "was stopped")
+    evidence = (
+        [] if run.scope else [f"That was {units.duration(run.seconds(ending.time))} into the run."]
+    )
+    evidence += [f"The line is `{ending.line}`."] if ending.line else []
+    evidence += [_KILLED] if ending.how == "killed" else []
+    evidence += [_memory(ending.crash.held)] if ending.crash and ending.crash.held else []
+    return Cause(
+        subject=error.partition(":")[0] or "killed",
+        summary=f"{_who(ending)} {verb} {when(ending)}{_place(ending)}: "
+        f"{error or 'it was killed, or its log is cut short'}.{others}",
+        cost=Cost(is_fault=is_fault),
+        where=ending.where,
+        evidence=" ".join(evidence),
+        fix=Fix("The run's own output has the whole traceback." if ending.how == "raised" else ""),
+    )
+
+
+def _memory(held: dict[str, int]) -> str:
+    largest = sorted(held.items(), key=lambda pair: -pair[1])[:_LAYERS_SHOWN]
+    holders = ", ".join(f"`{layer}` {units.size(size)}" for layer, size in largest)
+    return (
+        f"The layers that used the most memory: {holders}. That counts their weights, gradients "
+        "and optimizer state at the end, plus what their forward pass kept in the first step."
+    )
+
+
+def stuck(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+    """A process had stopped making steps when it was ended, or has stopped by now."""
+    stuck = [one for one in run.endings if one.is_stuck]
+    stuck = [one for one in stuck if not one.is_resumed] or stuck[-1:]
+    if not stuck:
+        return
+    # The others may be waiting for the one that is furthest behind.
+    first = min(stuck, key=lambda one: (one.step is not None, one.step, one.time - one.idle))
+    verb = "has been" if first.how == "running" else "was"
+    yield Cause(
+        subject=first.where or "no progress",
+        summary=f"{_who(first)} {verb} stuck for {units.duration(first.idle / 1e9)} {when(first)}"
+        f"{_place(first)}. {_THEN[first.how]}{_also(stuck, first)}",
+        cost=Cost(is_fault=not first.is_resumed),
+        where=first.where,
+        evidence="It finished no step and no save in that time."
+        + (f" The stack samples are mostly at `{first.line}`." if first.line else ""),
+    )
+
+
+def _who(ending: Ending) -> str:
+    if ending.is_resumed:
+        return f"In an earlier attempt, {ending.who}" if ending.who else "An earlier attempt"
+    return ending.who[0].upper() + ending.who[1:] if ending.who else "The run"
+
+
+def when(ending: Ending) -> str:
+    if ending.step is not None:
+        return f"after step {ending.step:,}"
+    return "before its first training step" if ending.is_worker else "outside of training"
+
+
+def _place(ending: Ending) -> str:
+    return f", at {ending.where}" if ending.where else ""
+
+
+def _also(endings: Sequence[Ending], named: Ending) -> str:
+    """A sentence on the processes that fared like the named one, if there are any."""
+    others = sum(one is not named for one in endings)
+    if not others:
+        return ""
+    return f" {others:,} other {'process' if others == 1 else 'processes'} did not finish either."

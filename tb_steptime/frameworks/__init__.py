@@ -1,0 +1,1 @@
+"""All that the reader knows of each framework: its trace conventions, and its remedies."""

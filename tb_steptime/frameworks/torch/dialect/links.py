@@ -1,0 +1,138 @@
+"""Kineto: tying ops to their modules, kernels to the ops that launched them, and memory to both."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from ....dialects.dialect import Links
+from ....model.codes import distinct, first_rows
+from ....model.intervals import Ints, Mask, depths, innermost
+from ....model.ops import Phase
+from ....model.roles import holders, where_op
+from ....model.trace import Counter, Op, Trace
+from .names import BYTES, is_layer_call
+from .owners import Owners
+
+_PYTHON = "(Python)"
+
+
+def _is_size(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 60
+
+
+class TorchLinks(Links):
+    arguments = ("correlation", "Sequence number")
+
+    def __init__(self) -> None:
+        self._launches: dict[str, int] = {}
+        self._kernels: dict[int, str] = {}
+        self._sequence: dict[int, str] = {}
+        self._allocations: list[tuple[int, int, int]] = []  # lane, time and bytes
+        self._levels: dict[str, Counter] = {}
+
+    def note(self, span: int, op: Op, args: Mapping[str, Any]) -> None:
+        if "correlation" in args:
+            if op.type:
+                self._kernels[span] = str(args["correlation"])
+            else:
+                self._launches[str(args["correlation"])] = span
+        elif "Sequence number" in args:
+            self._sequence[span] = str(args["Sequence number"])
+
+    def note_instant(self, lane: int, time: int, name: str, args: Mapping[str, Any]) -> None:
+        if name != "[memory]":
+            return
+        if _is_size(args.get("Bytes")):
+            self._allocations.append((lane, time, args["Bytes"]))
+        # A CPU's total counts only from the start of the trace.
+        if args.get("Device Type") == 1 and _is_size(args.get("Total Allocated")):
+            device = f"GPU {args.get('Device Id')}"
+            counter = self._levels.setdefault(device, Counter(device, [], []))
+            counter.time.append(time)
+            counter.bytes.append(args["Total Allocated"])
+
+    def apply(self, trace: Trace) -> None:
+        kernels = np.zeros(len(trace.op), dtype=bool)
+        kernels[list(self._kernels)] = True
+        owners = Owners(trace, ~kernels, self._sequence)
+        for span, layer in zip(*owners.outputs, strict=True):
+            size = trace.ops[trace.op[span]].shapes
+            if size.isdecimal() and len(size) < 18:
+                trace.bytes[layer] += int(size)
+        notes = where_op(trace, lambda op: op.name == BYTES)
+        host_ops = where_op(trace, lambda op: op.type) & ~kernels & ~owners.is_container
+        self._allocate(trace, host_ops)
+        table = {op: index for index, op in enumerate(trace.ops)}
+        described = _describe(trace, owners, kernels, table)
+        self._tie_kernels(trace, owners, host_ops, described, table)
+        rows = []
+        for span, start, end in owners.pauses:
+            layer, phase = owners.of(span)
+            pause = table.setdefault(Op(_PYTHON, _PYTHON, layer=layer, phase=phase), len(table))
+            rows.append((trace.lane[span], pause, start, end - start, 0))
+        added = np.array(rows, dtype=np.int64).reshape(-1, 5).T
+        trace.op, trace.ops = described, list(table)
+        for name, column in zip(("lane", "op", "start", "duration", "bytes"), added, strict=True):
+            setattr(trace, name, np.concatenate([getattr(trace, name), column]))
+        trace.keep(np.append(~notes, np.ones(len(rows), dtype=bool)))
+        trace.counters += self._levels.values()
+
+    def _allocate(self, trace: Trace, host_ops: Mask) -> None:
+        lanes, times, sizes = np.array(self._allocations, dtype=np.int64).reshape(-1, 3).T
+        end = trace.end
+        for lane in np.unique(lanes):
+            ops = np.flatnonzero(host_ops & (trace.lane == lane))
+            if len(ops):
+                ops = ops[depths(trace.lane[ops], trace.start[ops], end[ops]) == 0]
+                at = innermost(trace.start[ops], end[ops], times[lanes == lane])
+                np.add.at(trace.bytes, ops[at[at >= 0]], sizes[lanes == lane][at >= 0])
+
+    def _tie_kernels(
+        self, trace: Trace, owners: Owners, host_ops: Mask, described: Ints, table: dict[Op, int]
+    ) -> None:
+        if not self._kernels:
+            return
+        owner, ops = holders(trace, host_ops, outermost=True), list(table)
+        for span, correlation in self._kernels.items():
+            launch, kernel = self._launches.get(correlation), trace.ops[trace.op[span]]
+            if launch is None:
+                continue
+            trace.launches[span] = int(trace.start[launch])
+            if kernel.type == "unknown" and owner[launch] >= 0:
+                own = replace(ops[described[owner[launch]]], kernel=kernel.name)
+                described[span] = table.setdefault(own, len(table))
+            elif kernel.type == "unknown":  # an extension launches its kernels outside any op
+                layer, phase = owners.of(launch)
+                own = replace(kernel, layer=layer, phase=phase)
+                described[span] = table.setdefault(own, len(table))
+
+
+def _describe(trace: Trace, owners: Owners, kernels: Mask, table: dict[Op, int]) -> Ints:
+    """The op of each span, now with its layer, phase and FLOPs, as an index into `table`."""
+    host = np.flatnonzero(~kernels)
+    flops = np.zeros(len(host), np.int64)
+    counted = np.flatnonzero(owners.flops[host])
+    flops[counted] = 1 + distinct(owners.flops[host[counted]])[1]
+    facts = (owners.layer[host] * len(Phase) + owners.phase[host]) * 2 + owners.is_container[host]
+    # Renumbered after each column, so that the combined key cannot overflow.
+    alike = distinct(distinct(facts)[1] * (flops.max(initial=0) + 1) + flops)[1]
+    keys, groups = distinct(alike * len(trace.ops) + trace.op[host])
+    firsts = first_rows(groups, len(keys))
+    numbers = np.zeros(len(firsts), np.int64)
+    for group in np.argsort(firsts).tolist():
+        span = host[firsts[group]]
+        op, (layer, phase) = trace.ops[trace.op[span]], owners.of(span)
+        if is_layer_call(op):
+            op = replace(op, phase=phase)
+        elif op.type and owners.is_container[span]:
+            op = Op(op.type)
+        elif op.type:
+            op = replace(op, name=op.type, layer=layer, phase=phase, flops=int(owners.flops[span]))
+        numbers[group] = table.setdefault(op, len(table))
+    described = trace.op.copy()
+    described[host] = numbers[groups]
+    return described

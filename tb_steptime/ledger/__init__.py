@@ -1,0 +1,1 @@
+"""One table in which each second of a run stands once."""

@@ -1,0 +1,286 @@
+"""Two runs side by side: the time for the same work, and what explains the difference."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..analysis import layers
+from ..analysis.selection import main_model, sample, without_cut_traces
+from ..analysis.steps import paced, stats, steady
+from ..diagnosis.verdict import objection
+from ..ledger.budget import LABELS, Basis, Share, budget
+from ..model import units
+from ..model.rows import is_layer, within
+from ..store.run import Run
+from .noise import Values, interval, noise
+from .work import Work, work
+
+Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed"]
+_EXPLAINS = 0.3  # the share of the difference that a cause must explain to be named
+_MOST_LINES = 20
+
+
+class Change(Struct, frozen=True):
+    name: str
+    base: float | None
+    new: float | None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    verdict: Verdict = "unknown"
+    approximate: bool = False
+    """One of the figures is extrapolated, estimated, bounded or partly inferred."""
+
+    @property
+    def difference(self) -> float:
+        return (self.new or 0) - (self.base or 0)
+
+
+class BudgetChange(Struct, frozen=True):
+    id: str
+    label: str
+    base_s: float
+    new_s: float
+    base_basis: Basis
+    new_basis: Basis
+
+
+class Comparison(Struct, frozen=True):
+    base: str
+    new: str
+    summary: str
+    step: Change
+    budget: list[BudgetChange]
+    work: Change
+    """Seconds of training per `unit`, including the time between steps."""
+    unit: str
+    parts: list[Change]
+    """The parts of `work`, in the same unit. `lines` uses that unit too."""
+    lines: list[Change]
+    layer_totals: list[Change]
+    """Op time in microseconds per traced step. A layer includes its sublayers."""
+    start_to_start: bool = False
+    """Whether `step` is timed from one step's start to the next's, not to its own end."""
+    objections: tuple[str, ...] = ()
+    """Why no gate may pass, such as a crash of either run. `summary` begins with them."""
+
+
+def compare(base: Run, new: Run) -> Comparison:
+    between = all(paced(run)["period"].count() for run in (base, new))
+    times = _step_times(base, between), _step_times(new, between)
+    step = _change("step", *times)
+    sizes = [stats(run).batch_size for run in (base, new)]
+    unit = "example" if None not in sizes and sizes[0] != sizes[1] else "step"
+    scales = [1 / (size or 1) if unit == "example" else 1 for size in sizes]
+    works = [
+        work(run) if between else _steps_alone(one)
+        for run, one in zip((base, new), times, strict=True)
+    ]
+    whole = Change(unit, None, None)
+    parts: list[Change] = []
+    lines: list[Change] = []
+    if works[0] and works[1]:
+        before = works[0].seconds / works[0].steps * scales[0]
+        after = works[1].seconds / works[1].steps * scales[1]
+        scaled = times[0] * scales[0], times[1] * scales[1]
+        is_estimated = any(stats(run).basis == "estimated" for run in (base, new))
+        whole = _judged(unit, before, after, *scaled, of_means=True)
+        whole = replace(whole, approximate=is_estimated)
+        parts, lines = _breakdown(works[0], works[1], scales)
+    totals = _layers(base, new)
+    summary = _summary(base.name, new.name, whole, between) + _explanation(
+        whole, parts, lines, totals, scales
+    )
+    if base.kind and new.kind and base.kind != new.kind:
+        step, whole = (Change(one.name, one.base, one.new) for one in (step, whole))
+        summary = (
+            f"The runs cannot be compared: one has {base.kind} steps, the other {new.kind} steps."
+        )
+    for run in (base, new):
+        if choice := main_model(run)[1]:
+            summary += (
+                f" {run.name}, for the median step and the layers: "
+                f"{choice[0].lower()}{choice[1:].strip()}"
+            )
+    objections = tuple(f"`{run.name}`: {text}" for run in (new, base) if (text := objection(run)))
+    return Comparison(
+        base.name,
+        new.name,
+        " ".join([*objections, summary]),
+        step,
+        _budgets(base, new),
+        whole,
+        unit,
+        parts,
+        lines,
+        totals,
+        between,
+        objections,
+    )
+
+
+def _budgets(base: Run, new: Run) -> list[BudgetChange]:
+    before, after = ({part.id: part for part in budget(run).parts} for run in (base, new))
+    nothing = Share("", "", 0, "measured")
+    pairs = ((part, before.get(part, nothing), after.get(part, nothing)) for part in LABELS)
+    return [
+        BudgetChange(part, LABELS[part], a.seconds, b.seconds, a.basis, b.basis)
+        for part, a, b in pairs
+        if a.seconds or b.seconds
+    ]
+
+
+def _steps_alone(times: Values) -> Work | None:
+    return Work(len(times), float(times.sum()), [], {}) if len(times) else None
+
+
+def _breakdown(base: Work, new: Work, scales: list[float]) -> tuple[list[Change], list[Change]]:
+    parts: dict[str, list[float]] = defaultdict(lambda: [0, 0])
+    lines: dict[str, list[float]] = defaultdict(lambda: [0, 0])
+    names, rough = {}, set()
+    for side, (one, scale) in enumerate(zip((base, new), scales, strict=True)):
+        for part in one.parts:
+            parts[LABELS[part.id]][side] = part.seconds * scale
+            rough |= {LABELS[part.id]} if part.basis != "measured" else set()
+        for key, (names[key], seconds) in one.lines.items():
+            lines[key][side] = seconds * scale
+    by_part = [Change(label, a, b, approximate=label in rough) for label, (a, b) in parts.items()]
+    by_line = [Change(names[key], a, b, approximate=True) for key, (a, b) in lines.items()]
+    return _ranked(by_part), _ranked(by_line)[:_MOST_LINES] if base.lines and new.lines else []
+
+
+def _ranked(changes: list[Change]) -> list[Change]:
+    return sorted(changes, key=lambda change: -abs(change.difference))
+
+
+def _step_times(run: Run, between: bool) -> Values:
+    """Returns the step times.
+
+    With `between`, they include the time between steps, because a slow callback is a slowdown too.
+    """
+    model, _ = main_model(run)
+    steps = steady(paced(run) if model is None else paced(run).filter(model=model))
+    seconds = pl.col("period" if between else "duration") / pl.col("count") / 1e9
+    return steps.select(seconds).to_series().drop_nulls().to_numpy()
+
+
+def _layers(base: Run, new: Run) -> list[Change]:
+    base, new = without_cut_traces(base), without_cut_traces(new)
+    before, after = (_layer_times(run) for run in (base, new))
+    inferred = [
+        row.name for run in (base, new) for row in layers.table(run).rows if row.inferred_us
+    ]
+    changes, none = [], np.zeros(0)
+    for name in sorted(before.keys() | after.keys()):
+        change = _change(name, before.get(name, none), after.get(name, none), mean=True)
+        if before and after and (name not in before or name not in after):
+            verdict: Verdict = "added" if name in after else "removed"
+            change = Change(name, change.base, change.new, verdict=verdict)
+        changes.append(replace(change, approximate=any(within(row, name) for row in inferred)))
+    return _ranked(changes)
+
+
+def _layer_times(run: Run) -> dict[str, Values]:
+    windows, counts = sample(run).windows["window", "count"]
+    sums = layers.per_step(run).filter(pl.col("window").is_in(windows.implode()))
+    position = {window: index for index, window in enumerate(windows)}
+    times: dict[str, Values] = {}
+    for layer, window, ns in sums.select("layer", "window", "op").iter_rows():
+        while layer:
+            times.setdefault(layer, np.zeros(len(windows)))[position[window]] += (
+                ns / 1000 / counts[position[window]]
+            )
+            layer = layer.rpartition("/")[0] if is_layer(layer) else ""
+    return times
+
+
+def _change(name: str, base: Values, new: Values, mean: bool = False) -> Change:
+    """Compares the medians, or with `mean` the means, which the layer table shows."""
+    centre = np.mean if mean else np.median
+    before, after = (float(centre(values)) if len(values) else None for values in (base, new))
+    return _judged(name, before, after, base, new, mean)
+
+
+def _judged(
+    name: str, before: float | None, after: float | None, base: Values, new: Values, of_means: bool
+) -> Change:
+    if not before or after is None:
+        return Change(name, before, after)
+    if min(len(base), len(new)) < 2:
+        return Change(name, before, after, after / before - 1)
+    low, high = interval(before, after, noise(base), noise(new), of_means)
+    verdict: Verdict = "slower" if low > 0 else "faster" if high < 0 else "same"
+    return Change(name, before, after, after / before - 1, low, high, verdict)
+
+
+def _summary(base: str, new: str, whole: Change, between: bool) -> str:
+    if whole.base is None or whole.new is None or whole.change is None:
+        return "The runs cannot be compared: one has no step times."
+    base, new = f"`{base}`", f"`{new}`"
+    figures = (
+        f"{new} takes {'≈ ' * whole.approximate}{units.duration(whole.new)} per {whole.name} and "
+        f"{base} takes {units.duration(whole.base)}"
+    )
+    included = (
+        "Stalls, saves and other time between steps are included."
+        if between
+        else "Time between steps is left out, because one of the logs lacks it."
+    )
+    if whole.low is None or whole.high is None:
+        return (
+            f"{figures} ({whole.change:+.1%}), but there are too few steps to tell a change from "
+            f"noise. {included}"
+        )
+    figures += (
+        f" ({whole.change:+.1%}; confidence interval {whole.low:+.0%} to {whole.high:+.0%}). "
+        + included
+    )
+    if whole.verdict == "same":
+        return f"The difference is within the noise: {figures}"
+    slower, other = (new, base) if whole.verdict == "slower" else (base, new)
+    ratio = max(whole.new, whole.base) / max(min(whole.new, whole.base), 1e-12)
+    by = f"takes {ratio:.1f} times as long as" if ratio >= 2 else f"is {ratio - 1:.0%} slower than"
+    return f"{slower} {by} {other} for the same work: {figures}"
+
+
+def _explanation(
+    whole: Change,
+    parts: list[Change],
+    lines: list[Change],
+    totals: list[Change],
+    scales: list[float],
+) -> str:
+    if whole.verdict not in ("slower", "faster") or not whole.difference:
+        return ""
+
+    def explaining(changes: list[Change]) -> list[Change]:
+        return [one for one in changes if one.difference / whole.difference >= _EXPLAINS]
+
+    def amount(one: Change) -> str:
+        return (
+            f"{'≈ ' * one.approximate}{'+' * (one.difference > 0)}{units.duration(one.difference)}"
+        )
+
+    part = next(iter(explaining(parts)), None)
+    text = f" The largest part of the difference is “{part.name}” ({amount(part)})." if part else ""
+    if part is None or part.name == LABELS["compute"]:
+        before, after = scales
+        scaled = [
+            replace(one, base=(one.base or 0) * before / 1e6, new=(one.new or 0) * after / 1e6)
+            for one in totals
+            if one.verdict != "same"
+        ]
+        if candidates := explaining(scaled):  # the innermost layer that explains most of it
+            most = max(abs(one.difference) for one in candidates)
+            large = (one for one in candidates if abs(one.difference) >= most / 2)
+            top = max(large, key=lambda one: one.name.count("/"))
+            return f"{text} The layer that changed most is `{top.name}` ({amount(top)} of op time)."
+    for line in explaining(lines)[:1]:
+        text += f" The line that changed most is {line.name}, by {amount(line)}."
+    return text
