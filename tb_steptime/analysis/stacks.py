@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct, field
 
-from ..model.records import Frame, Stacks
-from ..store.run import Run
+from ..model.records import Frame, Frames, Stacks
+from ..store.run import Run, remembered
 
 _HOOK = re.compile(r"(?<!CallbackList\.)\b(on_\w+_(begin|end)|(before|after)_run)$")
 _FRAMES_KEPT = 60  # at each end of a stack
@@ -23,6 +23,26 @@ class Flame(Struct):
     user: bool
     seconds: float = 0
     children: list[Flame] = field(default_factory=list)
+
+
+class _Sampled(Protocol):
+    @property
+    def stack(self) -> str | None: ...
+
+
+@remembered
+def _frames(run: Run) -> dict[str, tuple[str | None, Frame]]:
+    return {key: one for record in run.records(Frames) for key, one in record.frames.items()}
+
+
+def frames_of(run: Run, one: _Sampled) -> list[Frame]:
+    """Returns a row's stack, from the outermost frame inwards. Older logs have none."""
+    known, key = _frames(run), one.stack
+    found: dict[str, Frame] = {}
+    while key in known and key not in found:
+        caller, found[key] = known[key]
+        key = caller
+    return list(found.values())[::-1]
 
 
 def while_fetching(run: Run) -> list[Stacks]:

@@ -27,7 +27,7 @@ Floats = NDArray[np.float64]
 _SWITCH_NS = 5_000_000  # a sample waits this long for pure Python to yield the interpreter lock
 _MANY_SAMPLES_NS = 100_000_000
 _FIT = r"\bfit(_generator)?$"
-_KEYS = ("during", "where", "function", "activity", "call", "callback", "loop", "detail")
+_KEYS = ("during", "where", "function", "activity", "call", "callback", "loop", "detail", "stack")
 
 
 class Spent(NamedTuple):
@@ -41,6 +41,7 @@ class Spent(NamedTuple):
     callback: str | None = None
     loop: str | None = None
     detail: str | None = None
+    stack: str | None = None
     is_in_fit: bool = False
     """Whether the line is a call of a library's training loop."""
 

@@ -152,12 +152,17 @@ class LineSample(Struct, frozen=True, array_like=True):
     callback: str | None = None
     loop: str | None = None
     detail: str | None = None
+    stack: str | None = None
 
 
 class Lines(_Record, tag="lines"):
     start: Natural
     duration_ns: Natural
     rows: list[LineSample]
+
+
+class Frames(_Record, tag="frames"):
+    frames: dict[str, tuple[str | None, Frame]]
 
 
 class Source(_Record, tag="source"):
@@ -208,6 +213,8 @@ class Sample(_Record, tag="sample"):
     own_bytes: Natural = 0
     fetch_ns: Natural = 0
     fetch_cpu_ns: Natural = 0
+    core_wait_ns: Natural | None = None
+    throttled_ns: Natural | None = None
 
 
 class Padding(_Record, tag="padding"):
