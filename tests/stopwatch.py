@@ -21,3 +21,20 @@ def median_lap(steps, laps):
 def median_ratio(steps, laps):
     """A step's recorded time divided by its own lap."""
     return median(step["duration_ns"] / 1e9 / lap for step, lap in _steady(steps, laps))
+
+
+def net_laps(log, began, laps):
+    """Laps that began at these times, less the recorder's own work outside any save or fetch.
+
+    A stopwatch around a call also holds the end of a trace before it, or the sizing of files after.
+    """
+    timed = [(one["start"], one["duration_ns"]) for one in log.saves() if not one["background"]]
+    timed += [(step.start, step.duration_ns) for step in log.steps("input")]
+    own = [
+        (one["start"] + one["duration_ns"] // 2, one["duration_ns"]) for one in log.all("overhead")
+    ]
+    own = [(at, ns) for at, ns in own if not any(0 <= at - start < n for start, n in timed)]
+    return [
+        lap - sum(ns for at, ns in own if 0 <= at / 1e9 - start < lap) / 1e9
+        for start, lap in zip(began, laps, strict=True)
+    ]

@@ -28,9 +28,8 @@ def found():
 def test_step_times_are_true_though_dispatch_is_asynchronous(found, part):
     steps, printed = found.steps(part, "train"), found.printed[part]
     assert len(steps) == LOOPS[part]
-    own = found.recording.log.part(part).all("overhead")
-    tracing = sum(one["duration_ns"] for one in own if one["start"] > steps["start_ns"][1]) / 1e9
-    assert steps["duration_ns"][1:].sum() / 1e9 == pytest.approx(printed["seconds"] - tracing, 0.1)
+    (seconds,) = found.laps("steps", part)
+    assert steps["duration_ns"][1:].sum() / 1e9 == pytest.approx(seconds, rel=0.1)
     assert printed["weights"] == plain("jax_loops.py")[part]["weights"]
 
 
@@ -87,7 +86,8 @@ def test_a_compiled_function_works_as_it_would_without_the_recorder(found):
 
 
 def test_an_orbax_save_shows_how_long_it_blocked_and_how_long_it_went_on(found):
-    laps, saves = found.printed["saves"], found.run.saves
+    laps = {name: found.laps(name, "saves") for name in ("blocked", "waited", "load")}
+    saves = found.run.saves
     assert saves["kind"].to_list() == ["save", "save", "load"]
     written = saves.filter(kind="save")
     assert written["duration_s"].to_list() == pytest.approx(laps["blocked"], rel=0.1, abs=0.01)

@@ -59,7 +59,7 @@ def test_every_wait_for_the_loader_is_measured(part):
     inside = loops().steps(part, "train")["input"].sum()
     between = loops().steps(part, "input")["duration_ns"].sum()
     assert bool(inside) == (part == "accumulation")
-    assert (inside + between) / 1e9 == pytest.approx(sum(loops().printed[part]["input"]), rel=0.1)
+    assert (inside + between) / 1e9 == pytest.approx(sum(loops().laps("input", part)), rel=0.1)
 
 
 @pytest.mark.parametrize("part", COMPILED)
@@ -100,7 +100,7 @@ def test_each_way_to_save_is_one_save():
         ("save", "torch.save"),
     ]
     for save in saves[:-2]:
-        assert save["duration_s"] == pytest.approx(found.printed[save["api"]][0], 0.1, abs=0.01)
+        assert save["duration_s"] == pytest.approx(found.laps(save["api"])[0], 0.1, abs=0.01)
     assert saves[0]["bytes"] == found.printed["bytes"]
     assert every(save["bytes"] > 60e6 for save in saves[:-1])
     whole = found.printed["checkpoint.async_save"][0] + found.printed["background"][0]

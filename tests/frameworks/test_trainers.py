@@ -52,7 +52,7 @@ def test_a_trainers_checkpoint_is_one_save(part):
     saves = found.run.saves.filter(kind="save")
     assert saves.select("api", "step").rows() == [(TRAINERS[part][2], n) for n in (9, 19, 29)]
     assert every(saves["bytes"] > 1e6)
-    laps = sum(found.printed[part]["save"])
+    laps = sum(found.laps("save", part))
     assert saves["duration_s"].sum() == pytest.approx(laps, rel=0.1, abs=0.02)
     assert found.run.saves.filter(kind="load")["api"][0] == "Trainer resume"
 
@@ -64,7 +64,7 @@ def test_keras(backend):
     assert found.printed["weights"] == plain("keras_fit.py", backend)["weights"]
     assert [len(run.steps.filter(kind=kind)) for kind in ("train", "eval")] == [60, 24]
     saved = run.saves["duration_s"].sum()
-    assert saved == pytest.approx(sum(found.printed["save"]), rel=0.1, abs=0.02)
+    assert saved == pytest.approx(sum(found.laps("save")), rel=0.1, abs=0.02)
 
     wide = by_name(run)["net/body/wide"]
     assert (wide["type"], wide["parameters"]) == ("Dense", 513 * 1024)

@@ -9,6 +9,7 @@ import polars as pl
 
 from tests.recorder.harness import Run, load
 from tests.recorder.warm import recorded, unwrapped
+from tests.stopwatch import net_laps
 
 SCRIPTS = Path(__file__).parent / "scripts"
 ATTRIBUTED = ("(loss)", "(optimizer)", "(metrics)")
@@ -24,6 +25,11 @@ class Trial(NamedTuple):
     @property
     def printed(self):
         return self.recording.printed
+
+    def laps(self, name, part=None):
+        """The stopwatch's times, without the recorder's own work."""
+        printed = self.printed[part] if part else self.printed
+        return net_laps(self.recording.log, printed[f"{name} began"], printed[name])
 
     def steps(self, part, kind):
         """As the reader times them, which under asynchronous dispatch the log alone doesn't."""

@@ -95,7 +95,11 @@ def test_a_save_does_not_take_the_time_of_the_steps_before_it(tmp_path):
     assert save_s < 10 * step_s
     # The script's figure is the mean over 60 steps and the save.
     steps = load(run).steps.filter(kind="train")["duration_ns"].tail(60) / 1e9
-    assert (steps.sum() + save_s) / 60 == pytest.approx(step_s, rel=0.05)
+    second = run.log.steps("train")[1].start
+    own_s = (
+        sum(one["duration_ns"] for one in run.log.all("overhead") if one["start"] > second) / 1e9
+    )
+    assert (steps.sum() + save_s + own_s) / 60 == pytest.approx(step_s, rel=0.05)
     assert steps.median() > step_s / 2
 
 

@@ -10,7 +10,7 @@ from tests.builders import faults, op_us, report
 from tests.recorder.harness import logs_in
 from tests.recorder.warm import recorded
 from tests.stacks.installing import SCRIPTS, STACKS
-from tests.stopwatch import median_lap
+from tests.stopwatch import median_lap, net_laps
 from tests.support import every
 
 pytestmark = [pytest.mark.long, pytest.mark.timed]
@@ -46,15 +46,13 @@ def test_steps(recording, script):
 
 @loops
 def test_saves(recording, script):
-    found, watch, _ = recording(script)
+    found, watch, logdir = recording(script)
     assert [(save["step"], save["basis"]) for save in found["saves"]] == [
         (step, "measured") for step in (19, 39, 59)
     ]
     assert every(save["bytes"] > 4 * 1024**2 for save in found["saves"])
-    shares = [
-        save["duration_s"] / outer
-        for save, outer in zip(found["saves"], watch["save_s"], strict=True)
-    ]
+    laps = net_laps(*logs_in(logdir), watch["saves_began"], watch["save_s"])
+    shares = [save["duration_s"] / lap for save, lap in zip(found["saves"], laps, strict=True)]
     assert max(shares) <= 1 and median(shares) > 0.7
 
 

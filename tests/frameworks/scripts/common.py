@@ -38,9 +38,10 @@ class Stopwatch:
 
     @contextlib.contextmanager
     def __call__(self, name):
-        start = time.perf_counter()
+        began, start = time.time(), time.perf_counter()
         yield
         self.laps[name].append(time.perf_counter() - start)
+        self.laps[f"{name} began"].append(began)
 
     def waiting(self, batches):
         with self("input"):

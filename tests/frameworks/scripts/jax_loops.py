@@ -37,8 +37,8 @@ def delayed(value):
 
 
 delayed.defvjp(
-    lambda value: (pause("forward", 0.02, value), None),
-    lambda _, gradient: (pause("backward", 0.03, gradient),),
+    lambda value: (pause("forward", 0.06, value), None),
+    lambda _, gradient: (pause("backward", 0.08, gradient),),
 )
 
 
@@ -87,12 +87,13 @@ def setup(is_slow=False):
 def timed(step, state, read, steps=STEPS):
     """The stopwatch goes around all steps but the first, and waits for the last."""
     state, _ = jax.block_until_ready(step(state, x))
-    start = time.perf_counter()
-    for _ in range(steps - 1):
-        state, loss = step(state, x)
-        read(loss)
-    jax.block_until_ready(state)
-    return {"seconds": time.perf_counter() - start, "weights": digest(jax.tree.leaves(state))}
+    watch = Stopwatch()
+    with watch("steps"):
+        for _ in range(steps - 1):
+            state, loss = step(state, x)
+            read(loss)
+        jax.block_until_ready(state)
+    return {**watch.laps, "weights": digest(jax.tree.leaves(state))}
 
 
 @part
@@ -138,7 +139,7 @@ def with_a_scan():
 @part
 def planted():
     _, state, train, *_ = setup(is_slow=True)
-    return {**timed(jax.jit(train), state, float, 30), **delays}
+    return {**timed(jax.jit(train), state, float, 18), **delays}
 
 
 class Stack(nnx.Module):
@@ -201,11 +202,18 @@ def stand_in():
     }
 
 
+def is_due(step, latest):
+    time.sleep(0.3 * (step % 2 == 0))
+    return step % 2 == 0
+
+
 @part
 def saves():
-    state, watch = {"w": jnp.ones((4096, 4096))}, Stopwatch()
+    """Both halves of a save are slowed down, so that they are long on any machine."""
+    state, watch = {"w": jnp.ones((4096, 4096)).block_until_ready()}, Stopwatch()
+    slowly = ocp.AsyncOptions(post_finalization_callback=lambda: time.sleep(0.4))
     with tempfile.TemporaryDirectory() as folder:
-        options = ocp.CheckpointManagerOptions(save_interval_steps=2)
+        options = ocp.CheckpointManagerOptions(should_save_fn=is_due, async_options=slowly)
         with ocp.CheckpointManager(folder, options=options) as manager:
             for step in range(4):
                 with watch("skipped" if step % 2 else "blocked"):

@@ -120,7 +120,7 @@ def updates_in_backward():
 class Slow(nn.Linear):
     def forward(self, x):
         start = time.perf_counter()
-        time.sleep(0.01)
+        time.sleep(0.03)
         laps.append(time.perf_counter() - start)
         return super().forward(x)
 

@@ -3,6 +3,7 @@
 import os
 import pickle
 import tempfile
+import time
 
 import safetensors.torch
 import torch
@@ -22,6 +23,14 @@ class Files(torch.utils.data.Dataset):
         return torch.load("example.pt")
 
 
+class SlowWriter(dcp.FileSystemWriter):
+    """Makes the background part of a save long on any machine."""
+
+    def finish(self, *args, **kwargs):
+        time.sleep(0.4)
+        super().finish(*args, **kwargs)
+
+
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     with watch("torch.save"):
@@ -37,7 +46,7 @@ with tempfile.TemporaryDirectory() as folder:
     with watch("checkpoint.load"):
         dcp.load(state, checkpoint_id="sharded")
     with watch("checkpoint.async_save"):
-        future = dcp.async_save(state, checkpoint_id="later")
+        future = dcp.async_save(state, checkpoint_id="later", storage_writer=SlowWriter("later"))
     with watch("background"):
         future.result()
     results["bytes"] = os.path.getsize("net.pt")

@@ -19,4 +19,4 @@ model.compile("sgd", "mse")
 checkpoint = TimedCheckpoint("model.weights.h5", save_weights_only=True)
 model.fit(source.dataset(), steps_per_epoch=20, epochs=3, verbose=0, callbacks=[steps, checkpoint])
 times = {"step_s": steps.watch.seconds, "save_s": saves.seconds, "input_s": source.seconds}
-print(json.dumps(times))
+print(json.dumps({**times, "saves_began": saves.starts}))

@@ -33,4 +33,5 @@ for number, (x, y) in enumerate(source.dataset().take(60), start=1):
             manager.save()
 for factor in (1, 2):
     scale(x, by=factor)
-print(json.dumps({"step_s": steps.seconds, "save_s": saves.seconds, "input_s": source.seconds}))
+times = {"step_s": steps.seconds, "save_s": saves.seconds, "input_s": source.seconds}
+print(json.dumps({**times, "saves_began": saves.starts}))
