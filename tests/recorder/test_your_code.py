@@ -10,7 +10,7 @@ import pytest
 
 import tb_steptime
 from tests.builders import report
-from tests.recorder.harness import RECORD, SCRIPTS, line_of, recorded
+from tests.recorder.harness import RECORD, SCRIPTS, line_of, recorded, unwrapped
 from tests.support import ROOT, interpreter
 
 SCRIPT = "your_code.py"
@@ -23,6 +23,25 @@ def test_lines_before_between_and_in_steps(tmp_path):
         assert lines[line_of(SCRIPT, text)]["seconds"] == pytest.approx(seconds, rel=0.35)
     assert lines[line_of(SCRIPT, "password")]["text"] == 'time.sleep(0.4) or {"": ""}'
     assert b"hunter2" not in log.path.read_bytes() and b"never stored" not in log.path.read_bytes()
+
+
+@pytest.mark.parametrize("stack", [None, "tf1", "tf2.4", "tf2.10"])
+def test_a_native_call_is_named_from_the_bytecode(tmp_path, stack):
+    assert unwrapped(tmp_path, stack, "native_calls.py").printed == [
+        ["time.sleep", "python", None],
+        ["time.sleep", "python", None],
+        ["gc.collect", "collecting", None],
+        ["copy", "copying", None],
+        ["held.states.tolist", "converting", "tolist"],
+        ["np.array", "converting", "values"],
+        ["np.array", "converting", "values"],
+        ["np.array", "converting", "list"],
+        ["np.array", "python", None],
+        ["rows.append", "python", None],
+        [None, "python", None],
+        ["time.sleep", "python", None],
+        ["deepcopy", "copying", None],
+    ]
 
 
 def test_no_source_stores_none(tmp_path):

@@ -12,7 +12,7 @@ from typing import Any, Iterator, NamedTuple, Tuple
 
 from . import active, guard
 from .settings import working_directory
-from .threads import Chain
+from .threads import Chain, locals_of
 
 Frame = Tuple[str, str, int, bool]  # function, file, line, is_user_code
 Stack = Tuple[Frame, ...]  # from the outermost inwards
@@ -165,7 +165,7 @@ def raised_at(error: BaseException) -> str | None:
 
 def variables(frame: FrameType) -> dict[str, Any]:
     """The frame's locals and globals."""
-    own = frame.f_locals
+    own = locals_of(frame)
     found = {**frame.f_globals, **own}
     # Before Python 3.13, `f_locals` is a copy that stays on the frame and would keep tensors alive.
     is_copy = frame.f_code.co_flags & _IS_FUNCTION and type(own) is dict

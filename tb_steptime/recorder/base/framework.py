@@ -7,6 +7,8 @@ from typing import Callable, Mapping, NamedTuple, Sequence
 
 from .settings import Settings
 
+_SHORT = 4  # a shape, or a few axes
+
 
 class Sign(NamedTuple):
     """A pattern for a library frame that shows what the user's line that called it is doing."""
@@ -19,6 +21,15 @@ class Sign(NamedTuple):
     """Returns None to reject the frame, and otherwise a detail, which may be empty."""
     encloses: bool = False
     """Whether the activity also covers any user code that the frame calls."""
+
+
+def list_contents(value: object) -> str | None:
+    """For a list that takes time to convert, whether it holds `arrays` or other `values`."""
+    if not isinstance(value, (list, tuple)) or not value:
+        return None
+    if type(value[0]).__name__ == "ndarray":
+        return "arrays" if len(value) > 1 else None
+    return "values" if len(value) > _SHORT or isinstance(value[0], list) else None
 
 
 class Framework(NamedTuple):
@@ -41,7 +52,5 @@ class Framework(NamedTuple):
     checkpoint_files: tuple[str, ...] = ()
     """Patterns for the endings of a checkpoint's files, if its path is only their prefix."""
     signs: Sequence[Sign] = ()
-    converts: Callable[[FrameType], str | None] | None = None
-    """If a user's frame is converting a list in a native call, describes the list's contents."""
     loops: Mapping[str, str] = MappingProxyType({})
     """The framework's functions that evaluate or predict, each with the kind of its steps."""

@@ -59,9 +59,13 @@ def _cgroup(*names: str) -> list[int]:
     return []
 
 
+def schedulable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
 def _cores() -> int | None:
     """The cores that the process may run on, or the container's quota if that is lower."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = schedulable_cores()
     quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
     return min(cores, max(quota[0] // quota[1], 1)) if cores and len(quota) == 2 else cores
 

@@ -4,7 +4,7 @@ from ..base import chatter, clock, frames
 from ..base.active import add_backend, cannot_record, use_backend
 from ..base.active import get_backend as backend
 from ..base.backend import Backend, Datasets, Device, Graphs, Layers, Profiler
-from ..base.framework import Framework, Sign
+from ..base.framework import Framework, Sign, list_contents
 from ..base.guard import guarded, let_through, uninterrupted
 from ..base.model import (
     BACKWARD,
@@ -19,6 +19,7 @@ from ..base.model import (
     Record,
     Shape,
 )
+from ..base.process import schedulable_cores
 from ..base.settings import Settings
 from ..base.threads import locals_of
 from ..log.contents import Contents
@@ -38,7 +39,15 @@ from ..timing.step import Loop, Step
 from . import compiles, leading, owners
 from .compiles import Argument
 from .frames_like_importlib_bootstrap import Call, Running
-from .options import note_option, noting, option_values, plain, remember
+from .options import (
+    note_default_threads,
+    note_option,
+    note_threads,
+    noting,
+    option_values,
+    plain,
+    remember,
+)
 from .owners import current_owner, owners_matter, owning
 from .patching import Adapter, Hooks, hide_from_compiler
 from .save_hook import SaveHook

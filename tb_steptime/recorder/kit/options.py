@@ -5,6 +5,7 @@ They outlive a recording, since a model may be set up before one begins.
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Callable
 
@@ -38,6 +39,19 @@ def note_option(name: str, where: str | None = None, **values: object) -> None:
     if values not in known and len(known) < _MOST_FOR_A_LINE and len(_options) < _MOST:
         known.append(values)
         _options.append({"name": name, "where": where, "values": values})
+        remember("option", **_options[-1])
+
+
+def note_threads(count: object) -> None:
+    """Records that the calling line has set how many threads ops use."""
+    note_option("threads", count=plain(count), by_user=frames.is_users_call())
+
+
+def note_default_threads(count: int | None, *variables: str) -> None:
+    """Records how many threads ops use, if no line has set that. One of `variables` may have."""
+    if count not in option_values("threads", "count"):
+        values = {"count": count, "variable": next(filter(os.environ.get, variables), None)}
+        _options.append({"name": "threads", "where": None, "values": values})
         remember("option", **_options[-1])
 
 

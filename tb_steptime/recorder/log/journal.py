@@ -27,7 +27,10 @@ _WAIT_COLUMNS = ("wait_ns", "wait_end")
 StepRow = Tuple[str, str, int, int, int, int, int, int, Optional[int], Optional[int], int]
 _MOST_PROVISIONAL_BYTES = 64 << 20
 _REPLACED = ("task", "frameworks", "layers")  # each such record supersedes the previous one
-_LASTING = ("dataset", "model", "products", "program", "fit_begin", "option", "source", "loader")
+_LASTING = (
+    *("dataset", "model", "products", "program", "fit_begin"),
+    *("option", "source", "loader", "frames"),
+)
 
 _Item = TypeVar("_Item")
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import threading
 import time
 from typing import Callable
 
 from ..base import active, clock, process
+from ..base.guard import guarded
 from ..base.model import Record
 from ..log.journal import Journal
 from .footprint import Footprint
 from .state import State
+
+_THROTTLING = (("cpu.stat", "throttled_usec", 1000), ("cpu/cpu.stat", "throttled_time", 1))
 
 
 class Gauges:
@@ -28,6 +33,7 @@ class Gauges:
         self.count_ops: Callable[[], int | None] = lambda: None
         self._task: str | None = None
         self._frameworks = -1, ""
+        self._core_waits: dict[int, int] = {}  # of each thread that has been the training thread
 
     def describe_process(self) -> Record:
         facts = {**self._facts, **process.describe()}
@@ -47,9 +53,29 @@ class Gauges:
         self._report(final)
         (rss, own), cpu, ops = self._footprint.measure(), time.process_time_ns(), self.count_ops()
         more = dict(zip(("device_bytes", "device_peak_bytes"), backend.device.memory() or ()))
+        more.update(self._core_wait(), **_throttling())
         if own:
             more["own_bytes"] = own
         if state.slow_fetch_ns:
             more.update(fetch_ns=state.slow_fetch_ns, fetch_cpu_ns=state.slow_fetch_cpu_ns)
         journal.write("sample", time=clock.now(), rss_bytes=rss, cpu_ns=cpu, graph_ops=ops, **more)
         return rss
+
+    def _core_wait(self) -> dict[str, int]:
+        """How long the training thread has been ready to run, but had no core."""
+        for thread in threading.enumerate():
+            is_main = thread is threading.main_thread()
+            task = os.getpid() if is_main else getattr(thread, "native_id", None)  # Python 3.8
+            if task and thread.ident == self._state.thread:
+                with guarded(OSError), open(f"/proc/self/task/{task}/schedstat", "rb") as file:
+                    self._core_waits[task] = int(file.read().split()[1])
+        return {"core_wait_ns": sum(self._core_waits.values())} if self._core_waits else {}
+
+
+def _throttling() -> dict[str, int]:
+    """How long the container's CPU quota has held its threads back, if it ever has."""
+    for name, key, ns in _THROTTLING:
+        with guarded(OSError, KeyError), open(os.path.join(process.CGROUP, name)) as file:
+            throttled = int(dict(map(str.split, file))[key]) * ns
+            return {"throttled_ns": throttled} if throttled else {}
+    return {}

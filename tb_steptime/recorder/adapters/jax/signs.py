@@ -14,9 +14,14 @@ def _binding(frame: FrameType) -> str:
     return "cached" if "cache_args_wrapper" in callers else ""
 
 
+def _converts_list(frame: FrameType) -> str | None:
+    return kit.list_contents(kit.locals_of(frame).get("object"))
+
+
 SIGNS = (
     Sign("tracing", r"jax/_src/pjit", "_trace_for_jit", encloses=True),
     Sign("compiling", r"jax/_src/(compiler|interpreters/mlir)"),
+    Sign("converting", r"jax/_src/numpy/", "array", _converts_list),
     Sign("building", r"flax/linen/module", "init|init_with_output", encloses=True),
     Sign("splitting", r"flax/nnx/(graphlib|graph|extract)\.py", test=_binding),
     Sign("ops", r"flax/nnx/transforms/compilation", "__call__"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from types import SimpleNamespace
 from typing import Any, ContextManager, Hashable
@@ -12,6 +13,7 @@ from . import eager, graphs, probe, shapes, stage_facts, variables, waits
 HOOKS = kit.Hooks("TensorFlow's steps", "steps")
 
 _CONTEXT = "tensorflow.python.eager.context"
+_THREADS = "TF_NUM_INTRAOP_THREADS"
 _OPS = "tensorflow.python.framework.ops"
 
 TF = SimpleNamespace(context=None, ops=None, profiler=kit.Profiler())
@@ -83,6 +85,10 @@ class _Device(kit.Device):
                 (zero + zero).numpy()
 
     def before_training(self) -> None:
+        if not kit.option_values("threads", "count"):
+            given = os.environ.get(_THREADS, "")
+            count = int(given) if given.isdigit() else 0
+            kit.note_default_threads(count or kit.schedulable_cores(), _THREADS)
         dtype = probe.chosen_dtype()
         if dtype and GRAPHS.is_eager() and TF.context.context_safe() and not self.is_asynchronous():
             with kit.guarded():  # this version lacks a kernel

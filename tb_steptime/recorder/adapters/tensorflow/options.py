@@ -18,6 +18,18 @@ def _on_eagerly(call: kit.Call) -> None:
     kit.note_option("run_functions_eagerly", on=bool(call.argument(0, "run_eagerly")))
 
 
+def _on_threads(call: kit.Call) -> kit.Running:
+    yield
+    if call.argument(0, "num_threads"):
+        kit.note_threads(call.argument(0, "num_threads"))
+
+
+def _on_session(call: kit.Call) -> None:
+    count = getattr(call.argument(3, "config"), "intra_op_parallelism_threads", 0)
+    if count:
+        kit.note_threads(count)
+
+
 def _on_optimizer(call: kit.Call) -> None:
     kit.note_option("optimizer", of=type(call.args[0]).__name__)
 
@@ -73,6 +85,8 @@ HOOKS.optional(_on_eagerly, f"{_PYTHON}.eager.def_function:run_functions_eagerly
 HOOKS.optional(
     _on_eagerly, f"{POLYMORPHIC}.(eager_function_run|polymorphic_function):run_functions_eagerly"
 )
+HOOKS.optional(_on_threads, f"{_PYTHON}.framework.config:set_intra_op_parallelism_threads")
+HOOKS.optional(_on_session, f"{_PYTHON}.client.session:Session.__init__")
 HOOKS.optional(_on_map_fn, f"{_PYTHON}.ops.map_fn:map_fn")
 HOOKS.optional(_on_optimizer, f"{_PYTHON}.training.adam:AdamOptimizer.__init__")
 HOOKS.optional(_on_summary, f"{_PYTHON}.ops.summary_op_util:collect")

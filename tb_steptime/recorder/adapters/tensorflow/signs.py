@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from types import FrameType
 
-from ...kit import Sign, locals_of
+from ...kit import Sign, list_contents, locals_of
 
 _PYTHON = r"tensorflow(_core)?/python/"
 _FUNCTIONS = _PYTHON + r"eager/(polymorphic_function/|(def_)?function)"
-_SHORT = 4  # a shape, or a few axes
-
-
-def _list(value: object) -> str | None:
-    if not isinstance(value, (list, tuple)) or len(value) <= _SHORT:
-        return None
-    return "arrays" if type(value[0]).__name__ == "ndarray" else "values"
 
 
 def _converts_list(frame: FrameType) -> str | None:
-    return _list(locals_of(frame).get("value"))
+    return list_contents(locals_of(frame).get("value"))
 
 
 def _feeds_list(frame: FrameType) -> str | None:
     caller = frame.f_back
     feeds = locals_of(caller) if caller and caller.f_code.co_name == "_run" else {}
-    return _list(feeds.get("subfeed_val"))
+    return list_contents(feeds.get("subfeed_val"))
 
 
 SIGNS = (

@@ -15,7 +15,6 @@ _FRAMEWORK = kit.Framework(
     generated=((r"c[a-z2-7]{51}\.py", "<compiled>"),),
     savers=("ModelCheckpoint",),
     signs=signs.SIGNS,
-    converts=signs.converts,
     loops=signs.LOOPS,
 )
 _HOOKED = backend, profiler, calls, graphs, compiles, loaders, saves, options, trainers

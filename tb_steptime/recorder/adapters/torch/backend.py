@@ -43,6 +43,10 @@ class _Device(kit.Device):
     def memory_by_layer(self, error: BaseException) -> dict[str, int] | None:
         return memory.by_layer() if memory.has_run_out(error) else None
 
+    def before_training(self) -> None:
+        count = sys.modules["torch"].get_num_threads()
+        kit.note_default_threads(count, "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+
 
 class _Layers(kit.Layers):
     def notes(self) -> kit.ModelNotes | None:

@@ -33,11 +33,17 @@ def _on_anomaly_block(call: kit.Call) -> None:
     kit.note_option("detect_anomaly", called="detect_anomaly")
 
 
+def _on_threads(call: kit.Call) -> kit.Running:
+    yield
+    kit.note_threads(call.args[0])
+
+
 _TRAINERS = ("detect_anomaly", "val_check_interval", "check_val_every_n_epoch", "log_every_n_steps")
 _ARGUMENTS = (
     *("save_strategy", "save_steps", "eval_strategy", "eval_steps"),
-    *("load_best_model_at_end", "dataloader_num_workers"),
+    *("load_best_model_at_end", "dataloader_num_workers", "logging_steps"),
 )
+HOOKS.optional(_on_threads, "torch:set_num_threads")
 HOOKS.optional(_on_anomaly_switch, "torch.autograd.anomaly_mode:set_detect_anomaly.__init__")
 HOOKS.optional(_on_anomaly_block, "torch.autograd.anomaly_mode:detect_anomaly.__init__")
 HOOKS.optional(
@@ -47,6 +53,11 @@ HOOKS.optional(
 HOOKS.optional(
     kit.noting("Trainer", *_TRAINERS, more=_intervals),
     f"{LIGHTNING}.trainer.trainer:Trainer.__init__",
+)
+HOOKS.optional(
+    kit.noting("ProgressBar", "refresh_rate", more=_intervals),
+    f"{LIGHTNING}.callbacks.progress.tqdm_progress:TQDMProgressBar.__init__",
+    f"{LIGHTNING}.callbacks.progress.rich_progress:RichProgressBar.__init__",
 )
 HOOKS.optional(
     kit.noting("TrainingArguments", *_ARGUMENTS, more=_arguments),

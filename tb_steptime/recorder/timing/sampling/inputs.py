@@ -19,6 +19,7 @@ from ...base import active, clock, frames, threads
 from ...base.frames import Stack
 from ...base.guard import guarded, uninterrupted
 from ..state import State
+from . import calls
 from .sampler import Sample, Sampler
 
 _VARIABLE = "TB_STEPTIME_INPUT_SAMPLES"
@@ -33,11 +34,11 @@ def input_stack(chain: threads.Chain) -> Stack:
     fetchers = tuple(file for each in active.frameworks for file in each.fetchers)
     for depth, code in enumerate(codes, start=1):
         if code.co_filename.endswith(fetchers):
-            return frames.stack(chain[:depth])
+            return frames.stack(chain[:depth]) + calls.innermost(chain)
     files = tuple(file for each in active.frameworks for file in each.input_callers)
     callers = [i for i, code in enumerate(codes) if code.co_filename.endswith(files)]
     is_users = callers and any(map(frames.is_user_code, codes[: callers[-1]]))
-    return frames.stack(chain) if is_users else ()
+    return frames.stack(chain) + calls.innermost(chain) if is_users else ()
 
 
 class Inputs:

@@ -6,6 +6,7 @@ A sample stands for the time since the previous one. Sampling needs the interpre
 
 from __future__ import annotations
 
+import gc
 import itertools
 import threading
 from types import FrameType
@@ -15,6 +16,7 @@ from ...base import clock, threads
 from ..state import State
 
 _JITTER = (0.71, 1.33, 0.97, 1.19, 0.83, 1.07, 0.9)  # to avoid syncing with a periodic loop
+_LATE_NS = 10_000_000  # twice what Python code takes to yield the interpreter lock
 
 
 class Doing(NamedTuple):
@@ -45,6 +47,8 @@ class Sample(NamedTuple):
     innermost: dict[int, FrameType]
     chains: dict[int, threads.Chain]
     """Of the training thread, and of those with an activity."""
+    collecting_ns: int
+    """The part of `ns` that a full garbage collection took."""
 
 
 class Sampler:
@@ -59,21 +63,31 @@ class Sampler:
         """Yields the time after each sample. `nap_s` is given the time since sampling began."""
         began = last = clock.now()
         for jitter in itertools.cycle(_JITTER):
-            if stop.wait(nap_s(last - began) * jitter):
+            nap, collections, asleep = nap_s(last - began) * jitter, _collections(), clock.now()
+            if stop.wait(nap):
                 return
             before, last = last, clock.now()
-            self.sample(last, last - before)
+            # A collection holds the interpreter lock, and on average began halfway through the
+            # nap. Several in a row are a native call that allocates much.
+            nap_ns = int(nap * clock.SECOND)
+            late = last - asleep - nap_ns
+            has_collected = late > _LATE_NS and _collections() == collections + 1
+            self.sample(last, last - before, late + nap_ns // 2 if has_collected else 0)
             yield last
 
-    def sample(self, time: int, ns: int) -> None:
+    def sample(self, time: int, ns: int, collecting_ns: int = 0) -> None:
         doing, activities = _doing(self._state), _activities(self._state)
         innermost = threads.innermost_frames()
         del innermost[threading.get_ident()]
         wanted = innermost.keys() & {doing.thread, *activities}
         chains = {thread: threads.chain(innermost[thread]) for thread in wanted}
-        sample = Sample(time, ns, doing, activities, innermost, chains)
+        sample = Sample(time, ns, doing, activities, innermost, chains, collecting_ns)
         hits = [add(sample) for add in self._tallies]
         self.hit_rate += (any(hits) - self.hit_rate) / 12
+
+
+def _collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
 
 
 def _doing(state: State) -> Doing:
