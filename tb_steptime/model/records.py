@@ -59,10 +59,14 @@ class Steps(_Record, tag="steps"):
     wait_end: list[int | None] = field(default_factory=list)
     program: list[int] = field(default_factory=list)
     input_ns: list[int] = field(default_factory=list)
+    examples: list[int] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
+    batches: list[int] = field(default_factory=list)
+    eval_mode: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.input_ns = self.input_ns or [0] * len(self.start)
-        self.program = self.program or [0] * len(self.start)
+        for column in ("input_ns", "program", "examples", "tokens", "batches", "eval_mode"):
+            setattr(self, column, getattr(self, column) or [0] * len(self.start))
         self.wait_ns = self.wait_ns or [None] * len(self.start)
         self.wait_end = self.wait_end or [None] * len(self.start)
         if len({len(getattr(self, column)) for column in self.__struct_fields__}) > 1:

@@ -15,7 +15,7 @@ from ..model.runs import host_in_name, is_evaluation
 from .indexer import StoredPart
 from .recorded import is_recorded, read_recorded
 from .run import Process
-from .schemas import STEP_SCHEMA, WINDOW_SCHEMA
+from .schemas import STEP_SCHEMA, UNRECORDED, WINDOW_SCHEMA
 
 _SLACK = SECOND  # a trace is written after its step, and the first may precede every summary
 _SLOW = 1.5
@@ -123,8 +123,7 @@ def _plain(index: int, file: File, log: Log) -> tuple[Process, pl.DataFrame]:
         duration=duration,
         traced=False,
         warmup=(pl.col("count") == 1) & (number == process.numbers.start),
-        program=pl.lit(0, pl.Int64),
-        input=pl.lit(0, pl.Int64),
+        **UNRECORDED,
     )
     return process, steps
 
@@ -212,8 +211,7 @@ def _match_plain(
             duration=pl.col("end") - pl.col("start"),
             traced=True,
             warmup="warmup",
-            program=pl.lit(0, pl.Int64),
-            input=pl.lit(0, pl.Int64),
+            **UNRECORDED,
         )
         return windows, steps
     windows = windows.with_columns(warmup=number <= process.numbers.start)

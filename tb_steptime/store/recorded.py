@@ -75,9 +75,11 @@ def _steps(process: Process, parts: list[StoredPart]) -> pl.DataFrame:
     steps = (rows if rows["start"].is_sorted() else rows.sort("start")).with_columns(
         pl.lit(process.index, pl.UInt32).alias("process"),
         pl.col("count").clip(lower_bound=1),
+        pl.col("examples", "tokens", "batches").cast(pl.UInt32, strict=False).fill_null(0),
         duration="duration_ns",
         input=pl.col("input_ns").clip(0, pl.col("duration_ns").clip(lower_bound=0)),
         traced=pl.col("traced") > 0,
+        eval_mode=pl.col("eval_mode") > 0,
         warmup=pl.col("kind").is_first_distinct(),
     )
     process.advanced = steps.select(pl.max_horizontal(END.max(), pl.max("wait_end"))).item() or 0

@@ -17,6 +17,10 @@ STEP_SCHEMA = pl.Schema(
         "warmup": pl.Boolean(),
         "program": pl.Int64(),  # the recorder's id for the program that the step ran, or 0
         "input": pl.Int64(),  # the part of the duration that was timed as a wait for input
+        "examples": pl.UInt32(),  # in the model's input, or 0 if that was not seen
+        "tokens": pl.UInt32(),  # the same, if the input is ids
+        "batches": pl.UInt32(),  # the micro-batches that hold those examples
+        "eval_mode": pl.Boolean(),  # a model that trains was put in eval mode for it
     }
 )
 """A run's steps and traced steps also have these columns:
@@ -25,6 +29,11 @@ STEP_SCHEMA = pl.Schema(
     model  the same number for the fits that train one model the same way
     lost   a later attempt did it again
 """
+UNRECORDED = {
+    name: pl.lit(0).cast(STEP_SCHEMA[name])
+    for name in ("program", "input", "examples", "tokens", "batches", "eval_mode")
+}
+"""The columns of a step that only the recorder can fill."""
 END = pl.col("start") + pl.col("duration")
 """The end time of a step."""
 WINDOW_SCHEMA = pl.Schema(

@@ -11,7 +11,7 @@ import errno
 import os
 import threading
 from collections import deque
-from typing import Callable, Iterator, NamedTuple, Optional, Tuple, TypeVar
+from typing import Any, Callable, Iterator, NamedTuple, Tuple, TypeVar
 
 from ... import redaction
 from ..base import clock
@@ -24,7 +24,8 @@ from .starting import StartingLog
 
 _STEP_COLUMNS = ("kind", "name", "number", "start", "duration_ns", "count", "traced", "program")
 _WAIT_COLUMNS = ("wait_ns", "wait_end")
-StepRow = Tuple[str, str, int, int, int, int, int, int, Optional[int], Optional[int], int]
+_SPARSE_COLUMNS = ("input_ns", "examples", "tokens", "batches", "eval_mode")  # left out if all 0
+StepRow = Tuple[Any, ...]  # the values of all those columns
 _MOST_PROVISIONAL_BYTES = 64 << 20
 _REPLACED = ("task", "frameworks", "layers")  # each such record supersedes the previous one
 _LASTING = (
@@ -191,8 +192,7 @@ class Journal:
             columns = dict(zip(_STEP_COLUMNS, values))
             if any(wait is not None for wait in values[8]):
                 columns.update(zip(_WAIT_COLUMNS, values[8:]))
-            if any(values[10]):
-                columns["input_ns"] = values[10]
+            columns.update(pair for pair in zip(_SPARSE_COLUMNS, values[10:]) if any(pair[1]))
             ended = bool(records) and records[-1]["type"] == "end"
             records.insert(len(records) - ended, {"type": "steps", **columns})
         if records:

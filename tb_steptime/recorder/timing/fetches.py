@@ -9,6 +9,7 @@ from typing import ContextManager
 from ..base.clock import now, thread_cpu
 from ..log.journal import Journal
 from .state import State
+from .step import Step
 
 _SLOW_NS = 500_000
 
@@ -52,4 +53,4 @@ class Fetches:
         state.next_number["input"], state.idle_since = number + 1, end
         state.busy += duration
         row = ("input", self._name, number, self._start, duration, 1, 0, 0, None, None, 0)
-        self._journal.steps.append(row)
+        self._journal.steps.append(row + Step.inputs)

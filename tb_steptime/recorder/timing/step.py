@@ -34,6 +34,7 @@ class Step:
     is_resting = False  # paused, and most likely over
     start = duration = 0
     input = 0  # the part of its duration in which it fetched batches
+    inputs = 0, 0, 0, 0  # examples, tokens, micro-batches, and 1 in eval mode
     when_done: Callable[[], int | None] | None = None
     wait: int | None = None  # None unless its device work may continue after it has ended
     wait_end: int | None = None

@@ -27,7 +27,7 @@ class Waits:
     def write(self, step: Step) -> None:
         timing = step.number or 0, step.start, step.duration, step.count, 1 if step.traced else 0
         row = (step.kind, step.name, *timing, step.program, step.wait, step.wait_end, step.input)
-        self._journal.steps.append(row)
+        self._journal.steps.append(row + step.inputs)
 
     def hand_over(self, step: Step) -> int:
         """Writes a finished step, or holds it back if its work may still be running.

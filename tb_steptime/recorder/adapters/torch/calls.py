@@ -78,7 +78,7 @@ def _on_call(call: kit.Call) -> kit.Running | None:
             graphs.capturing.add_model(module, type(module).__name__, _has_grad(), module.training)
         return gate.closed()
     if id(module) == loop.opener and _has_grad() and _has_data(call):
-        step = None if devices.has_moved(loop.opener) else loop.begin_routine(recorder)
+        step = None if devices.has_moved(loop.opener) else loop.begin_routine(recorder, call)
         if step is not None:
             return _routine_call(loop, step, call)
     if loop.depth or loop.in_backward or not recorder.state.is_training_thread():
@@ -86,7 +86,8 @@ def _on_call(call: kit.Call) -> kit.Running | None:
     if recorder.state.is_fetching:
         return gate.closed()
     if _is_model(module) and _has_data(call):
-        loop.before_model(recorder, id(module), type(module).__name__, _has_grad(), module.training)
+        name = type(module).__name__
+        loop.before_model(recorder, id(module), name, _has_grad(), module.training, call)
         recorder.notes(Devices).add(recorder, devices.of(module))
     else:
         loop.before_other_module(recorder)
@@ -98,6 +99,7 @@ def _on_inner_call(recorder: kit.Recorder, call: kit.Call, module: Any) -> kit.R
     if watcher is not None and watcher.thread != get_ident() and _graph_task() == -1:
         watcher.saw_elsewhere(module)
     elif watcher is not None and not recorder.state.is_fetching and not watcher.is_too_deep:
+        recorder.notes(Loop).tally.look_inside(module, call)
         return _inner(watcher, call, module)
     return gate.closed()
 
@@ -123,7 +125,7 @@ def _on_compiled(function: Any, call: kit.Call, recorder: kit.Recorder) -> kit.R
         return None
     if not recorder.state.is_training_thread():
         return None
-    loop.before_model(recorder, id(function), layers.name_of(function), _has_grad(), True)
+    loop.before_model(recorder, id(function), layers.name_of(function), _has_grad(), True, call)
     recorder.notes(Devices).add_tensors(recorder, call.args)
     return _outermost(recorder, loop, call, function)
 

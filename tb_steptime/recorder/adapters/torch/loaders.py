@@ -96,7 +96,6 @@ def _on_next(call: kit.Call) -> kit.Running:
     if recorder is not None and not recorder.state.is_fetching:
         loop = recorder.notes(Loop)
         loop.before_fetch(recorder, begins_pass=False)
-        loop.batch_size = getattr(call.args[0]._index_sampler, "batch_size", None)
         try:
             with recorder.fetches.fetching("next"):
                 yield
@@ -104,6 +103,9 @@ def _on_next(call: kit.Call) -> kit.Running:
             if type(call.error) is StopIteration:
                 recorder.notes(Watch).look(recorder, call.args[0], "end")
             raise
+        size = getattr(call.args[0]._index_sampler, "batch_size", None)
+        loop.tally.batch_size = size if type(size) is int and size > 1 else 0
+        loop.tally.fetched += loop.tally.batch_size
         fetched = call.args[0]._num_yielded
         if fetched > 1 and not fetched & (fetched - 1):  # a power of two
             recorder.notes(Watch).look(recorder, call.args[0], "middle")

@@ -4,6 +4,9 @@ A training step runs from a model's call to the optimizer's update. It includes 
 one update accumulates, and all the optimizers that take turns on one batch. Any other step consists
 of the calls made on one batch. Such a step *rests* after each call, since nothing signals its end.
 
+An evaluation may begin while gradients are pending. The micro-batches before it are then a step of
+the kind `accumulate`, and their examples count towards the training step that makes the update.
+
 Most training steps begin with the same model and end with the same update as the previous one. The
 other calls in such a *routine* step need not be inspected.
 
@@ -17,6 +20,7 @@ from typing import Any
 
 from ... import kit
 from . import gate
+from .inputs import Tally
 from .turns import Turns, optimizers
 
 _PRELUDE_NS = 300_000  # a shorter gap between a fetch and the model's call is `zero_grad` and `to`
@@ -30,8 +34,6 @@ class Loop(kit.Notes):
     depth = 0
     """The nesting depth of the model calls in progress."""
     in_backward = False
-    batch_size: int | None = None
-    """The batch size of the loader that gave the latest batch."""
     updates = closures = 0
     """The nesting depth of `optimizer.step` calls, and of those that have a closure."""
     title = ""
@@ -44,9 +46,11 @@ class Loop(kit.Notes):
     updates_in_backward = False
 
     def __init__(self) -> None:
+        self.tally = Tally()
         self._step: kit.Step | None = None
         # State of the open step:
         self._models: dict[int, bool] = {}  # by id: whether its first call kept gradients
+        self._helpers: set[int] = set()  # those that it called without gradients
         self._updated: list[int] = []
         self._backwards = 0
         self._learns = False  # a backward pass or an update is still to come
@@ -59,14 +63,15 @@ class Loop(kit.Notes):
         self._expected = 1  # micro-batches
         self._rounds: dict[int, int] = {}  # by optimizer: how often one step calls it, if not once
         self._last_updated: list[int] = []  # by the step that has just ended
-        self._trained: set[int] = set()
+        self._trained: dict[int, bool] = {}  # by id: whether it was in training mode
+        self._modes: dict[int, bool] = {}  # the same, for its latest call with gradients
         self._leaders: set[int] = set()  # models that begin training steps without gradients
         self._turns = Turns()
         self._patience, self._is_manual = _PATIENCE, False
         self._fetched = self._is_unseen = False
         self._usual = 0, 0  # the id of the optimizer that ends a routine step, and its program
         self._trains = ""  # the name of the last step, if it trained
-        self._batches = self._fetches = 1  # batches in the last training step, and in this one
+        self._pending = 0  # micro-batches of `accumulate` steps since the last update
 
     def expect_change(self) -> None:
         """Called for a new optimizer, after which steps may follow a different pattern."""
@@ -91,37 +96,42 @@ class Loop(kit.Notes):
 
     def _reset(self) -> None:
         self._models, self._updated, self._last_updated = {}, [], []
-        self._backwards, self._count, self._micro_batches = 0, 0, 1
+        self._backwards, self._count, self._micro_batches, self._helpers = 0, 0, 1, set()
         self._learns = self._accumulated = self._takes_turns = self._is_spent = False
 
     def _end(self, step: kit.Step) -> None:
         self._step, self.opener = None, 0
         if not self._backwards and not self._updated:
             step.kind = self._inference()
+        elif self._accumulated and self._learns and self.all_updates and not self._count:
+            step.kind, self._pending = "accumulate", self._pending + self._micro_batches
+            self.tally.carry_over(step)
         else:
-            self._batches = self._fetches
             if self._count:
-                self._expected = 1 if self._takes_turns else self._micro_batches
+                self._expected = 1 if self._takes_turns else self._micro_batches + self._pending
+                self._pending = 0
                 self._last_updated = self._updated if self._backwards else []
-            if self._count == len(self._updated) == self._expected == 1:
+            if self._count == len(self._updated) == self._expected == 1 and not self.tally.varies:
                 self.opener = next(iter(self._models), 0)
                 self._usual = self._updated[0], step.program
         self._trains = step.name if step.kind == "train" else ""
-        self._fetches = 1
         step.end(step.paused_at, count=self._count or 1)
 
-    def begin_routine(self, recorder: kit.Recorder) -> kit.Step | None:
+    def begin_routine(self, recorder: kit.Recorder, call: kit.Call) -> kit.Step | None:
         """Begins a step when `opener` is called with gradients.
 
         Returns it only if it is routine.
         """
         if self._step is not None or not recorder.state.is_training_thread():
             return None
+        if call.args[0].training != self._trained.get(self.opener):
+            return None
         step = self._begin(recorder, "train", self._trains)
         if step is None or step.traced:
             return None
         self._models[self.opener] = self._learns = True
         self.routine = step
+        self.tally.count(step, self.opener, call, True)
         return step
 
     def is_routine_backward(self) -> bool:
@@ -129,6 +139,7 @@ class Loop(kit.Notes):
         if self.routine is None or self._backwards:
             return False
         self._backwards = 1
+        self.tally.after_backward()
         return True
 
     def leave_routine(self) -> None:
@@ -142,17 +153,40 @@ class Loop(kit.Notes):
     def end_routine(self) -> None:
         step, self._step = self.routine, None
         if step is not None:
-            self._batches, self._fetches = self._fetches, 1
             self.all_updates += 1
             self._last_updated = [self._usual[0]] if self._backwards else []
             step.runs(self._usual[1])
             step.end()
 
     def before_model(
-        self, recorder: kit.Recorder, key: int, name: str, has_grad: bool, is_training: bool
+        self,
+        recorder: kit.Recorder,
+        key: int,
+        name: str,
+        has_grad: bool,
+        is_training: bool,
+        call: kit.Call | None = None,
     ) -> None:
+        eval_mode = not is_training and self._trained.get(key, False)
+        learns = key in self._trained or (is_training and bool(optimizers))
+        self._place_call(recorder, key, name, has_grad and learns and not eval_mode, is_training)
+        if has_grad:
+            self._modes[key] = is_training
+        if self._step is not None:
+            self._models.setdefault(key, has_grad)
+        step = recorder.state.open_step()  # also one of Keras', or of a `step()` block
+        if step is not None and call is not None:
+            self.tally.count(step, key, call, has_grad, eval_mode)
+
+    def _place_call(
+        self, recorder: kit.Recorder, key: int, name: str, learns: bool, is_training: bool
+    ) -> None:
+        """Makes a model's call a part of the open step, or the start of a new one."""
         step = self._own(recorder)
-        learns = has_grad and (key in self._trained or (is_training and bool(optimizers)))
+        is_unusual = self._accumulated and not (learns or self.updates or key in self._helpers)
+        if step is not None and is_unusual and self._expected > 1 and not self._updated:
+            self._end(step)
+            step = None
         if step is not None and step.paused_at is not None:
             if self._count:  # it took fewer rounds than the last step
                 goes_on = False
@@ -175,12 +209,13 @@ class Loop(kit.Notes):
             if step.traced:
                 step.contents.traced_micro_batches += 1
                 step.contents.micro_batches = self._micro_batches
-        self._models.setdefault(key, has_grad)
+        if not learns:
+            self._helpers.add(key)
         self._learns = self._learns or learns
 
     def _trace_if_last(self, recorder: kit.Recorder, step: kit.Step) -> None:
         """Begins a trace that is due, if the next micro-batch is expected to be the last."""
-        is_last = self._accumulated and self._micro_batches + 1 == self._expected
+        is_last = self._accumulated and self._pending + self._micro_batches + 1 == self._expected
         if (
             is_last
             and not step.traced
@@ -223,6 +258,7 @@ class Loop(kit.Notes):
     def before_backward(self, recorder: kit.Recorder, accumulates: bool = True) -> None:
         if accumulates:
             self.leave_routine()  # it has several micro-batches after all
+            self.tally.after_backward()
         step = self._own(recorder)
         by_hand = self._backwards and not self._updated
         if step is not None and step.paused_at and (by_hand or self._count):
@@ -235,7 +271,7 @@ class Loop(kit.Notes):
         step.resume()
         step.kind = "train"
         if not self._backwards:
-            self._trained.update(key for key, has_grad in self._models.items() if has_grad)
+            self._trained.update((key, self._modes[key]) for key, on in self._models.items() if on)
             for key, has_grad in list(self._models.items())[:1]:
                 if not has_grad:
                     self._leaders.add(key)
@@ -304,6 +340,7 @@ class Loop(kit.Notes):
 
     def after_update(self, optimizer: Any) -> None:
         self.all_updates += 1
+        self.tally.after_update()
         if self._step is None:
             return
         key, updated = id(optimizer), self._updated
@@ -326,7 +363,6 @@ class Loop(kit.Notes):
             elif begins_pass or step.paused_at is not None or not self._backwards:
                 self._end(step)
             else:
-                self._fetches += 1
                 self._trace_if_last(recorder, step)
         self._fetched, self._last_updated = True, []
 
@@ -337,8 +373,8 @@ class Loop(kit.Notes):
             self._begin(recorder, "train", self._trains)
 
     def examples(self) -> int | None:
-        """The number of examples in a step, if a loader gives the batch size."""
-        return self.batch_size and self.batch_size * self._batches
+        """The number of examples in the open step so far."""
+        return self.tally.examples or None
 
     def _inference(self) -> str:
         return "eval" if optimizers or self._trained else "predict"
