@@ -66,7 +66,7 @@ class Run:
     @property
     def steps(self) -> pl.DataFrame:
         """Every step of every process, in time order."""
-        steps = self._tables.all_steps.drop("program", "model", "lost")
+        steps = self._tables.all_steps.drop("program", "model", "lost", "batches", "eval_mode")
         return steps.rename({"start": "start_ns", "duration": "duration_ns"})
 
     @property

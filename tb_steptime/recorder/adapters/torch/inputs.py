@@ -91,7 +91,7 @@ class Tally:
         shape, step = self._shape, self._step
         if getattr(module, "batch_first", True) or len(shape) < 2 or step is None:
             return
-        inner = getattr(call.argument(1, "input"), "shape", ())
+        inner: Any = getattr(call.argument(1, "input"), "shape", [])
         is_new = self._model not in self._time_major
         if is_new and len(inner) == 3 and inner[1] == shape[1] != shape[0] == inner[0]:
             self._time_major.add(self._model)
