@@ -6,6 +6,7 @@ import itertools
 import os
 import sys
 from collections import Counter
+from stat import S_ISDIR
 
 from ..base import active, clock, frames, threads
 from ..base.guard import guarded, uninterrupted
@@ -17,10 +18,17 @@ _ids = itertools.count()
 
 
 class Save:
-    def __init__(self, kind: str, api: str, path: str | None, step: int | None) -> None:
-        self.id, self.kind, self.start = next(_ids), kind, clock.now()
+    def __init__(
+        self, kind: str, api: str, path: str | None, step: int | None, sure: bool = False
+    ) -> None:
+        self._earlier: dict[str, tuple[int, int]] = {}
+        with guarded(OSError, ValueError):
+            if sure and kind == "save" and path and S_ISDIR(os.stat(path).st_mode):
+                self._earlier = uninterrupted(_files_at, path)
+        self.id, self.kind, self.api, self.start = next(_ids), kind, api, clock.now()
         self.is_certain = False
-        self._api, self._path, self._step = api, path, step
+        self.goes_on = False  # in the background, so its files are incomplete when it ends
+        self._path, self._step = path, step
         self._variables: int | None = None
         self._error: str | None = None
         self._calls: list[tuple[int, int, str]] = []
@@ -50,7 +58,7 @@ class Save:
             "id": self.id,
             "start": self.start,
             "kind": self.kind,
-            "api": _saver() or self._api,
+            "api": _saver() or self.api,
             "path": self._path and frames.short_path(self._path),
             "step": self._step,
             "where": frames.where(),
@@ -62,7 +70,7 @@ class Save:
             "id": self.id,
             "duration_ns": end - self.start,
             "path": self._path and frames.short_path(self._path),
-            "bytes": None if self._error else self._bytes(),
+            "bytes": None if self._error or self.goes_on else self._bytes(),
             "variables": self._variables,
             "error": self._error,
             "call_count": sum(self._callers.values()),
@@ -83,7 +91,9 @@ class Save:
         }
 
     def _bytes(self) -> int | None:
-        return uninterrupted(_bytes_at, self._path) if self._path else None
+        """The size of the files that it wrote or read. A folder may hold others too."""
+        files = uninterrupted(_files_at, self._path) if self._path else {}
+        return sum(now[0] for file, now in files.items() if now != self._earlier.get(file)) or None
 
 
 def _saver() -> str | None:
@@ -97,8 +107,8 @@ def _saver() -> str | None:
     return None
 
 
-def _bytes_at(path: str) -> int | None:
-    """The size of a file, of a checkpoint with this prefix, or of a folder's files."""
+def _files_at(path: str) -> dict[str, tuple[int, int]]:
+    """The size and time of a file, of a checkpoint's files with this prefix, or of a folder's."""
     import glob
 
     ends = (end for each in active.frameworks for end in each.checkpoint_files)
@@ -107,5 +117,6 @@ def _bytes_at(path: str) -> int | None:
     if not files:
         files = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
     with guarded(OSError):  # another worker is tidying up
-        return sum(map(os.path.getsize, files)) if files else None
-    return None
+        stats = {file: os.stat(file) for file in files}
+        return {file: (stat.st_size, stat.st_ctime_ns) for file, stat in stats.items()}
+    return {}

@@ -49,7 +49,7 @@ class Saves:
             state.end_paused()
         if sure:
             self._make_way()
-        save = Save(kind, api, path, state.last_train_number if step is None else step)
+        save = Save(kind, api, path, state.last_train_number if step is None else step, sure)
         state.saves[thread] = save
         try:
             if sure:
@@ -79,6 +79,19 @@ class Saves:
             with own_work(state, self._journal, "flush"):
                 self._journal.write("save_end", **save.ending(end), background=background)
         del state.saves[get_ident()]
+
+    def reached(self, save: Save, path: str) -> Save:
+        """Extends a finished save into a buffer up to now, when its bytes have reached a file.
+
+        Returns the save that a further copy of them would be.
+        """
+        background = not self._state.is_training_thread()
+        save.came_to(path, None, None)
+        ending = save.ending(clock.now())
+        if not save.is_certain:
+            self._journal.write("save_begin", **save.beginning())
+        self._journal.write("save_end", **ending, background=background)
+        return Save(save.kind, save.api, None, self._state.last_train_number)
 
     def done(self, save: Save, error: BaseException | None) -> None:
         """Called, on any thread, at the end of a save that went on after its call returned."""

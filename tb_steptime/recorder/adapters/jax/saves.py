@@ -51,6 +51,7 @@ def _on_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
 def _on_commit_start(call: kit.Call, recorder: kit.Recorder) -> None:
     save = recorder.state.open_save()
     if save is not None:
+        save.goes_on = True
         _finishers[call.args[0]] = partial(recorder.saves.done, save)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ... import kit
 from ...kit import SaveHook
+from . import buffers
 from .trainers import LIGHTNING
 
 HOOKS = kit.Hooks("PyTorch's saves", "saves")
@@ -28,14 +29,23 @@ class _Loads(kit.Notes):
 
 
 class _FileHook(SaveHook):
-    """Libraries also call these functions to pickle a tensor, or to fill a file of their own."""
+    """PyTorch itself calls these functions to pickle a tensor, and libraries to unpickle one."""
 
     def __call__(self, call: kit.Call) -> kit.Running:
         recorder, target = kit.current(), call.argument(self.position, self.keyword)
-        if recorder is None or not (
-            isinstance(target, (str, os.PathLike)) or kit.frames.is_users_call()
-        ):
+        if recorder is None:
             return
+        if not isinstance(target, (str, os.PathLike)):
+            caller = next(
+                one for one in kit.frames.outwards() if not kit.frames.is_ours(one.f_code)
+            )
+            is_torchs = str(caller.f_globals.get("__name__")).startswith("torch.")
+            is_file = isinstance(getattr(target, "name", None), (str, os.PathLike))
+            if is_torchs or not (is_file or self.kind == "save" or kit.frames.is_users_call()):
+                return
+            if self.kind == "save" and not is_file:
+                yield from buffers.follow(recorder, call, target)
+                return
         if self.kind == "load" and not recorder.state.is_fetching:
             loads, where = recorder.notes(_Loads).by_line, kit.frames.where()
             loads[where] += 1
@@ -64,6 +74,8 @@ def _on_async_save(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     running = SaveHook("save", "checkpoint.async_save").record(call, _folder(call))
     next(running, None)
     save = recorder.state.open_save()
+    if save is not None:
+        save.goes_on = True
     try:
         yield
     finally:
