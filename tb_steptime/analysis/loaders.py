@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -14,11 +15,12 @@ from ..model.units import counted
 from ..store.run import Run, remembered
 from .selection import WHOLE, Stretch
 from .stacks import place_of
-from .stages import MATTERS, Pipeline, Stage
+from .stages import MATTERS, OpTime, Pipeline, Stage
 
 _MOST_STAGES = 8
 _CALLS = ("forward", "__call__")
 _PLUMBING = ("<listcomp>", "<genexpr>", "fetch", "__getitems__")
+_NAMELESS = re.compile(r"(^|\.)(_(?!_)\w+|__call__|wrapper|wrapped|<\w+>)$")
 
 
 class Pass(NamedTuple):
@@ -60,27 +62,43 @@ def slowest_loader(run: Run) -> records.Loader | None:
     return next((loaders(run)[name] for name, _ in waited.most_common(1)), None)
 
 
-def work(run: Run, stretch: Stretch) -> Counter[tuple[str, str]]:
-    """Sampled nanoseconds by function and line: the user's innermost, or else a library's."""
+class Work(NamedTuple):
+    function: str
+    where: str
+    """The user's innermost line, or else a library's."""
+    call: str | None
+    """What that line was calling."""
+
+
+def work(run: Run, stretch: Stretch) -> Counter[Work]:
+    """Returns the sampled nanoseconds that went into making batches."""
     start, end = stretch.times(run)
-    found: Counter[tuple[str, str]] = Counter()
+    found: Counter[Work] = Counter()
     for record in run.records(records.Stacks):
         inside = min(end, record.start + record.duration_ns) - max(start, record.start)
         if record.during == "input" and inside > 0:
             for frames, ns in record.stacks:
-                if frame := _maker(frames):
-                    found[frame[0], place_of(frame)] += ns * inside // record.duration_ns
+                if one := _work(frames):
+                    found[one] += ns * inside // record.duration_ns
     return found
 
 
-def _maker(frames: list[Frame]) -> Frame | None:
-    named = [frame for frame in frames if not frame[0].endswith(_PLUMBING)]
+def _work(frames: list[Frame]) -> Work | None:
+    names = [frame[0] for frame in frames]
+    named = [at for at, name in enumerate(names) if not name.endswith(_PLUMBING)]
+    telling = [at for at in named if not _NAMELESS.search(names[at])]
     users = [at for at, frame in enumerate(frames) if frame[3]]
     if users:  # for a comprehension, use its line and the enclosing function's name
-        name = next((f[0] for f in frames[users[-1] :: -1] if f in named and f[3]), "")
-        return name or frames[users[-1]][0], *frames[users[-1]][1:]
-    transforms = [frame for frame in named if frame[0].endswith(_CALLS)]
-    return transforms[-1] if transforms else next(iter(named), None)
+        at = users[-1]
+        name = names[next((one for one in reversed(users) if one in named), at)]
+    elif named:
+        at = next((one for one in reversed(named) if names[one].endswith(_CALLS)), named[0])
+        if names[at].endswith("__call__") and _part(names[at]) != "Collate":
+            at = next((one for one in telling if one > at), at)  # it may run any function
+        name = names[at]
+    else:
+        return None
+    return Work(name, place_of(frames[at]), next((names[i] for i in telling if i > at), None))
 
 
 def python_pipeline(run: Run, stretch: Stretch) -> Pipeline:
@@ -99,14 +117,22 @@ def python_pipeline(run: Run, stretch: Stretch) -> Pipeline:
     sampled = work(run, stretch)
     batches = max(int(steps.filter(pl.col("kind") != "input")["count"].sum()), 1)
     stages = [root]
-    for (function, where), ns in sampled.most_common(_MOST_STAGES):
+    lines: Counter[tuple[str, str]] = Counter()
+    for one, ns in sampled.items():
+        lines[one.function, one.where] += ns
+    for (function, where), ns in lines.most_common(_MOST_STAGES):
         stage = Stage(f"input::{where}", root.id, _part(function), function, where)
         stage.own_us, stage.delay_share = ns / batches / 1000, ns / sampled.total()
+        stage.ops = [
+            OpTime(one.call, call_ns / batches / 1000)
+            for one, call_ns in sampled.most_common()
+            if one.call and (one.function, one.where) == (function, where)
+        ]
         stages.append(stage)
     root.own_us = sampled.total() / batches / 1000 - sum(stage.own_us for stage in stages)
     root.own_us = max(round(root.own_us, 3), 0)
     note = f"Mean of {counted(count, f'{run.kind} step')}."
-    if (lighter := len(sampled) - _MOST_STAGES) > 0:
+    if (lighter := len(lines) - _MOST_STAGES) > 0:
         note += f" The first row includes {counted(lighter, 'lighter line')}."
     found = Pipeline(wait / count / 1000, length / count / 1000, stages, True, note)
     if found.slowest and wait > MATTERS * length:

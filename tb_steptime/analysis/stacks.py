@@ -14,7 +14,7 @@ from ..store.run import Run, remembered
 
 _HOOK = re.compile(r"(?<!CallbackList\.)\b(on_\w+_(begin|end)|(before|after)_run)$")
 _FRAMES_KEPT = 60  # at each end of a stack
-_WRAPPER = re.compile(r"error_handler$|wrapper$|wrapped$")
+WRAPPER = re.compile(r"(error_handler|wrapper|wrapped|wrapped_fn)$")
 
 
 class Flame(Struct):
@@ -119,7 +119,7 @@ def _suspect(frames: list[Frame]) -> tuple[tuple[str, str], Culprit]:
     if at is None:
         return (hook or frames[-1][0], ""), Culprit(hook or frames[-1][0], None, None, None, 0)
     name, place = frames[at][0], place_of(frames[at])
-    below = [frame[0] for frame in frames[at + 1 :] if not _WRAPPER.search(frame[0])]
+    below = [frame[0] for frame in frames[at + 1 :] if not WRAPPER.search(frame[0])]
     if hook in below:  # a library's own callback, under the user's call of `fit`
         return (hook, ""), Culprit(hook, place, None, None, 0)
     if name in ("<module>", "main"):

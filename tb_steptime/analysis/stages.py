@@ -33,6 +33,11 @@ class Stage(Struct):
         return f"{self.name} ({self.function})" if self.function else self.name
 
     @property
+    def slowest_call(self) -> str | None:
+        """The op, or the function that its line calls, that takes most of its time."""
+        return next((op.type for op in self.ops if op.us > self.own_us / 2), None)
+
+    @property
     def runs_python(self) -> bool:
         return self.id.endswith("Generator") or any("PyFunc" in op.type for op in self.ops)
 

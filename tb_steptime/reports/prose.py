@@ -11,6 +11,7 @@ from ..model.units import counted, duration, percent, size
 from ..store.run import Run
 from ..views.overview import Overview, overview
 from .blocks import MOST_ROWS, Block, Code, Heading, Table, left_out, micros
+from .calls import about_calls
 from .diagnosis import about_code, about_findings
 from .layer_tables import about_layers
 
@@ -23,6 +24,7 @@ def report(run: Run) -> list[Block]:
         about_findings(run),
         _budget(whole),
         about_code(run),
+        about_calls(run),
         _steps(whole),
         _epochs(whole),
         _device(whole),
@@ -121,7 +123,8 @@ def _pipeline(run: Run) -> Iterator[Block]:
             [
                 stage.name,
                 micros(stage.own_us),
-                " ".join(filter(None, [stage.function, stage.where])),
+                " ".join(filter(None, [stage.function, stage.where]))
+                + (f", in {stage.slowest_call}" if found.every_step and stage.slowest_call else ""),
                 "bottleneck" * stage.bottleneck,
             ]
             for stage in found.stages

@@ -11,6 +11,7 @@ from ..ledger.activities import doing
 from ..ledger.samples import Spent, has_lines, line_texts, spent
 from ..model.units import counted
 from ..store.run import Run
+from .calls import CodeCall, call_tree
 
 _MOST_LINES = 100
 _PHASES = {"train": "Training", "eval": "Evaluation", "predict": "Prediction"}
@@ -40,6 +41,7 @@ class Code(Struct, frozen=True):
     lines: list[CodeLine]
     """Most time first. The last line has no `where`, and covers the rest of the wall clock."""
     note: str
+    calls: list[CodeCall]
 
 
 def _label(one: Spent) -> str:
@@ -53,9 +55,10 @@ def code(run: Run, stretch: Stretch = WHOLE) -> Code:
     start, end = stretch.times(run)
     total = max(min(end, run.end) - max(start, run.start), 0) / 1e9
     if not run.recorded:
-        return Code(total, [], "Only the recorder sees your lines.")
+        return Code(total, [], "Only the recorder sees your lines.", [])
     seconds: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for one in spent(run, stretch):
+    rows = spent(run, stretch)
+    for one in rows:
         seconds[one.where][_label(one)] += one.seconds
     ranked = sorted(filter(None, seconds), key=lambda where: -sum(seconds[where].values()))
     for where in ranked[_MOST_LINES:]:
@@ -81,4 +84,4 @@ def code(run: Run, stretch: Stretch = WHOLE) -> Code:
         note += " This log has samples only from outside of steps."
     elif not texts:
         note += " No source was stored."
-    return Code(total, lines, note)
+    return Code(total, lines, note, call_tree(run, rows))

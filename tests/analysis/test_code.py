@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tb_steptime
 from tb_steptime.model.intervals import intersection, without
-from tests.builders import command, line_samples, recorded, report
+from tests.builders import command, line_samples, recorded, report, timed
 from tests.support import ROOT
 
 TEXT = "rows = read(a<b>c)"
@@ -48,6 +48,100 @@ def test_a_rare_stall_does_not_get_the_time_of_gaps_too_brief_to_sample(tmp_path
     gaps = [1 if n == 500 else 0.002 for n in range(1000)]
     recorded(tmp_path, [0.01] * 1000, gaps, [line_samples(1, 13, ("gap", 1, "t.py:8", "python"))])
     assert seconds(report(tmp_path, "--steps", "0:999"))["t.py:8"] == pytest.approx(1)
+
+
+def nested_calls(directory):
+    """Ten steps that run a model, the last five each followed by an evaluation that runs it too."""
+    frames = {
+        "step": [None, ["<module>", "t.py", 20, True]],
+        "eval": [None, ["<module>", "t.py", 22, True]],
+        "loop": ["eval", ["estimate_loss", "t.py", 11, True]],
+        "call": ["loop", ["Module._call_impl", "torch/module.py", 7, False]],
+        "a": ["step", ["Net.forward", "t.py", 5, True]],
+        "b": ["call", ["Net.forward", "t.py", 5, True]],
+        "read": ["eval", ["estimate_loss", "t.py", 10, True]],
+        "load": ["read", ["load", "kit/io.py", 1, False]],
+        "pass": ["load", ["_load", "kit/io.py", 2, False]],
+        "open": ["pass", ["decode", "kit/io.py", 3, False]],
+        "size": ["load", ["resize", "kit/io.py", 4, False]],
+    }
+
+    def row(during, seconds, line, stack):
+        return during, seconds, f"t.py:{line}", "library", None, None, None, None, stack
+
+    evaluation = row("gap", 2, 5, "b"), row("gap", 2, 10, "open"), row("gap", 1, 10, "size")
+    more = [
+        {"type": "frames", "frames": frames},
+        line_samples(0, 1, row("gap", 1, 1, None)),
+        line_samples(1, 2, row("train", 2, 5, "a")),
+        line_samples(3, 7, row("train", 2, 5, "a"), *evaluation),
+        {"type": "source", "lines": {"t.py:22": "estimate_loss()"}},
+    ]
+    recorded(directory, [0.4] * 10, [0] * 5 + [1] * 5, more)
+    return directory
+
+
+@pytest.fixture
+def nested(tmp_path):
+    return nested_calls(tmp_path)
+
+
+def tree(run):
+    return [
+        (one["depth"], one["where"] if one["is_yours"] else one["function"], round(one["seconds"]))
+        for one in run["code"]["calls"]
+    ]
+
+
+def test_a_call_has_the_time_of_all_that_it_calls(nested):
+    run = report(nested)
+    assert tree(run) == [
+        (0, "t.py:22", 5),
+        (1, "t.py:10", 3),
+        (2, "load", 3),
+        (3, "decode", 2),
+        (3, "resize", 1),
+        (1, "t.py:11", 2),
+        (2, "t.py:5", 2),
+        (0, "t.py:20", 4),
+        (1, "t.py:5", 4),
+        (0, "t.py:1", 1),
+    ]
+    assert seconds(run) == pytest.approx({"t.py:5": 6, "t.py:10": 3, "t.py:1": 1}, rel=1e-3)
+
+
+def test_the_tree_follows_the_selection(nested):
+    assert tree(report(nested, "--steps", "0:4")) == [(0, "t.py:20", 2), (1, "t.py:5", 2)]
+
+
+def test_the_text_has_a_tree_unless_it_would_repeat_the_lines(nested, tmp_path_factory):
+    text = command("report", nested)[1].partition("Call tree")[2]
+    assert "estimate_loss()" in text and "\n      decode" in text
+    bare = tmp_path_factory.mktemp("bare")
+    recorded(bare, [0.1] * 20, more=[line_samples(1, 2, ("train", 2, "t.py:5", "ops"))])
+    assert "Call tree" not in command("report", bare)[1] and report(bare)["code"]["calls"] == []
+
+
+FETCH = ["_MapDatasetFetcher.fetch", "torch/fetch.py", 1, False]
+
+
+@pytest.mark.parametrize(
+    ("names", "function", "call"),
+    [
+        (["*Rows.__getitem__", "np.load"], "Rows.__getitem__", "np.load"),
+        (["Items.__getitem__", "Stage.__call__", "Stage._run", "decode", "open"], "decode", "open"),
+        (["Compose.__call__", "Resize.forward", "resize"], "Resize.forward", "resize"),
+        (["Collator.__call__", "pad"], "Collator.__call__", "pad"),
+    ],
+)
+def test_a_slow_loader_has_its_function_and_call(tmp_path, names, function, call):
+    frames = [[name.lstrip("*"), "data.py", 3, name.startswith("*")] for name in names]
+    stacks = timed("stacks", 1, 2, during="input", stacks=[[[FETCH, *frames], 10**9]])
+    versions = {"type": "frameworks", "versions": {"torch": "2.13.0"}, "backend": "torch"}
+    recorded(tmp_path, [0.1] * 20, more=[stacks, versions], input_ns=[5 * 10**7] * 20)
+    stage = report(tmp_path)["pipeline"]["stages"][1]
+    assert (stage["function"], stage["ops"][0]["type"]) == (function, call)
+    assert f"{function} data.py:3, in {call}" in command("report", tmp_path)[1]
 
 
 def test_a_notebook_shows_the_run_with_source_as_text(logs):

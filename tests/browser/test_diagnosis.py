@@ -2,7 +2,9 @@
 
 from playwright.sync_api import expect
 
+from tests.analysis.test_code import nested_calls
 from tests.browser.server import tensorboard
+from tests.builders import command
 from tests.cli.test_fix import SOURCE, project
 
 
@@ -42,3 +44,17 @@ def test_the_tab_shows_the_changed_lines_until_the_file_changes(visit, tmp_path)
         expect(tab.findings).to_contain_text("train.py has changed since the run")
         expect(tab.findings.locator("pre")).to_have_count(0)
         tab.page.goto("about:blank")
+
+
+def test_the_call_tree_opens_a_library_below_a_line(page, tmp_path):
+    html = tmp_path / "report.html"
+    html.write_text(command("report", nested_calls(tmp_path / "logs"), "--format", "html")[1])
+    page.goto(html.as_uri())
+    code = page.get_by_role("region", name="Your code")
+    code.get_by_role("button", name="Call tree").click()
+    expect(code.get_by_role("row", name="estimate_loss()")).to_contain_text("5.0 s")
+    expect(code).not_to_contain_text("kit/io.py")
+    code.get_by_role("button", name="Calls of t.py:10").focus()
+    for key in ("Enter", "Tab", "Space"):
+        page.keyboard.press(key)
+    expect(code.get_by_role("row", name="decode")).to_contain_text("2.0 s")

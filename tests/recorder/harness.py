@@ -97,16 +97,24 @@ class Log:
         folders = (self.folder / capture["path"] for capture in self.all("capture"))
         return [next(folder.glob("*.xplane.pb")).read_bytes() for folder in folders]
 
+    def stacks(self, during):
+        """Pairs of a stack and its nanoseconds: of the lines, or of a save or the input."""
+        if during in ("save", "input"):
+            return [pair for r in self.all("stacks", during=during) for pair in r["stacks"]]
+        known = {key: one for r in self.all("frames") for key, one in r["frames"].items()}
+
+        def stack(key):
+            return [*stack(known[key][0]), known[key][1]] if key else []
+
+        rows = (row for r in self.all("lines") for row in r["rows"] if row[0] == during)
+        return [(stack(row[9]), row[1]) for row in rows]
+
     def seconds_in(self, function, during):
         """The sampled time with this function, or a method of this name, on the stack."""
-        stacks = (pair for r in self.all("stacks", during=during) for pair in r["stacks"])
-        return (
-            sum(
-                ns
-                for stack, ns in stacks
-                if any(f[0].rpartition(".")[2] == function for f in stack)
-            )
-            / 1e9
+        return sum(
+            ns / 1e9
+            for stack, ns in self.stacks(during)
+            if any(frame[0].rpartition(".")[2] == function for frame in stack)
         )
 
 

@@ -53,16 +53,15 @@ def gaps(tmp_path_factory):
 @pytest.mark.parametrize(
     ("function", "during"),
     [
-        ("prepare", ["startup"]),
-        ("short_chore", ["gaps"]),
-        ("long_chore", ["gap"]),
-        ("inside_step", []),
+        ("prepare", "gap"),
+        ("short_chore", "gap"),
+        ("long_chore", "gap"),
+        ("inside_step", "train"),
     ],
 )
-def test_time_outside_steps_goes_to_the_function_that_took_it(gaps, function, during):
-    assert [
-        each for each in ("startup", "gaps", "gap") if gaps.seconds_in(function, each)
-    ] == during
+def test_time_goes_to_the_function_that_took_it(gaps, function, during):
+    assert max(("gap", "train"), key=lambda each: gaps.seconds_in(function, each)) == during
+    assert gaps.seconds_in(function, during) > 0
 
 
 def test_a_frame_has_its_file_and_line(gaps):

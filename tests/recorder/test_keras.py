@@ -39,7 +39,7 @@ def test_a_slow_callback_is_a_gap(log):
     steps = log.part("fit").steps("train")
     ends = [step.start + step.duration_ns for step in steps]
     assert every(step.start - end >= 50e6 for end, step in zip(ends, steps[1:], strict=False))
-    assert log.seconds_in("on_batch_end", "gaps") > 0
+    assert log.seconds_in("on_batch_end", "gap") > 0
 
 
 @on(EAGER + GRAPH)

@@ -44,6 +44,58 @@ def test_a_native_call_is_named_from_the_bytecode(tmp_path, stack):
     ]
 
 
+PROGRAM = """\
+import runpy, sys, time, helper, tb_steptime
+def train():
+    with tb_steptime.record("logs"):
+        for _ in range(3):
+            with tb_steptime.step():
+                helper.work()
+def main():
+    runpy.run_path(sys.argv[1]) if sys.argv[1:] else train()
+if __name__ == "__main__":
+    main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "where", "text"),
+    [
+        (["bin/program"], "program.py:6", "helper.work()"),
+        (["-m", "program"], "program.py:6", "helper.work()"),
+        (["mine.py"], "mine.py:2", "program.train()"),
+        (["-m", "program", "mine.py"], "mine.py:2", "program.train()"),
+    ],
+)
+def test_an_installed_package_has_lines_if_it_is_the_program(tmp_path, arguments, where, text):
+    files = {
+        "site-packages/program.py": PROGRAM,
+        "site-packages/helper.py": "import time\ndef work():\n    time.sleep(0.15)\n",
+        "bin/program": "from program import main\nmain()\n",
+        "mine.py": "import program\nprogram.train()\n",
+    }
+    for name, source in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(source)
+    path = os.pathsep.join(map(str, (ROOT, tmp_path / "site-packages")))
+    environment = os.environ | {"PYTHONPATH": path}
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, check=True)
+    calls = report(tmp_path / "logs")["code"]["calls"]
+    at = next(at for at, one in enumerate(calls) if one["function"] == "work")
+    *_, caller = (one for one in calls[:at] if one["is_yours"])
+    assert (caller["where"], caller["text"], calls[at]["is_yours"]) == (where, text, False)
+
+
+def test_a_launched_rank_has_the_lines_of_its_start(tmp_path):
+    launch = (
+        f"import subprocess, sys; subprocess.run(['env', 'RANK=0', sys.executable, '{SCRIPT}'])"
+    )
+    command = [*RECORD, "--logdir", tmp_path, "--", sys.executable, "-c", launch]
+    subprocess.run(command, cwd=SCRIPTS, check=True)
+    lines = [line["where"] for line in report(tmp_path)["code"]["lines"]]
+    assert line_of(SCRIPT, "password") in lines
+
+
 def test_no_source_stores_none(tmp_path):
     log = recorded(tmp_path, None, SCRIPT, "fail", options=["--no-source"], status=1).log
     assert b"sleep(" not in log.path.read_bytes() and b"raise " not in log.path.read_bytes()

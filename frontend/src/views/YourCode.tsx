@@ -1,13 +1,15 @@
 /** The wall clock by the user's own lines, each with what it was doing. */
 
+import { useSignal } from "@preact/signals";
 import { useState } from "preact/hooks";
 import type { CodeLine } from "../api";
 import { useAnswer, useRun } from "../data/hooks";
 import { stretch } from "../data/source";
-import { duration, percent, plural } from "../lib/units";
+import { duration, plural } from "../lib/units";
 import { view } from "../state/view";
-import { Bar } from "../ui/controls";
+import { Segmented } from "../ui/controls";
 import { Failure, Panel } from "../ui/Panel";
+import { CallTree, Time } from "./CallTree";
 
 const IN_SIGHT = 6;
 /** A line's activities with less than this share of it are summed up. */
@@ -18,6 +20,9 @@ export function YourCode() {
   const selection = frozen ? null : view.selection.value;
   const { data, error } = useAnswer("code", stretch(selection));
   const [all, setAll] = useState(false);
+  const by = useSignal<"lines" | "calls">("lines");
+  const calls = data?.calls ?? [];
+  const isTree = by.value === "calls" && calls.length > 0;
   const lines = data?.lines ?? [];
   const shown = all ? lines : lines.slice(0, IN_SIGHT);
   const rest = lines.slice(shown.length);
@@ -26,6 +31,16 @@ export function YourCode() {
     <Panel name="code" label="Your code">
       <header>
         <h2>Your code</h2>
+        {calls.length > 0 && (
+          <Segmented
+            label="Show your code as"
+            value={by}
+            options={[
+              ["lines", "Lines"],
+              ["calls", "Call tree"],
+            ]}
+          />
+        )}
         {data && (
           <span class="muted">
             {selection ? "The selection" : "The whole run"}, {duration(data.total_s)}. {data.note}
@@ -34,7 +49,8 @@ export function YourCode() {
         )}
       </header>
       <Failure error={error} />
-      {data && lines.length > 0 && (
+      {data && isTree && <CallTree calls={calls} total={data.total_s} />}
+      {data && !isTree && lines.length > 0 && (
         <table class="code-lines">
           <thead>
             <tr>
@@ -93,17 +109,5 @@ function Row({ line, total }: { line: CodeLine; total: number }) {
       </td>
       <Time seconds={line.seconds} total={total} />
     </tr>
-  );
-}
-
-function Time({ seconds, total }: { seconds: number; total: number }) {
-  return (
-    <>
-      <td class="code-bar">
-        <Bar parts={[[seconds / total, "var(--python)"]]} />
-      </td>
-      <td class="number">{duration(seconds)}</td>
-      <td class="number muted">{percent(seconds / total)}</td>
-    </>
   );
 }

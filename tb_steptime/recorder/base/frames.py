@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import threading
 import time
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType
@@ -22,12 +23,15 @@ _IS_FUNCTION = 1  # in `co_flags`
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.path.abspath(os.__file__)) + os.sep
 _INSTALLED = re.compile(r".*[/\\](?:site|dist)-packages[/\\](.*)")
+_CONSOLE_SCRIPT = re.compile(r"[/\\]bin[/\\][^./\\]+$|\.exe[/\\]__main__\.py$")
 
 
 FIRST_DIRECTORY = working_directory()  # fixed, so that file names stay the same after a `chdir`
 LOADED = time.time()
 user_files: dict[str, str] = {}
 """The paths of the user's files that have been seen on a stack, keyed by their names in the log."""
+_programs: set[str] = set()
+"""The installed packages whose code counts as the user's."""
 
 
 class _Source(NamedTuple):
@@ -44,10 +48,15 @@ def source(filename: str) -> _Source:
     if installed or filename.startswith("<"):
         typed_in = filename.startswith(("<stdin", "<ipython", "<python-input"))
         file = installed.group(1).replace("\\", "/") if installed else filename
-        if typed_in:
+        is_users = typed_in or _package(file) in _programs
+        if is_users:
             user_files[file] = filename
         is_plumbing = any(name in each.plumbing for each in active.frameworks)
-        return _Source(file, typed_in, is_plumbing or filename.startswith("<frozen importlib"))
+        return _Source(
+            file,
+            is_users,
+            (is_plumbing and not is_users) or filename.startswith("<frozen importlib"),
+        )
     if filename.startswith(_STANDARD_LIBRARY):
         return _Source(filename[len(_STANDARD_LIBRARY) :].replace(os.sep, "/"))
     for pattern, shown in (pair for each in active.frameworks for pair in each.generated):
@@ -56,6 +65,29 @@ def source(filename: str) -> _Source:
     file = short_path(filename, FIRST_DIRECTORY)
     user_files[file] = os.path.join(FIRST_DIRECTORY, file)
     return _Source(file, is_user_code=True)
+
+
+def _package(file: str) -> str:
+    return re.split(r"[/.]", file)[0]
+
+
+def adopt_program() -> None:
+    """Makes an installed package the user's code, if it is the program that is being run.
+
+    It is if it is outermost on the stack as the first framework is imported, and no code of the
+    user's is there. So a tool that runs the user's script, such as a debugger, stays a library.
+    """
+    if active.versions or threading.get_ident() != threading.main_thread().ident:
+        return
+    files = [frame.f_code.co_filename for frame in outwards()]
+    if any(is_user_file(file) and not _CONSOLE_SCRIPT.search(file) for file in files):
+        return
+    installed = (source(file).file for file in reversed(files) if _INSTALLED.match(file))
+    package = _package(next(installed, ""))
+    libraries = {name for each in active.frameworks for name in (*each.packages, *each.libraries)}
+    if package and package not in libraries | _programs:
+        _programs.add(package)
+        source.cache_clear()
 
 
 def short_path(path: str, here: str | None = None) -> str:

@@ -35,6 +35,8 @@ def list_contents(value: object) -> str | None:
 class Framework(NamedTuple):
     packages: dict[str, str]
     """The framework's top-level packages, each with a pattern for the versions that are known."""
+    libraries: tuple[str, ...] = ()
+    """Packages built on it that train or launch for the user, and are never the user's program."""
     rank: Callable[[], str | None] = lambda: None
     """This process's place in a cluster, as "worker:1"."""
     environment: Callable[[Settings], dict[str, str]] = lambda settings: {}

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Callable, Sequence
 
 from .. import session
-from ..base import active, clock, process, settings, termination
+from ..base import active, clock, frames, process, settings, termination
 from ..base.settings import Settings
 from ..kit import Adapter, Call, Hooks, Recorder, options
 from ..timing.sampling import inputs
@@ -34,6 +34,7 @@ def install(adapters: Sequence[Adapter]) -> None:
             return
         active.frameworks = [adapter.framework for adapter in adapters]
         session.standing_notes = [options.Reporter, *(n for each in adapters for n in each.notes)]
+        frames.adopt_program()  # a framework may be loaded already
         ImportWatcher(adapters, _before_framework).start()
         atexit.register(_at_exit)
         if hasattr(os, "register_at_fork"):
@@ -84,7 +85,7 @@ def start_from_environment(adapters: Sequence[Adapter]) -> None:
         process.claim_outermost()
         endings.watch()
         _command = _activate(Settings(**json.loads(os.environ[settings.VARIABLE])), None)
-        if _command.parent is None or process.is_command():
+        if _command.is_a_job or process.is_command():
             _command.writer.doze()
 
 
@@ -120,6 +121,7 @@ def _leave(thread: int) -> None:
 
 
 def _before_framework() -> None:
+    frames.adopt_program()
     recorder = session.current()
     if recorder is not None and recorder.is_a_job:
         recorder.wake()

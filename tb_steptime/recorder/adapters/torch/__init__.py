@@ -9,6 +9,10 @@ from . import backend, calls, compiles, graphs, loaders, options, profiler, save
 
 _FRAMEWORK = kit.Framework(
     packages={"torch": r"2\.([3-9]|\d\d)\."},
+    libraries=(
+        *("lightning", "lightning_fabric", "pytorch_lightning"),
+        *("transformers", "accelerate", "deepspeed", "ray"),
+    ),
     rank=backend.rank,
     fetchers=(os.path.join("torch", "utils", "data", "_utils", "fetch.py"),),
     plumbing=("_contextlib.py",),

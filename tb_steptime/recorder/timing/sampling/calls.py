@@ -30,7 +30,7 @@ _PUSHES_NOTHING = re.compile(
 _CONVERTERS = re.compile(r"array|asarray|tensor|as_tensor|\w*Tensor")
 
 
-class Call(NamedTuple):
+class Callee(NamedTuple):
     name: str
     """With as many of its attributes' owners as are plain names: `np.concatenate`, or `copy`."""
     argument: str | None
@@ -42,7 +42,7 @@ class Call(NamedTuple):
         return self.name.rpartition(".")[2]
 
 
-def running(frame: FrameType, line: int) -> Call | None:
+def running(frame: FrameType, line: int) -> Callee | None:
     """The call that a frame is in, unless the frame has left the line."""
     offset = frame.f_lasti
     call = _calls(frame.f_code).get(offset)
@@ -56,9 +56,9 @@ def innermost(chain: Chain) -> Stack:
 
 
 @lru_cache(maxsize=1024)
-def _calls(code: CodeType) -> dict[int, Call]:
+def _calls(code: CodeType) -> dict[int, Callee]:
     """The calls by offset. Follows the interpreter's stack, with names in place of values."""
-    found: dict[int, Call] = {}
+    found: dict[int, Callee] = {}
     with guarded():  # the bytecode of a newer Python
         instructions, lines = list(dis.get_instructions(code)), dict(dis.findlinestarts(code))
         # On Python 3.11, a call is two instructions, and either may make it.
@@ -111,12 +111,12 @@ def _after(one: dis.Instruction, stack: _Names, effect: int) -> _Names:
     return stack[: size - len(pushed)] + pushed
 
 
-def _call(slots: _Names, line: int) -> Call | None:
+def _call(slots: _Names, line: int) -> Callee | None:
     name, argument, *_ = [*(slot for slot in slots if slot != _NULL), None, None]
-    return Call(name.lstrip("."), argument, line) if name and not name.endswith("]") else None
+    return Callee(name.lstrip("."), argument, line) if name and not name.endswith("]") else None
 
 
-def conversion(frame: FrameType, call: Call) -> str | None:
+def conversion(frame: FrameType, call: Callee) -> str | None:
     """What a call converts item by item: lists of `values` or `arrays`, a `list`, or `tolist`."""
     if not _CONVERTERS.fullmatch(call.function):
         return "tolist" if call.function == "tolist" else None

@@ -19,6 +19,7 @@ _Row = Tuple[str, Place, Stack]
 
 _MOST_FRAMES = 10_000
 """In a log. After that, only the user's own are added, up to twice as many."""
+_PAUSE_NS = SECOND // 10
 _ID_BITS = (1 << 44) - 1
 _AT_WORK = ("ops", "device", "eager", "input", "forward", "backward", "updating")
 _ALLOCATING = ("collecting", "importing", "converting", "tracing", "compiling")
@@ -52,7 +53,9 @@ class Lines:
     def add(self, sample: Sample) -> bool:
         doing, chain = sample.doing, sample.chains.get(sample.doing.thread)
         with self._lock:
-            self._last = sample.time
+            unseen, self._last = sample.time - sample.ns - self._last, sample.time
+            if unseen > _PAUSE_NS:  # the sampler was off
+                self._rows["gap", _NOWHERE, ()] += unseen
             if chain is None or doing.during is None:
                 return False
             native, place = calls.innermost(chain), place_of(chain)
@@ -65,8 +68,8 @@ class Lines:
                 stack = _cut(stack, 1)
             collecting = 0 if place.activity in _ALLOCATING else sample.collecting_ns
             if collecting:
-                unseen = place._replace(activity="collecting", detail="unseen")
-                self._rows[doing.during, unseen, stack] += collecting
+                inferred = place._replace(activity="collecting", detail="unseen")
+                self._rows[doing.during, inferred, stack] += collecting
             self._rows[doing.during, place, stack] += sample.ns - collecting
             return place.activity not in _AT_WORK or collecting > 0
 

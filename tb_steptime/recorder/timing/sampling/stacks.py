@@ -1,4 +1,4 @@
-"""Sums up whole stacks, to explain the time that is spent outside steps."""
+"""Sums up whole stacks, for what `lines` does not tell apart: saves, long gaps and input."""
 
 from __future__ import annotations
 
@@ -25,10 +25,6 @@ class _Tally:
         self.stacks: Counter[Stack] = Counter()
         self.cpu = 0  # of the worker processes that the samples are from
 
-    @property
-    def is_long(self) -> bool:
-        return self.activity.during == "startup" or self.end - self.activity.start >= _LONG
-
 
 def _heaviest(stacks: Counter[Stack]) -> list[tuple[Stack, int]]:
     """The top stacks. The others keep their time, but end at the user's innermost frame."""
@@ -45,42 +41,34 @@ class Stacks:
         self._journal, self._sources = journal, sources
         self._start, self.inputs = now, Inputs()
         self._open: dict[int, _Tally] = {}  # by thread
-        self._gaps = _Tally(Activity("gaps", now))
         self._input = _Tally(Activity("input", now))
 
     def add(self, sample: Sample) -> bool:
         for thread, tally in list(self._open.items()):
             if sample.activities.get(thread) != tally.activity:
-                self._close(self._open.pop(thread))
-        for thread, activity in sample.activities.items():
+                self._write_if_long(self._open.pop(thread))
+        idle = {thread: one for thread, one in sample.activities.items() if one.during != "startup"}
+        for thread, activity in idle.items():
             if thread in sample.chains:
                 tally = self._open.get(thread) or self._open.setdefault(thread, _Tally(activity))
                 tally.stacks[frames.stack(sample.chains[thread])] += sample.ns
                 tally.end = sample.time
-        is_idle = any(activity.during != "startup" for activity in sample.activities.values())
-        return self.inputs.add(sample) or is_idle
+        return self.inputs.add(sample) or bool(idle)
 
     def flush(self, now: int, final: bool) -> None:
         for tally in self._open.values():
-            if final:
-                self._close(tally)
-            elif tally.is_long:
-                self._write(tally)
+            self._write_if_long(tally)
         stacks, cpu = self.inputs.take()
         self._input.stacks.update(stacks)
         self._input.cpu += cpu
-        # These two tallies never end, so they are summed over longer periods as the run gets older.
-        stretch = min((now - self._start) // 20, 60 * SECOND)
-        if final or now - self._gaps.start >= stretch:
-            for tally in (self._gaps, self._input):
-                tally.end = now
-                self._write(tally)
+        # This tally never ends, so it is summed over longer periods as the run gets older.
+        if final or now - self._input.start >= min((now - self._start) // 20, 60 * SECOND):
+            self._input.end = now
+            self._write(self._input)
 
-    def _close(self, tally: _Tally) -> None:
-        if tally.is_long:
+    def _write_if_long(self, tally: _Tally) -> None:
+        if tally.end - tally.activity.start >= _LONG:
             self._write(tally)
-        elif tally.activity.during == "gap":
-            self._gaps.stacks.update(tally.stacks)
 
     def _write(self, tally: _Tally) -> None:
         if tally.stacks:
