@@ -217,6 +217,7 @@ class Sample(_Record, tag="sample"):
     own_bytes: Natural = 0
     fetch_ns: Natural = 0
     fetch_cpu_ns: Natural = 0
+    core_ns: Natural | None = None
     core_wait_ns: Natural | None = None
     throttled_ns: Natural | None = None
 

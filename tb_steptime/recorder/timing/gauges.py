@@ -33,7 +33,7 @@ class Gauges:
         self.count_ops: Callable[[], int | None] = lambda: None
         self._task: str | None = None
         self._frameworks = -1, ""
-        self._core_waits: dict[int, int] = {}  # of each thread that has been the training thread
+        self._schedules: dict[int, list[int]] = {}  # of each thread that has trained
 
     def describe_process(self) -> Record:
         facts = {**self._facts, **process.describe()}
@@ -53,7 +53,7 @@ class Gauges:
         self._report(final)
         (rss, own), cpu, ops = self._footprint.measure(), time.process_time_ns(), self.count_ops()
         more = dict(zip(("device_bytes", "device_peak_bytes"), backend.device.memory() or ()))
-        more.update(self._core_wait(), **_throttling())
+        more.update(self._scheduling(), **_throttling())
         if own:
             more["own_bytes"] = own
         if state.slow_fetch_ns:
@@ -61,15 +61,15 @@ class Gauges:
         journal.write("sample", time=clock.now(), rss_bytes=rss, cpu_ns=cpu, graph_ops=ops, **more)
         return rss
 
-    def _core_wait(self) -> dict[str, int]:
-        """How long the training thread has been ready to run, but had no core."""
+    def _scheduling(self) -> dict[str, int]:
+        """How long the training thread has run on a core, and how long it has waited for one."""
         for thread in threading.enumerate():
             is_main = thread is threading.main_thread()
             task = os.getpid() if is_main else getattr(thread, "native_id", None)  # Python 3.8
             if task and thread.ident == self._state.thread:
                 with guarded(OSError), open(f"/proc/self/task/{task}/schedstat", "rb") as file:
-                    self._core_waits[task] = int(file.read().split()[1])
-        return {"core_wait_ns": sum(self._core_waits.values())} if self._core_waits else {}
+                    self._schedules[task] = list(map(int, file.read().split()))
+        return dict(zip(("core_ns", "core_wait_ns"), map(sum, zip(*self._schedules.values()))))
 
 
 def _throttling() -> dict[str, int]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from ...kit import Sign
 
 _LIGHTNING = r"(lightning/(pytorch|fabric)|pytorch_lightning|lightning_fabric)/"
+_CONNECTOR = _LIGHTNING + "trainer/connectors/logger_connector/"
 
 SIGNS = (
     Sign("summaries", r"torch/utils/tensorboard/|tensorboardX/"),
-    Sign("summaries", _LIGHTNING + r"(loggers|trainer/connectors/logger_connector)/"),
+    Sign("summaries", _LIGHTNING + "loggers/"),
+    Sign("summaries", _CONNECTOR, r"log_\w*metrics|update_\w+_metrics"),
     Sign("summaries", _LIGHTNING + r"callbacks/\w+_monitor\.py"),
-    Sign("summaries", _LIGHTNING + r"(core/module|fabric)\.py", "log|log_dict"),
+    Sign("summaries", _LIGHTNING + r"fabric\.py", "log|log_dict"),
     Sign("summaries", r"transformers/trainer\.py|accelerate/(accelerator|tracking)", "log"),
     Sign("progress", r"transformers/utils/notebook"),
     Sign("progress", _LIGHTNING + "callbacks/progress/"),
@@ -23,6 +25,8 @@ SIGNS = (
     Sign("forward", r"torch/_dynamo/eval_frame", "compile_wrapper", encloses=True),
     Sign("updating", r"torch/(optim/(?!lr_scheduler)|nn/utils/clip_grad)", r"(?!__init__).*"),
     Sign("metrics", r"torchmetrics/"),
+    Sign("metrics", _CONNECTOR),
+    Sign("metrics", _LIGHTNING + r"core/module\.py", "log|log_dict"),
     Sign("building", r"torch/(nn|optim)/", "__init__|_apply"),
     Sign("loop", _LIGHTNING + r"|transformers/trainer"),
 )

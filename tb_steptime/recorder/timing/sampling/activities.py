@@ -27,7 +27,7 @@ _COMMON = (
 _COPIERS = re.compile(r"(deep)?copy|clone|cat|concat(enate)?|([hvd]|column_)?stack")
 _COPYING_LIBRARIES = ("copy.py", "<__array_function__ internals>", "numpy", "pandas")
 _CALLBACK = re.compile(r"on_\w+_(begin|start|end)|(before|after)_run")
-_WRAPPER = re.compile(r"wrapper|wrapped|_use_grad|_xla_gc_callback|new_func|inner|decorated|<\w+>")
+_WRAPPER = re.compile(r"wrapper|wrapped|_use_grad|new_func|inner|decorated|<\w+>")
 
 
 class Place(NamedTuple):

@@ -80,10 +80,17 @@ class Sampler:
         innermost = threads.innermost_frames()
         del innermost[threading.get_ident()]
         wanted = innermost.keys() & {doing.thread, *activities}
-        chains = {thread: threads.chain(innermost[thread]) for thread in wanted}
+        chains = {thread: _chain(innermost[thread]) for thread in wanted}
         sample = Sample(time, ns, doing, activities, innermost, chains, collecting_ns)
         hits = [add(sample) for add in self._tallies]
         self.hit_rate += (any(hits) - self.hit_rate) / 12
+
+
+def _chain(frame: FrameType) -> threads.Chain:
+    """Leaves out a garbage collector's callback, where a native call often yields the lock."""
+    chain = threads.chain(frame)
+    is_callback = any(getattr(one, "__code__", None) is frame.f_code for one in gc.callbacks)
+    return chain[1:] if is_callback and len(chain) > 1 else chain
 
 
 def _collections() -> int:
