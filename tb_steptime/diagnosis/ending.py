@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from ..model import units
+from ..model.records import Thread
 from ..remedies.fix import Fix
 from ..store.run import Ending, Run
 from .cost import Cost
@@ -21,12 +25,19 @@ _THEN = {
     "interrupted": "Then it was stopped with Ctrl-C.",
     "running": "It is still running.",
 }
+_ROLES = {"training": "The training thread", "input": "A thread making input", "other": "A thread"}
+
+
+class ThreadStack(Struct, frozen=True):
+    name: str
+    text: str
+    """Its frames, with the innermost last."""
 
 
 def crash(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """A process of the run raised an exception, was killed, or was told to stop."""
-    ended = [one for one in run.endings if one.how != "unrecorded" and not one.is_stuck]
-    if any(one.is_stuck and not one.is_resumed for one in run.endings):
+    ended = [one for one in run.endings if one.how != "unrecorded" and not one.is_hung]
+    if any(one.is_hung and not one.is_resumed for one in run.endings):
         ended = [one for one in ended if one.is_worker]  # a launcher raises when it is stopped
     if failed := [one for one in ended if one.how in ("raised", "killed") and not one.is_resumed]:
         # One process's exception gets the others killed, so it is the likelier cause.
@@ -43,7 +54,7 @@ def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
     evidence = (
         [] if run.scope else [f"That was {units.duration(run.seconds(ending.time))} into the run."]
     )
-    evidence += [f"The line is `{ending.line}`."] if ending.line else []
+    evidence += [f"The line is `{line}`."] if (line := ending.lines.get(ending.where or "")) else []
     evidence += [_KILLED] if ending.how == "killed" else []
     evidence += [_memory(ending.crash.held)] if ending.crash and ending.crash.held else []
     return Cause(
@@ -68,22 +79,69 @@ def _memory(held: dict[str, int]) -> str:
 
 def stuck(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     """A process had stopped making steps when it was ended, or has stopped by now."""
-    stuck = [one for one in run.endings if one.is_stuck]
-    stuck = [one for one in stuck if not one.is_resumed] or stuck[-1:]
-    if not stuck:
+    if not (hung := _hung(run)):
         return
-    # The others may be waiting for the one that is furthest behind.
-    first = min(stuck, key=lambda one: (one.step is not None, one.step, one.time - one.idle))
-    verb = "has been" if first.how == "running" else "was"
+    first, verb = hung[0], "has been" if hung[0].how == "running" else "was"
+    evidence = "It finished no step and no save in that time."
+    if line := first.lines.get(first.where or ""):
+        evidence += (
+            f" The {'line is' if first.threads else 'stack samples are mostly at'} `{line}`."
+        )
+    is_input = any(one.role == "input" and _innermost(one) == first.where for one in first.threads)
     yield Cause(
         subject=first.where or "no progress",
-        summary=f"{_who(first)} {verb} stuck for {units.duration(first.idle / 1e9)} {when(first)}"
-        f"{_place(first)}. {_THEN[first.how]}{_also(stuck, first)}",
+        summary=f"{_who(first)} {verb} hung for {units.duration(first.idle / 1e9)} {when(first)}"
+        f"{_place(first)}{', which makes its input' * is_input}. {_THEN[first.how]}"
+        f"{_also(hung, first)}",
         cost=Cost(is_fault=not first.is_resumed),
         where=first.where,
-        evidence="It finished no step and no save in that time."
-        + (f" The stack samples are mostly at `{first.line}`." if first.line else ""),
+        evidence=evidence,
     )
+
+
+def _hung(run: Run) -> list[Ending]:
+    """The one that is furthest behind comes first, since the others may be waiting for it."""
+    hung = [one for one in run.endings if one.is_hung]
+    hung = [one for one in hung if not one.is_resumed] or hung[-1:]
+    return sorted(hung, key=lambda one: (one.step is not None, one.step, one.time - one.idle))
+
+
+def hung_threads(run: Run) -> list[ThreadStack]:
+    """Each distinct stack of the hung processes. The one with the hang's line comes first."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for ending in _hung(run):
+        threads = sorted(
+            ending.threads,
+            key=lambda one: (
+                _innermost(one) != ending.where,
+                one.role != "training",
+                not _innermost(one),
+            ),
+        )
+        for thread in threads:
+            name = _ROLES.get(thread.role, _ROLES["other"])
+            name += " in a loader's worker" if thread.worker else ""
+            alike[name, _traceback(thread, ending.lines)].append(ending.who or "")
+    return [
+        ThreadStack(
+            f"{name}{f' of {owners}' if (owners := ', '.join(dict.fromkeys(whose))) else ''}"
+            f"{f' ({len(whose)} alike)' if len(whose) > 1 else ''}",
+            text,
+        )
+        for (name, text), whose in alike.items()
+    ]
+
+
+def _innermost(thread: Thread) -> str | None:
+    return next((f"{file}:{at}" for _, file, at, is_users in thread.stack[::-1] if is_users), None)
+
+
+def _traceback(thread: Thread, lines: dict[str, str]) -> str:
+    rows = []
+    for function, file, number, _ in thread.stack:
+        rows.append(f"{file}:{number} in {function}")
+        rows += [f"    {line}"] if (line := lines.get(f"{file}:{number}")) else []
+    return "\n".join(rows)
 
 
 def _who(ending: Ending) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..analysis.hints import record_command
 from ..analysis.steps import intervals
@@ -14,7 +14,7 @@ from ..model.records import Notice
 from ..model.units import counted, duration, percent
 from ..store.run import Run
 from . import ENDINGS, FEWEST_STEPS, diagnose, findings
-from .ending import when
+from .ending import ThreadStack, hung_threads, when
 
 
 class Unchecked(Struct, frozen=True):
@@ -23,22 +23,23 @@ class Unchecked(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    state: Literal["crashed", "stuck", "faults", "incomplete", "too-little", "no-fault"]
+    state: Literal["crashed", "hung", "faults", "incomplete", "too-little", "no-fault"]
     text: str
     unchecked: list[Unchecked]
     code: str | None = None
     """A command that would log more."""
     caveat: str | None = None
     """If faults were found: why others may have been missed. `text` ends with it."""
+    threads: list[ThreadStack] = field(default_factory=list)
+    """Where each thread of a hung process stands."""
 
 
 def verdict(run: Run) -> Verdict:
     unchecked = [Unchecked(*pair) for pair in diagnose(run).unchecked.items()]
     faults = [finding for finding in findings(run) if finding.severity == "fault"]
     if faults and faults[0].id in ENDINGS:
-        return Verdict(
-            "crashed" if faults[0].id == "crash" else "stuck", faults[0].summary, unchecked
-        )
+        state: Literal["crashed", "hung"] = "crashed" if faults[0].id == "crash" else "hung"
+        return Verdict(state, faults[0].summary, unchecked, threads=hung_threads(run))
     if faults:  # with few steps or plain logs, a fault that does show needs no caveat
         caveat = _unchecked_training(run)
         text = f"{counted(len(faults), 'fault')} found.{f' {caveat}' if caveat else ''}"
@@ -61,7 +62,7 @@ def verdict(run: Run) -> Verdict:
 def objection(run: Run) -> str | None:
     """Why no gate may pass a run, whatever it checks and however fast the run was."""
     judged = verdict(run)
-    return judged.text if judged.state in ("crashed", "stuck") else _unchecked_training(run)
+    return judged.text if judged.state in ("crashed", "hung") else _unchecked_training(run)
 
 
 def doubt(run: Run) -> str | None:

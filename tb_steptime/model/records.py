@@ -407,6 +407,20 @@ class Notice(_Record, tag="notice"):
     topic: str | None = None
 
 
+class Thread(Struct, frozen=True, array_like=True):
+    role: str
+    worker: int | None
+    stack: list[Frame]
+
+
+class Stall(_Record, tag="stall"):
+    time: Natural
+    since: Natural
+    state: str
+    where: str | None = None
+    threads: list[Thread] = field(default_factory=list)
+
+
 class Terminated(_Record, tag="terminated"):
     time: int
 

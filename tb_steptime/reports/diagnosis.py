@@ -23,12 +23,14 @@ _WIDTH = 100
 def about_findings(run: Run) -> Iterator[Block]:
     judged, outcomes = verdict(run), {one.finding: one for one in patch(run).outcomes}
     yield Heading("Findings")
-    if judged.state not in ("crashed", "stuck"):  # the first finding says that
+    if judged.state not in ("crashed", "hung"):  # the first finding says that
         yield judged.text
     for index, finding in enumerate(findings(run)):
         place = f" at {finding.where}" if finding.where else ""
         yield Heading(f"{finding.severity.capitalize()}: {finding.id}{place}", 3)
         yield f"{finding.summary} {finding.evidence}"
+        for thread in judged.threads if finding.id == "stuck" else ():
+            yield from (f"{thread.name}:", Code(thread.text))
         is_advised = finding.severity == "fault" or finding.id == "repeated-work"
         if finding.fix and is_advised and finding.id != "crash":
             yield f"Fix: {finding.fix}"

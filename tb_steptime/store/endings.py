@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
 
+from .. import patience
 from ..model import records
 from ..model.clocks import SECOND
 from ..model.saves import Save
 from .run import Ending, Process, Restart
 from .schemas import END
-
-# A process is stuck once it has been idle for all of these.
-_IDLE_NS, _IDLE_WHILE_LIVE_NS = 3 * SECOND, 10 * SECOND
-_USUAL_STEPS = 10
-_LONGEST_PAUSES = 1.5
-_POOL_LOOP = re.compile(r"multiprocessing/pool\.py:worker$|:_process_worker$")
 
 
 def find_endings(
@@ -29,7 +23,7 @@ def find_endings(
     workers = _workers(recorded, set(steps["process"].filter(steps["kind"] == "train").unique()))
     stepping = set(steps["process"].unique())
     timed = steps.select("process", "kind", "number", "count", "start", "duration", "warmup")
-    found = []
+    found = {}
     for process in recorded:
         is_worker = process.index in workers
         if not is_worker and not records.select(process.records, records.Crash):
@@ -38,14 +32,18 @@ def find_endings(
             continue
         if ending := _ending(process, timed.filter(process=process.index), saves):
             ending.is_worker = is_worker
-            ending.is_stuck &= is_worker
+            ending.is_hung &= is_worker
             ending.is_resumed = any(
                 one.started > max(ending.time - ending.idle, process.start) for one in restarts
             )
             if process.is_rank or len(recorded) > 1 + len(restarts):
                 ending.who = _name(process, is_worker)
-            found.append(ending)
-    return sorted(found, key=lambda one: (not one.is_worker, one.time))
+            found[process.index] = ending
+    endings = [one for one in found.values() if one.how != "running" or one.is_hung]
+    ranks = (one for one in recorded if one.is_rank and one.live and one.index in workers)
+    if any(one.index not in found for one in ranks):  # the others may be waiting for its work
+        endings = [one for one in endings if one.how != "running"]
+    return sorted(endings, key=lambda one: (not one.is_worker, one.time))
 
 
 def _workers(processes: list[Process], trained: set[int]) -> set[int]:
@@ -125,14 +123,29 @@ def _ending(process: Process, steps: pl.DataFrame, saves: list[Save]) -> Ending 
     elif ending.how != "raised":
         if _waits_for_work(process):
             return None
-        least = _IDLE_WHILE_LIVE_NS if ending.how == "running" else _IDLE_NS
-        ending.is_stuck = ending.idle >= least and ending.idle >= _patience(steps)
-        ending.where = ending.where or (_idle_at(process, advanced) if ending.is_stuck else None)
-    if ending.how == "running" and not (ending.is_stuck and len(steps)):  # start-up may be long
+        _judge(ending, process, steps)
+    if ending.how == "running" and not ending.is_hung and ending.idle < patience.STOPPED_S * SECOND:
         return None
     for source in records.select(process.records, records.Source):
-        ending.line = source.lines.get(ending.where or "", ending.line)
+        ending.lines |= source.lines
     return ending
+
+
+def _judge(ending: Ending, process: Process, steps: pl.DataFrame) -> None:
+    """Decides whether it hung. Only the recorder can tell standing still from slow work."""
+    advanced, is_running = ending.time - ending.idle, ending.how == "running"
+    stalls = [one for one in records.select(process.records, records.Stall) if one.time > advanced]
+    if not stalls:  # an older log, or the recorder had no time to look
+        least_s = patience.RUNNING_S if is_running else patience.STOPPED_S
+        is_starting = is_running and not len(steps)
+        ending.is_hung = ending.idle >= _patience(least_s, steps) and not is_starting
+        ending.where = ending.where or (_idle_at(process, advanced) if ending.is_hung else None)
+        return
+    stall = stalls[-1]
+    ending.idle = 0 if stall.state == "working" else ending.time - max(stall.since, advanced)
+    is_overdue = not is_running and ending.idle >= _patience(patience.STOPPED_S, steps)
+    if stall.state == "hung" or is_overdue:
+        ending.is_hung, ending.where, ending.threads = True, stall.where, stall.threads
 
 
 def _stops_recording(notice: records.Notice) -> bool:
@@ -141,13 +154,13 @@ def _stops_recording(notice: records.Notice) -> bool:
     )
 
 
-def _patience(steps: pl.DataFrame) -> float:
+def _patience(least_s: int, steps: pl.DataFrame) -> float:
     """How long a process may go without finishing a step, judging by its earlier steps."""
     periods = steps.select("kind", "warmup", period=END.diff()).filter(~pl.col("warmup"))
     usual, longest = periods.select(
         usual=pl.col("period").filter(kind="train").median(), longest=pl.max("period")
     ).row(0)
-    return float(max(_USUAL_STEPS * (usual or 0), _LONGEST_PAUSES * (longest or 0)))
+    return patience.patience_ns(least_s, usual or 0, longest or 0)
 
 
 def _idle_at(process: Process, since: int) -> str | None:
@@ -162,8 +175,4 @@ def _idle_at(process: Process, since: int) -> str | None:
 def _waits_for_work(process: Process) -> bool:
     """Whether it is a pool's worker with no task left. Pools end those by a signal."""
     gaps = [one for one in records.select(process.records, records.Stacks) if one.during == "gap"]
-    for frames, _ in gaps[-1].stacks[:1] if gaps else ():
-        for function, file, _, is_users in reversed(frames):
-            if is_users or _POOL_LOOP.search(f"{file}:{function}"):
-                return not is_users
-    return False
+    return any(patience.waits_for_work(stack) for one in gaps[-1:] for stack, _ in one.stacks[:1])

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from ..frameworks.dialects import framework_of
-from ..model.records import Crash, Epoch, Frameworks, R, Record, select
+from ..model.records import Crash, Epoch, Frameworks, R, Record, Thread, select
 from ..model.records import Process as Born
 from ..model.saves import Save
 from ..model.steps import main_kind
@@ -102,7 +102,11 @@ class Ending(Struct, kw_only=True):
     """Its last training step."""
     idle: int
     """How long before `time` it last finished a step or a save."""
-    is_stuck: bool = False
+    is_hung: bool = False
+    threads: list[Thread] = field(default_factory=list)
+    """If it hung: what each of its threads was doing."""
+    lines: dict[str, str] = field(default_factory=dict)
+    """The text of its source lines, by their `where`."""
     is_worker: bool = True
     """False for a process that is not meant to train, such as a launcher."""
     is_resumed: bool = False
@@ -110,8 +114,6 @@ class Ending(Struct, kw_only=True):
     who: str | None = None
     """Its name, if the run has several processes."""
     where: str | None = None
-    line: str | None = None
-    """The text of the line at `where`."""
     crash: Crash | None = None
     notice: str | None = None
     """If only a part of the recorder stopped: what it said."""

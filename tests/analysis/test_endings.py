@@ -46,6 +46,14 @@ def write(directory, processes):
     return directory
 
 
+def stall(seconds, state, **more):
+    return {"type": "stall", "time": ns(seconds), "since": ns(1.6), "state": state, **more}
+
+
+THREADS = [
+    ["training", None, [["<module>", "t.py", 9, True], ["get", "queue.py", 171, False]]],
+    ["input", 7, [["read", "data.py", 4, True]]],
+]
 CHILD = {"born": {"parent": 1}}
 BAD = {
     "another rank raises": (
@@ -74,46 +82,51 @@ BAD = {
     ),
     "stuck, then SIGTERM": (
         [alone(idle=12, end="terminated", more=[WAITING])],
-        "stuck",
-        "The run was stuck for 12.0 s after step 29, at t.py:7. Then it got SIGTERM.",
+        "hung",
+        "The run was hung for 12.0 s after step 29, at t.py:7. Then it got SIGTERM.",
     ),
     "stuck, then SIGKILL": (
         [alone(idle=12, end=CUT)],
-        "stuck",
+        "hung",
         "12.0 s after step 29. Then it was",
     ),
     "stuck, then Ctrl-C": (
         [alone(idle=12, more=[crash(13.6, "KeyboardInterrupt", 29)])],
-        "stuck",
+        "hung",
         "at t.py:3. Then it was stopped with Ctrl-C.",
+    ),
+    "a worker hangs": (
+        [alone(idle=12, end=CUT, more=[stall(12, "hung", where="data.py:4", threads=THREADS)])],
+        "hung",
+        "hung for 12.0 s after step 29, at data.py:4, which makes its input.",
     ),
     "stuck in a save": (
         [alone(idle=12, end="terminated", more=save_records(0, 1.7, 0)[:1])],
-        "stuck",
-        "stuck for 12.0 s",
+        "hung",
+        "hung for 12.0 s",
     ),
     "stuck behind steps that were only launched": (
         [alone(idle=12, end="terminated", wait_ns=[0] * 30, wait_end=[None] * 30)],
-        "stuck",
-        "stuck for 12.0 s",
+        "hung",
+        "hung for 12.0 s",
     ),
     "another rank is stuck": (
         [rank(0), rank(1, STEPS[:10], idle=12, end="terminated")],
-        "stuck",
-        "`worker:1` was stuck for 12.0 s after step 9",
+        "hung",
+        "`worker:1` was hung for 12.0 s after step 9",
     ),
     "a launcher that raises when its stuck rank is stopped": (
         [
             alone([], idle=13, more=[crash(14, "SignalException", None)]),
             rank(0, idle=12, end="terminated", **CHILD),
         ],
-        "stuck",
-        "`worker:0` was stuck for 12.0 s",
+        "hung",
+        "`worker:0` was hung for 12.0 s",
     ),
     "a hang at start-up, after a good run": (
         [alone(), alone([], pid=2, start=100, idle=11, end="terminated")],
-        "stuck",
-        "The run was stuck for 12.0 s before its first training step",
+        "hung",
+        "The run was hung for 12.0 s before its first training step",
     ),
     "the recording stops": (
         [alone(end=CUT, more=[notice("recording has stopped (OSError)")])],
@@ -135,6 +148,7 @@ GOOD = {
     "SIGTERM in a pause like the earlier ones": [
         alone([1.0] * 99, gaps=[0] * 50 + [12] + [0] * 48, idle=12, end="terminated")
     ],
+    "SIGTERM in a compile": [alone(idle=12, end="terminated", more=[stall(4, "working")])],
     "work after training": [alone(idle=0.5)],
     "a launcher that waits, and is killed": [
         alone([], idle=29, end=CUT),
@@ -193,7 +207,7 @@ def test_every_interface_says_what_happened(tmp_path, case):
     ]
     said += [command("compare", good, logs)[1]]
     assert [text in " ".join(one.split()) for one in said] == [True] * 5
-    failure = 1 if state in ("crashed", "stuck") else 2
+    failure = 1 if state in ("crashed", "hung") else 2
     assert gates(logs, good) == [failure, failure, 2, 2]
 
 
@@ -215,7 +229,7 @@ def test_a_check_that_raises_passes_no_gate(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("steps", "idle", "state"),
-    [(STEPS, 0, "no-fault"), (STEPS, 12, "stuck"), ([], 12, "too-little")],
+    [(STEPS, 0, "no-fault"), (STEPS, 12, "hung"), ([], 12, "too-little")],
 )
 def test_a_live_run_is_sound_while_it_advances(tmp_path, steps, idle, state):
     recorded(tmp_path, steps, start=now(2 + idle), idle=idle, end=CUT)

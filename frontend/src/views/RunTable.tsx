@@ -16,7 +16,7 @@ const WAIT = { pending: 500, done: 3000 };
 const IN_SIGHT = 100;
 const NAMES = new Intl.Collator("en", { numeric: true });
 /** The worst first. */
-const BAD = ["crashed", "stuck", "faults", "failed", "incomplete"];
+const BAD = ["crashed", "hung", "faults", "failed", "incomplete"];
 const STATES = [...BAD, "too-little", "no-fault", "pending"];
 
 const computeShare = ({ budget }: RunRow) =>

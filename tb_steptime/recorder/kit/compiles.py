@@ -60,7 +60,8 @@ def timed(recorder: Recorder) -> Iterator[Record | None]:
     if step is not None:
         step.is_first_run = True
     try:
-        yield facts
+        with recorder.state.at_slow_work("compile"):
+            yield facts
     finally:
         _compiling.is_under_way = False
     if facts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import session
 from ..base import clock
+from ..timing import snapshots
 from ..timing.sampling import inputs
 from .frames_like_importlib_bootstrap import Call, Running
 
@@ -23,14 +24,15 @@ def on_wait(call: Call, recorder: session.Recorder) -> Running:
 
 def on_save_wait(call: Call, recorder: session.Recorder) -> Running:
     start = clock.now()
-    yield
+    with recorder.state.at_slow_work("save"):
+        yield
     recorder.saves.waited(start)
 
 
 def on_input_worker(call: Call) -> Running:
     """For the whole life of a worker process, which samples its input code and nothing else."""
     session.set_recorders({})
-    with inputs.sampled_worker():
+    with inputs.sampled_worker(), snapshots.watched_worker():
         yield
 
 

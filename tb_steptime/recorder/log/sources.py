@@ -31,6 +31,12 @@ class Sources:
         if where and self._keeps_text and where not in self._told:
             self._wanted.add(where)
 
+    def lines(self, file: str) -> list[str]:
+        """A file's lines, without the user's text. There are none until it has been read."""
+        if file in self._texts and file not in self._lines:
+            self._lines[file] = redaction.source_lines(self._texts[file])
+        return self._lines.get(file, [])
+
     def flush(self) -> None:
         hashes = {
             file: self._read(file, path)
@@ -43,9 +49,7 @@ class Sources:
             self._told.add(where)
             file, _, number = where.rpartition(":")
             at = int(number) if number.isdigit() else 0
-            if file in self._texts and file not in self._lines:
-                self._lines[file] = redaction.source_lines(self._texts[file])
-            for text in self._lines.get(file, [])[at - 1 : at]:
+            for text in self.lines(file)[at - 1 : at]:
                 lines[where] = text.strip()[:_MOST_CHARACTERS]
         if hashes or lines:
             self._journal.write("source", hashes=hashes, lines=lines)

@@ -40,6 +40,8 @@ class State:
         self.lock = threading.RLock()
         """Held while a step begins, or the training thread changes."""
         self.saves: dict[int, Save] = {}  # under way, by thread
+        self.slow_work: list[str] = []
+        """A "compile" or "save" for each compile and each wait for a save that is under way."""
         self.next_number: dict[str, int] = {}  # by kind
         self.idle_since = clock.now()
         """The end of the latest step, fetch or save."""
@@ -64,6 +66,14 @@ class State:
         if step is not None and step.thread == thread and step.paused_at is None:
             return False
         return thread not in self.saves
+
+    @contextmanager
+    def at_slow_work(self, what: str) -> Iterator[None]:
+        self.slow_work.append(what)
+        try:
+            yield
+        finally:
+            self.slow_work.remove(what)
 
     def end_paused(self) -> None:
         step = self.step

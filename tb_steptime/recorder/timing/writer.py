@@ -15,6 +15,7 @@ from ..log.journal import Journal
 from ..log.sources import Sources
 from .capture import Capture
 from .gauges import Gauges
+from .hangs import Hangs, announce
 from .sampling.lines import Lines
 from .sampling.sampler import Sampler
 from .sampling.stacks import Stacks
@@ -60,6 +61,7 @@ class Writer:
         self._lines = Lines(journal, sources, clock.now())
         self._stacks = Stacks(journal, sources, clock.now())
         self._switching = Switching(state, clock.now())
+        self._hangs = Hangs(state, journal, sources)
         self._stop, self._stopped = threading.Event(), threading.Event()
 
     def doze(self) -> None:
@@ -161,6 +163,8 @@ class Writer:
 
         with self._or_give_up():
             for now in sampler.run(stop, nap_s):
+                if is_dozing and not self._is_a_job:
+                    continue
                 termination.poll()
                 self._tracing.poll()
                 if now - flushed >= _FLUSH_NS:
@@ -175,6 +179,7 @@ class Writer:
         if step is None or step.paused_at is not None:
             self._capture.expire()
         self._stacks.flush(now, final=False)
+        alarm = self._hangs.poll(now)
         rss = self._sum_up(final=False)
         saving = max((now - save.start for save in state.saves.copy().values()), default=0)
         is_at_work = self._journal.has_news and now - state.idle_since < _EARLY_NS
@@ -183,6 +188,8 @@ class Writer:
             early=max(saving, state.busy) >= _EARLY_NS,
             settle=is_at_work and state.last_train_number is None and state.busy >= _SETTLED_NS,
         )
+        if alarm:
+            announce(alarm)
 
     def _sum_up(self, final: bool) -> int | None:
         """Queues the records that come from polling. Returns the process's resident memory."""

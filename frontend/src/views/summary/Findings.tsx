@@ -1,7 +1,7 @@
 /** Each finding as a sentence that leads to its evidence, with the fix one click away. */
 
 import { useState } from "preact/hooks";
-import type { Finding, Verdict } from "../../api";
+import type { Finding, ThreadStack, Verdict } from "../../api";
 import { useRun } from "../../data/hooks";
 import { duration, plural } from "../../lib/units";
 import { showEvidence, view } from "../../state/view";
@@ -20,7 +20,11 @@ export function Findings({ findings, verdict }: { findings: Finding[]; verdict?:
     <ul class="findings" aria-label="Findings">
       {verdict && (faults === 0 || verdict.caveat) && <Judgement verdict={verdict} />}
       {shown.map((finding) => (
-        <Item key={`${finding.id} ${finding.subject}`} finding={finding} />
+        <Item
+          key={`${finding.id} ${finding.subject}`}
+          finding={finding}
+          threads={(finding.id === "stuck" && verdict?.threads) || []}
+        />
       ))}
       {shown.length < findings.length && (
         <li class="finding">
@@ -70,7 +74,7 @@ function Judgement({ verdict }: { verdict: Verdict }) {
   );
 }
 
-function Item({ finding }: { finding: Finding }) {
+function Item({ finding, threads }: { finding: Finding; threads: ThreadStack[] }) {
   const [open, setOpen] = useState(false);
   const { saves } = useRun().overview;
   const isFault = finding.severity === "fault";
@@ -113,6 +117,14 @@ function Item({ finding }: { finding: Finding }) {
           )}
         </div>
       )}
+      {threads.map(({ name, text }, index) => (
+        <details key={name + text} class="finding-thread" open={index === 0}>
+          <summary>
+            <Prose text={name} />
+          </summary>
+          <Code text={text} />
+        </details>
+      ))}
     </li>
   );
 }
