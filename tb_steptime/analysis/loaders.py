@@ -63,9 +63,10 @@ def slowest_loader(run: Run) -> records.Loader | None:
 
 
 class Work(NamedTuple):
+    part: str
     function: str
     where: str
-    """The user's innermost line, or else a library's."""
+    """The user's innermost line, or else one line for all of a library's function."""
     call: str | None
     """What that line was calling."""
 
@@ -74,16 +75,17 @@ def work(run: Run, stretch: Stretch) -> Counter[Work]:
     """Returns the sampled nanoseconds that went into making batches."""
     start, end = stretch.times(run)
     found: Counter[Work] = Counter()
+    places: dict[tuple[str, str], str] = {}
     for record in run.records(records.Stacks):
         inside = min(end, record.start + record.duration_ns) - max(start, record.start)
         if record.during == "input" and inside > 0:
             for frames, ns in record.stacks:
-                if one := _work(frames):
+                if one := _work(frames, places):
                     found[one] += ns * inside // record.duration_ns
     return found
 
 
-def _work(frames: list[Frame]) -> Work | None:
+def _work(frames: list[Frame], places: dict[tuple[str, str], str]) -> Work | None:
     names = [frame[0] for frame in frames]
     named = [at for at, name in enumerate(names) if not name.endswith(_PLUMBING)]
     telling = [at for at in named if not _NAMELESS.search(names[at])]
@@ -91,14 +93,16 @@ def _work(frames: list[Frame]) -> Work | None:
     if users:  # for a comprehension, use its line and the enclosing function's name
         at = users[-1]
         name = names[next((one for one in reversed(users) if one in named), at)]
+        part, where = _part(name), place_of(frames[at])
     elif named:
         at = next((one for one in reversed(named) if names[one].endswith(_CALLS)), named[0])
-        if names[at].endswith("__call__") and _part(names[at]) != "Collate":
+        part = _part(names[at])
+        if names[at].endswith("__call__") and part != "Collate":
             at = next((one for one in telling if one > at), at)  # it may run any function
-        name = names[at]
+        name, where = names[at], places.setdefault(frames[at][:2], place_of(frames[at]))
     else:
         return None
-    return Work(name, place_of(frames[at]), next((names[i] for i in telling if i > at), None))
+    return Work(part, name, where, next((names[one] for one in telling if one > at), None))
 
 
 def python_pipeline(run: Run, stretch: Stretch) -> Pipeline:
@@ -117,16 +121,16 @@ def python_pipeline(run: Run, stretch: Stretch) -> Pipeline:
     sampled = work(run, stretch)
     batches = max(int(steps.filter(pl.col("kind") != "input")["count"].sum()), 1)
     stages = [root]
-    lines: Counter[tuple[str, str]] = Counter()
+    lines: Counter[Work] = Counter()
     for one, ns in sampled.items():
-        lines[one.function, one.where] += ns
-    for (function, where), ns in lines.most_common(_MOST_STAGES):
-        stage = Stage(f"input::{where}", root.id, _part(function), function, where)
+        lines[one._replace(call=None)] += ns
+    for line, ns in lines.most_common(_MOST_STAGES):
+        stage = Stage(f"input::{line.where}", root.id, line.part, line.function, line.where)
         stage.own_us, stage.delay_share = ns / batches / 1000, ns / sampled.total()
         stage.ops = [
             OpTime(one.call, call_ns / batches / 1000)
             for one, call_ns in sampled.most_common()
-            if one.call and (one.function, one.where) == (function, where)
+            if one.call and one._replace(call=None) == line
         ]
         stages.append(stage)
     root.own_us = sampled.total() / batches / 1000 - sum(stage.own_us for stage in stages)

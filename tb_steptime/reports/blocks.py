@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..model.units import counted, duration
 
 MOST_ROWS = 40
+_MOST_CHARACTERS = 56
 
 
 class Heading(NamedTuple):
@@ -32,6 +33,11 @@ def left_out(count: int, noun: str) -> list[Block]:
     """The note below a table that was cut short, if it was."""
     note = f"{counted(count, noun)} left out. The JSON and CSV formats list them all."
     return [note] if count else []
+
+
+def shortened(line: str) -> str:
+    """Cuts a line of source, which may well have no space to cut at."""
+    return line if len(line) <= _MOST_CHARACTERS else f"{line[: _MOST_CHARACTERS - 1]}…"
 
 
 def micros(microseconds: float | None) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
@@ -10,7 +9,7 @@ from ..model.units import duration, percent
 from ..store.run import Run
 from ..views.calls import CodeCall, heaviest_calls
 from ..views.code import code
-from .blocks import Block, Heading, Table
+from .blocks import Block, Heading, Table, shortened
 
 _MOST_ROWS = 20
 _LEAST_SHARE, _LEAST_LIBRARY_SHARE = 0.02, 0.05
@@ -37,9 +36,7 @@ def about_calls(run: Run) -> Iterator[Block]:
             "  " * one.depth + (one.where if one.is_yours and one.where else one.function),
             duration(one.seconds),
             percent(one.seconds / found.total_s),
-            textwrap.shorten(one.text or f"in {one.function}", 50, placeholder=" …")
-            if one.is_yours
-            else one.where or "",
+            shortened(one.text or f"in {one.function}") if one.is_yours else one.where or "",
         ]
         for one in heaviest_calls(shown, _MOST_ROWS)
     ]

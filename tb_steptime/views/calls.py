@@ -52,12 +52,13 @@ def call_tree(run: Run, rows: list[Spent]) -> list[CodeCall]:
     def walk(parent: _Node, depth: int, is_in_library: bool) -> Iterator[CodeCall]:
         for key, node in sorted(parent.children.items(), key=lambda pair: -pair[1].seconds):
             function, where, is_yours = key
-            most = max((child.seconds for child in node.children.values()), default=0)
-            is_passage = is_in_library and most >= _PASSES_ON * node.seconds
-            if not is_passage:
+            # Of a chain of functions that only pass a call on, the first and the last are kept.
+            is_all = is_in_library and node.seconds >= _PASSES_ON * parent.seconds
+            is_shown = not (is_all and node.children)
+            if is_shown:
                 text = texts.get(where or "") if is_yours else None
                 yield CodeCall(depth, function, where, text, is_yours, node.seconds)
-            yield from walk(node, depth + (not is_passage), not is_yours)
+            yield from walk(node, depth + is_shown, not is_yours)
 
     return heaviest_calls(list(walk(root, 0, False)), _MOST_CALLS)
 

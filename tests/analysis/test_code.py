@@ -99,7 +99,8 @@ def test_a_call_has_the_time_of_all_that_it_calls(nested):
         (0, "t.py:22", 5),
         (1, "t.py:10", 3),
         (2, "load", 3),
-        (3, "decode", 2),
+        (3, "_load", 2),
+        (4, "decode", 2),
         (3, "resize", 1),
         (1, "t.py:11", 2),
         (2, "t.py:5", 2),
@@ -116,7 +117,7 @@ def test_the_tree_follows_the_selection(nested):
 
 def test_the_text_has_a_tree_unless_it_would_repeat_the_lines(nested, tmp_path_factory):
     text = command("report", nested)[1].partition("Call tree")[2]
-    assert "estimate_loss()" in text and "\n      decode" in text
+    assert "estimate_loss()" in text and "\n      resize" in text
     bare = tmp_path_factory.mktemp("bare")
     recorded(bare, [0.1] * 20, more=[line_samples(1, 2, ("train", 2, "t.py:5", "ops"))])
     assert "Call tree" not in command("report", bare)[1] and report(bare)["code"]["calls"] == []

@@ -57,4 +57,4 @@ def test_the_call_tree_opens_a_library_below_a_line(page, tmp_path):
     code.get_by_role("button", name="Calls of t.py:10").focus()
     for key in ("Enter", "Tab", "Space"):
         page.keyboard.press(key)
-    expect(code.get_by_role("row", name="decode")).to_contain_text("2.0 s")
+    expect(code.get_by_role("row", name="resize")).to_contain_text("1.0 s")

@@ -62,6 +62,7 @@ if __name__ == "__main__":
     ("arguments", "where", "text"),
     [
         (["bin/program"], "program.py:6", "helper.work()"),
+        (["site-packages/bin/program"], "program.py:6", "helper.work()"),
         (["-m", "program"], "program.py:6", "helper.work()"),
         (["mine.py"], "mine.py:2", "program.train()"),
         (["-m", "program", "mine.py"], "mine.py:2", "program.train()"),
@@ -72,6 +73,7 @@ def test_an_installed_package_has_lines_if_it_is_the_program(tmp_path, arguments
         "site-packages/program.py": PROGRAM,
         "site-packages/helper.py": "import time\ndef work():\n    time.sleep(0.15)\n",
         "bin/program": "from program import main\nmain()\n",
+        "site-packages/bin/program": "from program import main\nmain()\n",
         "mine.py": "import program\nprogram.train()\n",
     }
     for name, source in files.items():

@@ -80,7 +80,8 @@ def adopt_program() -> None:
     if active.versions or threading.get_ident() != threading.main_thread().ident:
         return
     files = [frame.f_code.co_filename for frame in outwards()]
-    if any(is_user_file(file) and not _CONSOLE_SCRIPT.search(file) for file in files):
+    files = [file for file in files if not _CONSOLE_SCRIPT.search(file)]
+    if any(map(is_user_file, files)):
         return
     installed = (source(file).file for file in reversed(files) if _INSTALLED.match(file))
     package = _package(next(installed, ""))
