@@ -12,7 +12,7 @@ from msgspec import Struct
 from ..model import records
 from ..model.intervals import Ints, covered
 from ..store.run import Process, Run, remembered
-from .sizes import batch_size
+from .sizes import StepSize, step_size
 from .steps import EACH, START_TO_START, intervals, save_intervals, spans_of
 
 _EPOCHS_LISTED = 2000  # in a whole run
@@ -75,13 +75,17 @@ def _of_process(run: Run, process: Process) -> Iterator[FitRow]:
     save_s = covered(*bounds, *save_intervals(run)) / 1e9
     epochs = records.select(process.records, records.Epoch)
     epoch_starts = [epoch.start for epoch in epochs]
+    has_sizes = steps["examples"].sum() > 0
     listed = _EPOCHS_LISTED // len(run.fits)
     for at, fit in enumerate(fits):
         if fit.number not in paces:
             continue
         count, median, period = paces[fit.number]
         own = traced.get(fit.number)
-        size = fit.batch_size or (None if own is None else batch_size(run, own))
+        size = StepSize(fit.batch_size, fit.batch_size)
+        if not fit.batch_size and (own is not None or has_sizes):
+            trained = steps.filter(fit=fit.number, kind="train")
+            size = step_size(run, trained, windows.clear() if own is None else own)
         mine = epochs[bisect_left(epoch_starts, fit.start) : bisect_left(epoch_starts, fit.end)]
         yield FitRow(
             number=fit.number,
@@ -96,8 +100,8 @@ def _of_process(run: Run, process: Process) -> Iterator[FitRow]:
             compile_s=float(compile_s[at]) if process.basis == "recorded" else None,
             evaluation_s=float(both_s[at] - compile_s[at]),
             save_s=float(save_s[at]),
-            batch_size=size,
-            examples_per_s=size / period * 1e9 if size and period else None,
+            batch_size=size.batch,
+            examples_per_s=size.examples / period * 1e9 if size.examples and period else None,
             epoch_times=[_epoch(run, epoch) for epoch in mine[:listed]],
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import mean
 from typing import NamedTuple
 
 import polars as pl
@@ -9,8 +10,20 @@ import polars as pl
 from ..model.ops import Phase
 from ..model.records import LayerFacts
 from ..model.roles import Role
+from ..store.contexts import Context
 from ..store.run import Run
 from .selection import Sample, totals_of
+
+_EMBEDDINGS = ("Embedding", "Embed")
+
+
+class StepSize(NamedTuple):
+    batch: int | None = None
+    """The most common number of examples in a step."""
+    examples: float | None = None
+    tokens: float | None = None
+    """Means over the steps."""
+    lengths_vary: bool = False
 
 
 class Flops(NamedTuple):
@@ -54,8 +67,34 @@ def _from_shapes(run: Run, chosen: Sample) -> pl.DataFrame:
     return joined.select("window", "layer", flops=flops).collect()
 
 
-def batch_size(run: Run, windows: pl.DataFrame) -> int | None:
-    """Returns the most common batch size among the given traced steps."""
-    shaped = [run.contexts[at].batch_size for at in windows["context"]]
-    sizes = windows["batch_size"].fill_null(pl.Series(shaped, dtype=pl.Int64)).drop_nulls()
-    return int(sizes.mode().sort()[-1]) if len(sizes) else None
+def step_size(run: Run, steps: pl.DataFrame, windows: pl.DataFrame) -> StepSize:
+    """From the steps' own counts, or else from what their fit was given, or their traces show."""
+    each = steps.filter(pl.col("examples") > 0).select(
+        pl.col("examples", "tokens") / pl.col("count")
+    )
+    if len(each):
+        lengths = (each["tokens"] / each["examples"]).unique()
+        return StepSize(
+            round(each["examples"].mode().sort()[-1]),
+            each.select(pl.mean("examples")).item(),
+            each.select(pl.mean("tokens")).item() or None,
+            len(lengths) > 1,
+        )
+    numbers = set(steps["fit"].unique())
+    stated = {fit.batch_size for fit in run.fits if fit.number in numbers} - {None}
+    contexts = [run.contexts[at] for at in windows["context"]]
+    shaped = pl.Series([one.batch_size for one in contexts], dtype=pl.Int64)
+    seen = windows["batch_size"].fill_null(shaped).drop_nulls().mode().sort().tail(1)
+    sizes = stated or set(seen)
+    size = sizes.pop() if len(sizes) == 1 else None
+    found = [length for one in contexts if (length := _sequence_length(one, size))]
+    return StepSize(size, size, size * mean(found) if size and found else None, len(set(found)) > 1)
+
+
+def _sequence_length(context: Context, size: int | None) -> int | None:
+    """The ids in an example, as the first embedding's output shows."""
+    embeddings = (one for one in context.layers.values() if one.class_name in _EMBEDDINGS)
+    shapes = (one.output_shape or () for one in embeddings)
+    return next(
+        (shape[1] for shape in shapes if len(shape) == 3 and shape[0] in (size, None)), None
+    )

@@ -16,7 +16,7 @@ from ..store.run import Run, remembered
 from ..store.schemas import END
 from .lingering import lingering
 from .selection import MIDDLE, WHOLE, Stretch, main_windows
-from .sizes import batch_size
+from .sizes import step_size
 
 EACH = pl.col("duration") / pl.col("count")
 START_TO_START = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
@@ -54,6 +54,9 @@ class StepStats(Struct, frozen=True):
     kinds: dict[str, int]
     batch_size: int | None = None
     examples_per_s: float | None = None
+    tokens_per_s: float | None = None
+    next_1000_steps_s: float | None = None
+    """With evaluations, saves and all else between steps, and without start-up."""
 
 
 class TracedStep(Struct, frozen=True):
@@ -191,16 +194,23 @@ def known_steps(run: Run) -> int:
     return done - sum(restart.repeated for restart in run.restarts)
 
 
-def examples_per_s(steps: pl.DataFrame, size: int | None) -> float | None:
-    """Returns the throughput, from the median start-to-start time, which includes the gaps."""
-    if not size:
-        return None
-    is_sparse = steps["traced"].all()
+def throughput(
+    run: Run, steps: pl.DataFrame, windows: pl.DataFrame
+) -> tuple[int | None, float | None, float | None]:
+    """The batch size, and the examples and the tokens a second, unless several models train.
+
+    The rates come from the median start-to-start time, which includes the usual gap.
+    """
+    size, is_sparse = step_size(run, steps, windows), steps["traced"].all()
     paces = steps.select("count", "warmup", "traced", each=EACH if is_sparse else START_TO_START)
-    each = quantile(steady(paces), pl.col("each"), 0.5)
-    return size / each * 1e9 if each else None
+    each = quantile(steady(paces), pl.col("each"), 0.5) if size.batch else None
+    if not each or steps["model"].n_unique() > 1:
+        return size.batch, None, None
+    examples, tokens = (one and one / each * 1e9 for one in (size.examples, size.tokens))
+    return size.batch, examples, tokens
 
 
+@remembered
 def stats(run: Run) -> StepStats:
     if run.kind is None:
         return StepStats(None, 0, 0, None, None, "none", "The logs hold no step times.", {})
@@ -227,15 +237,12 @@ def stats(run: Run) -> StepStats:
     kinds[run.kind] = known_steps(run)
     p95 = quantile(usual, EACH, 0.95) or 0
     windows = run.windows.filter(kind=run.kind)
-    sizes = {fit.batch_size for fit in run.fits} - {None} or {batch_size(run, windows)}
-    size = sizes.pop() if len(sizes) == 1 else None
-    rate = examples_per_s(run.main_steps, size)
+    size, *rates = throughput(run, run.main_steps, windows)
     if (models := run.main_steps["model"].n_unique()) > 1:
         source += f" The steps of {models:,} models or phases are counted together; see the fits."
-        rate = None
     times = typical_step(run) / 1e9, p95 / 1e9
     traced = int(windows["count"].sum())
-    return StepStats(run.kind, kinds[run.kind], traced, *times, basis, source, kinds, size, rate)
+    return StepStats(run.kind, kinds[run.kind], traced, *times, basis, source, kinds, size, *rates)
 
 
 def traced_steps(run: Run, windows: pl.DataFrame) -> list[TracedStep]:

@@ -21,6 +21,7 @@ class Process(_Record, tag="process"):
     start: int
     pid: int = 0
     host: str = ""
+    python: str | None = None
     task: str | None = None
     parent: int | None = None
     command: int | None = None

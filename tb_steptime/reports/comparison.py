@@ -16,6 +16,16 @@ def blocks(found: Comparison) -> Iterator[Block]:
     yield Heading(f"{found.new} compared with {found.base}", 1)
     yield found.summary
     header = ["", "base", "new", "difference"]
+    if found.throughput:
+        rows = [
+            [one.name, f"{one.base:,.1f}", f"{one.new:,.1f}", f"{one.change:+.0%}"]
+            for one in found.throughput
+        ]
+        yield Heading("Throughput")
+        yield Table(header, rows, range(1, 4))
+    if found.changed:
+        yield Heading("What else changed")
+        yield Table(header[:3], [[one.name, one.base, one.new] for one in found.changed], range(0))
     if found.parts:
         rows = [*map(_difference, found.parts), _difference(found.work, "Total")]
         yield Heading(f"Training time per {found.unit}")

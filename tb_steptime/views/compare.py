@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..analysis import layers
-from ..analysis.selection import main_model, sample, without_cut_traces
+from ..analysis.selection import main_model, main_windows, sample, without_cut_traces
+from ..analysis.sizes import StepSize, step_size
 from ..analysis.steps import paced, stats, steady
 from ..diagnosis.verdict import objection
 from ..ledger.budget import LABELS, Basis, Share, budget
-from ..model import units
+from ..model import records, units
 from ..model.rows import is_layer, within
 from ..store.run import Run
 from .noise import Values, interval, noise
-from .work import Work, work
+from .settings import Difference, differences
+from .work import Work, lines_of, work
 
 Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed"]
 _EXPLAINS = 0.3  # the share of the difference that a cause must explain to be named
-_MOST_LINES = 20
+_MOST_LINES, _MOST_NAMED = 20, 6
 
 
 class Change(Struct, frozen=True):
@@ -69,15 +73,18 @@ class Comparison(Struct, frozen=True):
     """Whether `step` is timed from one step's start to the next's, not to its own end."""
     objections: tuple[str, ...] = ()
     """Why no gate may pass, such as a crash of either run. `summary` begins with them."""
+    throughput: list[Change] = field(default_factory=list)
+    """Examples and tokens a second, over the same time as `work`."""
+    changed: list[Difference] = field(default_factory=list)
+    """The versions, hardware and settings that differ."""
 
 
 def compare(base: Run, new: Run) -> Comparison:
     between = all(paced(run)["period"].count() for run in (base, new))
     times = _step_times(base, between), _step_times(new, between)
     step = _change("step", *times)
-    sizes = [stats(run).batch_size for run in (base, new)]
-    unit = "example" if None not in sizes and sizes[0] != sizes[1] else "step"
-    scales = [1 / (size or 1) if unit == "example" else 1 for size in sizes]
+    sizes = [step_size(run, run.main_steps, main_windows(run)) for run in (base, new)]
+    unit, scales = _unit(base, new, *sizes)
     works = [
         work(run) if between else _steps_alone(one)
         for run, one in zip((base, new), times, strict=True)
@@ -85,6 +92,7 @@ def compare(base: Run, new: Run) -> Comparison:
     whole = Change(unit, None, None)
     parts: list[Change] = []
     lines: list[Change] = []
+    rates: list[Change] = []
     if works[0] and works[1]:
         before = works[0].seconds / works[0].steps * scales[0]
         after = works[1].seconds / works[1].steps * scales[1]
@@ -92,7 +100,8 @@ def compare(base: Run, new: Run) -> Comparison:
         is_estimated = any(stats(run).basis == "estimated" for run in (base, new))
         whole = _judged(unit, before, after, *scaled, of_means=True)
         whole = replace(whole, approximate=is_estimated)
-        parts, lines = _breakdown(works[0], works[1], scales)
+        parts, lines = _breakdown((base, works[0]), (new, works[1]), scales)
+        rates = list(_rates(sizes[0], sizes[1], before / scales[0], after / scales[1]))
     totals = _layers(base, new)
     summary = _summary(base.name, new.name, whole, between) + _explanation(
         whole, parts, lines, totals, scales
@@ -108,6 +117,11 @@ def compare(base: Run, new: Run) -> Comparison:
                 f" {run.name}, for the median step and the layers: "
                 f"{choice[0].lower()}{choice[1:].strip()}"
             )
+    changed = differences(base, new)
+    if changed:
+        named = [f"{one.name} ({one.base} → {one.new})" for one in changed[:_MOST_NAMED]]
+        more = f", and {len(changed) - len(named)} more" * (len(changed) > len(named))
+        summary += f" The runs also differ in {', '.join(named)}{more}."
     objections = tuple(f"`{run.name}`: {text}" for run in (new, base) if (text := objection(run)))
     return Comparison(
         base.name,
@@ -122,7 +136,35 @@ def compare(base: Run, new: Run) -> Comparison:
         totals,
         between,
         objections,
+        rates,
+        changed,
     )
+
+
+def _unit(base: Run, new: Run, one: StepSize, other: StepSize) -> tuple[str, list[float]]:
+    """The unit of work, and how many steps of each run it is.
+
+    It is a token only if sequences have a fixed length and no padding, since padding is no work.
+    """
+    if not (one.examples and other.examples):
+        return "step", [1, 1]
+    is_padded = any(p.used < p.length for run in (base, new) for p in run.records(records.Padding))
+    is_full = not (is_padded or one.lengths_vary or other.lengths_vary)
+    lengths = (one.tokens or 0) / one.examples, (other.tokens or 0) / other.examples
+    if one.tokens and other.tokens and is_full and not math.isclose(*lengths):
+        return "token", [1 / one.tokens, 1 / other.tokens]
+    if one.batch != other.batch:
+        return "example", [1 / one.examples, 1 / other.examples]
+    return "step", [1, 1]
+
+
+def _rates(one: StepSize, other: StepSize, before: float, after: float) -> Iterator[Change]:
+    """The throughput, given each run's seconds per step."""
+    for name in ("examples", "tokens"):
+        first, second = getattr(one, name), getattr(other, name)
+        if first and second and before and after:
+            rates = first / before, second / after
+            yield Change(f"{name}/s", *rates, rates[1] / rates[0] - 1)
 
 
 def _budgets(base: Run, new: Run) -> list[BudgetChange]:
@@ -137,22 +179,25 @@ def _budgets(base: Run, new: Run) -> list[BudgetChange]:
 
 
 def _steps_alone(times: Values) -> Work | None:
-    return Work(len(times), float(times.sum()), [], {}) if len(times) else None
+    return Work(len(times), float(times.sum()), []) if len(times) else None
 
 
-def _breakdown(base: Work, new: Work, scales: list[float]) -> tuple[list[Change], list[Change]]:
+def _breakdown(
+    base: tuple[Run, Work], new: tuple[Run, Work], scales: list[float]
+) -> tuple[list[Change], list[Change]]:
     parts: dict[str, list[float]] = defaultdict(lambda: [0, 0])
     lines: dict[str, list[float]] = defaultdict(lambda: [0, 0])
     names, rough = {}, set()
-    for side, (one, scale) in enumerate(zip((base, new), scales, strict=True)):
+    sampled = lines_of(*base), lines_of(*new)
+    for side, ((_, one), scale) in enumerate(zip((base, new), scales, strict=True)):
         for part in one.parts:
             parts[LABELS[part.id]][side] = part.seconds * scale
             rough |= {LABELS[part.id]} if part.basis != "measured" else set()
-        for key, (names[key], seconds) in one.lines.items():
+        for key, (names[key], seconds) in sampled[side].items():
             lines[key][side] = seconds * scale
     by_part = [Change(label, a, b, approximate=label in rough) for label, (a, b) in parts.items()]
     by_line = [Change(names[key], a, b, approximate=True) for key, (a, b) in lines.items()]
-    return _ranked(by_part), _ranked(by_line)[:_MOST_LINES] if base.lines and new.lines else []
+    return _ranked(by_part), _ranked(by_line)[:_MOST_LINES] if all(sampled) else []
 
 
 def _ranked(changes: list[Change]) -> list[Change]:

@@ -8,13 +8,14 @@ from msgspec import Struct
 from ..analysis import layer_series, saves
 from ..analysis.fits import EpochTime, FitRow, RestartRow, fit_rows, logged_epochs, restart_rows
 from ..analysis.hints import Hint, hints
-from ..analysis.steps import StepStats, save_intervals, stats
+from ..analysis.steps import StepStats, save_intervals
 from ..diagnosis import Finding, findings
 from ..diagnosis.verdict import Verdict, verdict
 from ..ledger.budget import Budget, budget
 from ..model.intervals import joined
 from ..model.records import Sample
 from ..store.run import Run, remembered
+from .summary import whole_steps
 
 
 class Progress(Struct, frozen=True):
@@ -57,7 +58,7 @@ def overview(run: Run) -> Overview:
         run.start / 1e9 if run.dated else None,
         run.seconds(run.end),
         run.recorded,
-        stats(run),
+        whole_steps(run),
         budget(run),
         findings(run),
         saves.rows(run),
@@ -99,5 +100,10 @@ def run_row(run: Run) -> RunRow:
     judged = verdict(run)
     faults = (one.summary for one in findings(run) if one.severity == "fault")
     return RunRow(
-        run.name, stats(run), budget(run), judged.state, next(faults, judged.text), run.is_live
+        run.name,
+        whole_steps(run),
+        budget(run),
+        judged.state,
+        next(faults, judged.text),
+        run.is_live,
     )

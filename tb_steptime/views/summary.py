@@ -6,11 +6,14 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..analysis.rounds import collections
 from ..analysis.selection import LENGTH, WHOLE, Stretch, steps_in, steps_touching, windows_in
-from ..analysis.steps import EACH, StepStats, examples_per_s, quantile, stats, steady
+from ..analysis.steps import EACH, StepStats, quantile, spans_of, stats, steady, throughput
 from ..ledger.budget import Budget, budget
+from ..model.intervals import covered
 from ..model.steps import main_kind
-from ..store.run import Run
+from ..store.run import Run, remembered
+from .work import steady_pace
 
 
 class Summary(Struct, frozen=True):
@@ -32,12 +35,13 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
     first, last = main.select(
         first=pl.min("number"), last=(pl.col("number") + pl.col("count") - 1).max()
     ).row(0)
-    found = stats(run)
+    found = whole_steps(run)
     if stretch != WHOLE:
         median, p95 = (quantile(steady(main), EACH, share) for share in (0.5, 0.95))
-        is_one_model = kind == run.kind and main["model"].n_unique() == 1
-        sizes = {fit.batch_size for fit in run.fits if fit.number in main["fit"]} - {None}
-        size = (sizes.pop() if len(sizes) == 1 else found.batch_size) if is_one_model else None
+        size = examples = tokens = None
+        if kind == run.kind and "examples" in main.columns and main["model"].n_unique() == 1:
+            alike = run.windows.filter(kind=kind, model=main["model"][0])
+            size, examples, tokens = throughput(run, main, alike)
         found = replace(
             found,
             kind=kind,
@@ -45,11 +49,28 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
             traced=int(windows.filter(pl.col("kind") == (kind or ""))["count"].sum()),
             median_s=median and median / 1e9,
             p95_s=p95 and p95 / 1e9,
-            kinds=dict(steps.group_by("kind").agg(pl.sum("count")).sort("kind").iter_rows()),
+            kinds=_kinds(run, steps),
             batch_size=size,
-            examples_per_s=examples_per_s(main, size) if len(main) > 1 else None,
+            examples_per_s=examples,
+            tokens_per_s=tokens,
+            next_1000_steps_s=None,
         )
     return Summary(budget(run, stretch), found, first, last, len(windows))
+
+
+@remembered
+def whole_steps(run: Run) -> StepStats:
+    found, pace = stats(run), steady_pace(run)
+    kinds = _kinds(run, run.steps) | ({found.kind: found.count} if found.kind else {})
+    return replace(found, kinds=kinds, next_1000_steps_s=pace and 1000 * pace)
+
+
+def _kinds(run: Run, steps: pl.DataFrame) -> dict[str, int]:
+    """The number of steps of each kind. A model's calls that gather data are `collect`."""
+    gathers = pl.Series(covered(*spans_of(steps), *collections(run)) > 0)
+    is_call = pl.col("kind").is_in(["eval", "predict"])
+    kind = pl.when(is_call & gathers).then(pl.lit("collect")).otherwise("kind")
+    return dict(steps.group_by(kind=kind).agg(pl.sum("count")).sort("kind").iter_rows())
 
 
 def _selected_steps(run: Run, stretch: Stretch, windows: pl.DataFrame) -> pl.DataFrame:

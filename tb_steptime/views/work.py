@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from ..analysis.rounds import collections, evaluations
 from ..analysis.steps import intervals, save_intervals, steady
 from ..ledger.activities import doing
 from ..ledger.budget import Share, budget
 from ..ledger.samples import line_texts, spent_in
-from ..model.intervals import Spans, union
+from ..model.intervals import Spans, covered, union
 from ..store.narrowing import to_stretch
-from ..store.run import Run
+from ..store.run import Run, remembered
 from ..store.schemas import END
 
 NOT_THE_SCRIPTS = ("recorder", "downtime", "repeated")
+_FEWEST_STEPS = 3
 
 
 class Work(NamedTuple):
@@ -23,17 +26,18 @@ class Work(NamedTuple):
     seconds: float
     parts: list[Share]
     """The time budget, in seconds per step."""
-    lines: dict[str, tuple[str, float]]
-    """Each line's name and seconds per step, by a key that survives changes to line numbers."""
+    spans: Spans | None = None
+    """When those steps ran, if the time between them is known."""
 
 
+@remembered
 def work(run: Run) -> Work | None:
     """Measures from the end of warm-up to the end of the last step, or of the save after it."""
     counted = run.main_steps.filter(~pl.col("lost"))
     if any(process.basis == "traced" for process in run.main_processes):  # gaps are unknown
         usual = steady(counted)
         steps = int(usual["count"].sum())
-        return Work(steps, float(usual["duration"].sum()) / 1e9, [], {}) if steps else None
+        return Work(steps, float(usual["duration"].sum()) / 1e9, []) if steps else None
     spans, steps = _training(run, counted)
     if not steps:
         return None
@@ -43,9 +47,26 @@ def work(run: Run) -> Work | None:
             so_far = shares[part.id].seconds if part.id in shares else 0
             shares[part.id] = Share(part.id, part.label, so_far + part.seconds / steps, part.basis)
     parts = [part for part in shares.values() if part.id not in NOT_THE_SCRIPTS]
-    return Work(
-        steps, sum(part.seconds for part in parts) * steps, parts, _lines(run, spans, steps)
-    )
+    return Work(steps, sum(part.seconds for part in parts) * steps, parts, spans)
+
+
+def steady_pace(run: Run) -> float | None:
+    """The seconds that each further step would take, with its share of all that recurs."""
+    done = work(run)
+    if not done or not done.spans or done.steps < _FEWEST_STEPS:
+        return None
+    if run.main_steps["model"].n_unique() > 1:
+        return None
+    seconds, start, end = done.seconds, int(done.spans[0][0]), int(done.spans[1][-1])
+    # Start-up, such as the first evaluation's compile, recurs only if the second half has some too.
+    if startup := done.steps * sum(part.seconds for part in done.parts if part.id == "startup"):
+        later = budget(to_stretch(run, (start + end) // 2, end)).seconds("startup")
+        seconds -= max(startup - 2 * later, 0)
+    for rounds in (evaluations(run), collections(run)):  # one lies after the steps, or before them
+        inside = covered(*rounds, *done.spans) > 0
+        if inside.any() and not inside.all():
+            seconds += float(np.median((rounds[1] - rounds[0])[inside])) / 1e9
+    return seconds / done.steps
 
 
 def _training(run: Run, counted: pl.DataFrame) -> tuple[Spans, int]:
@@ -69,14 +90,15 @@ def _training(run: Run, counted: pl.DataFrame) -> tuple[Spans, int]:
     return union(*intervals(stretches)), int(frame["steps"].sum())
 
 
-def _lines(run: Run, spans: Spans, steps: int) -> dict[str, tuple[str, float]]:
+def lines_of(run: Run, done: Work) -> dict[str, tuple[str, float]]:
+    """Each line's name and seconds per step, by a key that survives changes to line numbers."""
     texts = line_texts(run)
     found: dict[str, tuple[str, float]] = {}
-    for one in spent_in(run, spans):
+    for one in spent_in(run, done.spans) if done.spans else ():
         if one.where:
             what = "saving or loading" if one.during == "save" else doing(one)
             what += " in evaluation" * ("eval" in (one.during, one.loop))
             key = f"{texts.get(one.where, one.where) if not one.is_in_fit else ''} {what}"
             name, seconds = found.get(key, (f"{one.where} ({what})", 0))
-            found[key] = name, seconds + one.seconds / steps
+            found[key] = name, seconds + one.seconds / done.steps
     return found

@@ -9,6 +9,7 @@ from tests.builders import (
     line_samples,
     ns,
     recorded,
+    report,
     save_records,
     timeline,
     write_trace,
@@ -169,3 +170,57 @@ def test_an_interval_too_wide_to_rule_out_four_times_the_limit_does_not_pass(tmp
     status, _, err = command("compare", tmp_path / "a", tmp_path / "b", "--max-slowdown", "5%")
     assert status == 2 and "cannot judge. The change is between -20% and +25%" in err
     assert compare(tmp_path / "a", tmp_path / "b", "--max-slowdown", "7%")[0] == 0
+
+
+def sized(directory, seconds, examples, length, *more):
+    columns = {"examples": [examples] * 60, "tokens": [examples * length] * 60}
+    recorded(directory, [seconds] * 60, [0] * 60, more, **columns)
+    return directory
+
+
+@pytest.mark.parametrize(
+    ("examples", "length", "is_padded", "unit", "verdict"),
+    [
+        (64, 32, False, "example", "faster"),
+        (16, 128, False, "token", "faster"),
+        (16, 128, True, "step", "slower"),
+    ],
+)
+def test_the_same_work_is_counted_in_examples_or_tokens(
+    tmp_path, examples, length, is_padded, unit, verdict
+):
+    padding = [{"type": "padding", "time": ns(2), "length": length, "used": 30}] * is_padded
+    base = sized(tmp_path / "a", 0.1, 16, 32)
+    _, found = compare(base, sized(tmp_path / "b", 0.2, examples, length, *padding))
+    assert (found["unit"], found["work"]["verdict"]) == (unit, verdict)
+    rates = {one["name"]: one["new"] for one in found["throughput"]}
+    assert rates == pytest.approx({"examples/s": examples * 5, "tokens/s": examples * length * 5})
+
+
+def test_what_else_changed_is_named(tmp_path):
+    def setup(version, threads):
+        versions = {"type": "frameworks", "versions": {"torch": version, "jax": "0.9"}}
+        return versions, {"type": "option", "name": "threads", "values": {"count": threads}}
+
+    compiled = {"type": "option", "name": "torch.compile", "values": {"dynamic": None}}
+    gpu = {"type": "option", "name": "gpu", "values": {"name": "H100"}}
+    base = sized(tmp_path / "a", 0.1, 8, 0, *setup("2.3", 1))
+    _, found = compare(base, sized(tmp_path / "b", 0.1, 8, 0, *setup("2.9", 4), compiled, gpu))
+    assert [tuple(one.values()) for one in found["changed"]] == [
+        ("version of torch", "2.3", "2.9"),
+        ("threads", "1", "4"),
+        ("device", "CPU", "GPU"),
+        ("`torch.compile`", "not set", "on"),
+    ]
+    assert "threads (1 → 4)" in found["summary"]
+
+
+def test_the_steady_pace_has_evaluations_and_saves_but_no_start_up(tmp_path):
+    kinds = (["train"] * 10 + ["eval"]) * 4
+    durations = [5.0] + [0.1 if kind == "train" else 0.5 for kind in kinds[1:]]
+    gaps = [2.0 * (at == 15) for at in range(44)]
+    save = save_records(0, 1 + sum(durations[:16]), 2.0)
+    recorded(tmp_path, durations, gaps, save, kind=kinds, examples=[8] * 44, tokens=[80] * 44)
+    steps = report(tmp_path)["steps"]
+    assert (steps["examples_per_s"], steps["tokens_per_s"]) == pytest.approx((80, 800))
+    assert steps["next_1000_steps_s"] == pytest.approx(100 + 1000 * (4 * 0.5 + 2) / 39)

@@ -107,7 +107,7 @@ function Statistics() {
   const selected = from.frozen ? undefined : data?.steps;
   const stats = selected ?? overview.steps;
   const { kind, count: steps, traced, median_s, p95_s, basis, source } = stats;
-  const { batch_size, examples_per_s } = stats;
+  const { batch_size, examples_per_s, tokens_per_s, next_1000_steps_s } = stats;
   const several = !selected && overview.fits.length > 1;
   const about = basis === "estimated" ? "≈ " : "";
   return (
@@ -124,6 +124,12 @@ function Statistics() {
       </span>
       {batch_size !== null && <span>batch size {count(batch_size)}</span>}
       {examples_per_s !== null && <span>{perSecond(examples_per_s)} examples/s</span>}
+      {tokens_per_s !== null && <span>{perSecond(tokens_per_s)} tokens/s</span>}
+      {next_1000_steps_s !== null && (
+        <span title="With evaluations, saves and all else between steps, and without start-up">
+          1,000 more steps ≈ {duration(next_1000_steps_s)}
+        </span>
+      )}
       {several && <span>over all fits</span>}
       {basis !== "measured" && (
         <span>

@@ -39,6 +39,7 @@ class _Function:
         self.ran: graphs.Graph | None = None  # the graph of its latest call
         self.variants: dict[object, graphs.Graph] = {}  # by the values of its static arguments
         self.is_mixed = False  # whether the static arguments decide if it trains
+        self.varies = False  # whether its calls give it batches of different sizes
         self.program = 0, 0  # (the recorder's id, the program number in that recorder)
 
     def _static(self, call: kit.Call) -> object:
@@ -54,6 +55,7 @@ class _Function:
 
     def traced(self, call: kit.Call, graph: graphs.Graph) -> None:
         self.is_mixed |= self.graph is not None and self.graph.kind != graph.kind
+        self.varies |= self.graph is not None and self.graph.inputs != graph.inputs
         self.graph = graph
         if len(self.variants) < _MOST_VARIANTS:
             self.variants[self._static(call)] = graph
@@ -162,6 +164,7 @@ def _run(
     if traced is not None and exact is not None:
         traced.contents.graphs.append(exact.notes)
         traced.contents.products.update(exact.products)
+        function.varies |= graph is not None and exact.inputs != graph.inputs
     progress, before = compiles.progress, compiles.progress.graph
     try:
         yield
@@ -174,6 +177,9 @@ def _run(
         if graph is not None:
             function.traced(call, graph)
     function.ran = graph
+    known, current = exact if function.varies else graph, step or recorder.state.open_step()
+    if known is not None and current is not None and known.kind == current.kind:
+        current.inputs = known.inputs
     if step is not None:
         _end(recorder, function, graph, step)
 

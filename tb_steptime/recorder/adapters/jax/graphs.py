@@ -27,6 +27,7 @@ class Graph:
         """A step's kind, or "update" for an optimizer's update by itself."""
         self.updates = self.initializes = False
         self.products: Counter[kit.Product] = Counter()
+        self.inputs = kit.Step.inputs
 
     def read(self, jaxpr: Any) -> None:
         trains = False
@@ -42,6 +43,26 @@ class Graph:
             self.kind = "init"
         elif self.products or self.notes.layers:
             self.kind = "eval" if _EVALUATES.search(self.name) else "predict"
+        self._count_inputs(getattr(jaxpr, "jaxpr", jaxpr))
+
+    def _count_inputs(self, jaxpr: Any) -> None:
+        """The data is the arrays that no result is shaped like, as weights and their state are.
+
+        It is a batch if all of it has one first axis, which a product has too.
+        """
+        given, results = (_arrays(each) for each in (jaxpr.invars, jaxpr.outvars))
+        data = [(shape, dtype) for shape, dtype in given - results if shape and dtype != "uint32"]
+        sizes = {shape[0] for shape, _ in data}
+        firsts = {shape[0] for one in self.products for shape in one.inputs if shape}
+        if len(sizes) == 1 and sizes <= firsts:
+            (rows, *rest), dtype = data[0]
+            are_ids = len(rest) == 1 and dtype in ("int32", "int64", "uint16")
+            self.inputs = rows, rows * rest[0] if are_ids else 0, 1, 0
+
+
+def _arrays(variables: Any) -> Counter[tuple[tuple[int, ...], str]]:
+    values = (one.aval for one in variables if hasattr(one.aval, "dtype"))
+    return Counter((tuple(value.shape), str(value.dtype)) for value in values)
 
 
 class _Tracing(threading.local):

@@ -69,10 +69,11 @@ class DeviceClock:
 
     def _describe(self) -> None:
         major = int(self._cuda.get_device_capability(self._index)[0])
-        facts = {"capability": major}
+        facts: kit.Record = {"capability": major}
         with kit.guarded():
             is_amd = sys.modules["torch"].version.hip  # its numbers are not CUDA's capabilities
-            lacks = is_amd or _WITHOUT_TENSOR_CORES.search(self._cuda.get_device_name(self._index))
+            name = facts["name"] = self._cuda.get_device_name(self._index)
+            lacks = is_amd or _WITHOUT_TENSOR_CORES.search(name)
             facts["tensor_cores"] = major >= 7 and not lacks
         kit.note_option("gpu", None, **facts)
 

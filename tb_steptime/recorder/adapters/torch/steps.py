@@ -71,6 +71,7 @@ class Loop(kit.Notes):
         self._fetched = self._is_unseen = False
         self._usual = 0, 0  # the id of the optimizer that ends a routine step, and its program
         self._trains = ""  # the name of the last step, if it trained
+        self._inferred: list[int] = []  # the first models of the latest steps, if none trained
         self._pending = 0  # micro-batches of `accumulate` steps since the last update
 
     def expect_change(self) -> None:
@@ -115,6 +116,7 @@ class Loop(kit.Notes):
                 self.opener = next(iter(self._models), 0)
                 self._usual = self._updated[0], step.program
         self._trains = step.name if step.kind == "train" else ""
+        self._inferred = [] if self._trains else [*self._inferred[-1:], next(iter(self._models), 0)]
         step.end(step.paused_at, count=self._count or 1)
 
     def begin_routine(self, recorder: kit.Recorder, call: kit.Call) -> kit.Step | None:
@@ -194,6 +196,8 @@ class Loop(kit.Notes):
                 goes_on = learns or is_training
             else:
                 goes_on = _is_soon(step) and not self._backwards and key not in self._models
+                if learns and self._inferred == [next(iter(self._models), 0)] * 2:
+                    goes_on = False  # the last batch of an evaluation, and no teacher's call
             if goes_on:
                 step.resume()
             else:
