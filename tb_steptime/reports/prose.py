@@ -65,9 +65,15 @@ def _steps(whole: Overview) -> Iterator[Block]:
         f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}. {steps.source}"
         + (f" Batch size {steps.batch_size:,}" if steps.batch_size else "")
         + (f", {steps.examples_per_s:,.0f} examples a second" if steps.examples_per_s else "")
+        + (f", {steps.tokens_per_s:,.0f} tokens a second" if steps.tokens_per_s else "")
         + "." * bool(steps.batch_size)
         + (f" Other steps: {others}." if others else "")
     )
+    if steps.next_1000_steps_s:
+        yield (
+            f"1,000 more steps would take about {duration(steps.next_1000_steps_s)}, with "
+            "evaluations, saves and all else between steps."
+        )
 
 
 def _epochs(whole: Overview) -> Iterator[Block]:
