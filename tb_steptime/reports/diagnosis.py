@@ -12,7 +12,7 @@ from ..ledger.budget import budget
 from ..model.units import counted, duration, percent, printable
 from ..store.run import Run
 from ..views.code import code
-from .blocks import Block, Code, Heading, Table
+from .blocks import Block, Code, Heading, Table, shortened
 from .patch import patch
 
 _LINES, _ACTIVITIES = 12, 4
@@ -57,7 +57,7 @@ def about_code(run: Run) -> Iterator[Block]:
 
     rows = []
     for line in (*shown, *(line for line in found.lines if line.where is None)):
-        text = textwrap.shorten(line.text or "", 60, placeholder=" …")
+        text = shortened(line.text or "")
         rows.append(row(line.where or "On no line", line.seconds, text))
         large = [one for one in line.activities[:_ACTIVITIES] if one.seconds >= least]
         large = large or line.activities[:1]

@@ -70,6 +70,11 @@ def test_a_frame_has_its_file_and_line(gaps):
     assert f"{file}:{line}" == line_of("plain.py", "time.sleep(1.5)")
 
 
+def test_the_time_on_a_core_and_waiting_for_one(gaps):
+    last = gaps.all("sample")[-1]
+    assert last["core_ns"] > 0 and last["core_wait_ns"] >= 0
+
+
 def test_tensorboard_shows_the_scalars(gaps):
     events = EventAccumulator(str(gaps.folder)).Reload()
     assert set(events.Tags()["scalars"]) == {"steptime/train_step_ms", "steptime/memory_mib"}

@@ -88,11 +88,11 @@ def test_an_installed_package_has_lines_if_it_is_the_program(tmp_path, arguments
     assert (caller["where"], caller["text"], calls[at]["is_yours"]) == (where, text, False)
 
 
-def test_a_launched_rank_has_the_lines_of_its_start(tmp_path):
-    launch = (
-        f"import subprocess, sys; subprocess.run(['env', 'RANK=0', sys.executable, '{SCRIPT}'])"
-    )
-    command = [*RECORD, "--logdir", tmp_path, "--", sys.executable, "-c", launch]
+@pytest.mark.parametrize("variable", ["RANK", "NO_RANK"])
+def test_a_launched_script_has_the_lines_of_its_start(tmp_path, variable):
+    launch = "import subprocess, sys; subprocess.run(sys.argv[1:])"
+    child = ["env", f"{variable}=0", sys.executable, SCRIPT]
+    command = [*RECORD, "--logdir", tmp_path, "--", sys.executable, "-c", launch, *child]
     subprocess.run(command, cwd=SCRIPTS, check=True)
     lines = [line["where"] for line in report(tmp_path)["code"]["lines"]]
     assert line_of(SCRIPT, "password") in lines

@@ -85,8 +85,7 @@ def start_from_environment(adapters: Sequence[Adapter]) -> None:
         process.claim_outermost()
         endings.watch()
         _command = _activate(Settings(**json.loads(os.environ[settings.VARIABLE])), None)
-        if _command.is_a_job or process.is_command():
-            _command.writer.doze()
+        _command.writer.doze()
 
 
 def note_crash(error: BaseException) -> None:
