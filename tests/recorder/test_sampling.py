@@ -79,7 +79,7 @@ def test_a_trainers_logging_and_its_options(tmp_path):
         "_extract_stats": "summaries",
         "format_meter": "progress",
         "get_metrics": "progress",
-        "register_key": "metrics",
+        "update_metrics": "metrics",
         "lists": ["arrays", "some arrays", "values"],
     }
     ((where, values),) = option(run.log, "threads")

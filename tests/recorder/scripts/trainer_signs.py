@@ -13,12 +13,12 @@ from lightning.pytorch.loggers import CSVLogger
 from tb_steptime.recorder.base import threads
 from tb_steptime.recorder.timing.sampling.activities import place_of
 
-WATCHED = ("log_metrics", "_extract_stats", "format_meter", "register_key", "get_metrics")
+WATCHED = ("log_metrics", "_extract_stats", "format_meter", "update_metrics", "get_metrics")
 seen = {}
 
 
 def sample(frame, event, function):
-    held = frame.f_locals if frame.f_code.co_name == "convert" else None  # see native_calls.py
+    held = frame.f_locals if frame.f_code.co_name == "make_tensors" else None  # see native_calls.py
     if event == "call" and frame.f_code.co_name in WATCHED:
         seen[frame.f_code.co_name] = place_of(threads.chain(frame)).activity
     elif event == "c_call" and held:
@@ -39,7 +39,7 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def convert(arrays, numbers):
+def make_tensors(arrays, numbers):
     torch.tensor(arrays)
     torch.tensor(arrays), torch.tensor(numbers)
 
@@ -52,6 +52,6 @@ with tempfile.TemporaryDirectory() as folder:
     )
     sys.setprofile(sample)
     trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(2, 2)))
-    convert([np.ones(2)] * 2, [1.0] * 9)
+    make_tensors([np.ones(2)] * 2, [1.0] * 9)
     sys.setprofile(None)
 print("\n" + json.dumps(seen))
