@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from ..diagnosis import ENDINGS, RULES, findings
+from ..diagnosis import ENDINGS, REMEDIES, findings
 from ..diagnosis.verdict import doubt, objection
 from ..errors import StepTimeError
 from ..reports import render_report
@@ -15,8 +15,8 @@ from .terminal import warn
 
 def run(arguments: Namespace) -> int:
     gates = {name for names in arguments.fail_on for name in names.split(",")}
-    if unknown := gates - {*RULES, "any"}:
-        raise StepTimeError(f"--fail-on: {min(unknown)!r} is not one of any, {', '.join(RULES)}")
+    if unknown := gates - {*REMEDIES, "any"}:
+        raise StepTimeError(f"--fail-on: {min(unknown)!r} is not one of any, {', '.join(REMEDIES)}")
     common.check_output(arguments.output)
     runs = common.read(arguments.paths, arguments)
     common.write(

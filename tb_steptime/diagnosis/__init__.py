@@ -1,94 +1,28 @@
-"""Causes, each with its cost and its fix. `docs/findings.md` gives the rules."""
+"""Causes, each with its cost and its fix. Mechanisms find them, and `remedies.py` lists them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ..analysis.selection import sample, without_cut_traces
+from ..analysis.selection import without_cut_traces
 from ..edits.script import Edit
-from ..ledger.samples import has_lines
 from ..store.run import Run, remembered
-from . import (
-    calls,
-    compiles,
-    device,
-    dispatch,
-    ending,
-    growth,
-    heavy,
-    input,
-    lines,
-    pace,
-    ranks,
-    saves,
-)
-from .finding import Cause, Finding
+from .claims import Books
+from .finding import Finding
+from .remedies import FEWEST_STEPS, REMEDIES
 
-__all__ = ["ENDINGS", "FEWEST_STEPS", "RULES", "Finding", "diagnose", "findings"]
+__all__ = ["ENDINGS", "FEWEST_STEPS", "REMEDIES", "Finding", "diagnose", "findings"]
 
-Rule = Callable[[Run, Sequence[Finding]], Iterable[Cause]]
-RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
-    "crash": (ending.crash, ("recorder",)),
-    "stuck": (ending.stuck, ("recorder",)),
-    "graph-growth": (growth.graph_growth, ("recorder",)),
-    "kept-graphs": (growth.kept_graphs, ("recorder",)),
-    "anomaly-detection": (lines.anomaly_detection, ("recorder", "lines")),
-    "retracing": (compiles.retracing, ("recorder",)),
-    "shape-compiles": (compiles.shape_compiles, ("recorder", "lines")),
-    "slow-first-save": (saves.slow_first_save, ("recorder",)),
-    "save-overhead": (saves.save_overhead, ("recorder",)),
-    "summaries": (lines.summaries, ("recorder", "lines")),
-    "list-conversion": (lines.list_conversion, ("recorder", "lines")),
-    "call-setup": (calls.call_setup, ("recorder", "lines")),
-    "evaluation-overhead": (calls.evaluation_overhead, ("recorder",)),
-    "iterator-restarts": (input.iterator_restarts, ("recorder", "lines")),
-    "worker-restarts": (input.worker_restarts, ("recorder",)),
-    "input-bound": (input.input_bound, ("traces",)),
-    "eager-execution": (dispatch.eager_execution, ("recorder", "lines", "traces")),
-    "model-splitting": (dispatch.model_splitting, ("recorder", "lines", "traces")),
-    "padding": (heavy.padding, ("recorder", "traces")),
-    "slow-dtype": (heavy.slow_dtype, ("recorder", "lines", "traces")),
-    "dense-update": (heavy.dense_update, ("recorder", "traces")),
-    "example-loop": (dispatch.example_loop, ("recorder", "lines", "traces")),
-    "tiny-ops": (dispatch.tiny_ops, ("recorder", "lines", "traces")),
-    "python-op": (dispatch.python_op, ("traces",)),
-    "step-overhead": (dispatch.step_overhead, ("recorder", "traces")),
-    "straggler": (ranks.straggler, ("workers",)),
-    "epoch-overhead": (lines.epoch_overhead, ("recorder", "lines")),
-    "python-gap": (lines.python_gap, ("recorder",)),
-    "unpinned-copies": (device.unpinned_copies, ("gpu",)),
-    "device-sync": (device.device_sync, ("recorder", "lines", "gpu")),
-    "accelerator-idle": (device.accelerator_idle, ("gpu",)),
-    "slowdown": (pace.slowdown, ("steps",)),
-    "stalls": (pace.stalls, ("steps",)),
-    "memory-growth": (growth.memory_growth, ("recorder",)),
-    "slow-line": (lines.slow_line, ("recorder",)),
-    "repeated-work": (heavy.repeated_work, ("recorder", "traces")),
-    "float32": (device.float32, ("recorder", "gpu")),
-    "hot-layer": (heavy.hot_layer, ("traces",)),
-}
-"""By id: each rule, and what it needs in the logs. They run in this order, and each sees the
-earlier rules' findings, so it can skip a symptom whose cause is known."""
 ENDINGS = ("crash", "stuck")
 """The findings on how a run ended, which come before any cost."""
-FEWEST_STEPS = 12
-_NEEDS: dict[str, tuple[Callable[[Run], object], str]] = {
-    "steps": (lambda run: len(run.main_steps) >= FEWEST_STEPS, "too few step times"),
-    "recorder": (lambda run: run.recorded, "not recorded"),
-    "lines": (has_lines, "no samples of your lines"),
-    "traces": (lambda run: not sample(run).windows.is_empty(), "no traced step"),
-    "gpu": (lambda run: run.windows["device_busy"].count(), "no GPU trace"),
-    "workers": (lambda run: len(run.processes) > len(run.main_processes), "no other worker"),
-}
 
 
 class Diagnosis(NamedTuple):
     found: list[tuple[Finding, Edit | None]]
     """A crash, then faults, then info findings; costliest first within each group."""
     unchecked: dict[str, list[str]]
-    """The ids of the rules that could not run, grouped by reason."""
+    """The ids of the checks that could not run, grouped by reason."""
     failed: list[str]
     """Those of them that raised an exception."""
 
@@ -99,27 +33,32 @@ def findings(run: Run) -> list[Finding]:
 
 @remembered
 def diagnose(run: Run) -> Diagnosis:
+    """The faults claim their seconds first, so that a minor cause cannot hide one."""
     run = without_cut_traces(run)
-    found: list[tuple[Finding, Edit | None]] = []
+    found: dict[tuple[str, str, str | None], tuple[Finding, Edit | None]] = {}
     unchecked, failed = defaultdict(list), []
-    for name, (rule, needs) in RULES.items():
-        try:
-            if reason := _lacking(run, needs):
-                unchecked[reason].append(name)
-            # Run the rule anyway: a profile can show retracing, though it cannot rule it out.
-            new = list(rule(run, [finding for finding, _ in found]))
-        except Exception as error:
-            unchecked[f"the check failed with {type(error).__name__}: {error}"].append(name)
-            failed.append(name)
-        else:
-            found += ((cause.finding(name), cause.fix.edit) for cause in new)
-    found.sort(key=lambda one: _rank(one[0]))
-    return Diagnosis(found, dict(unchecked), failed)
+    books, names = Books(run), list(REMEDIES)
+    for wanted in ("fault", "info"):
+        minor = []
+        for name in names:
+            remedy = REMEDIES[name]
+            try:
+                # It runs anyway: a profile can show retracing, though it cannot rule it out.
+                if wanted == "fault" and (reason := remedy.lacking(run)):
+                    unchecked[reason].append(name)
+                for cause in remedy.find(run, books):
+                    severity, key = remedy.bar.grade(cause), (name, cause.subject, cause.where)
+                    minor += [name] * (severity == "info")
+                    if severity == wanted and key not in found:
+                        found[key] = cause.finding(name, severity), cause.fix.edit
+                        books.enter(cause.claim or books.nothing)
+                        books.is_memory_claimed |= cause.explains_memory and severity == "fault"
+            except Exception as error:
+                unchecked[f"the check failed with {type(error).__name__}: {error}"].append(name)
+                failed.append(name)
+        names = [name for name in dict.fromkeys(minor) if name not in failed]
+    return Diagnosis(sorted(found.values(), key=lambda one: _rank(one[0])), dict(unchecked), failed)
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, float]:
     return finding.severity != "fault", finding.id not in ENDINGS, -finding.cost_s
-
-
-def _lacking(run: Run, needs: Iterable[str]) -> str | None:
-    return next((reason for has, reason in map(_NEEDS.__getitem__, needs) if not has(run)), None)

@@ -11,8 +11,8 @@ from ..model import units
 from ..model.records import Thread
 from ..remedies.fix import Fix
 from ..store.run import Ending, Run
-from .cost import Cost
-from .finding import Cause, Finding
+from .claims import Books
+from .finding import Cause
 
 _LAYERS_SHOWN = 5
 _KILLED = (
@@ -34,7 +34,7 @@ class ThreadStack(Struct, frozen=True):
     """Its frames, with the innermost last."""
 
 
-def crash(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def crash(run: Run, books: Books) -> Iterator[Cause]:
     """A process of the run raised an exception, was killed, or was told to stop."""
     ended = [one for one in run.endings if one.how != "unrecorded" and not one.is_hung]
     if any(one.is_hung and not one.is_resumed for one in run.endings):
@@ -61,7 +61,7 @@ def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
         subject=error.partition(":")[0] or "killed",
         summary=f"{_who(ending)} {verb} {when(ending)}{_place(ending)}: "
         f"{error or 'it was killed, or its log is cut short'}.{others}",
-        cost=Cost(is_fault=is_fault),
+        severity="fault" if is_fault else "info",
         where=ending.where,
         evidence=" ".join(evidence),
         fix=Fix("The run's own output has the whole traceback." if ending.how == "raised" else ""),
@@ -77,7 +77,7 @@ def _memory(held: dict[str, int]) -> str:
     )
 
 
-def stuck(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def stuck(run: Run, books: Books) -> Iterator[Cause]:
     """A process had stopped making steps when it was ended, or has stopped by now."""
     if not (hung := _hung(run)):
         return
@@ -93,7 +93,7 @@ def stuck(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         summary=f"{_who(first)} {verb} hung for {units.duration(first.idle / 1e9)} {when(first)}"
         f"{_place(first)}{', which makes its input' * is_input}. {_THEN[first.how]}"
         f"{_also(hung, first)}",
-        cost=Cost(is_fault=not first.is_resumed),
+        severity="info" if first.is_resumed else "fault",
         where=first.where,
         evidence=evidence,
     )

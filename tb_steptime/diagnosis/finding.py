@@ -1,14 +1,17 @@
-"""What a rule finds, and the finding that the user gets."""
+"""What a mechanism finds, and the finding that the user gets."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from ..remedies.fix import Fix
-from .cost import Cost
+from ..store.run import Run
+from .claims import Books, Claim
+
+Severity = Literal["fault", "info"]
 
 
 class Focus(Struct, frozen=True):
@@ -29,7 +32,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     summary: str
     cost_s: float
     """The seconds lost in this run."""
-    severity: Literal["fault", "info"]
+    severity: Severity
     where: str | None = None
     """`file:line` in the user's code."""
     evidence: str
@@ -39,24 +42,33 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 
 class Cause(Struct, frozen=True, kw_only=True):
-    """A finding as its rule gives it: without the id, and with the fix's edit."""
+    """A finding as its mechanism gives it: with its claim on the ledger, and the fix's edit."""
 
     subject: str
     summary: str
-    cost: Cost = Cost()
+    evidence: str
+    claim: Claim | None = None
+    severity: Severity | None = None
+    """By default, the size of the claim decides."""
+    explains_memory: bool = False
+    """Whether it also accounts for memory that grows."""
     where: str | None = None
     """The line at fault, unless the fix has a line of its own."""
-    evidence: str
     focus: Focus = Focus("code")
     fix: Fix = Fix()
 
-    def finding(self, rule: str) -> Finding:
+    @property
+    def seconds(self) -> float:
+        """The cost is net of what would remain after the fix."""
+        return self.claim.seconds * self.fix.saves if self.claim else 0
+
+    def finding(self, name: str, severity: Severity) -> Finding:
         return Finding(
-            id=rule,
+            id=name,
             subject=self.subject,
             summary=self.summary,
-            cost_s=self.cost.seconds,
-            severity="fault" if self.cost.is_fault else "info",
+            cost_s=self.seconds,
+            severity=severity,
             where=self.fix.where or self.where,
             evidence=self.evidence,
             fix=self.fix.advice,
@@ -65,6 +77,8 @@ class Cause(Struct, frozen=True, kw_only=True):
         )
 
 
-def explained(earlier: Sequence[Finding], *ids: str) -> float:
-    """The seconds that earlier findings with these ids account for."""
-    return sum(finding.cost_s for finding in earlier if finding.id in ids)
+Find = Callable[[Run, Books], Iterable[Cause]]
+
+
+def info_unless(condition: object) -> Severity | None:
+    return None if condition else "info"

@@ -1,25 +1,29 @@
-"""Layers and ops that take long, or do more work than they need to."""
+"""Heavy: a layer or an op takes far longer than its work needs."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+from polars import col
 
 from ..analysis import layers
 from ..analysis.layer_series import top_layers
 from ..analysis.loaders import slowest_loader
+from ..analysis.selection import LENGTH, sample
+from ..analysis.stacks import culprit, while_fetching
 from ..frameworks import remedies as fixes
 from ..frameworks.tensorflow.remedies import numerics
 from ..frameworks.torch.remedies import tensors
-from ..ledger.samples import heaviest
 from ..model import records, units
 from ..model.rows import within
 from ..remedies.facts import options
 from ..remedies.fix import Fix
 from ..store.run import Run
-from .cost import WORTH_TELLING, graded, in_steps, spent_working
-from .finding import Cause, Finding, Focus
+from .claims import Books, Claim
+from .finding import Cause, Focus
+from .sites import COMPUTE
 
 _LARGE = 1_000_000  # parameters
 _REPEATED = 0.3
@@ -27,10 +31,20 @@ _COMPUTES = ("layer", "compute")
 _DOMINATES = 0.1
 _SLOWER = 3  # times fewer FLOP/s than the rest of the model reaches
 _SLOW_ANYWHERE = 2e9  # FLOP/s; a single CPU core reaches many times that on large products
-_START_HERE = "Nothing is wrong. To make steps quicker, start here."
+_START_HERE = "To make steps quicker, start here."
 
 
-def padding(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def in_ops(claim: Claim, wall_us: float) -> Claim:
+    """Adds wall time of a traced step, extrapolated to all the steps of its model."""
+    run, chosen = claim.run, sample(claim.run)
+    if chosen.kind != run.kind or not chosen.steps or wall_us <= 0:
+        return claim
+    steps = run.main_steps.filter(model=chosen.windows["model"][0], warmup=False)
+    share = wall_us * 1000 * chosen.steps / max(chosen.windows.select(LENGTH.sum()).item(), 1)
+    return claim.take(COMPUTE, most=share * float(steps["duration"].sum()) / 1e9)
+
+
+def padding(run: Run, books: Books) -> Iterator[Cause]:
     """Batches are padded far beyond their longest sequence."""
     batches = [one for one in run.records(records.Padding) if one.length]
     if not batches or options(run, "torch.compile"):  # a compiled model wants one shape
@@ -38,16 +52,13 @@ def padding(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     length, used = (sum(one.length for one in batches), sum(one.used for one in batches))
     rows = [row for row in layers.table(run).rows if row.kind == "layer" and row.op_us]
     passes = sum(row.wall_us * (row.forward_us + row.backward_us) / row.op_us for row in rows)
-    cost = graded(run, in_steps(run, passes) * (1 - used / length), least_share=0.5, least_s=2)
-    if cost.is_small:
-        return
+    claim = in_ops(books.nothing, passes * (1 - used / length))
     loader, count = slowest_loader(run), len(batches)
     yield Cause(
         subject="padding",
         summary=f"Batches are padded to {length / count:,.0f} positions, though their longest "
-        f"sequence has {used / count:,.0f}. That costs about {cost} of the "
-        "training time.",
-        cost=cost,
+        f"sequence has {used / count:,.0f}. That costs about {claim}.",
+        claim=claim,
         where=loader.where if loader else batches[0].where,
         evidence=f"The lengths are means over {units.counted(count, 'traced step')}. The cost is "
         "an estimate that assumes forward and backward time is proportional to the length.",
@@ -56,23 +67,21 @@ def padding(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     )
 
 
-def slow_dtype(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def slow_dtype(run: Run, books: Books) -> Iterator[Cause]:
     """The model computes in half precision on a CPU that is slower at it."""
     for probe in run.records(records.DtypeProbe)[:1]:
         slower = {op: ns / max(probe.float32_ns.get(op, ns), 1) for op, ns in probe.ns.items()}
         halved = [row.name for row in layers.table(run).rows if row.dtype == probe.dtype]
         ops = [op for name in halved for op in layers.table(run, inside=name).rows]
         lost = sum(op.wall_us * (1 - 1 / _slowdown(op.type or "", slower)) for op in ops)
-        cost = graded(run, max(in_steps(run, lost), 0), least_share=0.15, least_s=0.5)
+        claim = in_ops(books.nothing, lost)
         if not halved or not slower:
             return
         worst = max(slower, key=slower.__getitem__)
-        costs = f"that costs about {cost} of the training time"
         yield Cause(
             subject=probe.dtype,
-            summary=f"The model computes in {probe.dtype} on a CPU, and "
-            + (f"{costs}." if cost.seconds >= WORTH_TELLING else "that costs almost no time."),
-            cost=cost,
+            summary=f"The model computes in {probe.dtype} on a CPU, which costs about {claim}.",
+            claim=claim,
             evidence=f"The recorder timed a few ops in both dtypes: on this CPU, {worst} takes "
             f"{slower[worst]:.1f} times as long as in float32. The cost is estimated from those "
             f"ratios and the traced steps of {units.counted(len(halved), 'layer')}.",
@@ -88,21 +97,20 @@ def _slowdown(op_type: str, measured: dict[str, float]) -> float:
     return max(measured[like], 1e-3) if like else 1
 
 
-def dense_update(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def dense_update(run: Run, books: Books) -> Iterator[Cause]:
     """The optimizer updates every row of a large embedding, though a batch touches few."""
     rows = [row for row in layers.table(run).rows[:3] if _is_dense(run, row)]
-    updating = in_steps(run, sum(row.wall_us * row.optimizer_us / row.op_us for row in rows))
-    cost = graded(run, updating, least_share=0.5, least_s=2)
-    if not rows or cost.is_small:
+    if not rows:
         return
+    claim = in_ops(books.nothing, sum(row.wall_us * row.optimizer_us / row.op_us for row in rows))
     whole, names = layers.total("", rows), " and ".join(f"`{row.name}`" for row in rows)
-    updates = (one for one in spent_working(run) if one.activity == "updating")
+    update = books.take(col.activity == "updating").top()
     yield Cause(
         subject=rows[0].name,
         summary=f"The optimizer updates all {whole.parameters:,} parameters of {names} in every "
-        f"step, which takes {cost} of the training time.",
-        cost=cost,
-        where=heaviest(updates, lambda one: one.where),
+        f"step, which takes {claim}.",
+        claim=claim,
+        where=update and update.where,
         evidence=f"In a traced step the update takes {units.duration(whole.optimizer_us / 1e6)} of "
         f"op time, and looking up the batch's rows takes {units.duration(whole.forward_us / 1e6)}. "
         "The cost is extrapolated from the traced steps.",
@@ -121,7 +129,31 @@ def _is_dense(run: Run, row: layers.Row) -> bool:
     return is_embedding or any("Gather" in (op.type or "") and op.forward_us for op in ops)
 
 
-def repeated_work(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def python_op(run: Run, books: Books) -> Iterator[Cause]:
+    """An op of the step calls back into Python."""
+    rows = layers.table(run, grouping="type").rows
+    wall = sum(row.wall_us for row in rows if "PyFunc" in row.name and row.kind != "input")
+    claim = in_ops(books.nothing, wall)
+    if not claim.seconds:
+        return
+    python = culprit(while_fetching(run))
+    subject = python.function if python else "py_function"
+    yield Cause(
+        subject=subject,
+        summary=f"The step calls back into Python, and `{subject}` takes {claim}.",
+        claim=claim,
+        where=python.where if python else None,
+        evidence=f"A traced step spends {units.duration(wall / 1e6)} in `py_function` or "
+        "`numpy_function`. The cost is extrapolated from that.",
+        fix=Fix(
+            f"Write `{subject}` with TensorFlow ops. If it only computes a metric, do that once "
+            "per epoch, in a callback."
+        ),
+        focus=Focus("layers"),
+    )
+
+
+def repeated_work(run: Run, books: Books) -> Iterator[Cause]:
     """Frozen or augmentation layers run in every epoch. It may be intended, so is no fault."""
     table, epochs = layers.table(run), len(run.records(records.Epoch))
     rows = [row for row in table.rows if row.kind == "layer" and row.forward_us]
@@ -138,7 +170,7 @@ def repeated_work(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
             chosen is frozen and not any(row.parameters for row in frozen)
         ):
             continue
-        seconds = in_steps(run, wall)
+        seconds = in_ops(books.nothing, wall).wanted
         yield Cause(
             subject=subject,
             summary=f"The {subject} take {units.percent(wall / table.step_us)} of a step, in every "
@@ -156,11 +188,11 @@ def repeated_work(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
         )
 
 
-def hot_layer(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def hot_layer(run: Run, books: Books) -> Iterator[Cause]:
     """The layers and op types that dominate. This is not lost time, so it is never a fault."""
     rows = [row for row in layers.table(run).rows if row.kind in _COMPUTES]
     total = sum(row.op_us for row in rows)
-    if not total:
+    if not total or books.take(COMPUTE).is_symptom:  # most of the steps' time has a cause
         return
     types = layers.table(run, grouping="type").rows
     shares = {name: us / total for name, us in _heaviest_siblings(run, rows).items()}
@@ -173,9 +205,6 @@ def hot_layer(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     by_type = {row.name: row.op_us / total for row in types if row.kind in _COMPUTES}
     layer = next((name for name, share in shares.items() if share >= _DOMINATES), None)
     subject, share = next(iter((shares if layer else by_type).items()))
-    blamed = (one.focus.layer for one in earlier if one.severity == "fault")
-    if layer and any(name and within(name, layer) for name in blamed):
-        return  # a fault already covers this layer
     opening = "" if layer else "No layer stands out; the op type " if shares else "The op type "
     verdict, why, fix = _why(rows, layer) if layer else ("", "", _START_HERE)
     yield Cause(
@@ -238,5 +267,5 @@ def _why(rows: list[layers.Row], path: str) -> tuple[str, str, str]:
     return (
         " It is slow because it is large.",
         f"{why}.",
-        "Nothing is wrong. To make steps quicker, make this layer or its input smaller.",
+        "To make steps quicker, make this layer or its input smaller.",
     )

@@ -1,10 +1,10 @@
-"""Workers that hold each other up."""
+"""Contrast: one worker is slower than the others, and holds them up."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import median
 
 import numpy as np
@@ -12,20 +12,20 @@ import polars as pl
 
 from ..analysis.layers import COUNTED, wall_of, with_ops
 from ..analysis.selection import LENGTH, main_windows, sample
-from ..analysis.steps import coverage, known_steps, steady
+from ..analysis.steps import known_steps, steady
 from ..model import units
 from ..model.intervals import union
 from ..model.rows import ROW_OF_CATEGORY
 from ..remedies.fix import Fix
 from ..store.run import Run
-from .cost import WORTH_TELLING, of_training
-from .finding import Cause, Finding, Focus
+from .claims import Books
+from .finding import Cause, Focus
 
 _SHARE = 0.25  # of a step
 _IN_STEP = 0.15  # workers whose step times differ by more are not waiting for each other
 
 
-def straggler(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def straggler(run: Run, books: Books) -> Iterator[Cause]:
     """One worker is slow, and the others wait for it.
 
     Synchronous workers all have the same step time, so the slow one is the one that doesn't wait.
@@ -38,14 +38,13 @@ def straggler(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     slow = max(own, key=own.__getitem__)
     others = median(ns for name, ns in own.items() if name != slow)
     lag = own[slow] - others
-    cost = lag * known_steps(run) * coverage(run) / 1e9
-    if lag < _SHARE * period or cost < WORTH_TELLING:
+    if lag < _SHARE * period:
         return
+    claim = books.take(most=lag * known_steps(run) / 1e9)
     yield Cause(
         subject=slow,
-        summary=f"The other workers wait {units.duration(lag / 1e9)} a step for {slow}, "
-        f"{units.duration(cost)} in all.",
-        cost=of_training(run, cost, least_share=_SHARE / 2),
+        summary=f"The other workers wait {units.duration(lag / 1e9)} a step for {slow}: {claim}.",
+        claim=claim,
         evidence=f"Steps come every {units.duration(period / 1e9)}. {slow} is busy with work of "
         f"its own for {units.duration(own[slow] / 1e9)} of that, and the others for "
         f"{units.duration(others / 1e9)}; they spend the rest waiting.",

@@ -4,33 +4,35 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import median
 
-import polars as pl
+from polars import col
 
 from ..analysis.hints import record_command
 from ..analysis.saves import samples_of
 from ..analysis.stacks import culprit
-from ..analysis.steps import known_steps, typical_step
+from ..analysis.steps import intervals, known_steps, record_spans, typical_step
 from ..frameworks import remedies as fixes
 from ..frameworks.tensorflow.remedies.saves import for_many_calls
+from ..ledger.build import training_seconds
 from ..model import records, units
+from ..model.intervals import Spans, joined
 from ..model.saves import Save
 from ..remedies.fix import Fix
 from ..store.run import Run
 from ..store.schemas import END
-from .cost import SECONDS, WORTH_TELLING, Cost, least_seconds, training_seconds
-from .finding import Cause, Finding, Focus, explained
+from .bars import ONCE_S, WORTH_TELLING_S
+from .claims import Books, Claim
+from .finding import Cause, Focus, info_unless
 
 _DWARFS = 4
 _MANY_CALLS = 10
-_WITHOUT_CAUSE = 10.0  # seconds; every first save has some one-time cost
 _AIM = 0.05
-_TELLS = 0.1
+_MANY_SAVES = 8  # a few short saves in a short run say nothing about a long one
 
 
-def slow_first_save(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def slow_first_save(run: Run, books: Books) -> Iterator[Cause]:
     """The first save or load takes far longer than later ones."""
     firsts: dict[tuple[int, str], Save] = {}
     for save in run.saves:
@@ -38,10 +40,17 @@ def slow_first_save(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
             firsts.setdefault((save.process, save.kind), save)
     for kind in ("save", "load"):
         slow = [(save, _excess(run, save, firsts)) for save in firsts.values() if save.kind == kind]
-        slow = [(save, excess) for save, excess in slow if excess >= WORTH_TELLING]
+        slow = [(save, excess) for save, excess in slow if excess >= WORTH_TELLING_S]
         if slow:
             worst = max(slow, key=lambda entry: entry[1])[0]
-            yield _first(run, worst, sum(excess for _, excess in slow), _usual(run, firsts))
+            spans = _spans([save for save, _ in slow])
+            claim = books.take(col.part == "saves", spans, most=sum(excess for _, excess in slow))
+            if not claim.is_symptom:
+                yield _first(run, worst, claim, _usual(run, firsts))
+
+
+def _spans(saves: list[Save]) -> Spans:
+    return intervals([(save.start or 0, save.duration or 0) for save in saves])
 
 
 def _usual(run: Run, firsts: dict[tuple[int, str], Save]) -> float | None:
@@ -63,7 +72,7 @@ def _excess(run: Run, save: Save, firsts: dict[tuple[int, str], Save]) -> float:
     return seconds - usual if usual is not None and seconds >= _DWARFS * usual else 0
 
 
-def _first(run: Run, save: Save, cost: float, usual: float | None) -> Cause:
+def _first(run: Run, save: Save, claim: Claim, usual: float | None) -> Cause:
     seconds, end = _own_seconds(run, save) or 0, save.detail
     took = f"{'at most ' if save.basis == 'bounded' else ''}{units.duration(seconds)}"
     summary = f"The first {save.kind} took {took}"
@@ -86,13 +95,14 @@ def _first(run: Run, save: Save, cost: float, usual: float | None) -> Cause:
         if found := culprit(samples_of(run, save)):
             share = units.percent(found.share)
             evidence += f" Python spent {share} of the time in {found.function}."
-        fix = Fix("This cost is paid once per process. The save's stacks show where the time goes.")
+        evidence, fix = f"{evidence} This is paid once per process.", Fix()
     index = run.saves.index(save)
     start = run.seconds(save.start or run.start)
     return Cause(
         subject=save.api or "checkpoint",
         summary=summary + ".",
-        cost=Cost(cost, cost >= (SECONDS if _many_calls(save) else _WITHOUT_CAUSE)),
+        claim=claim,
+        severity="fault" if claim.seconds >= (1 if _many_calls(save) else ONCE_S) else "info",
         where=save.where,
         evidence=evidence,
         focus=Focus("saves", start, start + (save.duration or 0) / 1e9, save=index),
@@ -107,7 +117,7 @@ def _own_seconds(run: Run, save: Save) -> float | None:
     if save.basis == "measured":
         return save.duration / 1e9
     before = run.main_steps.filter(save.start + typical_step(run) / 2 >= END).tail(1)
-    last = before.select(pl.col("number") + pl.col("count") - 1).to_series()
+    last = before.select(col.number + col.count - 1).to_series()
     if not len(before) or save.step is None:
         return None
     # The steps between the last summary and the save lie inside the bound.
@@ -119,7 +129,7 @@ def _own_seconds(run: Run, save: Save) -> float | None:
     return seconds if seconds > save.duration / 2e9 else None
 
 
-def save_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
+def save_overhead(run: Run, books: Books) -> Iterator[Cause]:
     """Saves take a large share of the run."""
     timed = [(save, _own_seconds(run, save)) for save in run.saves if save.kind == "save"]
     saves = [save for save, seconds in timed if seconds is not None]
@@ -127,17 +137,14 @@ def save_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     if len(saves) < 2:
         return
     # Waiting for the part that runs in the background holds up training too.
-    waited = sum(wait.duration_ns for wait in run.records(records.SaveWait)) / 1e9
-    durations = [seconds + waited / len(saves) for seconds in durations]
-    each, own = median(durations[1:]), durations
-    if explained(earlier, "graph-growth"):  # it accounts for saves that get slower
-        each = min(each, *durations[:2])
-        durations = [each] * len(durations)
-    total = sum(durations[1:]) + min(durations[0], each)
-    training = training_seconds(run) - sum(seconds or 0 for _, seconds in timed) - waited
-    share = total / max(total + training, total)
-    lost = total - _AIM / (1 - _AIM) * max(training, 0)
-    if share < _TELLS or lost < WORTH_TELLING:
+    waits = run.records(records.SaveWait)
+    waited = sum(wait.duration_ns for wait in waits) / 1e9
+    each = median(durations[1:]) + waited / len(saves)
+    total = sum(durations[1:]) + min(durations[0], median(durations[1:])) + waited
+    claim = books.take(col.part == "saves", joined(_spans(saves), record_spans(waits)), most=total)
+    training = max(training_seconds(run) - books.take(col.part == "saves").wanted, 0)
+    training += books.take((col.part == "saves") & ~col.is_training).wanted
+    if not claim.seconds:
         return
     steps = known_steps(run)
     every = max(steps / len(saves), 1)
@@ -149,19 +156,17 @@ def save_overhead(run: Run, earlier: Sequence[Finding]) -> Iterator[Cause]:
     contents = " and ".join(
         [units.size(size)] * bool(size) + [f"{variables:,} variables"] * bool(variables)
     )
-    opening = "At their typical duration, " if sum(own) > 1.2 * total else ""
-    # A few short saves in a short run say nothing about a long one.
-    is_fault = lost >= (least_seconds(share, 2) if len(saves) >= 8 else 10)
+    fix = fixes.of(run).for_frequent_saves(run, api or "", saves[-1].where, wanted, every)
     yield Cause(
         subject=api or "checkpoints",
-        summary=f"{opening}{len(saves):,} saves took {bounded}{units.duration(total)}, "
-        f"{units.percent(share)} of the training time.",
-        cost=Cost(lost, is_fault),
+        summary=f"{len(saves):,} saves took {bounded}{claim}.",
         evidence=f"There is a save every {units.counted(round(every), 'step')}. Each takes "
         f"{bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}. The cost "
         f"is the part above {_AIM:.0%} of the training time.",
+        claim=claim,
+        severity=info_unless(len(saves) >= _MANY_SAVES or claim.seconds >= ONCE_S),
         focus=Focus("saves"),
-        fix=fixes.of(run).for_frequent_saves(run, api or "", saves[-1].where, wanted, every),
+        fix=fix._replace(saves=max(1 - _AIM / (1 - _AIM) * training / claim.seconds, 0)),
     )
 
 

@@ -14,6 +14,8 @@ _ACTIVITIES = {
     "reading": "reading data",
     "slicing": "slicing arrays",
     "converting": "converting lists",
+    "collecting": "collecting garbage",
+    "copying": "copying",
     "input": "waiting for input",
     "checking": "keeping stacks for anomaly detection",
     "backward": "the backward pass",

@@ -200,6 +200,7 @@ class ShapeCompile(_Record, tag="shape_compile"):
 
 class FitEnd(_Record, tag="fit_end"):
     time: Natural
+    parameters: Natural | None = None
 
 
 class Span(_Record, tag="span"):

@@ -90,7 +90,7 @@ def for_summaries(run: Run, top: Spent, factor: int) -> Fix:
     return Fix(advice, edit=edit, where=top.where)
 
 
-def for_gap(top: Spent, subject: str) -> Fix:
+def for_gap(top: Spent) -> Fix:
     if top.activity == "progress":
         return Fix("Update the progress bar less often.")
     if top.where is None:
@@ -98,11 +98,15 @@ def for_gap(top: Spent, subject: str) -> Fix:
             "The gaps are too brief to sample. Put `with tb_steptime.span(name):` around the "
             "loop's parts to time them."
         )
-    unit = "epoch" if "epoch" in (top.callback or "") else "step"
+    return Fix()
+
+
+def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
+    if of_arrays:
+        return Fix(f"At {lines[0]}, stack the list with `np.array` before converting it.")
     return Fix(
-        f"Nothing trains while `{subject}` runs. If it logs or checks something, don't do that in "
-        f"every {unit}. If it prepares batches, do that once before training, or ahead of the step "
-        "on another thread."
+        f"Keep the data that {lines[0] or 'that line'} converts in a NumPy array, made once, with "
+        "the dtype that the model takes."
     )
 
 
@@ -126,11 +130,12 @@ class Fixes:
     for_frequent_saves: Callable[[Run, str, str | None, int, float], Fix] = for_frequent_saves
     for_evaluation: Callable[[Run, str | None, FitBegin | None, int], Fix] = for_evaluation
     for_summaries: Callable[[Run, Spent, int], Fix] = for_summaries
-    for_gap: Callable[[Spent, str], Fix] = for_gap
+    for_gap: Callable[[Spent], Fix] = for_gap
     for_new_functions: Callable[[Run, Compile, str | None], Fix] = _none
     for_changing_argument: Callable[[Run, Compile, str | None, Change], Fix] = _none
+    for_uncached: Callable[[str | None], Fix] = _none
     for_calls_in_loop: Callable[[Run, list[CallSite]], Fix] = _none
-    for_lists: Callable[[list[str | None], bool], Fix] = _none
+    for_lists: Callable[[list[str | None], bool], Fix] = for_lists
     for_dense_update: Callable[[Run, str], Fix] = _none
     for_small_steps: Callable[[Run], Fix] = _none
     for_short_epochs: Callable[[int], Fix] = _none

@@ -9,7 +9,7 @@ import time
 import pytest
 
 import tb_steptime
-from tb_steptime.diagnosis import RULES
+from tb_steptime.diagnosis import REMEDIES
 from tb_steptime.formats.io.reading import Limits
 from tb_steptime.reports.diagnosis import summary
 from tb_steptime.runs import read_runs
@@ -221,7 +221,9 @@ def test_an_ordinary_end_is_no_fault(tmp_path, case):
 def test_a_check_that_raises_passes_no_gate(tmp_path, monkeypatch):
     logs = write(tmp_path, [alone()])
     assert gates(logs, logs) == [0, 0, 0, 0]
-    monkeypatch.setitem(RULES, "save-overhead", (lambda run, earlier: 1 / 0, ()))
+    monkeypatch.setitem(
+        REMEDIES, "save-overhead", REMEDIES["save-overhead"]._replace(find=lambda *_: 1 / 0)
+    )
     verdict = report(logs)["verdict"]
     assert verdict["state"] == "incomplete" and "(save-overhead)" in verdict["text"]
     assert gates(logs, logs) == [2, 2, 2, 2]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tb_steptime.diagnosis import RULES
+from tb_steptime.diagnosis import REMEDIES
 from tests.builders import (
     US0,
     EventFile,
@@ -95,7 +95,7 @@ def test_a_crash_ranks_above_a_costlier_fault(tmp_path):
 
 
 def test_a_rule_that_fails_costs_only_itself(tmp_path, monkeypatch):
-    monkeypatch.setitem(RULES, "slowdown", (lambda run, earlier: 1 / 0, ()))
+    monkeypatch.setitem(REMEDIES, "slowdown", REMEDIES["slowdown"]._replace(find=lambda *_: 1 / 0))
     recorded(
         tmp_path, [0.1] * 40, [0.9] * 40, [line_samples(1, 40, ("gap", 36, "t.py:2", "python"))]
     )

@@ -109,13 +109,17 @@ def test_a_loader_that_pins_is_not_told_to(tmp_path):
     assert not finding(on_a_gpu(tmp_path, 6000, 13_000, *loader(pinned=True)), "unpinned-copies")
 
 
-@pytest.mark.parametrize(("product_us", "cost"), [(8000, 3.0), (19_500, None)])
+@pytest.mark.parametrize(
+    ("product_us", "cost"), [(8000, pytest.approx(3.0 * (STEPS - 1) / STEPS)), (19_500, None)]
+)
 def test_reading_the_loss_costs_only_while_the_gpu_is_idle(tmp_path, product_us, cost):
     source = {"type": "source", "hashes": {}, "lines": {"train.py:20": "total += loss.item()"}}
     lines = [("train", 3, "train.py:20", "python"), ("train", 5, "train.py:17", "forward")]
     run = on_a_gpu(tmp_path, 10, product_us, source, line_samples(1, STEPS * STEP_S, *lines))
     found = finding(run, "device-sync")
-    assert (found and (found["where"], found["cost_s"])) == (cost and ("train.py:20", cost))
+    assert (found and (found["where"], found["cost_s"])) == (
+        None if cost is None else ("train.py:20", cost)
+    )
 
 
 def test_no_advice_for_tensor_cores_that_the_gpu_lacks(tmp_path):

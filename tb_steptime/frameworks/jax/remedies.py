@@ -35,6 +35,14 @@ def _for_new_functions(run: Run, trace: records.Compile, where: str | None) -> F
     )
 
 
+def _for_uncached(where: str | None) -> Fix:
+    return Fix(
+        f"`jax.jit` the function around {where}, once. Outside of `jit`, JAX compiles a loop or a "
+        "branch again whenever it is given a new function, as a library makes in each call.",
+        "@jax.jit",
+    )
+
+
 def _for_changing_argument(
     run: Run, trace: records.Compile, where: str | None, change: records.Change
 ) -> Fix:
@@ -137,13 +145,13 @@ def _for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, ever
     return Fix(advice, code, edit, where=made[0].where)
 
 
-def _for_gap(top: Spent, subject: str) -> Fix:
+def _for_gap(top: Spent) -> Fix:
     if top.activity == "eager" and top.where:
         return Fix(
             f"{top.where} runs JAX's ops one by one. Move it into the step's `jit` function or, if "
             "it prepares batches, do that with NumPy."
         )
-    return general.for_gap(top, subject)
+    return general.for_gap(top)
 
 
 def _for_eager_steps(run: Run, busiest: str | None) -> Fix:
@@ -159,6 +167,7 @@ FIXES = Fixes(
     compiled="`jit` function",
     for_frequent_saves=_for_frequent_saves,
     for_gap=_for_gap,
+    for_uncached=_for_uncached,
     for_new_functions=_for_new_functions,
     for_changing_argument=_for_changing_argument,
     for_eager_steps=_for_eager_steps,

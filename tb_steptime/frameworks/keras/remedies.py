@@ -54,8 +54,8 @@ def on_top_of(backend: Fixes) -> Fixes:
         is_own = any(fit.data.kind in _OWN_DATA for fit in run.records(records.FitBegin))
         return (KERAS if is_own else backend).for_slow_input(run, found, stage, python)
 
-    def for_gap(top: Spent, subject: str) -> Fix:
-        return (KERAS if top.activity == "progress" else backend).for_gap(top, subject)
+    def for_gap(top: Spent) -> Fix:
+        return (KERAS if top.activity == "progress" else backend).for_gap(top)
 
     return replace(
         backend,

@@ -38,6 +38,6 @@ class Programs:
         self.of_fit = program
         self._journal.write("fit_begin", start=max(start, self._start), program=program, **facts)
 
-    def end_fit(self) -> None:
-        self._journal.write("fit_end", time=clock.now())
+    def end_fit(self, parameters: int | None = None) -> None:
+        self._journal.write("fit_end", time=clock.now(), parameters=parameters)
         self._capture.stop()

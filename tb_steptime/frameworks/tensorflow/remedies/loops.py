@@ -204,10 +204,7 @@ def for_restarts(made: records.Iterator, is_endless: bool) -> Fix:
 def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
     where = lines[0]
     if not of_arrays:
-        return Fix(
-            f"Keep the data that {where or 'that line'} converts in a NumPy array, made once, with "
-            "the dtype that the model takes."
-        )
+        return general.for_lists(lines, of_arrays)
 
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = calls.find(
@@ -224,9 +221,9 @@ def for_lists(lines: list[str | None], of_arrays: bool) -> Fix:
     )
 
 
-def for_gap(top: Spent, subject: str) -> Fix:
+def for_gap(top: Spent) -> Fix:
     if top.activity == "progress" and top.is_in_fit:
         return Fix("Print one line per epoch.", "verbose=2")
     if top.where and top.activity in _GAPS and not (top.activity == "eager" and top.is_in_fit):
         return Fix(_GAPS[top.activity].format(top.where))
-    return general.for_gap(top, subject)
+    return general.for_gap(top)

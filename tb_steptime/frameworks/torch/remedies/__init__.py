@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from ....remedies.general import Fixes
-from . import compiles, loaders, tensors, trainers
+from . import compiles, loaders, loggers, tensors, trainers
 
 FIXES = Fixes(
     slows_down="The usual cause is a tensor that carries its graph from step to step.",
     for_slow_input=loaders.for_slow_input,
     for_frequent_saves=trainers.for_frequent_saves,
     for_evaluation=trainers.for_evaluation,
+    for_summaries=loggers.for_summaries,
     for_lists=tensors.for_lists,
     for_dense_update=tensors.for_dense_update,
     for_new_functions=compiles.for_new_functions,

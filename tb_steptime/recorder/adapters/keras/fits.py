@@ -50,7 +50,10 @@ class Fit:
 
     def close(self) -> None:
         if self.recorder is not None:
-            self.recorder.programs.end_fit()
+            parameters = None
+            with kit.guarded():  # counting would build a model that is not built yet
+                parameters = int(self._model.count_params()) if self._model.built else None
+            self.recorder.programs.end_fit(parameters)
 
 
 def _note_dependents(call: kit.Call) -> None:

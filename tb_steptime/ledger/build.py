@@ -1,0 +1,117 @@
+"""Builds the ledger: the timed pieces of the wall clock, divided among lines by the samples."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ..model.intervals import Ints, Spans, covered
+from ..store.run import Run, remembered
+from .periods import FIELDS, periods, pools, with_unseen_waits
+from .pieces import NOT_THE_SCRIPTS, Floats, basis_of, pieces
+
+TRAINING = pl.col("is_training") & ~pl.col("part").is_in(NOT_THE_SCRIPTS)
+"""The rows of the training time."""
+FETCHING = ("input", "reading", "slicing")
+_CELL = ["period", "during", "part", "is_training", "is_brief"]
+_HOMES = {
+    **dict.fromkeys(FETCHING, "input"),
+    **dict.fromkeys(("importing", "tracing", "compiling"), "startup"),
+    "unsampled": "brief",
+}
+"""The cells that a sample of an activity most likely fell in, if its period has such a cell."""
+_UNLIKELY, _ROUNDS = 1e-8, 24
+
+
+class Ledger(NamedTuple):
+    """A *cell* is the pieces of one period that are alike. Its rows add up to their time."""
+
+    rows: pl.DataFrame
+    """`cell`, `start`, `seconds`, `part`, `basis`, `is_training`, and the fields of `Spent`."""
+    spans: Spans
+    """Those of the pieces, as are the next two."""
+    seconds: Floats
+    cell: Ints
+
+    def inside(self, spans: Spans) -> Floats:
+        """The share of each piece that lies within the spans."""
+        return np.asarray(covered(*self.spans, *spans) / (self.spans[1] - self.spans[0]))
+
+    def share_of_rows(self, some: Floats, all_: Floats) -> Floats:
+        """From seconds of each piece to the share that `some` are of `all_`, in each row's cell."""
+        shares = np.bincount(self.cell, some) / np.maximum(np.bincount(self.cell, all_), 1e-15)
+        return shares[self.rows["cell"].to_numpy()]
+
+    def within(self, spans: Spans) -> pl.DataFrame:
+        """The rows, with only their seconds that lie within the spans."""
+        shares = self.share_of_rows(self.seconds * self.inside(spans), self.seconds)
+        return self.rows.with_columns(self.rows["seconds"] * shares).filter(pl.col("seconds") > 0)
+
+
+@remembered
+def ledger(run: Run) -> Ledger:
+    """Each second of the main processes, and of the time between them, stands in it once."""
+    sampled = periods(run)
+    frame = pieces(run, np.concatenate(sampled.spans))
+    frame = frame.with_columns(
+        period=sampled.of(frame["start"].to_numpy()),
+        time=(pl.col("end") - pl.col("start")) * pl.col("weight"),
+    )
+    cells = frame.group_by(_CELL).agg(pl.min("start"), pl.sum("time"))
+    cells = cells.sort("start", "part").with_row_index("cell")
+    cell = frame.select(_CELL).join(cells, _CELL, nulls_equal=True, maintain_order="left")["cell"]
+    cells = cells.with_columns(pl.col("during", "part").cast(pl.String))
+    rows = _with_lines(cells, with_unseen_waits(run, sampled.samples, cells))
+    bases = {part: basis_of(run, part) for part in cells["part"].unique()}
+    rows = rows.with_columns(basis=pl.col("part").replace(bases))
+    spans = frame["start"].to_numpy(), frame["end"].to_numpy()
+    return Ledger(rows, spans, frame["time"].to_numpy() / 1e9, cell.cast(pl.Int64).to_numpy())
+
+
+def _with_lines(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
+    """Divides each cell among the samples of its pool."""
+    keys, time = ["during", "period"], pl.col("time")
+    pooled = pools(cells, samples)
+    cells = cells.join(pooled, keys, "left", maintain_order="left").fill_null(0)
+    samples = samples.join(pooled, keys, maintain_order="left")
+    samples = samples.group_by("pool", *FIELDS, "is_in_fit", maintain_order=True).agg(pl.sum("ns"))
+
+    # Brief gaps are rarely sampled, and their time must not go to the lines of other gaps.
+    sums = cells.group_by("pool").agg(time.sum(), sure=time.filter(~pl.col("is_brief")).sum())
+    sums = sums.join(samples.group_by("pool").agg(seen=pl.sum("ns")), "pool", "left").sort("pool")
+    shown = pl.min_horizontal(time, pl.max_horizontal("seen", "sure"))
+    sums = sums.with_columns(shown=shown * pl.col("seen").is_not_null())
+    samples = samples.join(sums, "pool", maintain_order="left").with_columns(
+        ns=pl.col("ns") * pl.col("shown") / pl.col("seen")
+    )
+    unseen = sums.select("pool", ns=time - pl.col("shown"), activity=pl.lit("unsampled"))
+    samples = pl.concat([samples, unseen.filter(pl.col("ns") > 0)], how="diagonal")
+    samples = samples.drop("during", *sums.columns[1:]).with_row_index("sample")
+
+    rows = cells.join(samples, "pool", maintain_order="left_right")
+    part = pl.when(pl.col("part").is_in(["input", "startup"])).then("part").otherwise(pl.lit(""))
+    kind = pl.when("is_brief").then(pl.lit("brief")).otherwise(part)
+    is_at_home = pl.col("activity").replace_strict(_HOMES, default="") == kind
+    rows = rows.with_columns(seconds=_fitted(rows, rows.select(is_at_home).to_series()) / 1e9)
+    columns = "cell", "start", "seconds", "part", "is_training", *FIELDS
+    return rows.select(*columns, pl.col("is_in_fit").fill_null(False))
+
+
+def _fitted(rows: pl.DataFrame, is_at_home: pl.Series) -> Floats:
+    """Iterative proportional fitting: each cell keeps its time, and each sample its share."""
+    found: Floats = np.where(is_at_home.to_numpy(), 1.0, _UNLIKELY)
+    margins = [
+        (rows[key].to_numpy().astype(np.int64), rows[total].to_numpy())
+        for key, total in (("sample", "ns"), ("cell", "time"))
+    ]
+    for index, wanted in margins * _ROUNDS:
+        found *= wanted / np.bincount(index, found)[index]
+    return found
+
+
+@remembered
+def training_seconds(run: Run) -> float:
+    """The one training time: with evaluations and saves, without start-up and the recorder."""
+    return float(ledger(run).rows.filter(TRAINING)["seconds"].sum())
