@@ -133,23 +133,29 @@ def threads(run: Run, books: Books) -> Iterator[Cause]:
     """The ops have more threads than the process has cores, and the training thread waits."""
     told = [one for one in run.records(records.Option) if one.name == "threads"]
     count, cores = number(told[-1].values.get("count"), 0) if told else 0, cores_of(run)
-    samples = [one for one in run.records(records.Sample) if one.core_wait_ns is not None]
+    samples = [one for one in run.records(records.Sample) if one.core_ns is not None]
     if count <= cores or len(samples) < 2:
         return
-    times, waits = np.array([(one.time, one.core_wait_ns) for one in samples]).T
-    start, end = (np.interp(edges, times, waits) for edges in training_spans(run))
-    waited = float((end - start).sum()) / 1e9
-    claim = books.take(COMPUTE, most=waited)
+    times, waits, ran = np.array([(s.time, s.core_wait_ns or 0, s.core_ns) for s in samples]).T
+    spans = training_spans(run)
+    waited, running = (
+        float(np.diff(np.interp(spans, times, totals), axis=0).sum()) / 1e9
+        for totals in (waits, ran)
+    )
+    # It also sleeps until the other threads have had their turn, unless it waits for other things.
+    off_core = books.take(COMPUTE, keep=running).seconds
+    claim = books.take(COMPUTE, most=max(waited, min(off_core, 2 * waited)))
     variable = told[-1].values.get("variable")
     place = told[-1].where or (f"`{variable}`" if variable else "the framework's default")
     yield Cause(
         subject="threads",
-        summary=f"The ops have {count} threads for {units.counted(cores, 'core')}, and the "
-        f"training thread waits for a core for {claim}.",
-        evidence=f"The system's scheduler measured that wait. The count comes from {place}.",
+        summary=f"The ops have {count} threads for {units.counted(cores, 'core')}, and waiting for "
+        f"a core takes {claim}.",
+        evidence=f"By the system's scheduler, the training thread waited {units.duration(waited)} "
+        f"for a core, and ran for {units.duration(running)}. The count comes from {place}.",
         claim=claim,
         where=told[-1].where,
-        fix=Fix(f"Give the ops at most {units.counted(cores, 'thread')}, in place of {place}."),
+        fix=Fix(f"Give the ops at most {units.counted(cores, 'thread')}, one for each core."),
     )
 
 

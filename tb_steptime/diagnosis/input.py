@@ -60,6 +60,7 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
         fix = fix._replace(subject=stage.function or stage.name, where=stage.where)
     fetch = str(fetches["name"].mode().sort()[0]) if len(fetches) else "IteratorGetNext"
     bottleneck = f"; the bottleneck is `{fix.subject}`" if fix.subject else ""
+    bottleneck += f", mostly in `{stage.slowest_call}`" if stage and stage.slowest_call else ""
     lasting = sampled > waited / 2 or _lasts(steps, fetches)
     is_extrapolated = float(steps["wait"].sum()) > waited * 1e9 / 2 and not found.every_step
     evidence = _evidence(run, waited, is_extrapolated)

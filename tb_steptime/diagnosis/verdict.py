@@ -7,9 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from ..analysis.hints import record_command
-from ..analysis.steps import intervals
 from ..ledger.budget import budget
-from ..model.intervals import length, without
 from ..model.records import Notice
 from ..model.units import counted, duration, percent
 from ..store.run import Run
@@ -110,7 +108,7 @@ def _lack(run: Run) -> str | None:
         return "the logs hold no steps"
     if run.kind != "train":
         return f"the logs hold no training steps, only `{run.kind}` steps"
-    if (unknown := parts.seconds("unknown") - _launching(run)) > parts.total_s / 2:
+    if (unknown := parts.seconds("unknown")) > parts.total_s / 2:
         return f"{percent(unknown / parts.total_s)} of the time is not in the logs"
     if (count := int(steps["count"].sum()) if run.recorded else len(steps)) < FEWEST_STEPS:
         return f"the logs hold only {counted(count, 'step time')}"
@@ -119,10 +117,3 @@ def _lack(run: Run) -> str | None:
     if not run.recorded and steps["traced"].all():
         return "the logs hold only traced steps, and nothing about the time between them"
     return None
-
-
-def _launching(run: Run) -> float:
-    """The seconds in which only a recorded launcher or helper ran. The budget leaves them out."""
-    lives = [(p.start, p.end - p.start) for p in run.processes if p.basis == "recorded"]
-    main = [(p.start, p.end - p.start) for p in run.main_processes]
-    return length(without(intervals(lives), intervals(main))) / 1e9

@@ -42,7 +42,7 @@ class Ledger(NamedTuple):
     def share_of_rows(self, some: Floats, all_: Floats) -> Floats:
         """From seconds of each piece to the share that `some` are of `all_`, in each row's cell."""
         shares = np.bincount(self.cell, some) / np.maximum(np.bincount(self.cell, all_), 1e-15)
-        return shares[self.rows["cell"].to_numpy()]
+        return np.asarray(shares[self.rows["cell"].to_numpy()])
 
     def within(self, spans: Spans) -> pl.DataFrame:
         """The rows, with only their seconds that lie within the spans."""

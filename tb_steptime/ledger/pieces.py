@@ -119,13 +119,14 @@ def _first_cover(edges: Ints, layers: Sequence[tuple[object, Spans]]) -> Ints:
 def _parts(run: Run) -> list[tuple[str, Spans]]:
     """Each instant belongs to the first of these that covers it."""
     others = run.steps.filter(pl.col("kind") != (run.kind or ""))
-    first = run.main_steps["start"].min() or run.end
+    first: int = run.main_steps["start"][0] if len(run.main_steps) else run.end
     # Without the recorder, the first initializers are all that is known of start-up.
     initializers = others.filter(pl.col("start") < first, pl.lit(not run.recorded), kind="init")
     timed = [p for p in run.main_processes if p.basis == "recorded" and run.kind]
     steps = run.steps.filter(pl.col("kind") != "input")
     lasts = dict(steps.group_by("process").agg(END.max()).iter_rows())
     ended = [p for p in timed if p.index in lasts and not p.live]
+    beside = [p for p in run.processes if p.basis == "recorded" and not p.main]
     return [
         ("saves", save_intervals(run)),
         ("recorder", overhead_intervals(run)),
@@ -140,6 +141,9 @@ def _parts(run: Run) -> list[tuple[str, Spans]]:
         ("finish", intervals([(lasts[p.index], max(p.end - lasts[p.index], 0)) for p in ended])),
         ("python", intervals([(p.start, p.end - p.start) for p in timed])),
         ("downtime", intervals([(one.stopped, one.downtime) for one in run.restarts])),
+        # Only a launcher, or another rank, was running.
+        ("startup", intervals([(p.start, max(min(p.end, first) - p.start, 0)) for p in beside])),
+        ("finish", intervals([(p.start, p.end - p.start) for p in beside])),
         ("unknown", intervals([])),
     ]
 
