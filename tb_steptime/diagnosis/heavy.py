@@ -21,6 +21,7 @@ from ..model.rows import within
 from ..remedies.facts import options
 from ..remedies.fix import Fix
 from ..store.run import Run
+from .bars import WORTH_TELLING_S
 from .claims import Books, Claim
 from .finding import Cause, Focus
 from .sites import COMPUTE
@@ -80,7 +81,8 @@ def slow_dtype(run: Run, books: Books) -> Iterator[Cause]:
         worst = max(slower, key=slower.__getitem__)
         yield Cause(
             subject=probe.dtype,
-            summary=f"The model computes in {probe.dtype} on a CPU, which costs about {claim}.",
+            summary=f"The model computes in {probe.dtype} on a CPU, which costs "
+            + (f"about {claim}." if claim.seconds >= WORTH_TELLING_S else "almost no time."),
             claim=claim,
             evidence=f"The recorder timed a few ops in both dtypes: on this CPU, {worst} takes "
             f"{slower[worst]:.1f} times as long as in float32. The cost is estimated from those "

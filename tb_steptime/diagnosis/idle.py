@@ -49,10 +49,17 @@ def _steps(run: Run) -> int:
     return max(known_steps(run) - 1, 1)
 
 
-def without_ops(books: Books, ops_s: float, rows: pl.Expr = COMPUTE) -> Claim:
+def _without_ops(books: Books, ops_s: float, rows: pl.Expr) -> Claim:
     """The rows' time, up to the time by which the steps exceed their ops."""
     idle = books.take(COMPUTE, keep=ops_s * _steps(books.nothing.run))
     return books.take(rows & COMPUTE, most=idle.seconds)
+
+
+def _in_each_step(books: Books, ops_s: float) -> Claim:
+    """What a usual step takes beyond its ops. Steps that are slow for other reasons add no more."""
+    run = books.nothing.run
+    usual = (typical_step(run) / 1e9 - ops_s) * _steps(run)
+    return books.take(COMPUTE, keep=ops_s * _steps(run), most=usual)
 
 
 def _against_ops(run: Run, ops_s: float) -> str:
@@ -94,7 +101,7 @@ def eager_execution(run: Run, books: Books) -> Iterator[Cause]:
 def model_splitting(run: Run, books: Books) -> Iterator[Cause]:
     """While the device is still busy with the step before, this Python costs nothing."""
     ops = _op_seconds(run) or 0
-    claim = without_ops(books, ops, col.activity == "splitting")
+    claim = _without_ops(books, ops, col.activity == "splitting")
     if top := claim.top("detail"):
         is_bound = top.detail == "cached"
         yield Cause(
@@ -114,9 +121,9 @@ def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
     ops = _op_seconds(run)
     is_own = COMPUTE & ~sites.IN_FIT & ~col.activity.is_in(["ops", "device", "backward"])
     for site in sites.heaviest(books, is_own & sites.no_op(run, or_unknown=ops is not None)):
-        claim = without_ops(books, ops or 0, site & sites.no_op(run))
+        claim = _without_ops(books, ops or 0, site & sites.no_op(run))
         # The user's own frame may be running ops, so it counts only if they leave most of the step.
-        if ops is not None and (whole := without_ops(books, ops, site)).share >= MOST.share:
+        if ops is not None and (whole := _without_ops(books, ops, site)).share >= MOST.share:
             claim = max(claim, whole, key=lambda one: one.seconds)
         if top := claim.top():
             subject = sites.name(run, top)
@@ -174,7 +181,7 @@ def example_loop(run: Run, books: Books) -> Iterator[Cause]:
     others = float(ops.filter(~in_loop | is_work)["wall"].sum()) / chosen.steps
     if typical_step(run) - others < _WITHOUT_LOOP_NS:
         return
-    claim = without_ops(books, others / 1e9)
+    claim = _in_each_step(books, others / 1e9)
     yield Cause(
         subject="map_fn",
         summary=f"`tf.map_fn` runs tiny ops for one example at a time. That costs at most {claim}.",
@@ -223,7 +230,7 @@ def step_overhead(run: Run, books: Books) -> Iterator[Cause]:
     ops = sum(row.wall_us for row in table.rows if row.name != IDLE) / 1e6
     if not 2 * ops <= typical_step(run) / 1e9 - ops <= _ANY_CALL_S:
         return
-    claim, size = without_ops(books, ops), stats(run).batch_size
+    claim, size = _in_each_step(books, ops), stats(run).batch_size
     examples = f" A batch has {units.counted(size, 'example')}." if size else ""
     yield Cause(
         subject="small steps",

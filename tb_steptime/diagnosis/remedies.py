@@ -36,6 +36,7 @@ _NEEDS: dict[str, tuple[Callable[[Run], object], str]] = {
     "GPU": (lambda run: run.windows["device_busy"].count(), "no GPU trace"),
     "workers": (lambda run: len(run.processes) > len(run.main_processes), "no other worker"),
 }
+_NOTABLE = WASTE._replace(is_always_told=True)
 _LINES, _OPS, _BOTH = "recorder samples", "recorder traces", "recorder samples traces"
 
 
@@ -58,8 +59,7 @@ REMEDIES = {
     "stuck": Remedy("ending", ending.stuck, "recorder",
         "a process [made no progress](#hangs) at its end"),
     "graph-growth": Remedy("contrast", growth.graph, "recorder",
-        "one line adds to a graph or dataset in 3 passes, or 3 models share a graph",
-        WASTE._replace(is_always_told=True)),
+        "one line adds to a graph or dataset in 3 passes, or 3 models share a graph", _NOTABLE),
     "kept-graphs": Remedy("contrast", growth.autograd_graph, "recorder",
         "past steps' autograd graphs lengthen each backward pass, or hold 100 MB", WASTE),
     "anomaly-detection": Remedy("share",
@@ -68,7 +68,7 @@ REMEDIES = {
     "retracing": Remedy("repeat", compiles.retracing, "recorder",
         "one line traces or compiles a function 4 times or more", WASTE),
     "shape-compiles": Remedy("repeat", compiles.new_shapes, _LINES,
-        "XLA compiles for 4 shapes or more"),
+        "XLA compiles for 4 shapes or more", WASTE),
     "rebuilt-model": Remedy("repeat", repeat.models, _LINES,
         "one line trains 10 models of one size, and each is built and compiled anew", MOST),
     "slow-first-save": Remedy("contrast", saves.slow_first_save, "recorder",
@@ -115,7 +115,7 @@ REMEDIES = {
     "padding": Remedy("heavy", heavy.padding, _OPS,
         "in PyTorch, batches are longer than their longest sequence", MOST),
     "slow-dtype": Remedy("heavy", heavy.slow_dtype, _BOTH,
-        "a half-precision policy on a CPU where float32 is faster", WASTE),
+        "a half-precision policy on a CPU where float32 is faster", _NOTABLE),
     "dense-update": Remedy("heavy", heavy.dense_update, _OPS,
         "the optimizer updates every row of an embedding of 1 M parameters or more", MOST),
     "epoch-overhead": Remedy("share", share.between_epochs, _LINES,
