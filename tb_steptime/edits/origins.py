@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from . import scopes
 from .script import Refusal, Replacement, Script, last_name
@@ -18,6 +19,27 @@ _SHORT_FUNCTION = 3  # statements; a function this short exists to flip its swit
 _WORD = re.compile(r"-{0,2}[A-Za-z_][\w.-]{0,63}")
 _SETS_GLOBALS = {"globals", "exec", "locals"}
 _LITERAL = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Load)
+
+
+class Origin(NamedTuple):
+    kind: str
+    """A flag, an environment variable or a setting; empty for a plain variable."""
+    name: str
+    is_direct: bool = True
+    """Whether the value is exactly that, and not computed from it."""
+    owner: str | None = None
+    """The class whose argument it is."""
+
+    def __str__(self) -> str:
+        return f"the {self.kind} `{self.name}`" if self.kind else f"`{self.name}`"
+
+
+class Outside(Refusal):
+    """The value to change comes from outside the source."""
+
+    def __init__(self, reason: str, origin: Origin, value: str) -> None:
+        super().__init__(reason)
+        self.origin, self.value = origin, value
 
 
 def is_literal(node: ast.AST) -> bool:
@@ -67,7 +89,8 @@ def assign(script: Script, node: ast.expr, what: str, value: str) -> Replacement
     """Replaces a literal, in place or where its only user gets it from."""
     literal = constant(script, node)
     if literal is None:
-        raise Refusal(instead(script, node, what, value))
+        reason, origin = instead(script, node, what, value), _trace(script, node, 0)
+        raise Outside(reason, origin, value) if origin else Refusal(reason)
     if isinstance(node, ast.Name) and len(script.uses(node.id)) > 2:
         raise Refusal(
             f"{what} is `{node.id}`, which other lines use too; set it to {value} on line "
@@ -78,13 +101,14 @@ def assign(script: Script, node: ast.expr, what: str, value: str) -> Replacement
 
 def instead(script: Script, node: ast.expr, what: str, value: str) -> str:
     """The reason for leaving a value alone, and what to do in place of a patch."""
-    source, is_direct = _trace(script, node, 0) or (f"line {node.lineno}", False)
+    origin = _trace(script, node, 0)
+    source, is_direct = origin or f"line {node.lineno}", origin and origin.is_direct
     action = f"set that to {value}" if is_direct else f"change that so that {what} is {value}"
     return f"{what} comes from {source}, which a patch must not override; {action}"
 
 
 def describe(script: Script, node: ast.expr) -> str:
-    return (_trace(script, node, 0) or (f"an expression on line {node.lineno}",))[0]
+    return str(_trace(script, node, 0) or f"an expression on line {node.lineno}")
 
 
 def check_unconditional(script: Script, node: ast.AST) -> None:
@@ -144,8 +168,8 @@ def _flag(script: Script, name: str) -> str | None:
     return None
 
 
-def _trace(script: Script, node: ast.expr, hops: int) -> tuple[str, bool] | None:
-    """The flag, key or variable behind a value, and whether the value is exactly that."""
+def _trace(script: Script, node: ast.expr, hops: int) -> Origin | None:
+    """The flag, key or variable behind a value."""
     path = _path(node)
     if path is None:
         is_cast = isinstance(node, ast.Call) and _path(node.func) in ("int", "float", "bool", "str")
@@ -153,18 +177,19 @@ def _trace(script: Script, node: ast.expr, hops: int) -> tuple[str, bool] | None
             case ast.Compare(left=left, comparators=[ast.Attribute(attr="argv")]) if (
                 _word(left) or ""
             ).startswith("--"):
-                return f"the flag `{_word(left)}`", False
+                return Origin("flag", _word(left) or "", False)
         parts = [n for n in ast.iter_child_nodes(node) if n is not getattr(node, "func", None)]
         traced = (_trace(script, n, hops) for n in parts if isinstance(n, ast.expr))
-        best = min(filter(None, traced), key=lambda one: one[0].startswith("`"), default=None)
-        return best and (best[0], best[1] and is_cast)
+        best = min(filter(None, traced), key=lambda one: not one.kind, default=None)
+        return best and best._replace(is_direct=best.is_direct and is_cast)
     last = re.split(r'[."]', path.removesuffix('"]'))[-1]
     if re.search(r'\benviron\["', path):
-        return f"the environment variable `{last}`", True
+        return Origin("environment variable", last)
     for value in _values(script, path) if hops < _MOST_HOPS else ():
         found = _trace(script, value, hops + 1)
-        if found and not found[0].startswith("`"):
+        if found and found.kind:
             return found
     if flag := _flag(script, last):
-        return f"the flag `{flag}`", True
-    return (f"`{path}`" if path == last else f"the setting `{path}`"), True
+        return Origin("flag", flag)
+    owner = next((n.name for n in script.ancestors(node) if isinstance(n, ast.ClassDef)), None)
+    return Origin("" if path == last else "setting", path, owner=owner)

@@ -132,6 +132,7 @@ class Loader(_Record, tag="loader"):
     name: str
     where: str | None = None
     made_by: str | None = None
+    keyword: str | None = None
     dataset: str = ""
     defined: str | None = None
     iterable: bool = False

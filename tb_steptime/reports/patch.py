@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 import textwrap
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -13,10 +12,9 @@ from msgspec import Struct
 from ..diagnosis import diagnose
 from ..edits.diff import changed_lines, unified
 from ..edits.script import Refusal, Replacement, Script
-from ..formats.io.sources import read_if_unchanged
-from ..model import records
 from ..model.units import printable
 from ..redaction import source_lines
+from ..remedies.sources import Files
 from ..store.run import Run
 
 
@@ -74,53 +72,13 @@ class Patch(NamedTuple):
         return "".join(f"# {line}".rstrip() + "\n" for line in lines).encode() + self.diff
 
 
-class _Files:
-    """The user's source files.
-
-    They are looked up in the run's directory and then in the current directory, in case the project
-    has moved.
-    """
-
-    def __init__(self, run: Run) -> None:
-        process = next(reversed(run.records(records.Process)), records.Process(0))
-        self._hashes = {k: v for one in run.records(records.Source) for k, v in one.hashes.items()}
-        self._homes = [(process.directory or "", process.started_in or process.directory or "")]
-        with suppress(OSError):
-            self._homes.append((os.getcwd(), os.getcwd()))
-        self.scripts: dict[str, Script] = {}
-        self.paths: dict[str, str] = {}
-        self.start, self.is_stale = "", False
-
-    def open(self, where: str | None) -> tuple[Script, int]:
-        file, _, line = (where or "").rpartition(":")
-        if not line.isdecimal() or len(line) > 9:
-            raise Refusal("the line is not in the log")
-        if file not in self.scripts:
-            self.scripts[file] = Script(file, self._read(file))
-        return self.scripts[file], int(line)
-
-    def _read(self, file: str) -> bytes:
-        if not file.endswith(".py"):
-            raise Refusal(f"{file} is no .py file")
-        if not (sha256 := self._hashes.get(file)):
-            raise Refusal(f"the log holds no hash of {file} as it ran")
-        for directory, start in self._homes:
-            path = os.path.abspath(os.path.join(directory, file))
-            if (data := read_if_unchanged(path, sha256)) is not None:
-                # Git does not patch files through symbolic links.
-                self.paths[file], self.start = os.path.realpath(path), os.path.realpath(start)
-                return data
-        self.is_stale = True
-        raise Refusal(f"{file} has changed since the run, or is not on this machine")
-
-
 def patch(run: Run, directory: str | None = None) -> Patch:
     """Returns the patch for a run's faults. If two edits conflict, the costlier finding wins.
 
     It applies in `directory` if the files are below that, or else where the run was started if
     they are below that, or else in the files' own directory.
     """
-    files, outcomes = _Files(run), []
+    files, outcomes = Files(run), []
     made: list[Replacement] = []
     for index, (finding, edit) in enumerate(diagnose(run).found):
         if edit is None or finding.severity != "fault":
@@ -160,7 +118,7 @@ def shown_patch(run: Run) -> ShownPatch:
     return ShownPatch(made.outcomes, made.lines, shlex.join(["tb-steptime", "fix", run.logdir]))
 
 
-def _changed(files: _Files, replacements: list[Replacement]) -> dict[str, tuple[Script, str]]:
+def _changed(files: Files, replacements: list[Replacement]) -> dict[str, tuple[Script, str]]:
     """Returns each changed file and its text after the edits, by path."""
     found = {}
     for file in {one.file for one in replacements}:

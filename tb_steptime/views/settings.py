@@ -11,7 +11,8 @@ from ..analysis.steps import stats
 from ..model import records
 from ..store.run import Run
 
-_FACTS = ("holdings", "callbacks", "validation_hook", "kept_graphs", "eager_step", "threads", "gpu")
+_FACTS = ("holdings", "callbacks", "validation_hook", "kept_graphs", "eager_step", "hydra")
+_NAMED = ("threads", "gpu")
 _NOTES = ("of", "by_user", "called", "loss")  # what a patch needs to know of an option
 _LOADERS = {"workers": "num_workers", "persistent": "persistent_workers", "pinned": "pin_memory"}
 
@@ -65,7 +66,7 @@ def _each(run: Run) -> Iterator[tuple[str, object]]:
             yield f"the loader's `{keyword}`", getattr(loader, field)
     for fit in run.records(records.FitBegin):
         yield from ((f"`{key}` of `fit`", value) for key, value in fit.options.items())
-    for option in (one for one in options if one.name not in _FACTS):
+    for option in (one for one in options if one.name not in _FACTS + _NAMED):
         values = {key: value for key, value in option.values.items() if key not in _NOTES}
         yield from ((f"`{key}` of `{option.name}`", value) for key, value in values.items())
         if all(value is None for value in values.values()):

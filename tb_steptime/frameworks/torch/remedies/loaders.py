@@ -12,12 +12,14 @@ from ....edits import calls, origins
 from ....edits.script import Edit, Opener, Refusal, Replacement, Results, Script, differ, refused
 from ....model import records
 from ....remedies import general, sharing
-from ....remedies.facts import cores_of, facts, fetch_load, lines_of, options
+from ....remedies.facts import facts, lines_of, options
 from ....remedies.fix import Fix
+from ....remedies.sources import from_outside
 from ....store.run import Run
 from .trainers import find_call
+from .workers import gain_from, wanted_workers
 
-_WAITING_WORKERS, _MOST_WORKERS = 4, 16
+_WORTH_IT = 0.25  # the share of the wait that workers must save
 
 
 def _argument(run: Run, loader: records.Loader, name: str) -> tuple[str | None, str, str]:
@@ -26,6 +28,29 @@ def _argument(run: Run, loader: records.Loader, name: str) -> tuple[str | None, 
     if loader.made_by != "DataLoader" and len(given) == 1:
         return given[0], "TrainingArguments", f"dataloader_{name}"
     return loader.where, "DataLoader", name
+
+
+def _is_a_packages(run: Run, loader: records.Loader) -> bool:
+    """Whether the user's line calls a package, which makes the loader."""
+    is_direct = loader.made_by in ("DataLoader", None)
+    return not is_direct and _argument(run, loader, "")[1] == "DataLoader"
+
+
+def _through_package(loader: records.Loader, workers: int, edit: Edit) -> Fix:
+    def make(open_: Opener) -> Iterator[Replacement]:
+        script, line = open_(loader.where)
+        keywords = (each for call in calls.on_line(script, line) for each in call.keywords)
+        given = [each for each in keywords if "workers" in (each.arg or "")]
+        literal = origins.constant(script, given[0].value) if len(given) == 1 else None
+        if len(given) != 1 or (literal and getattr(literal, "value", None) != loader.workers):
+            raise Refusal(f"no argument at {loader.where} is this loader's number of workers")
+        yield origins.assign(script, given[0].value, f"`{given[0].arg}`", str(workers))
+
+    callee = "the call" if (loader.made_by or "_").startswith("_") else f"`{loader.made_by}`"
+    place = f"{callee} at {loader.where}, which makes the `DataLoader`"
+    code = loader.keyword and f"{loader.keyword}={workers}"
+    advice = f"pass `{code}` to {place}." if code else f"ask {place}, for {workers} workers."
+    return Fix(advice, code, edit._replace(make=make))
 
 
 def _holdings(run: Run, loader: records.Loader) -> sharing.Facts | None:
@@ -63,13 +88,19 @@ def _set(
             if "num_workers" not in values:
                 value = _if_it_has_workers(script, call, keyword.replace(name, "num_workers"))
             yield calls.set_argument(script, call, keyword, value, position)
+
+    def checked(open_: Opener) -> Iterator[Replacement]:
+        yield from (own.edit or edit).make(open_)
         if not loader.workers:
             sharing.check_importable(open_, _holdings(run, loader) or {})
 
     code = ", ".join(f"{places[name][2]}={value}" for name, value in values.items())
     where, callee, _ = next(iter(places.values()))
     edit = Edit(does, make, results, assumes)
-    return Fix(f"pass `{code}` to the `{callee}` at {where}.", code, edit)
+    own = Fix(f"pass `{code}` to the `{callee}` at {where}.", code, edit)
+    if _is_a_packages(run, loader) and isinstance(workers := values.get("num_workers"), int):
+        own = _through_package(loader, workers, edit)
+    return (from_outside(run, own) or own)._replace(edit=edit._replace(make=checked))
 
 
 def _if_it_has_workers(script: Script, call: ast.Call, keyword: str) -> str:
@@ -105,10 +136,7 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
         )
         edit = refused("workers would repeat its rows")
         return Fix(advice, edit=edit, subject=subject, where=where)
-    workers = _workers(run, loader)
-    if workers <= loader.workers:
-        advice = f"{once}: there is no core to spare for more workers."
-        return Fix(advice, subject=subject, where=where)
+    workers = wanted_workers(run, loader)
     values: dict[str, object] = {"num_workers": workers}
     known = _holdings(run, loader)
     mine = [one for one in passes(run) if one.iterator.stage == loader.name]
@@ -122,6 +150,11 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
     is_forked = (known or {}).get("start_method") == "fork"
     assumes = "workers are forked, as in this run" if is_forked else None
     fix = _set(run, loader, values, f"Make batches in {workers} processes.", results, assumes)
+    persists = loader.persistent or "persistent_workers" in (fix.code or "")
+    gain = gain_from(run, loader, workers, persists, is_forked)
+    if gain.saves < _WORTH_IT:
+        advice = f"{once}. More workers would not pay: {gain.why_not}."
+        return Fix(advice, subject=subject, where=where, saves=1 if gain.is_starved else gain.saves)
     how = "one at a time, between the steps" if not loader.workers else "too slowly"
     advice = f"Batches are made {how}, so {fix.advice} {once}, to save more."
     if reason := sharing.against_workers(known, loader.workers > 0):
@@ -130,25 +163,7 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
             f"{first or f'Workers are not safe yet: {reason}'}. Then {fix.advice} Or m{once[1:]}."
         )
         fix = Fix(edit=refused(reason))
-    saves = 1 - max(loader.workers, 1) / workers if workers > 1 else 1
-    return fix._replace(advice=advice, subject=subject, where=where, saves=saves)
-
-
-def _workers(run: Run, loader: records.Loader) -> int:
-    """The number of workers: one per spare core, or more if making a batch is mostly waiting."""
-    load, cores = fetch_load(run), cores_of(run)
-    ranks = sum(process.is_rank for process in run.processes) or 1
-    spare = min(max(cores // ranks, 1), _MOST_WORKERS)
-    if loader.workers:
-        return spare if _worker_load(run) > 0.5 else min(2 * loader.workers, _MOST_WORKERS)
-    return max(spare, _WAITING_WORKERS) if load is not None and load < 0.5 else spare * (spare > 1)
-
-
-def _worker_load(run: Run) -> float:
-    """The share of the workers' time on batches that they spent computing."""
-    samples = [one for one in run.records(records.Stacks) if one.cpu_ns is not None]
-    busy = sum(ns for one in samples for _, ns in one.stacks)
-    return sum(one.cpu_ns or 0 for one in samples) / busy if busy else 1
+    return fix._replace(advice=advice, subject=subject, where=where, saves=gain.saves)
 
 
 def for_worker_restarts(run: Run, loader: records.Loader, is_fresh: bool, takes_one: bool) -> Fix:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 
 from ....analysis.steps import known_steps
 from ....edits import calls, effects, scopes
-from ....edits.script import Edit, Make, Opener, Refusal, Replacement, Script, differ
+from ....edits.origins import Origin, Outside
+from ....edits.script import Edit, Make, Opener, Refusal, Replacement, Script, differ, refused
 from ....model import records
 from ....remedies import general, in_loops, rarer
 from ....remedies.facts import lines_of, number, options
 from ....remedies.fix import Fix
+from ....remedies.sources import from_outside
 from ....store.run import Run
 
 _ARGUMENTS = "TrainingArguments"
@@ -32,9 +34,12 @@ def find_call(
         flags = " ".join(
             f"{prefix}{name} {value}".replace('"', "") for name, value in values.items()
         )
-        raise Refusal(
+        flag, _, rest = flags.partition(" ")
+        raise Outside(
             f"{where} reads these options from the command line or a file, which a patch must not "
-            f"override; pass `{flags}`, or set the same keys"
+            f"override; pass `{flags}`, or set the same keys",
+            Origin("flag", flag),
+            rest,
         )
     return calls.find(open_, where, *names)
 
@@ -51,9 +56,18 @@ def _setting(made: records.Option, values: Mapping[str, object], check: Check) -
     return make
 
 
-def _passing(made: records.Option, values: Mapping[str, object], advice: str, edit: Edit) -> Fix:
+def _passing(
+    run: Run, made: records.Option, values: Mapping[str, object], advice: str, edit: Edit
+) -> Fix:
     code = ", ".join(f"{name}={value}" for name, value in values.items())
-    return Fix(f"{advice} Pass `{code}` to `{made.name}`.", code, edit)
+    fix = Fix(f"pass `{code}` to `{made.name}`.", code, edit)
+    for built in options(run, "hydra"):
+        if (built.where, built.values.get("of")) == (made.where, made.values.get("of")):
+            code = " ".join(f"++{built.values.get('key')}.{k}={v}" for k, v in values.items())
+            reason = "Hydra builds it from the configuration, which a patch must not override"
+            fix = Fix(f"run the script with `{code}`.", code, refused(reason))
+    fix = from_outside(run, fix) or fix
+    return fix._replace(advice=f"{advice} {fix.advice[0].upper()}{fix.advice[1:]}")
 
 
 def _check_length(run: Run, open_: Opener) -> None:
@@ -91,7 +105,7 @@ def for_frequent_saves(run: Run, api: str, where: str | None, wanted: int, every
         values["save_steps"] = wanted
         does = f"Save every {wanted:,} steps, and at the end."
         edit = Edit(does, _setting(made, values, check), rarer.fewer_saves(run, wanted, every))
-        return _passing(made, values, advice, edit)._replace(where=made.where)
+        return _passing(run, made, values, advice, edit)._replace(where=made.where)
     return Fix(advice, where=where)
 
 
@@ -121,7 +135,7 @@ def _for_lightning(run: Run, advice: str, where: str | None, factor: int, every:
     make = _setting(made, {name: value}, check)
     edit = Edit(f"Save every {value:,} {unit}.", make, results, rarer.SAME_LENGTH)
     if made.values.get("by_user") or made.where not in lines_of(options(run, "Trainer")):
-        return _passing(made, {name: value}, advice, edit)._replace(where=made.where)
+        return _passing(run, made, {name: value}, advice, edit)._replace(where=made.where)
     code = f"callbacks=[ModelCheckpoint({name}={value})]"
     advice += f" Lightning saves after every epoch, unless its `Trainer` gets `{code}`."
     edit = edit._replace(make=_callback(made, f"{name}={value}", check))
@@ -165,7 +179,7 @@ def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, fa
         advice = f"Evaluate {factor} times less often."
         values = {"eval_steps": every * factor}
         edit = Edit(advice, _setting(made, values, check), general.FEWER_EVALUATIONS)
-        return _passing(made, values, advice, edit)._replace(saves=1 - 1 / factor)
+        return _passing(run, made, values, advice, edit)._replace(saves=1 - 1 / factor)
     return general.for_evaluation(run, where, None, factor)
 
 
@@ -205,4 +219,4 @@ def _validate_rarely(run: Run, made: records.Option, factor: int) -> Fix:
     except Refusal as refusal:
         advice = "Validate on fewer examples, with `limit_val_batches`, or less often if nothing "
         return Fix(f"{advice}needs each result. As it is, {refusal}.", edit=edit)
-    return _passing(made, {name: value}, advice, edit)
+    return _passing(run, made, {name: value}, advice, edit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from itertools import takewhile
 from typing import Any
 
 from ... import kit
@@ -18,6 +19,8 @@ _MOST_NESTING = 8
 
 _made_at: weakref.WeakKeyDictionary[Any, tuple[str | None, str | None]]
 _made_at = weakref.WeakKeyDictionary()
+_keywords: weakref.WeakKeyDictionary[Any, str | None]  # for workers, of the function that made it
+_keywords = weakref.WeakKeyDictionary()
 _lines: dict[int, tuple[str | None, str | None]] = {}  # by the id of a dataset
 
 
@@ -38,6 +41,10 @@ def _on_new_loader(call: kit.Call) -> kit.Running:
     if is_direct and len(_lines) < _MOST_LOADERS:
         _lines[key] = where, "DataLoader"
     _made_at[loader] = (where, "DataLoader") if is_direct else _lines.get(key, (where, called))
+    frames = takewhile(lambda one: not kit.frames.is_user_code(one.f_code), kit.frames.outwards())
+    for code in [frame.f_code for frame in frames if frame.f_code.co_name == called][-1:]:
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        _keywords[loader] = next((name for name in names if "workers" in name), None)
 
 
 def _batch_size(loader: Any) -> int | None:
@@ -56,6 +63,7 @@ def _facts(loader: Any) -> kit.Record:
     return {
         "where": where,
         "made_by": made_by,
+        "keyword": _keywords.get(loader),
         "dataset": type(dataset).__name__,
         "defined": kit.frames.definition(kit.frames.code_of(method)),
         "iterable": is_iterable,
@@ -120,5 +128,6 @@ def _on_worker(call: kit.Call) -> kit.Running:
 
 HOOKS.add(_on_new_loader, f"{_MODULE}:DataLoader.__init__")
 HOOKS.add(_on_pass, f"{_MODULE}:DataLoader.__iter__")
+HOOKS.optional(_on_pass, f"{_MODULE}:DataLoader._get_iterator")  # for a subclass's own `__iter__`
 HOOKS.add(_on_next, f"{_MODULE}:_BaseDataLoaderIter.__next__")
 HOOKS.add(_on_worker, "torch.utils.data._utils.worker:_worker_loop")

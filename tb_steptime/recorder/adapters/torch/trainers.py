@@ -108,6 +108,14 @@ def _on_transformers_epoch(call: kit.Call, recorder: kit.Recorder) -> None:
     _begin_epoch(recorder, int(state.epoch or 0), int(state.global_step))
 
 
+def _on_instantiate(call: kit.Call) -> None:
+    """Notes which key of a Hydra configuration gives a class its arguments, but not their values."""
+    target, given, key = call.args[0], call.argument(3, "kwargs"), call.argument(4, "full_key")
+    if isinstance(target, type) and key:
+        kit.note_option("hydra", of=target.__name__, key=str(key), takes=" ".join(given))
+
+
+HOOKS.optional(_on_instantiate, "hydra._internal.instantiate._instantiate2:_call_target")
 HOOKS.optional(_on_lightning_fit, f"{LIGHTNING}.trainer.trainer:Trainer.fit")
 HOOKS.optional(_on_lightning_epoch, f"{LIGHTNING}.loops.fit_loop:_FitLoop.advance")
 HOOKS.optional(_on_transformers_fit, "transformers.trainer:Trainer.train")

@@ -1,0 +1,77 @@
+"""The user's source files, and what they show of where a setting comes from."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from ..edits.origins import Origin, Outside
+from ..edits.script import Refusal, Script
+from ..formats.io.sources import read_if_unchanged
+from ..model import records
+from ..store.run import Run
+from .facts import options
+from .fix import Fix
+
+
+class Files:
+    """The user's source files.
+
+    They are looked up in the run's directory and then in the current directory, in case the project
+    has moved.
+    """
+
+    def __init__(self, run: Run) -> None:
+        process = next(reversed(run.records(records.Process)), records.Process(0))
+        self._hashes = {k: v for one in run.records(records.Source) for k, v in one.hashes.items()}
+        self._homes = [(process.directory or "", process.started_in or process.directory or "")]
+        with suppress(OSError):
+            self._homes.append((os.getcwd(), os.getcwd()))
+        self.scripts: dict[str, Script] = {}
+        self.paths: dict[str, str] = {}
+        self.start, self.is_stale = "", False
+
+    def open(self, where: str | None) -> tuple[Script, int]:
+        file, _, line = (where or "").rpartition(":")
+        if not line.isdecimal() or len(line) > 9:
+            raise Refusal("the line is not in the log")
+        if file not in self.scripts:
+            self.scripts[file] = Script(file, self._read(file))
+        return self.scripts[file], int(line)
+
+    def _read(self, file: str) -> bytes:
+        if not file.endswith(".py"):
+            raise Refusal(f"{file} is no .py file")
+        if not (sha256 := self._hashes.get(file)):
+            raise Refusal(f"the log holds no hash of {file} as it ran")
+        for directory, start in self._homes:
+            path = os.path.abspath(os.path.join(directory, file))
+            if (data := read_if_unchanged(path, sha256)) is not None:
+                # Git does not patch files through symbolic links.
+                self.paths[file], self.start = os.path.realpath(path), os.path.realpath(start)
+                return data
+        self.is_stale = True
+        raise Refusal(f"{file} has changed since the run, or is not on this machine")
+
+
+def from_outside(run: Run, fix: Fix) -> Fix | None:
+    """Advice on the flag, variable or key to set, if that is where the edit's value comes from."""
+    try:
+        list(fix.edit.make(Files(run).open) if fix.edit else ())
+    except Outside as outside:
+        if outside.origin.is_direct:
+            return _setting(run, fix, outside.origin, outside.value)
+    except Refusal:
+        pass
+    return None
+
+
+def _setting(run: Run, fix: Fix, origin: Origin, value: str) -> Fix:
+    name, last = origin.name, origin.name.rpartition(".")[2]
+    for made in options(run, "hydra"):
+        if made.values.get("of") == origin.owner and last in str(made.values.get("takes")).split():
+            origin, name = origin._replace(kind="key"), f"{made.values.get('key')}.{last}"
+    if origin.kind in ("", "setting"):
+        return fix._replace(advice=f"set `{name}` to {value}.", code=None)
+    code = f"{name} {value}" if origin.kind == "flag" else f"{name}={value}"
+    return fix._replace(advice=f"run the script with `{code}`.", code=code)
