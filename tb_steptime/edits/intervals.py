@@ -35,12 +35,7 @@ def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: b
     for _ in range(_MOST_CALLERS):
         if scopes.loops_around(script, node):
             break
-        name = getattr(scopes.scope_of(script, node), "name", None)
-        callers = script.calls(name)
-        looped = [each for each in callers if scopes.loops_around(script, each)] or callers
-        if len(looped) != 1:
-            break
-        node = looped[0]
+        node = _caller(script, node) or node
     loops, statement = scopes.loops_around(script, node), script.statement(node)
     if not loops:
         raise Refusal(f"no single loop in {script.file} decides when line {call.lineno} runs")
@@ -60,6 +55,23 @@ def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: b
     for each in dict.fromkeys((call, node)):
         _check_steady(script, each, site)
     return site
+
+
+def _caller(script: Script, node: ast.AST) -> ast.Call | None:
+    """The only call of the function around a node, or the only one in a loop."""
+    callers = script.calls(getattr(scopes.scope_of(script, node), "name", None))
+    looped = [each for each in callers if scopes.loops_around(script, each)] or callers
+    return looped[0] if len(looped) == 1 else None
+
+
+def periodic_caller(script: Script, line: int) -> ast.Call | None:
+    """The call under an `if step % n == 0` that leads to a line which is under none itself."""
+    node: ast.AST | None = next((n for n in script.nodes(ast.stmt) if n.lineno == line), None)
+    for _ in range(_MOST_CALLERS + 1):
+        if node is None or any(type(n) is ast.If and _periodic(n) for n in script.ancestors(node)):
+            return node if isinstance(node, ast.Call) else None
+        node = _caller(script, node)
+    return None
 
 
 def _periodic(guard: ast.If) -> ast.Compare | None:

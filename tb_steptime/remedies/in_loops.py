@@ -132,11 +132,14 @@ def _texts(node: ast.AST) -> set[str]:
 
 def evaluations(run: Run, open_: Opener, where: str | None, factor: int) -> list[Replacement]:
     script, line = open_(where)
-    on_line = calls.on_line(script, line)
-    if not on_line:
-        raise Refusal(f"{where} calls nothing that a patch could skip")
+    on_line, caller = calls.on_line(script, line), intervals.periodic_caller(script, line)
     runs = [each for each in on_line if calls.name_of(each) in ("run", "eval")]
-    site = intervals.site_of(script, (runs or on_line)[0], EVALUATES, is_known=bool(runs))
+    if run.framework == "torch":  # there `eval` sets a mode, and is no session's call
+        runs = []
+    call = next(iter(runs or ([caller] if caller else on_line)), None)
+    if call is None:
+        raise Refusal(f"{where} calls nothing that a patch could skip")
+    site = intervals.site_of(script, call, EVALUATES, is_known=bool(runs))
     if site.test is None:
         raise Refusal(f"no `if step % n == 0` decides when {where} runs")
     return intervals.rarer_but_last(script, site, factor, math.inf)

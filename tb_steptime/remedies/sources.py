@@ -61,8 +61,8 @@ def from_outside(run: Run, fix: Fix) -> Fix | None:
     except Outside as outside:
         if outside.origin.is_direct:
             return _setting(run, fix, outside.origin, outside.value)
-    except Refusal:
-        pass
+    except Exception:  # the patch gives the reason
+        return None
     return None
 
 

@@ -9,7 +9,7 @@ from tb_steptime.edits.script import Refusal, Script
 from tb_steptime.remedies import in_loops
 
 SAVE = "store.save(state.steps)"
-RUN = SimpleNamespace(saves=[], scope=None, records=lambda kind: [])
+RUN = SimpleNamespace(saves=[], scope=None, framework="torch", records=lambda kind: [])
 KEEPS_THE_SAME = [
     "for i in range(n):\n  train()\n  SAVE",
     "for i in range(n):\n  train()\n  if (i + 1) % 4 == 0:\n    SAVE\n    print(i)",
@@ -123,3 +123,31 @@ def test_an_evaluation_that_steers_training_is_left_alone(inside, after, reason)
     else:
         with pytest.raises(Refusal, match=reason):
             patched(text, in_loops.evaluations, "net(rows)")
+
+
+SCORES = """
+@torch.no_grad()
+def score():
+    net.eval()
+    error = 0
+    for rows in held_out:
+        error += net(rows).item()
+    net.train()
+    return error
+
+net, seconds = Net(), 0
+for step in range(1, 121):
+    update()
+    if step % 6 == 0:
+        start = time.perf_counter()
+        score()  # here
+        seconds += time.perf_counter() - start
+print(seconds)
+"""
+
+
+@pytest.mark.parametrize("marker", ["# here", "for rows", "error +=", "net.eval()"])
+def test_an_evaluation_is_made_rarer_from_its_call_or_from_a_line_inside(marker):
+    rarer = "if step % 6 == 0 and (step % 90 == 0 or step + 6 >= 121):"
+    wanted = SCORES.replace("if step % 6 == 0:", rarer)
+    assert patched(SCORES, in_loops.evaluations, marker) == wanted

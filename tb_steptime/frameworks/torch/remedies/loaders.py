@@ -100,6 +100,8 @@ def _set(
     own = Fix(f"pass `{code}` to the `{callee}` at {where}.", code, edit)
     if _is_a_packages(run, loader) and isinstance(workers := values.get("num_workers"), int):
         own = _through_package(loader, workers, edit)
+    elif _is_a_packages(run, loader):
+        own = own._replace(advice=f"have the call at {where} give its `DataLoader` `{code}`.")
     return (from_outside(run, own) or own)._replace(edit=edit._replace(make=checked))
 
 

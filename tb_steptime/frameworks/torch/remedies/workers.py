@@ -61,10 +61,8 @@ def _cores(run: Run) -> int:
 
 
 def _threads(run: Run) -> int:
-    counts = [
-        one.values.get("count") for one in run.records(records.Option) if one.name == "threads"
-    ]
-    return number(counts[-1] if counts else None, _cores(run))
+    given = [one.values for one in run.records(records.Option) if one.name == "threads"]
+    return number(given[-1].get("count") if given else None, _cores(run))
 
 
 def _first_wait(run: Run) -> int:

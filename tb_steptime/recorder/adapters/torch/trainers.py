@@ -109,7 +109,7 @@ def _on_transformers_epoch(call: kit.Call, recorder: kit.Recorder) -> None:
 
 
 def _on_instantiate(call: kit.Call) -> None:
-    """Notes which key of a Hydra configuration gives a class its arguments, but not their values."""
+    """Notes the key of Hydra's configuration that has a class's arguments, but no values."""
     target, given, key = call.args[0], call.argument(3, "kwargs"), call.argument(4, "full_key")
     if isinstance(target, type) and key:
         kit.note_option("hydra", of=target.__name__, key=str(key), takes=" ".join(given))
