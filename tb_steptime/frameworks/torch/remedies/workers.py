@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ....analysis.loaders import passes, work
 from ....analysis.selection import WHOLE
 from ....analysis.steps import spans_of
-from ....ledger.samples import spent, total
+from ....ledger.samples import spent
 from ....model import records, units
 from ....remedies.facts import busy_cores, cores_of, fetch_load, number
 from ....store.run import Run
@@ -85,7 +85,8 @@ def _startup(run: Run, loader: records.Loader, is_forked: bool) -> float:
     """The seconds that a worker takes to start. One that is not forked repeats the imports."""
     mine = [one for one in passes(run) if one.iterator.stage == loader.name and one.waits]
     if not (loader.workers and mine):
-        return 0 if is_forked else total(one for one in spent(run) if one.activity == "importing")
+        imports = (one.seconds for one in spent(run) if one.activity == "importing")
+        return 0 if is_forked else sum(imports)
     batch = work(run, WHOLE).total() / sum(len(one.waits) for one in mine)
     starts = mine[:1] if loader.persistent else mine
     return median(one.iterator.duration_ns + max(one.waits[0] - batch, 0) for one in starts) / 1e9
