@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -42,6 +43,12 @@ def prose(page):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_tables_that_are_made_from_the_code_are_current():
+    """Run `.venv/bin/python scripts/doc_tables.py`."""
+    pages = runpy.run_path(str(ROOT / "scripts/doc_tables.py"))["pages"]()
+    assert pages and {path: path.read_text() for path in pages} == pages
 
 
 def test_every_link_has_its_target():

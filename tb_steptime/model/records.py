@@ -1,4 +1,4 @@
-"""The recorder's records. `docs/log-format.md` says what each field means."""
+"""The recorder's records. Their docstrings are the table in `docs/log-format.md`."""
 
 from __future__ import annotations
 
@@ -18,6 +18,13 @@ class _Record(Struct, tag_field="type", kw_only=True):
 
 
 class Process(_Record, tag="process"):
+    """Written first. `start` is that of the process, of `with record()`, or of this log if an
+    earlier one was deleted. `uid` is the same in all the logs of one process. `command` is the pid
+    of `record`, and `parent` that of a recorded parent. `task` is like `"worker:1"`. Source paths
+    are relative to `directory`, and `record` ran in `started_in`. `cores` and `memory_bytes` are a
+    container's limits, if lower. It also has `python`, the version.
+    """
+
     start: int
     pid: int = 0
     host: str = ""
@@ -34,21 +41,35 @@ class Process(_Record, tag="process"):
 
 
 class Task(_Record, tag="task"):
+    """Replaces the `task` of `process`, if the script sets `TF_CONFIG` or a rank itself."""
+
     task: str | None = None
 
 
 class Profiled(_Record, tag="capture"):
+    """For each profile of this process. `path` is its folder, below `steptime/`. With `lingers`,
+    the profiler stays attached afterwards. It also has `duration_ns`.
+    """
+
     path: str
     start: int | None = None
     lingers: bool = False
 
 
 class Frameworks(_Record, tag="frameworks"):
+    """At first, and on a change. `versions` is like `{"tensorflow": "1.15.5"}`. `backend` is the
+    one that runs the ops; without it, TensorFlow.
+    """
+
     versions: dict[str, str]
     backend: str | None = None
 
 
 class Steps(_Record, tag="steps"):
+    """At every flush: equally long lists, for [steps](#steps). `wait_ns` and `wait_end` are left
+    out unless some ran asynchronously, and the lists after `program` if they are all 0.
+    """
+
     kind: list[str]
     name: list[str]
     number: list[int]
@@ -75,12 +96,18 @@ class Steps(_Record, tag="steps"):
 
 
 class Epoch(_Record, tag="epoch"):
+    """At an epoch's end."""
+
     number: int
     start: int
     duration_ns: int
 
 
 class Program(_Record, tag="program"):
+    """When a compiled model, a function, a set of fetches or an eager optimizer first trains. It
+    also has `time`.
+    """
+
     id: Natural
     where: str | None = None
 
@@ -96,6 +123,12 @@ class Data(Struct, frozen=True):
 
 
 class FitBegin(_Record, tag="fit_begin"):
+    """As the first epoch of a `fit` begins. `model` is its name, and `callers` are the user's lines
+    that led to it. `data`, `labels` and `validation` are [data](#data). `options` are its plain
+    arguments, and `monitors` what its callbacks watch. `trainer` is `lightning` or `transformers`;
+    without it, Keras.
+    """
+
     start: Natural
     where: str | None = None
     model: str | None = None
@@ -111,6 +144,10 @@ class FitBegin(_Record, tag="fit_begin"):
 
 
 class Loop(_Record, tag="loop"):
+    """When the `method` `evaluate`, `predict` or `Estimator.train` returns. `called` is what the
+    line called: `fit`, for a validation.
+    """
+
     method: str
     start: Natural
     duration_ns: Natural
@@ -120,6 +157,10 @@ class Loop(_Record, tag="loop"):
 
 
 class Iterator(_Record, tag="iterator"):
+    """For each new iterator of the training thread. `stage` names the dataset's last stage, or a
+    loader. `fresh` is true for that loader's first iterator.
+    """
+
     start: Natural
     duration_ns: Natural
     where: str | None = None
@@ -129,6 +170,8 @@ class Iterator(_Record, tag="iterator"):
 
 
 class Loader(_Record, tag="loader"):
+    """When a `DataLoader` with these facts is first read. `dataset` is its class."""
+
     name: str
     where: str | None = None
     made_by: str | None = None
@@ -143,6 +186,10 @@ class Loader(_Record, tag="loader"):
 
 
 class Option(_Record, tag="option"):
+    """Once for each line and set of `values` (capped), which are numbers, flags and single words.
+    See [options](#options).
+    """
+
     name: str
     where: str | None = None
     values: dict[str, Plain] = field(default_factory=dict)
@@ -162,21 +209,33 @@ class LineSample(Struct, frozen=True, array_like=True):
 
 
 class Lines(_Record, tag="lines"):
+    """The training thread's samples over one period. See [lines](#lines)."""
+
     start: Natural
     duration_ns: Natural
     rows: list[LineSample]
 
 
 class Frames(_Record, tag="frames"):
+    """The new frames of the stacks that `lines` refer to: `{id: [caller's id, frame]}`."""
+
     frames: dict[str, tuple[str | None, Frame]]
 
 
 class Source(_Record, tag="source"):
+    """When there are new files or lines. `hashes` is `{file: SHA-256}`, with null for a file that
+    changed after the process began. `lines` is `{where: text}`.
+    """
+
     hashes: dict[str, str | None] = field(default_factory=dict)
     lines: dict[str, str] = field(default_factory=dict)
 
 
 class Crash(_Record, tag="crash"):
+    """When an exception ends the recording, or `sys.exit` with a failure. `step` is the last
+    training step. If memory ran out, `held` is `{layer: bytes}`.
+    """
+
     time: Natural
     error: str
     where: str | None = None
@@ -185,12 +244,20 @@ class Crash(_Record, tag="crash"):
 
 
 class DtypeProbe(_Record, tag="dtype_probe"):
+    """Before the first training step, with a half-precision policy on a CPU. `ns` and `float32_ns`
+    are `{op type: the quickest of a few calls}`.
+    """
+
     dtype: str
     ns: dict[str, Natural]
     float32_ns: dict[str, Natural]
 
 
 class ShapeCompile(_Record, tag="shape_compile"):
+    """For each first call with new shapes of a function that XLA compiles and that has an unknown
+    dimension. `duration_ns` is the call's, and `count` the shapes so far.
+    """
+
     function: str
     start: Natural
     duration_ns: Natural
@@ -200,17 +267,28 @@ class ShapeCompile(_Record, tag="shape_compile"):
 
 
 class FitEnd(_Record, tag="fit_end"):
+    """When a `fit` returns, if the recording is still on. `parameters` are a Keras model's."""
+
     time: Natural
     parameters: Natural | None = None
 
 
 class Span(_Record, tag="span"):
+    """At the end of a user's `span()`."""
+
     name: str
     start: int
     duration_ns: int
 
 
 class Sample(_Record, tag="sample"):
+    """At every flush. `own_bytes` is how much of `rss_bytes` tracing added. `graph_ops` needs a
+    session's graph, and `device_*` a GPU. The rest are totals so far: the process's CPU time
+    (`cpu_ns`); with slow fetches, their time and the training thread's CPU time in them; on Linux,
+    that thread's time on a core and waiting for one; and the time for which a container's quota
+    held its threads back, which overlaps that wait.
+    """
+
     time: int
     rss_bytes: int | None = None
     graph_ops: int | None = None
@@ -226,7 +304,9 @@ class Sample(_Record, tag="sample"):
 
 
 class Padding(_Record, tag="padding"):
-    """The padded length of a traced step's batch, and how many positions any sequence uses."""
+    """After a traced step that has a mask or a padding index. `length` is the padded length, and
+    `used` the positions that at least one sequence uses.
+    """
 
     time: int
     length: Natural
@@ -235,6 +315,10 @@ class Padding(_Record, tag="padding"):
 
 
 class SaveBegin(_Record, tag="save_begin"):
+    """At once. `kind` is `save` or `load`, `api` is like `"Saver.save"`, and `step` is the last
+    training step.
+    """
+
     id: int
     kind: Literal["save", "load"]
     start: int
@@ -245,6 +329,12 @@ class SaveBegin(_Record, tag="save_begin"):
 
 
 class SaveEnd(_Record, tag="save_end"):
+    """At a save's end. `path` now has a checkpoint's number. `variables` is how many the model or
+    the saver has. `background` means off the training thread. `first_calls` are those with a fetch
+    set not seen before, and `calls` is `[[start, duration_ns, name], …]` (capped). `caller` made
+    most of them, and `caller_stack` led to it.
+    """
+
     id: int
     duration_ns: int
     path: str | None = None
@@ -261,6 +351,8 @@ class SaveEnd(_Record, tag="save_end"):
 
 
 class SaveDone(_Record, tag="save_done"):
+    """When a background save finishes."""
+
     id: int
     time: Natural
     bytes: Natural | None = None
@@ -268,12 +360,16 @@ class SaveDone(_Record, tag="save_done"):
 
 
 class SaveWait(_Record, tag="save_wait"):
+    """After waiting for a save in the background."""
+
     start: int
     duration_ns: int
     where: str | None = None
 
 
 class Stacks(_Record, tag="stacks"):
+    """The samples of one save (its `id`), a long gap or the input. See [stacks](#stacks)."""
+
     during: str
     start: int
     duration_ns: int
@@ -283,6 +379,12 @@ class Stacks(_Record, tag="stacks"):
 
 
 class Growth(_Record, tag="growth"):
+    """At every flush, for each line and graph that added `ops` or `datasets` (`what`). `total` is
+    the graph's size or the pipeline's length, and `types` is like `{"Const": 4}`. The line called
+    `functions`, first `function`. `steps` is in how many steps or gaps it grew, and `graph` is its
+    number in the process. See [growth](#growth).
+    """
+
     time: int
     what: str
     added: int
@@ -305,6 +407,12 @@ class Change(Struct):
 
 
 class Compile(_Record, tag="compile"):
+    """For each outermost trace or compile of a function, except in `tf.data` and inside a save.
+    `where` is the call, and `count` the traces of this source function so far. `fresh` means a new
+    `tf.function` for code that was traced before. `changed` is `[{"argument", "was", "now",
+    "how"}]`, and `how` is `value`, `shape`, `dtype`, `object` or `guard`.
+    """
+
     function: str
     start: int
     duration_ns: int
@@ -322,6 +430,11 @@ class Layer(Struct):
 
 
 class Layers(_Record, tag="layers"):
+    """The whole list of [layers](#layers) when it changes: `[{"path", "class", "scopes",
+    "variables": {name: shape}}]`. After small changes to a long list, the recorder waits 0.1 s per
+    row before writing it again.
+    """
+
     layers: list[Layer]
     optimizer_scopes: list[str] = field(default_factory=list)
 
@@ -335,6 +448,12 @@ class LayerFacts(Struct, frozen=True):
 
 
 class Model(_Record, tag="model"):
+    """For each graph that a traced step runs, or its eager code; again with the same `id` when a
+    graph grows. `layers` is `[{"path", "class", "parameters", "output_shape", "dtype"}]`, and `ops`
+    is `[[row, phase, [name, …]]]`. By name, `variables` has sizes, `loose` rows, and `equations` a
+    session's einsums.
+    """
+
     id: Natural
     layers: list[LayerFacts] = field(default_factory=list)
     ops: list[tuple[str, str, list[str]]] = field(default_factory=list)
@@ -354,11 +473,20 @@ class Product(Struct, array_like=True):
 
 
 class Products(_Record, tag="products"):
+    """When a traced step's [products](#products) are not those of a recent one: `[[times, row, op,
+    type, inputs, output, options], …]`.
+    """
+
     id: Natural
     products: list[Product]
 
 
 class TracedStep(_Record, tag="traced_step"):
+    """After each traced step. `models` and `products` are ids. If only a part was traced, it has
+    `micro_batches`, `traced_micro_batches` and `cut`: the phase in or before which the trace ended,
+    or `step` if that is unknown. Only older logs have `flops` and `op_flops`.
+    """
+
     start: Natural
     duration_ns: Natural
     models: list[Natural] = field(default_factory=list)
@@ -373,6 +501,8 @@ class TracedStep(_Record, tag="traced_step"):
 
 
 class Shortfall(_Record, tag="shortfall"):
+    """Once, if a trace of `cost_ns` was due but the `budget` (null for the default) forbade it."""
+
     time: Natural
     cost_ns: Natural = 0
     budget: float | None = None
@@ -395,16 +525,29 @@ class Stage(Struct):
 
 
 class Dataset(_Record, tag="dataset"):
+    """The new stages of [datasets](#datasets), in order of creation (capped): `[{"name", "type",
+    "input", "inputs", "function", "defined", "where", "batch_size", "parallel", "made_by", "count",
+    "element_bytes"}]`, and `op_types` for one with a function.
+    """
+
     stages: list[Stage]
 
 
 class Overhead(_Record, tag="overhead"):
+    """For the recorder's own work outside any step, or a trace's start or end inside one, if it
+    takes half a millisecond or more. `what` is `trace`, `setup` or `flush`.
+    """
+
     what: str
     start: int
     duration_ns: int
 
 
 class Notice(_Record, tag="notice"):
+    """With each warning. If something is not recorded, `topic` is `steps`, `layers`, `saves` or
+    `pipeline`.
+    """
+
     time: int
     text: str
     topic: str | None = None
@@ -417,6 +560,12 @@ class Thread(Struct, frozen=True, array_like=True):
 
 
 class Stall(_Record, tag="stall"):
+    """While no step, fetch or save ends for [unusually long](findings.md#stuck), whenever the state
+    or the line changes. `since` is the last sign of progress. `state` is `working`, `still` or
+    `hung`. Unless it is `working`, `threads` is `[[role, pid, [frame, …]], …]`: `role` is
+    `training`, `input` or `other`, and `pid` is null but in a loader's worker.
+    """
+
     time: Natural
     since: Natural
     state: str
@@ -425,10 +574,14 @@ class Stall(_Record, tag="stall"):
 
 
 class Terminated(_Record, tag="terminated"):
+    """When SIGTERM, or an exit in a signal handler, ends the process."""
+
     time: int
 
 
 class End(_Record, tag="end"):
+    """At a clean exit."""
+
     time: int
 
 

@@ -49,7 +49,7 @@ def test_a_step_that_is_already_bound_is_not_told_to_bind(stored):
     cured = stored("frameworks/field/nnx_growth_model").trial("cured")
     (log,) = logs_in(cured.logdir)
     rows = [row for record in log.all("lines") for row in record["rows"]]
-    assert ("splitting", "cached") in {(row[4], row[-1]) for row in rows}
+    assert ("splitting", "cached") in {(row[4], row[8]) for row in rows}
     assert [one.id for one in cured.run.findings if "cached_partial" in (one.fix_code or "")] == []
 
 
