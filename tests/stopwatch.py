@@ -5,7 +5,7 @@ starting or stopping the profiler. If the machine's speed changes during a run, 
 the median of all laps from one speed to the other.
 """
 
-from statistics import median
+from statistics import mean, median
 
 
 def _steady(steps, laps):
@@ -38,3 +38,9 @@ def net_laps(log, began, laps):
         lap - sum(ns for at, ns in own if 0 <= at / 1e9 - start < lap) / 1e9
         for start, lap in zip(began, laps, strict=True)
     ]
+
+
+def is_mean_of(value, laps, rel):
+    """The layer table leaves out a pause in one step, if that is long enough to stand out."""
+    means = mean(laps), mean(sorted(laps)[:-1] or laps)
+    return any(abs(value - one) <= rel * one for one in means)

@@ -12,8 +12,8 @@ from ..model.ops import Phase
 from ..model.rows import IDLE, is_layer, within
 from ..store.run import Run, remembered
 from .hints import few_traces
-from .layers import per_step, wall_of
-from .selection import LENGTH, main_windows
+from .layers import by_step, per_step, wall_of
+from .selection import LENGTH, main_windows, sample
 from .steps import TracedStep, thinned, traced_steps
 
 OTHER_LAYERS = "(other layers)"
@@ -36,8 +36,10 @@ def _shares(run: Run) -> pl.DataFrame:
     """Each row's share of the op time, added up over the models so that each has its colours."""
     windows = main_windows(run)
     windows = windows.filter(~pl.col("warmup") | pl.col("warmup").all().over("model"))
-    steps = per_step(run).lazy().join(windows.lazy().select("window", "model"), on="window")
-    sums = steps.group_by("model", "layer").agg(pl.sum("op", "wall")).collect()
+    steps, pauses = per_step(run), sample(run).pauses
+    steps = steps if pauses is None else steps.vstack(by_step(run, pauses.lazy()))
+    steps = steps.join(windows.select("window", "model"), on="window")
+    sums = steps.group_by("model", "layer").agg(pl.sum("op", "wall"))
     time = pl.col("op") if sums["op"].sum() else pl.col("wall")
     share = (time / time.sum().over("model")).fill_nan(0)
     return sums.select("layer", share=share).group_by("layer").sum().sort("layer")

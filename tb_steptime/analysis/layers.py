@@ -304,11 +304,14 @@ def _about_the_optimizer(run: Run, compute: pl.DataFrame) -> str:
 @remembered
 def per_step(run: Run) -> pl.DataFrame:
     """Op time, wall time and the number of ops by traced step of the main kind, layer and phase."""
+    return by_step(run, totals_of(run, main_windows(run)))
+
+
+def by_step(run: Run, totals: pl.LazyFrame) -> pl.DataFrame:
     groups = run.ops.select("layer", "phase").unique(maintain_order=True).with_row_index("group")
     group = run.ops.join(groups, on=["layer", "phase"], how="left", maintain_order="left")["group"]
     sums = (
-        totals_of(run, main_windows(run))
-        .filter(_SHOWN)
+        totals.filter(_SHOWN)
         .group_by("window", group=pl.lit(group).gather(pl.col("op")))
         .agg(op=(pl.col("duration") * COUNTED).sum(), wall=pl.sum("wall"), ops=pl.sum("count"))
         .collect()

@@ -8,9 +8,10 @@ import polars as pl
 from msgspec.structs import replace
 
 from ..model.steps import main_kind
-from ..model.units import counted
+from ..model.units import counted, duration
 from ..store.run import Run, remembered
 from ..store.schemas import END
+from .pauses import find_pauses
 
 LENGTH = pl.col("end") - pl.col("start") + pl.col("untraced")
 """The time that a traced step's totals stand for."""
@@ -44,6 +45,8 @@ class Sample(NamedTuple):
     note: str
     has_steps: bool = True
     """False if each window is a whole capture, which may contain any number of steps."""
+    pauses: pl.DataFrame | None = None
+    """What is left out of the totals, and of the windows' lengths."""
 
     @property
     def kind(self) -> str | None:
@@ -54,12 +57,19 @@ class Sample(NamedTuple):
         """The number of steps. One traced call may run several."""
         return int(self.windows["count"].sum())
 
+    def totals(self, run: Run) -> pl.LazyFrame:
+        """Rows to add up. A pause is one with negative times."""
+        totals = totals_of(run, self.windows)
+        if self.pauses is None:
+            return totals
+        return pl.concat([totals, self.pauses.lazy()], how="diagonal")
+
     def by_op(self, run: Run) -> pl.DataFrame:
         """The totals by op and role. Several answers need those of the whole run."""
 
         def add_up() -> pl.DataFrame:
             columns = pl.sum("duration", "wall", "bytes", "count")
-            return totals_of(run, self.windows).group_by("op", "role").agg(columns).collect()
+            return self.totals(run).group_by("op", "role").agg(columns).collect()
 
         is_whole = self.windows["window"].equals(sample(run).windows["window"])
         return run.remember("by op", add_up) if is_whole else add_up()
@@ -153,8 +163,25 @@ def _of_main_model(run: Run, stretch: Stretch) -> Sample:
     if own.is_empty():
         return Sample(own, "No step of this fit was traced.")
     whole = own.filter(pl.col("cut").is_null())
-    found = _sample(run, whole if len(whole) else own, stretch)
+    found = _without_pauses(run, _sample(run, whole if len(whole) else own, stretch))
     return found._replace(note=choice + found.note + (about_parts(found.windows) or ""))
+
+
+def _without_pauses(run: Run, chosen: Sample) -> Sample:
+    lengths = chosen.windows.select(LENGTH).to_series()
+    pauses = find_pauses(run, totals_of(run, chosen.windows), lengths)
+    if pauses.is_empty():
+        return chosen
+    paused = pauses.group_by("window").agg(pl.sum("wall").cast(pl.Int64))
+    lost = pl.col("window").replace_strict(paused["window"], paused["wall"], default=0)
+    seconds = int(paused["wall"].sum()) / 1e9
+    return chosen._replace(
+        windows=chosen.windows.with_columns(pl.col("untraced") - lost),
+        pauses=pauses.with_columns(
+            -pl.col("duration", "wall"), bytes=pl.lit(0, pl.Int64), count=pl.lit(0, pl.UInt32)
+        ),
+        note=f"{chosen.note} {duration(seconds)} of one-off pauses left out.",
+    )
 
 
 def about_parts(windows: pl.DataFrame) -> str | None:

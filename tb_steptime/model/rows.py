@@ -13,6 +13,8 @@ ROW_OF_CATEGORY = {
     "summary": "(summaries)",
 }
 _DEEPEST = 64
+PAUSE = "(Python)"
+"""The type of a stretch in which a layer runs no op."""
 
 
 def is_layer(row: str) -> bool:

@@ -60,6 +60,8 @@ class Op(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     """The ops whose results this compiled instruction produces, if there are several."""
     kernel: str = ""
     """The GPU kernel's own name, where `name` is that of the op that launched it."""
+    where: str = ""
+    """The user's line that issued it, or its forward op."""
 
 
 class Mark(Struct, frozen=True, array_like=True):

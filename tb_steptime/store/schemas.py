@@ -99,5 +99,6 @@ OP_SCHEMA = pl.Schema(
         "shapes": pl.String(),
         "flops": pl.Int64(),  # as `Op.flops`
         "kernel": pl.String(),
+        "where": pl.String(),  # as `Op.where`, or null
     }
 )

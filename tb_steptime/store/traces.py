@@ -246,7 +246,7 @@ def _describe_ops(
         class_name = (facts and facts.class_name) or classes.get(layer)
         owner = shallow(layer), phase.value, op.category, class_name, op.inferred
         counted = described[context].flops.get(op, op.flops)
-        details = op.stage, "\n".join(op.inputs), op.shapes, counted, op.kernel
+        details = op.stage, "\n".join(op.inputs), op.shapes, counted, op.kernel, op.where or None
         rows.append((op.name, op.type, *owner, *details))
     flops = []
     for window, (context, note) in notes.items():

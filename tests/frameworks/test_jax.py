@@ -1,11 +1,10 @@
 """JAX's steps, layers, compiles and saves, with Flax, Optax and Orbax."""
 
-import statistics
-
 import pytest
 
 from tests.frameworks.trials import SCRIPTS, attributed, by_name, plain, trial
 from tests.recorder.harness import line_of
+from tests.stopwatch import is_mean_of
 from tests.support import every
 
 pytestmark = [pytest.mark.long, pytest.mark.timed]
@@ -67,9 +66,9 @@ def test_nnxs_layers(found):
 def test_a_planted_delay_is_measured_in_its_layer_and_phase(found, phase):
     traced = found.steps("planted", "train")["traced"]
     delays = zip(found.printed["planted"][phase], traced, strict=True)
-    planted = statistics.mean(delay for delay, is_traced in delays if is_traced)
+    planted = [delay for delay, is_traced in delays if is_traced]
     row = by_name(found.during("planted"))["Net/slow"]
-    assert row[f"{phase}_us"] / 1e6 == pytest.approx(planted, rel=0.1)
+    assert is_mean_of(row[f"{phase}_us"] / 1e6, planted, rel=0.1)
 
 
 def test_each_compile_has_its_line_and_what_changed(found):

@@ -1,12 +1,11 @@
 """PyTorch loops that are hard to count, or that a trace could harm."""
 
-import statistics
-
 import pytest
 
 from tests.builders import report
 from tests.frameworks.trials import SCRIPTS, by_name, new_logdir, trial
 from tests.recorder.warm import recorded
+from tests.stopwatch import is_mean_of
 
 pytestmark = [pytest.mark.long, pytest.mark.timed]
 SCRIPT, OPTIONS = "torch_hazards.py", ("--trace-every", "3")
@@ -44,11 +43,11 @@ def test_a_step_lasts_until_its_last_group_is_updated(found):
 
 def test_one_micro_batch_is_traced_and_stands_for_all(found):
     traced = found.steps("accumulates", "train")["traced"].arg_true()
-    planted = statistics.mean(found.printed["accumulates"][8 * at + 7] for at in traced)
+    planted = [found.printed["accumulates"][8 * at + 7] for at in traced]
     (slow,) = (
         row for row in by_name(found.during("accumulates")).values() if row["type"] == "Slow"
     )
-    assert slow["forward_us"] / 1e6 == pytest.approx(8 * planted, rel=0.1)
+    assert is_mean_of(slow["forward_us"] / 1e6 / 8, planted, rel=0.1)
     notes = found.recording.log.part("accumulates").all("traced_step")
     assert {(one["traced_micro_batches"], one["micro_batches"]) for one in notes} == {(1, 8)}
 

@@ -1,11 +1,11 @@
 """PyTorch's layers: their paths, their three phases, their sizes, and what still works on them."""
 
-import statistics
-
+import polars as pl
 import pytest
 
-from tests.frameworks.trials import attributed, by_name, plain, trial
-from tests.recorder.harness import load
+from tests.frameworks.trials import SCRIPTS, attributed, by_name, plain, trial
+from tests.recorder.harness import line_of, load, ops_of
+from tests.stopwatch import is_mean_of
 from tests.support import every
 
 pytestmark = [pytest.mark.long, pytest.mark.timed]
@@ -39,8 +39,22 @@ def test_the_model_works_as_it_would_without_the_recorder(found):
 )
 def test_a_planted_delay_is_measured_in_its_layer_and_phase(found, run, layer, column, spin):
     traced = run.steps.filter(kind="train", traced=True)["number"]
-    planted = statistics.mean(found.printed["spins"][spin][step] for step in traced)
-    assert by_name(run)[layer][column] / 1e6 == pytest.approx(planted, rel=0.1)
+    planted = [found.printed["spins"][spin][step] for step in traced]
+    assert is_mean_of(by_name(run)[layer][column] / 1e6, planted, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("layer", "types", "text"),
+    [
+        ("net/stem", {"aten::conv1d", "ConvolutionBackward0"}, "self.stem(x)"),
+        ("net/encoder/layers/0", {"aten::add", "AddBackward0"}, "x + self.mlp(x)"),
+        ("net/encoder/layers/1/mlp/2", {"aten::linear", "AddmmBackward0"}, "x + self.mlp(x)"),
+    ],
+)
+def test_an_op_has_its_line_and_a_backward_op_that_of_its_forward_op(found, layer, types, text):
+    ops = ops_of(found.recording).filter(pl.col("type").is_in(types), layer=layer)
+    assert set(ops["type"]) == types
+    assert set(ops["where"]) == {line_of(SCRIPTS / "torch_layers.py", text)}
 
 
 def test_op_time_has_an_owner(run):

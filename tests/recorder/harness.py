@@ -14,6 +14,8 @@ import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
 
 import tb_steptime
+from tb_steptime.formats.io.reading import Limits
+from tb_steptime.runs import read_runs
 from tests.support import ROOT, interpreter
 
 SCRIPTS = Path(__file__).parent / "scripts"
@@ -149,6 +151,10 @@ class Run:
 def load(recording, **selection):
     (run,) = tb_steptime.load(recording.logdir, **selection)
     return run
+
+
+def ops_of(recording):
+    return read_runs([str(recording.logdir)], None, Limits())[0][0].ops
 
 
 def command(stack, script, *args):

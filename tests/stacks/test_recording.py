@@ -1,7 +1,7 @@
 """On each TensorFlow, the report agrees with the script's own stopwatch."""
 
 import functools
-from statistics import median
+from statistics import mean, median
 
 import pytest
 
@@ -60,9 +60,9 @@ def test_saves(recording, script):
 def test_input_wait(recording, script):
     found, watch, _ = recording(script)
     if script == "fit.py":  # seen in the traced steps, and extrapolated from them
-        assert found["pipeline"]["wait_us"] / 1e6 == pytest.approx(
-            median(watch["input_s"]), rel=0.15
-        )
+        traced = [one["step"] for one in found["traces"] if not one["warmup"]]
+        waited = mean(watch["input_s"][step] for step in traced)
+        assert found["pipeline"]["wait_us"] / 1e6 == pytest.approx(waited, rel=0.15)
     else:
         assert budget(found)["input"] == pytest.approx(sum(watch["input_s"][:60]), rel=0.1)
     assert faults(found) == ["input-bound"]

@@ -28,6 +28,8 @@ _CONSOLE_SCRIPT = re.compile(r"[/\\]bin[/\\][^./\\]+$|\.exe[/\\]__main__\.py$")
 
 FIRST_DIRECTORY = working_directory()  # fixed, so that file names stay the same after a `chdir`
 LOADED = time.time()
+is_followed = False
+"""Set while our trace function is on. Python then copies `f_locals` back, so it must stay whole."""
 user_files: dict[str, str] = {}
 """The paths of the user's files that have been seen on a stack, keyed by their names in the log."""
 _programs: set[str] = set()
@@ -202,7 +204,7 @@ def variables(frame: FrameType) -> dict[str, Any]:
     found = {**frame.f_globals, **own}
     # Before Python 3.13, `f_locals` is a copy that stays on the frame and would keep tensors alive.
     is_copy = frame.f_code.co_flags & _IS_FUNCTION and type(own) is dict
-    if is_copy and sys.getrefcount(own) <= 3 and frame.f_trace is None:
+    if is_copy and sys.getrefcount(own) <= 3 and frame.f_trace is None and not is_followed:
         own.clear()
     return found
 

@@ -13,11 +13,10 @@ from ....model.codes import distinct, first_rows
 from ....model.intervals import Ints, Mask, depths, innermost
 from ....model.ops import Phase
 from ....model.roles import holders, where_op
+from ....model.rows import PAUSE
 from ....model.trace import Counter, Op, Trace
-from .names import BYTES, is_layer_call
+from .names import BYTES, LINE, is_layer_call
 from .owners import Owners
-
-_PYTHON = "(Python)"
 
 
 def _is_size(value: object) -> bool:
@@ -58,12 +57,13 @@ class TorchLinks(Links):
     def apply(self, trace: Trace) -> None:
         kernels = np.zeros(len(trace.op), dtype=bool)
         kernels[list(self._kernels)] = True
-        owners = Owners(trace, ~kernels, self._sequence)
+        marks = where_op(trace, lambda op: op.name == LINE)
+        owners = Owners(trace, ~kernels & ~marks, marks, self._sequence)
         for span, layer in zip(*owners.outputs, strict=True):
             size = trace.ops[trace.op[span]].shapes
             if size.isdecimal() and len(size) < 18:
                 trace.bytes[layer] += int(size)
-        notes = where_op(trace, lambda op: op.name == BYTES)
+        notes = marks | where_op(trace, lambda op: op.name == BYTES)
         host_ops = where_op(trace, lambda op: op.type) & ~kernels & ~owners.is_container
         self._allocate(trace, host_ops)
         table = {op: index for index, op in enumerate(trace.ops)}
@@ -72,7 +72,9 @@ class TorchLinks(Links):
         rows = []
         for span, start, end in owners.pauses:
             layer, phase = owners.of(span)
-            pause = table.setdefault(Op(_PYTHON, _PYTHON, layer=layer, phase=phase), len(table))
+            line = owners.lines[owners.line_at(trace.lane[span], (start + end) // 2)]
+            own = Op(PAUSE, PAUSE, layer=layer, phase=phase, where=line)
+            pause = table.setdefault(own, len(table))
             rows.append((trace.lane[span], pause, start, end - start, 0))
         added = np.array(rows, dtype=np.int64).reshape(-1, 5).T
         trace.op, trace.ops = described, list(table)
@@ -107,17 +109,18 @@ class TorchLinks(Links):
                 described[span] = table.setdefault(own, len(table))
             elif kernel.type == "unknown":  # an extension launches its kernels outside any op
                 layer, phase = owners.of(launch)
-                own = replace(kernel, layer=layer, phase=phase)
+                own = replace(kernel, layer=layer, phase=phase, where=owners.where(launch))
                 described[span] = table.setdefault(own, len(table))
 
 
 def _describe(trace: Trace, owners: Owners, kernels: Mask, table: dict[Op, int]) -> Ints:
-    """The op of each span, now with its layer, phase and FLOPs, as an index into `table`."""
+    """The op of each span, now with its layer, phase, line and FLOPs, as an index into `table`."""
     host = np.flatnonzero(~kernels)
     flops = np.zeros(len(host), np.int64)
     counted = np.flatnonzero(owners.flops[host])
     flops[counted] = 1 + distinct(owners.flops[host[counted]])[1]
     facts = (owners.layer[host] * len(Phase) + owners.phase[host]) * 2 + owners.is_container[host]
+    facts = facts * len(owners.lines) + owners.line[host]
     # Renumbered after each column, so that the combined key cannot overflow.
     alike = distinct(distinct(facts)[1] * (flops.max(initial=0) + 1) + flops)[1]
     keys, groups = distinct(alike * len(trace.ops) + trace.op[host])
@@ -132,6 +135,7 @@ def _describe(trace: Trace, owners: Owners, kernels: Mask, table: dict[Op, int])
             op = Op(op.type)
         elif op.type:
             op = replace(op, name=op.type, layer=layer, phase=phase, flops=int(owners.flops[span]))
+            op = replace(op, where=owners.where(span))
         numbers[group] = table.setdefault(op, len(table))
     described = trace.op.copy()
     described[host] = numbers[groups]

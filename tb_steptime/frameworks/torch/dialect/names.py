@@ -14,6 +14,8 @@ from ....model.trace import Op
 STEP_MARKERS = ("ProfilerStep#", "steptime.step#")
 BYTES, CLOSURE = "steptime.bytes", "steptime.closure"
 """The recorder's spans: the new memory of a layer's output, and an optimizer's closure."""
+LINE = "steptime.line"
+"""The recorder's mark at the start of each of the user's lines."""
 OTHER_THREADS = "(on other threads)"
 """The recorder's row for a model whose layers run on threads that the profiler does not see."""
 NODE = "autograd::engine::evaluate_function: "
@@ -40,6 +42,8 @@ def _recorders_op(name: str) -> Op:
     parts = name.split("#")
     if name.startswith(STEP_MARKERS):
         return Op(" ".join(parts[1:3]))
+    if parts[0] == LINE:
+        return Op(LINE, where=unquote("".join(parts[1:2])))
     return Op(parts[0], shapes="".join(parts[1:2]))
 
 

@@ -1,4 +1,4 @@
-"""The layer and the phase of each of the host's spans.
+"""The layer, the phase and the line of each of the host's spans.
 
 A forward op belongs to its module. A backward node has the sequence number of the forward op that
 created it. The innermost module or node wins, since checkpointing calls modules inside a node.
@@ -74,7 +74,7 @@ class _Tree:
 class _Visit:
     """Visits the scopes in time order. `layer` and `phase` end with a row for "no scope"."""
 
-    def __init__(self, tree: _Tree, sequence: Mapping[int, str]) -> None:
+    def __init__(self, tree: _Tree, creator: Mapping[int, int]) -> None:
         self.names = {"": 0}
         self._layer = np.zeros(len(tree.span) + 1, np.int64)
         self._phase = np.full(len(tree.span) + 1, Phase.FORWARD.value)
@@ -85,7 +85,6 @@ class _Visit:
         self._follows_layer, self._last_node, self._last_part = False, 0, ""
         # The profiler did not see the ops that made these nodes, and their numbers are reused.
         self._is_threaded = any(op.layer == OTHER_THREADS for op in tree.trace.ops)
-        creator = _creators(tree, sequence)
         scopes = np.flatnonzero(tree.is_scope)
         outers, ops = tree.scope[tree.parent[scopes]], tree.trace.op[tree.span[scopes]]
         owners = {-1: ("", Phase.FORWARD)}
@@ -186,9 +185,10 @@ def _creators(tree: _Tree, sequence: Mapping[int, str]) -> dict[int, int]:
 class Owners:
     """The arrays have a row for each span of the trace."""
 
-    def __init__(self, trace: Trace, host: Mask, sequence: Mapping[int, str]) -> None:
+    def __init__(self, trace: Trace, host: Mask, marks: Mask, sequence: Mapping[int, str]) -> None:
         tree = _Tree(trace, host)
-        visit = _Visit(tree, sequence)
+        creator = _creators(tree, sequence)
+        visit = _Visit(tree, creator)
         self.names = list(visit.names)
         self.layer = np.zeros(len(host), np.int64)
         """An index into `names`."""
@@ -209,9 +209,37 @@ class Owners:
         """The spans that report an output's size, and the spans of their layers."""
         self.pauses = _pauses(tree)
         """Each long interval without an op: the layer's span, the start and the end."""
+        self._trace, marked = trace, np.flatnonzero(marks)
+        self._marks = marked[np.argsort(trace.start[marked], kind="stable")]
+        codes, self._marked = np.unique(trace.op[self._marks], return_inverse=True)
+        self.lines = ["", *(trace.ops[op].where for op in codes.tolist())]
+        self.line = np.zeros(len(host), np.int64)
+        """An index into `lines`."""
+        if len(marked):
+            self.line[tree.span] = _lines(
+                tree, self.line_at(trace.lane[tree.span], tree.start), creator
+            )
+
+    def line_at(self, lane: Ints | int, time: Ints | int) -> Ints:
+        """The line that was marked last. Only one thread has marks."""
+        at = np.searchsorted(self._trace.start[self._marks], time, side="right")
+        is_marked = np.isin(lane, self._trace.lane[self._marks[:1]])
+        return np.asarray(np.append(0, self._marked + 1)[at] * is_marked)
+
+    def where(self, span: int) -> str:
+        return str(self.lines[self.line[span]])
 
     def of(self, span: int) -> tuple[str, Phase]:
         return self.names[self.layer[span]], Phase(self.phase[span])
+
+
+def _lines(tree: _Tree, marked: Ints, creator: Mapping[int, int]) -> Ints:
+    """A node has the line of its forward op, or else that of the node before it."""
+    line, last = np.append(marked, 0), 0
+    for at in np.flatnonzero(tree.is_node).tolist():
+        line[at] = last = line[creator[at]] if at in creator else last
+    scope = tree.scope[:-1]
+    return np.where(np.append(tree.is_node, False)[scope], line[scope], marked)
 
 
 def _containers(tree: _Tree, in_op: Mask) -> Mask:

@@ -23,6 +23,7 @@ is_under_way = False
 
 The compiler runs modules and autograd on fake tensors, which is not a step.
 """
+has_run = False
 _reasons: list[str] = []
 
 
@@ -64,9 +65,9 @@ def _change(reason: str, variables: dict[str, Any]) -> tuple[str, Argument, Argu
 
 @contextmanager
 def _compiling(recorder: kit.Recorder) -> Iterator[kit.Record | None]:
-    global is_under_way
+    global is_under_way, has_run
     with kit.compiles.timed(recorder) as facts:
-        is_under_way = True
+        is_under_way = has_run = True
         try:
             yield facts
         finally:

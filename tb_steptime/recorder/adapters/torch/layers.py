@@ -150,6 +150,8 @@ class Watcher:
                     yield
                 return
             padding.watch(self._step, model, call)
+            if KINETO.lines is not None and self.thread == get_ident():
+                KINETO.lines.follow()
             with span(row):
                 yield
                 self.mark_output(call.result)

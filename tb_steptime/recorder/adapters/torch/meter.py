@@ -79,6 +79,9 @@ class Meter:
         self._events += events
         return True
 
+    def count_mark(self) -> None:
+        self._events += 1
+
     def admits_call(self, module: Any) -> bool:
         if self._events + _heavy.get(id(module), 0) * _NODE > self._room:
             return False

@@ -12,6 +12,7 @@ from typing import Any, ContextManager
 
 from ... import kit
 from . import cuda, devices
+from .lines import Lines
 from .meter import Meter
 from .ticker import Ticker
 
@@ -50,6 +51,7 @@ class _Kineto(kit.Profiler):
     is_users = is_starting = False
     profile: Any = None
     meter: Meter | None = None
+    lines: Lines | None = None
     ticker: Ticker | None = None
     reason: str | None = None
     """Why no more steps can be traced."""
@@ -98,7 +100,7 @@ class _Kineto(kit.Profiler):
         finally:
             self.is_starting = False
         meter = self.meter = Meter(has_extras=has_memory or bool(self._gpus))
-        self.profile = profile
+        self.profile, self.lines = profile, Lines(self._mark)
         if self.ticker is not None:
             self.ticker.run_while(lambda: self.meter is meter)
 
@@ -128,7 +130,9 @@ class _Kineto(kit.Profiler):
                     self.reason = "the GPU's profiler (CUPTI) does not record kernels"
 
     def _close_spans(self) -> None:
-        self.profile = self.meter = None
+        if self.lines is not None:
+            self.lines.stop()
+        self.profile = self.meter = self.lines = None
         for span in list(self._spans)[::-1]:
             span.__exit__()
 
@@ -142,6 +146,12 @@ class _Kineto(kit.Profiler):
     def span(self, name: str, **facts: object) -> ContextManager[object]:
         """A step's span. Not every version writes a span's arguments, so they go into its name."""
         return self.named(f"steptime.step#{name}#{facts['step_num']}#{facts['steptime_ns']}")
+
+    def _mark(self, name: str) -> None:
+        if self.meter is not None:
+            self.meter.count_mark()
+            with sys.modules["torch"]._C._profiler._RecordFunctionFast(name):
+                pass
 
     def named(self, name: str) -> ContextManager[object]:
         if self.profile is None:  # leave the user's own profile unchanged
