@@ -57,6 +57,8 @@ class StepStats(Struct, frozen=True):
     tokens_per_s: float | None = None
     next_1000_steps_s: float | None = None
     """With evaluations, saves and all else between steps, and without start-up."""
+    steady_examples_per_s: float | None = None
+    """At that pace."""
 
 
 class TracedStep(Struct, frozen=True):

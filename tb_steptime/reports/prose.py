@@ -70,9 +70,11 @@ def _steps(whole: Overview) -> Iterator[Block]:
         + (f" Other steps: {others}." if others else "")
     )
     if steps.next_1000_steps_s:
+        rate = steps.steady_examples_per_s
         yield (
             f"1,000 more steps would take about {duration(steps.next_1000_steps_s)}, with "
-            "evaluations, saves and all else between steps."
+            "evaluations, saves and all else between steps"
+            + (f": {rate:,.0f} examples a second in all." if rate else ".")
         )
 
 

@@ -7,7 +7,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..analysis.rounds import collections
-from ..analysis.selection import LENGTH, WHOLE, Stretch, steps_in, steps_touching, windows_in
+from ..analysis.selection import (
+    LENGTH,
+    WHOLE,
+    Stretch,
+    main_windows,
+    steps_in,
+    steps_touching,
+    windows_in,
+)
+from ..analysis.sizes import step_size
 from ..analysis.steps import EACH, StepStats, quantile, spans_of, stats, steady, throughput
 from ..ledger.budget import Budget, budget
 from ..model.intervals import covered
@@ -54,6 +63,7 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
             examples_per_s=examples,
             tokens_per_s=tokens,
             next_1000_steps_s=None,
+            steady_examples_per_s=None,
         )
     return Summary(budget(run, stretch), found, first, last, len(windows))
 
@@ -62,7 +72,13 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
 def whole_steps(run: Run) -> StepStats:
     found, pace = stats(run), steady_pace(run)
     kinds = _kinds(run, run.steps) | ({found.kind: found.count} if found.kind else {})
-    return replace(found, kinds=kinds, next_1000_steps_s=pace and 1000 * pace)
+    size = step_size(run, run.main_steps, main_windows(run)).examples if pace else None
+    return replace(
+        found,
+        kinds=kinds,
+        next_1000_steps_s=pace and 1000 * pace,
+        steady_examples_per_s=size / pace if size and pace else None,
+    )
 
 
 def _kinds(run: Run, steps: pl.DataFrame) -> dict[str, int]:

@@ -224,3 +224,4 @@ def test_the_steady_pace_has_evaluations_and_saves_but_no_start_up(tmp_path):
     steps = report(tmp_path)["steps"]
     assert (steps["examples_per_s"], steps["tokens_per_s"]) == pytest.approx((80, 800))
     assert steps["next_1000_steps_s"] == pytest.approx(100 + 1000 * (4 * 0.5 + 2) / 39)
+    assert steps["steady_examples_per_s"] == pytest.approx(8000 / steps["next_1000_steps_s"])

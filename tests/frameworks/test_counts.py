@@ -21,6 +21,8 @@ def counted(part):
         ("teacher_in_each_micro_batch", {"train": 5}, 24, (0, 0)),
         ("evaluates_with_gradients", {"train": 10, "eval": 10}, 50, (10, 0)),
         ("rollouts", {"train": 24, "collect": 80}, 10, (0, 4)),
+        # The moves before the first update are a part of that step.
+        ("moves_with_gradients", {"train": 12, "collect": 55}, 16, (0, 11)),
         ("fetches_first", {"train": 5, "input": 22}, 32, (0, 0)),
         ("two_views_of_each", {"train": 5, "input": 7}, 8, (0, 0)),
         ("two_optimizers", {"train": 6}, 8, (0, 0)),

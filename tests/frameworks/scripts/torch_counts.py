@@ -102,6 +102,15 @@ def rollouts():
 
 
 @part
+def moves_with_gradients():
+    net, update = linear()
+    for _ in range(12):
+        for state in torch.randn(5, 1, 4):
+            net(state)
+        update(net(torch.randn(16, 4)))
+
+
+@part
 def fetches_first():
     (net, update), batches = linear(), iter(DataLoader(torch.randn(160, 4), batch_size=8))
     for group in iter(lambda: list(itertools.islice(batches, 4)), []):

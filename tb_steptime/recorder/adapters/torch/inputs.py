@@ -8,6 +8,9 @@ from typing import Any
 
 from ... import kit
 
+# So many like calls are moves, if a batch so much larger follows before any backward pass.
+_MOVES, _LARGER = 3, 8
+
 
 class Tally:
     """Keeps `Step.inputs` up to date, since other hooks may end the step at any time."""
@@ -25,8 +28,9 @@ class Tally:
         self._model, self._has_grad, self._is_fed = 0, False, False
         self._first = self._earlier = self._carried = (0, 0, 0)  # examples, tokens, micro-batches
         self._shape: Sequence[int] = []
-        self._rows = self._backwards = self._updates = 0
+        self._rows = self._repeats = self._backwards = self._updates = 0
         self._time_major: set[int] = set()
+        self.acting: dict[int, Sequence[int]] = {}  # by model: the shape of its input for a move
 
     def count(
         self, step: kit.Step, key: int, call: kit.Call, has_grad: bool, eval_mode: bool = False
@@ -42,13 +46,21 @@ class Tally:
         elif self._backwards:
             self._earlier, self._rows = step.inputs[:3], 0
         self._backwards = 0
-        rows, tokens = self._measure(call)
+        shape, (rows, tokens) = self._shape, self._measure(call)
+        if has_grad and self._repeats >= _MOVES and 0 < self._rows * _LARGER <= rows:
+            self.acting[key] = shape
+        self._repeats = self._repeats + 1 if rows == self._rows else 1
         self.varies |= bool(self._rows) and rows != self._rows
         examples, earlier_tokens, batches = self._earlier
         self._rows, self.examples = rows, examples + rows
         step.inputs = self.examples, earlier_tokens + tokens, batches + 1, +eval_mode
         if not batches:
             self._first = rows, tokens, 1
+
+    def acts(self, key: int, call: kit.Call) -> bool:
+        """Whether the call is an agent's move, which keeps gradients but will not use them."""
+        given = call.args[1] if key in self.acting and len(call.args) > 1 else None
+        return given is not None and getattr(given, "shape", None) == self.acting[key]
 
     def _measure(self, call: kit.Call) -> tuple[int, int]:
         torch, rows, tokens = sys.modules["torch"], 0, 0

@@ -126,7 +126,8 @@ class Loop(kit.Notes):
         """
         if self._step is not None or not recorder.state.is_training_thread():
             return None
-        if call.args[0].training != self._trained.get(self.opener):
+        is_switched = call.args[0].training != self._trained.get(self.opener)
+        if is_switched or (self.tally.acting and self.tally.acts(self.opener, call)):
             return None
         step = self._begin(recorder, "train", self._trains)
         if step is None or step.traced:
@@ -171,7 +172,8 @@ class Loop(kit.Notes):
     ) -> None:
         eval_mode = not is_training and self._trained.get(key, False)
         learns = key in self._trained or (is_training and bool(optimizers))
-        self._place_call(recorder, key, name, has_grad and learns and not eval_mode, is_training)
+        learns = learns and has_grad and not (eval_mode or (call and self.tally.acts(key, call)))
+        self._place_call(recorder, key, name, learns, is_training)
         if has_grad:
             self._modes[key] = is_training
         if self._step is not None:
@@ -195,7 +197,8 @@ class Loop(kit.Notes):
             elif self._updated:  # another optimizer is still to come
                 goes_on = learns or is_training
             else:
-                goes_on = _is_soon(step) and not self._backwards and key not in self._models
+                is_soon = _is_soon(step, _PRELUDE_NS if learns else _SAME_BATCH_NS)
+                goes_on = is_soon and not self._backwards and key not in self._models
                 if learns and self._inferred == [next(iter(self._models), 0)] * 2:
                     goes_on = False  # the last batch of an evaluation, and no teacher's call
             if goes_on:
@@ -390,7 +393,7 @@ class Loop(kit.Notes):
             step.discard()
 
 
-def _is_soon(step: kit.Step) -> bool:
+def _is_soon(step: kit.Step, least: int = _PRELUDE_NS) -> bool:
     """Whether a call made now is soon enough to be for the same batch as the resting step."""
     paused = step.paused_at or 0
-    return kit.clock.now() - paused < min(max(paused - step.start, _PRELUDE_NS), _SAME_BATCH_NS)
+    return kit.clock.now() - paused < min(max(paused - step.start, least), _SAME_BATCH_NS)
