@@ -11,6 +11,7 @@ import pytest
 from tb_steptime.recorder.base import process, threads
 from tb_steptime.recorder.timing import gauges
 from tb_steptime.recorder.timing.sampling import lines
+from tb_steptime.recorder.timing.sampling.operators import at_slow_line
 from tb_steptime.recorder.timing.sampling.sampler import Doing, Sample, Sampler
 from tb_steptime.recorder.timing.state import State
 from tests.recorder import warm
@@ -34,6 +35,34 @@ def test_waking_late_is_a_collection_if_one_full_one_ran(monkeypatch, generation
     next(sampler.run(SimpleNamespace(wait=wait), lambda age: 0.001))
     ((collecting, whole),) = seen
     assert (0 < collecting <= whole) == is_collection
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        ("found = key in items\ncount = key + 1\nlen(items)", 1),
+        ("if key in items:\n    print(key)\nlen(items)", 1),
+        ("key in items\nrepr(key)\nboth = items + items\ncount = 0\nbegins()", 3),
+        ("both = items + items\nsorted(items)", 2),
+    ],
+)
+def test_a_late_sample_goes_to_the_operator_before_it(source, line):
+    seen = []
+
+    def sample(frame, event, function):
+        if event == "c_call" or (event, frame.f_code.co_name) == ("call", "begins"):
+            seen.append(at_slow_line(threads.chain(frame))[0])
+
+    def begins():
+        pass
+
+    code = compile(source, "operators.py", "exec")
+    sys.setprofile(sample)
+    try:
+        exec(code, {"key": 0, "items": [1], "begins": begins})
+    finally:
+        sys.setprofile(None)
+    assert [at for frame, at in seen if frame.f_code is code][-1] == line
 
 
 def test_a_log_has_a_bounded_number_of_rows_and_frames(monkeypatch):

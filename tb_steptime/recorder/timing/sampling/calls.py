@@ -45,7 +45,7 @@ class Callee(NamedTuple):
 def running(frame: FrameType, line: int) -> Callee | None:
     """The call that a frame is in, unless the frame has left the line."""
     offset = frame.f_lasti
-    call = _calls(frame.f_code).get(offset)
+    call = by_offset(frame.f_code).get(offset)
     return call if call and call.line == line else None
 
 
@@ -56,7 +56,7 @@ def innermost(chain: Chain) -> Stack:
 
 
 @lru_cache(maxsize=1024)
-def _calls(code: CodeType) -> dict[int, Callee]:
+def by_offset(code: CodeType) -> dict[int, Callee]:
     """The calls by offset. Follows the interpreter's stack, with names in place of values."""
     found: dict[int, Callee] = {}
     with guarded():  # the bytecode of a newer Python
@@ -127,7 +127,7 @@ def conversion(frame: FrameType, call: Callee) -> str | None:
             return held
         if call.name.startswith(("np.", "numpy.")):  # NumPy copies each array at once
             return None
-        others = {one for one in _calls(frame.f_code).values() if one.line == call.line}
+        others = {one for one in by_offset(frame.f_code).values() if one.line == call.line}
         arguments = (one.argument for one in others if _CONVERTERS.fullmatch(one.function))
         return held if all(_held(one, variables) == held for one in arguments) else "some arrays"
     return None

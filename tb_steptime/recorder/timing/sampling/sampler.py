@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import gc
 import itertools
+import sys
 import threading
 from types import FrameType
 from typing import Callable, Iterator, NamedTuple
 
 from ...base import clock, threads
+from ...base.guard import guarded
 from ..state import State
+from .operators import at_slow_line
 
 _JITTER = (0.71, 1.33, 0.97, 1.19, 0.83, 1.07, 0.9)  # to avoid syncing with a periodic loop
+_WAKING_NS = 500_000
 _LATE_NS = 10_000_000  # twice what Python code takes to yield the interpreter lock
 
 
@@ -72,15 +76,20 @@ class Sampler:
             nap_ns = int(nap * clock.SECOND)
             late = last - asleep - nap_ns
             has_collected = late > _LATE_NS and _collections() == collections + 1
-            self.sample(last, last - before, late + nap_ns // 2 if has_collected else 0)
+            was_held_up = late > sys.getswitchinterval() * clock.SECOND + _WAKING_NS
+            collecting_ns = late + nap_ns // 2 if has_collected else 0
+            self.sample(last, last - before, collecting_ns, was_held_up)
             yield last
 
-    def sample(self, time: int, ns: int, collecting_ns: int = 0) -> None:
+    def sample(self, time: int, ns: int, collecting_ns: int = 0, was_held_up: bool = False) -> None:
         doing, activities = _doing(self._state), _activities(self._state)
         innermost = threads.innermost_frames()
         del innermost[threading.get_ident()]
         wanted = innermost.keys() & {doing.thread, *activities}
         chains = {thread: _chain(innermost[thread]) for thread in wanted}
+        if was_held_up and doing.thread in chains:
+            with guarded():  # the thread has moved on
+                chains[doing.thread] = at_slow_line(chains[doing.thread])
         sample = Sample(time, ns, doing, activities, innermost, chains, collecting_ns)
         hits = [add(sample) for add in self._tallies]
         self.hit_rate += (any(hits) - self.hit_rate) / 12

@@ -15,7 +15,7 @@ from ..state import State
 
 _USUAL_S, _SHORT_S = 0.005, 0.0002
 _MATTERS = 0.15  # the share of the time outside steps that matters
-_BRIEF_NS = 10_000_000
+_BRIEF_NS = 50_000_000  # in a shorter step or gap, the last 5 ms are a noticeable share
 _IDLE = ("wait", "select", "_wait_for_tstate_lock")
 
 
