@@ -170,7 +170,9 @@ class Iterator(_Record, tag="iterator"):
 
 
 class Loader(_Record, tag="loader"):
-    """When a `DataLoader` with these facts is first read. `dataset` is its class."""
+    """When a `DataLoader` with these facts is first read. `dataset` is its class. `made_by` is what
+    the line called, and `keyword` the parameter by which that takes the number of workers.
+    """
 
     name: str
     where: str | None = None
