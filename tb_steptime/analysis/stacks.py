@@ -14,7 +14,7 @@ from ..store.run import Run, remembered
 
 _HOOK = re.compile(r"(?<!CallbackList\.)\b(on_\w+_(begin|end)|(before|after)_run)$")
 _FRAMES_KEPT = 60  # at each end of a stack
-WRAPPER = re.compile(r"(error_handler|wrapper|wrapped|wrapped_fn|call_impl)$")
+WRAPPER = re.compile(r"(error_handler|wrapper|wrapped|wrapped_fn|call_impl|<lambda>)$")
 
 
 class Flame(Struct):

@@ -24,6 +24,7 @@ class Files:
     def __init__(self, run: Run) -> None:
         process = next(reversed(run.records(records.Process)), records.Process(0))
         self._hashes = {k: v for one in run.records(records.Source) for k, v in one.hashes.items()}
+        self._installed = {one.values.get("package") for one in options(run, "installed")}
         self._homes = [(process.directory or "", process.started_in or process.directory or "")]
         with suppress(OSError):
             self._homes.append((os.getcwd(), os.getcwd()))
@@ -50,6 +51,8 @@ class Files:
                 # Git does not patch files through symbolic links.
                 self.paths[file], self.start = os.path.realpath(path), os.path.realpath(start)
                 return data
+        if file.removesuffix(".py").partition("/")[0] in self._installed:
+            raise Refusal(f"{file} is in an installed package, which a patch leaves alone")
         self.is_stale = True
         raise Refusal(f"{file} has changed since the run, or is not on this machine")
 

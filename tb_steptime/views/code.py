@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+import polars as pl
 from msgspec import Struct
 
 from ..analysis.selection import WHOLE, Stretch
 from ..ledger.activities import doing
+from ..ledger.budget import selected
+from ..ledger.build import ledger
+from ..ledger.pieces import LABELS
 from ..ledger.samples import Spent, has_lines, line_texts, spent
 from ..model.units import counted
 from ..store.run import Run
@@ -64,8 +68,9 @@ def code(run: Run, stretch: Stretch = WHOLE) -> Code:
     for where in ranked[_MOST_LINES:]:
         others = counted(len(ranked) - _MOST_LINES, "quicker line")
         seconds[None][others] += sum(seconds.pop(where).values())
-    if (rest := total - sum(sum(line.values()) for line in seconds.values())) > 1e-6:
-        seconds[None]["Not in the logs"] += rest
+    unrecorded = ledger(run).within(selected(run, stretch)).filter(pl.col("during").is_null())
+    for part, rest in unrecorded.select("part", "seconds").iter_rows():
+        seconds[None][LABELS[part]] += rest
     texts = line_texts(run)
     lines = [
         CodeLine(

@@ -145,6 +145,13 @@ def test_a_slow_loader_has_its_function_and_call(tmp_path, names, function, call
     assert f"{function} data.py:3, in {call}" in command("report", tmp_path)[1]
 
 
+def test_a_launchers_time_is_start_up_as_in_the_budget(tmp_path):
+    recorded(tmp_path, [], idle=12)
+    recorded(tmp_path, [0.1] * 20, task="worker:0", pid=2, start=10, born={"parent": 1})
+    rest = report(tmp_path)["code"]["lines"][-1]["activities"][0]
+    assert rest == {"label": "Start-up and compile", "seconds": pytest.approx(10)}
+
+
 def test_a_notebook_shows_the_run_with_source_as_text(logs):
     (run,) = tb_steptime.load(logs)
     page = run._repr_html_()

@@ -15,7 +15,7 @@ SOURCE = "key = 'hunter2'\nfor row in rows:\n    q = net.predict(row, verbose=0)
 PATCHED = SOURCE.replace("predict(row, verbose=0)", "predict_on_batch(row)")
 
 
-def log_of(logs, directory, file, data, started_in=None):
+def log_of(logs, directory, file, data, started_in=None, more=()):
     """A run that has called `predict` in a loop, on the third line of a file."""
     born = {"type": "process", "start": ns(0), "directory": str(directory)}
     born["started_in"] = str(started_in or directory)
@@ -29,7 +29,7 @@ def log_of(logs, directory, file, data, started_in=None):
     source = {"type": "source", "hashes": {file: hashlib.sha256(data).hexdigest()}}
     log = EventFile(logs / "steptime", "events.out.tfevents.1.host.1.steptime")
     log.records(
-        22, born, steps, source, *calls, line_samples(0, 22), {"type": "end", "time": ns(22)}
+        22, born, steps, source, *calls, *more, line_samples(0, 22), {"type": "end", "time": ns(22)}
     )
     return logs
 
@@ -162,3 +162,11 @@ def test_the_demo_has_a_patch_and_a_healthy_run_none(monkeypatch):
     assert "+++ b/examples/growing_graph.py" in command("fix", "demo_logs/growing_graph")[1]
     status, diff, err = command("fix", "demo_logs/healthy")
     assert (status, diff, "nothing to fix" in err) == (0, "", True)
+
+
+def test_an_installed_program_is_not_patched(tmp_path):
+    option = {"type": "option", "name": "installed", "where": "kit/__init__.py:1"}
+    more = [option | {"values": {"package": "kit"}}]
+    logs = log_of(tmp_path / "logs", tmp_path, "kit/train.py", SOURCE.encode(), more=more)
+    _, out, err = command("fix", logs)
+    assert not out and "kit/train.py is in an installed package" in err

@@ -10,7 +10,7 @@ import pytest
 
 import tb_steptime
 from tests.builders import report
-from tests.recorder.harness import RECORD, SCRIPTS, line_of, recorded, unwrapped
+from tests.recorder.harness import RECORD, SCRIPTS, line_of, logs_in, recorded, unwrapped
 from tests.support import ROOT, interpreter
 
 SCRIPT = "your_code.py"
@@ -86,6 +86,9 @@ def test_an_installed_package_has_lines_if_it_is_the_program(tmp_path, arguments
     at = next(at for at, one in enumerate(calls) if one["function"] == "work")
     *_, caller = (one for one in calls[:at] if one["is_yours"])
     assert (caller["where"], caller["text"], calls[at]["is_yours"]) == (where, text, False)
+    (log,) = logs_in(tmp_path / "logs")
+    installed = [one["values"] for one in log.all("option", name="installed") if one["where"]]
+    assert installed == [{"package": "program"}] * where.startswith("program")
 
 
 @pytest.mark.parametrize("variable", ["RANK", "NO_RANK"])

@@ -73,24 +73,26 @@ def _package(file: str) -> str:
     return re.split(r"[/.]", file)[0]
 
 
-def adopt_program() -> None:
-    """Makes an installed package the user's code, if it is the program that is being run.
+def adopt_program() -> str | None:
+    """Makes an installed package the user's code, and returns it, if it is the program being run.
 
     It is if it is outermost on the stack as the first framework is imported, and no code of the
     user's is there. So a tool that runs the user's script, such as a debugger, stays a library.
     """
     if active.versions or threading.get_ident() != threading.main_thread().ident:
-        return
+        return None
     files = [frame.f_code.co_filename for frame in outwards()]
     files = [file for file in files if not _CONSOLE_SCRIPT.search(file)]
     if any(map(is_user_file, files)):
-        return
+        return None
     installed = (source(file).file for file in reversed(files) if _INSTALLED.match(file))
     package = _package(next(installed, ""))
     libraries = {name for each in active.frameworks for name in (*each.packages, *each.libraries)}
-    if package and package not in libraries | _programs:
-        _programs.add(package)
-        source.cache_clear()
+    if not package or package in libraries | _programs:
+        return None
+    _programs.add(package)
+    source.cache_clear()
+    return package
 
 
 def short_path(path: str, here: str | None = None) -> str:

@@ -34,7 +34,7 @@ def install(adapters: Sequence[Adapter]) -> None:
             return
         active.frameworks = [adapter.framework for adapter in adapters]
         session.standing_notes = [options.Reporter, *(n for each in adapters for n in each.notes)]
-        frames.adopt_program()  # a framework may be loaded already
+        _find_program()  # a framework may be loaded already
         ImportWatcher(adapters, _before_framework).start()
         atexit.register(_at_exit)
         if hasattr(os, "register_at_fork"):
@@ -119,8 +119,14 @@ def _leave(thread: int) -> None:
         _guests.remove(thread)
 
 
+def _find_program() -> None:
+    package = frames.adopt_program()
+    if package:
+        options.note_option("installed", package=package)
+
+
 def _before_framework() -> None:
-    frames.adopt_program()
+    _find_program()
     recorder = session.current()
     if recorder is not None and recorder.is_a_job:
         recorder.wake()
