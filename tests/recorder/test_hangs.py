@@ -13,7 +13,7 @@ from tests.builders import report
 from tests.recorder.harness import RECORD, SCRIPTS, command, line_of, logs_in
 
 SCRIPT = "hanging.py"
-HANGS = ["a_sleep", "a_deadlock", "a_busy_loop", "at_start_up", "at_the_exit"]
+HANGS = ["a_busy_loop", "a_regex", "a_sleep", "a_deadlock", "at_start_up", "at_the_exit"]
 WORK = ["a_compile", "an_evaluation"]
 
 

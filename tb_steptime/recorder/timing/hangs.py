@@ -27,7 +27,7 @@ class _Stall:
     """A stretch in which no step, fetch or save has ended."""
 
     def __init__(self, start: int) -> None:
-        self.start = self.since = start
+        self.start = self.since = self.computed = start
         self.places: set[object] = set()
         self.turns: list[int] = []
         self.is_at_work = self.is_announced = False
@@ -40,7 +40,7 @@ class Hangs:
         self._state, self._journal, self._sources = state, journal, sources
         self._stall, self._effort = _Stall(0), snapshots.Effort()
         self._longest = self._polled = 0
-        self._has_rhythm = False
+        self._has_rhythm, self._warm_up = False, (0, 0)  # the time and count of the first steps
         self._whiles: set[tuple[str, int]] = set()  # the loops that the thread was last seen in
         self._sound: set[tuple[str, int]] = set()  # those after which the run has advanced
 
@@ -49,6 +49,8 @@ class Hangs:
         state, step, is_busy = self._state, self._state.latest, self._effort.is_busy()
         before, self._polled = self._polled, now
         advanced = max(state.idle_since, (step and step.paused_at) or 0)
+        if not self._has_rhythm:
+            self._warm_up = state.busy, state.steps_done
         if advanced != self._stall.start:
             if self._has_rhythm and before - self._stall.start > SECOND:
                 self._longest = max(self._longest, advanced - self._stall.start)
@@ -56,11 +58,11 @@ class Hangs:
                 self._journal.write("stall", time=now, since=advanced, state="working")
             self._stall, self._has_rhythm = _Stall(advanced), state.last_train_number is not None
             self._sound |= self._whiles
-        elif now - before > _SUSPENDED_NS:
+        elif now - before > _SUSPENDED_NS and not is_busy:
             self._stall.since = now
         chains = snapshots.chains()
         self._whiles = self._whiles_in(frames.stack(chains.get(state.thread, [])))
-        usual = state.busy // max(state.steps_done, 1)
+        usual = (state.busy - self._warm_up[0]) // max(state.steps_done - self._warm_up[1], 1)
         # Sooner than anyone may call it a hang, so that the stacks are in the log by then.
         if now - advanced < patience.patience_ns(patience.STOPPED_S, usual, self._longest) / 2:
             return None
@@ -74,16 +76,22 @@ class Hangs:
         found = snapshots.of_this_process(chains, state.thread) + workers
         stack = self._culprit(found)
         has_moved = self._has_moved(chains.get(state.thread, []))
-        least_s = self._least_s(is_busy or are_workers_busy, bool(self._whiles_in(stack)))
+        is_busy, may_spin = is_busy or are_workers_busy, bool(self._whiles_in(stack))
+        least_s = self._least_s(is_busy, may_spin)
         is_idle = not stack or any(
             patience.waits_for_work(one.stack) for one in found if one.role == "training"
         )
         is_at_work = least_s == patience.AT_WORK_S
         if stall.records and (has_moved or is_idle or is_at_work != stall.is_at_work):
             stall.since = now
-        stall.is_at_work = is_at_work
+        stall.is_at_work, stall.computed = is_at_work, now if is_busy else stall.computed
 
-        is_hung = now - stall.since >= patience.patience_ns(least_s, usual, self._longest)
+        def is_overdue(since: int, least_s: int) -> bool:
+            return now - since >= patience.patience_ns(least_s, usual, self._longest)
+
+        # Waiting gets less patience than computing, but only for as long as it has lasted.
+        is_hung = is_overdue(stall.since, self._least_s(True, may_spin))
+        is_hung |= is_overdue(max(stall.since, stall.computed), least_s)
         is_hung &= stall.records > 0 and not (is_idle or self._may_be_a_launcher())
         is_working = is_idle or is_at_work or (has_moved and stall.records > 0)
         verdict = "hung" if is_hung else "working" if is_working else "still"

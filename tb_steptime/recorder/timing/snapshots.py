@@ -19,7 +19,7 @@ from ..base.guard import guarded
 from .sampling import inputs
 
 _ENDING = ".threads"
-_BUSY = 0.05  # of a core
+_BUSY = 0.01  # of a core, since a crowded machine may give no more
 
 
 class Thread(NamedTuple):

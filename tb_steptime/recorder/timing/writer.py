@@ -16,6 +16,7 @@ from ..log.sources import Sources
 from .capture import Capture
 from .gauges import Gauges
 from .hangs import Hangs, announce
+from .nudges import Nudges
 from .sampling.lines import Lines
 from .sampling.sampler import Sampler
 from .sampling.stacks import Stacks
@@ -61,7 +62,7 @@ class Writer:
         self._lines = Lines(journal, sources, clock.now())
         self._stacks = Stacks(journal, sources, clock.now())
         self._switching = Switching(state, clock.now())
-        self._hangs = Hangs(state, journal, sources)
+        self._hangs, self._nudges = Hangs(state, journal, sources), Nudges()
         self._stop, self._stopped = threading.Event(), threading.Event()
 
     def doze(self) -> None:
@@ -85,6 +86,7 @@ class Writer:
             self._start_thread()
 
         with self._or_give_up():
+            self._nudges.start()
             uninterrupted(begin)
 
     def flush(self, settle: bool = False) -> None:
@@ -124,6 +126,7 @@ class Writer:
         """Called in a forked child, which must leave its parent's log alone."""
         self.is_closed, self.thread = True, None
         self._switching.stop()
+        self._nudges.forget()
         self._journal.disown()
 
     def _last_flush(self, wanted: bool, clean: bool = False) -> None:
@@ -171,6 +174,7 @@ class Writer:
                     flushed = now
                     self._switching.update(now)
                     self._flush_regularly(now)
+                    self._nudges.put_off()
         self._switching.stop()
         stopped.set()
 
@@ -219,5 +223,6 @@ class Writer:
     def _release(self) -> None:
         self.is_closed = True
         self._stop.set()
+        self._nudges.stop()
         uninterrupted(self._journal.close)
         self._on_close()

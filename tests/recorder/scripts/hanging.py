@@ -2,6 +2,7 @@
 
 import itertools
 import queue
+import re
 import signal
 import sys
 import threading
@@ -10,7 +11,7 @@ import time
 from tb_steptime import patience, step
 from tb_steptime.recorder import kit, session
 
-patience.STOPPED_S = patience.RUNNING_S = patience.WAITING_S = 1
+patience.STOPPED_S = patience.RUNNING_S = patience.WAITING_S = patience.SLOW_S = 1
 signal.alarm(120)  # so that a test fails, and does not hang too
 
 
@@ -41,6 +42,11 @@ def a_deadlock():
 def a_busy_loop():
     steps()
     while True: pass  # a_busy_loop  # noqa: E701  # fmt: skip
+
+
+def a_regex():
+    steps()
+    re.match("(a+)+$", "a" * 99 + "b")  # a_regex
 
 
 def at_start_up():
