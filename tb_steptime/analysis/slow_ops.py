@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..model.roles import Role
 from ..store.run import Run, remembered
 from .layers import COUNTED, ROLE, with_ops
 from .selection import LENGTH, Sample, sample, totals_of
-from .sizes import layer_flops
+from .sizes import layer_facts, layer_flops, step_size
 
 _SLOWER = 5
 _LEAST_SHARE, _LEAST_US = 0.05, 500  # of a step
@@ -125,18 +126,27 @@ def _groups(run: Run, chosen: Sample) -> pl.DataFrame:
     by_layer = {row: one.mean for row, one in (layer_flops(run, chosen) or {}).items()}
     is_backward, is_product = pl.col("phase") == Phase.BACKWARD, kind.str.contains(_PRODUCT)
     is_forward, is_torch = pl.col("phase") == Phase.FORWARD, run.framework == "torch"
+    share = wall / (wall * is_product).sum().over("layer", "phase", *["where"] * is_torch)
     if is_torch:  # a backward op has no shapes, but does twice the work of its line's forward ops
         forward = (flops * is_forward).sum().over("layer", "where")
         gradients = 2 * (pl.col("elements") * is_forward).sum().over("layer", "where")
         elements = pl.when(is_backward).then(gradients).otherwise("elements")
-    else:  # the shapes may be those of the result alone
-        forward = pl.col("layer").replace_strict(by_layer, default=0, return_dtype=pl.Float64)
-        elements = pl.max("largest").over("layer") * pl.col("calls")
-    share = wall / (wall * is_product).sum().over("layer", "phase", *["where"] * is_torch)
+        own = pl.col("elements")
+    else:  # the shapes may be those of the result alone, or missing
+        outputs, weights = _sizes_of_layers(run, chosen)
+        largest, calls = pl.max("largest").over("layer"), pl.col("calls")
+        known = pl.max_horizontal(outputs.max(), weights)
+        elements = pl.when(largest > 0).then(largest).otherwise(known) * calls
+        own = (
+            pl.when(largest > 0)
+            .then("elements")
+            .otherwise((outputs + weights) * is_product * is_forward * share)
+        )
+        forward = _by_layer(by_layer)
     inferred = (forward * (1 + is_backward) * share * is_product).fill_nan(0).fill_null(0)
     groups = groups.with_columns(
         flops=pl.when(flops > 0).then(flops).otherwise(inferred),
-        own=pl.col("elements"),
+        own=own.fill_nan(0),
         elements=elements,
         is_sized=~kind.str.contains(_UNSIZED) & (kind.str.contains(_TORCH) | (not is_torch)),
     )
@@ -144,6 +154,26 @@ def _groups(run: Run, chosen: Sample) -> pl.DataFrame:
     return groups.with_columns(pl.col("is_sized") & is_counted).join(
         _quick_step(run, chosen), on=_KEY, how="left", nulls_equal=True
     )
+
+
+def _sizes_of_layers(run: Run, chosen: Sample) -> tuple[pl.Expr, pl.Expr]:
+    """The elements in the output of each row's layer, and in its parameters."""
+    facts, batch = (
+        layer_facts(run, chosen),
+        step_size(run, run.main_steps, chosen.windows).batch or 1,
+    )
+    outputs = {
+        path: prod(n or batch for n in one.output_shape or ())
+        for path, one in facts.items()
+        if one.output_shape
+    }
+    weights = {path: one.parameters or 0 for path, one in facts.items()}
+    return _by_layer(outputs), _by_layer(weights)
+
+
+def _by_layer(values: Mapping[str, float | None]) -> pl.Expr:
+    figures = {layer: float(value) for layer, value in values.items() if value}
+    return pl.col("layer").replace_strict(figures, default=0.0, return_dtype=pl.Float64)
 
 
 def _quick_step(run: Run, chosen: Sample) -> pl.DataFrame:

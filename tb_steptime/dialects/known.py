@@ -24,6 +24,8 @@ class Known(Struct, frozen=True):
     """For an op or a top-level scope that has no layer: its variable, or the user's line."""
     variables: dict[str, int] = field(default_factory=dict)
     """The sizes of the variables that no layer lists."""
+    lines: dict[str, str] = field(default_factory=dict)
+    """The user's line, by the name that an op has in its own function."""
 
     def __hash__(self) -> int:
         return hash((len(self.scopes), len(self.ops), len(self.loose)))
@@ -53,6 +55,7 @@ class Known(Struct, frozen=True):
         ops: dict[str, tuple[str, Phase]] = {}
         loose: dict[str, str] = {}
         variables: dict[str, int] = {}
+        lines: dict[str, str] = {}
         clashes = set()
         for model in models:
             for row, phase, names in model.ops:
@@ -62,10 +65,11 @@ class Known(Struct, frozen=True):
             clashes |= {name for name, row in model.loose.items() if loose.get(name, row) != row}
             loose |= model.loose
             variables |= model.variables
+            lines |= {name: where for where, names in model.lines.items() for name in names}
         for name in clashes if drop_clashes else ():
             ops.pop(name, None)
             loose.pop(name, None)
-        return replace(self, ops=ops, loose=loose, variables=variables)
+        return replace(self, ops=ops, loose=loose, variables=variables, lines=lines)
 
 
 NOTHING = Known()

@@ -453,7 +453,7 @@ class Model(_Record, tag="model"):
     """For each graph that a traced step runs, or its eager code; again with the same `id` when a
     graph grows. `layers` is `[{"path", "class", "parameters", "output_shape", "dtype"}]`, and `ops`
     is `[[row, phase, [name, …]]]`. By name, `variables` has sizes, `loose` rows, and `equations` a
-    session's einsums.
+    session's einsums. `lines` names a function's ops by the user's line that made them.
     """
 
     id: Natural
@@ -462,6 +462,7 @@ class Model(_Record, tag="model"):
     variables: dict[str, Natural] = field(default_factory=dict)
     loose: dict[str, str] = field(default_factory=dict)
     equations: dict[str, str] = field(default_factory=dict)
+    lines: dict[str, list[str]] = field(default_factory=dict)
 
 
 class Product(Struct, array_like=True):

@@ -33,6 +33,7 @@ from .traces import Earlier, Traces, captures_of, join_traces, place_captures
 
 _STILL_WRITING = 10 * SECOND
 _ABOUT_MODELS = {
+    records.Process,
     records.Layers,
     records.Frameworks,
     records.Model,

@@ -12,7 +12,7 @@ import polars as pl
 from ..frameworks.tensorflow.dialect.ops import make_op
 from ..model.dating import Evidence
 from ..model.placement import Found, Place, place
-from ..model.records import Layers, Record, TracedStep, select
+from ..model.records import Layers, Process, Record, TracedStep, select
 from ..model.rows import shallow
 from ..model.runs import is_cluster_device
 from ..model.trace import Counter, Lane, Op
@@ -239,6 +239,8 @@ def _describe_ops(
         by_context[context].append(op)
     maps, described = zip(*map(contexts.describe, range(len(contexts)), by_context), strict=True)
     classes = {one.path: one.class_name for r in select(records, Layers) for one in r.layers}
+    # JAX's own profile has whole paths.
+    home = next((f"{one.directory}/" for one in select(records, Process) if one.directory), "")
     rows = []
     for context, op in ops:
         layer, phase = maps[context].attribute(op)
@@ -246,7 +248,8 @@ def _describe_ops(
         class_name = (facts and facts.class_name) or classes.get(layer)
         owner = shallow(layer), phase.value, op.category, class_name, op.inferred
         counted = described[context].flops.get(op, op.flops)
-        details = op.stage, "\n".join(op.inputs), op.shapes, counted, op.kernel, op.where or None
+        where = maps[context].where(op).removeprefix(home)
+        details = op.stage, "\n".join(op.inputs), op.shapes, counted, op.kernel, where or None
         rows.append((op.name, op.type, *owner, *details))
     flops = []
     for window, (context, note) in notes.items():

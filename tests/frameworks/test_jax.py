@@ -2,8 +2,9 @@
 
 import pytest
 
+from tb_steptime.model.ops import Phase
 from tests.frameworks.trials import SCRIPTS, attributed, by_name, plain, trial
-from tests.recorder.harness import line_of
+from tests.recorder.harness import line_of, ops_of
 from tests.stopwatch import is_mean_of
 from tests.support import every
 
@@ -48,6 +49,12 @@ def test_an_update_keeps_its_layer_across_loops_and_branches(part):
     run = trial("jax_control_flow.py", options=("--trace-every", "4")).during(part)
     assert every(by_name(run)[f"Net/Dense_{n}"]["optimizer_us"] > 0 for n in range(3))
     assert attributed(run) >= 0.9
+
+
+def test_a_product_and_its_gradients_have_the_layers_line(found):
+    ops = ops_of(found.recording).filter(layer="Net/blocks_0/up", type="dot")
+    line = line_of(SCRIPTS / "jax_loops.py", 'name="up"')
+    assert set(ops["phase", "where"].rows()) == {(Phase.FORWARD, line), (Phase.BACKWARD, line)}
 
 
 def test_nnxs_layers(found):

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tb_steptime.model.ops import Phase
 from tests.builders import report, rows
+from tests.recorder.harness import line_of, ops_of
 from tests.recorder.warm import recorded
 from tests.stacks.installing import SCRIPTS
 
@@ -19,7 +21,7 @@ def trained(request, tmp_path_factory):
     stack, *arguments = request.param.split()
     logdir = tmp_path_factory.mktemp("sizes")
     run = recorded(logdir, stack, SCRIPTS / "sizes.py", *arguments)
-    return report(logdir), run.printed, request.param
+    return report(logdir), {**run.printed, "ops": ops_of(run)}, request.param
 
 
 def total(found, layer, figure):
@@ -44,6 +46,14 @@ def test_every_layer_has_all_three_phases(trained):
     for phase in ("forward_us", "backward_us", "optimizer_us"):
         assert [layer for layer in layers if not total(found, layer, phase)] == []
     assert found["owned"] > 0.9 and "my_opt" not in rows(found)
+
+
+def test_a_functions_op_has_its_line_and_a_gradient_that_of_its_forward_op(trained):
+    _, truth, loop = trained
+    ops = truth["ops"].filter(layer="net/windows").drop_nulls("where")
+    line = line_of(SCRIPTS / "sizes.py", "tf.einsum(")
+    phases = set(ops.filter(where=line)["phase"])
+    assert phases >= (set() if "eager" in loop else {Phase.FORWARD, Phase.BACKWARD})
 
 
 def test_figures_are_for_one_step(trained):

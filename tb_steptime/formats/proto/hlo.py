@@ -22,23 +22,28 @@ from ...model.ops import Phase
 from ...model.rows import NO_LAYER, OPTIMIZER, is_layer
 from ...model.trace import Op
 from .hlo_flow import DataFlow, walk
+from .hlo_lines import line_of
 from .schema import messages, text
 
 pb = messages(
     Hlo="module:Module=1",
-    Module="computations:Computation*=3",
+    Module="computations:Computation*=3 stacks:Stacks=17",
+    Stacks="files:string*=1 places:Place*=3 frames:Frame*=4",
+    Place="file:int32=1 line:int32=3",
+    Frame="place:int32=1 parent:int32=2",
     Computation="instructions:Instruction*=2 id:int64=5 root:int64=6",
     Instruction="name:string=1 opcode:string=2 shape:Shape=3 metadata:Metadata=7 target:string=28 "
     "index:int64=13 id:int64=35 operands:int64*=36 calls:int64*=38",
     Shape="dimensions:int64*=3 parts:Shape*=4",
-    Metadata="op_type:string=1 op_name:string=2",
+    Metadata="op_type:string=1 op_name:string=2 file:string=3 line:int32=4 frame:int32=15",
 )
 _FILTER_GRADIENT = "Conv2DBackpropFilter"
 
 
 class Program:
     def __init__(self, proto: bytes) -> None:
-        computations = pb.Hlo.FromString(proto).module.computations
+        module = pb.Hlo.FromString(proto).module
+        computations, self._stacks = module.computations, module.stacks
         self._bodies = {c.id: list(c.instructions) for c in computations}
         self._by_name = {one.name: one for c in computations for one in c.instructions}
         self._home = {one.name: c.id for c in computations for one in c.instructions}
@@ -86,6 +91,9 @@ class Program:
         if opcode == "fusion" and not is_product and self._name(instruction):
             op_type = primitive
         op = make_op(name, op_type, shapes=shapes, inferred=not self._name(instruction))
+        sources = (self._named(one) for one in (*products, instruction, donor) if one is not None)
+        lines = (line_of(one.metadata, self._stacks) for one in sources if one is not None)
+        op = replace(op, where=next(lines, ""))
         if not is_product and (row := self._updated(instruction, name, donor)):
             return replace(op, layer=row, phase=Phase.OPTIMIZER)
         return op

@@ -47,6 +47,8 @@ class ModelNotes:
         """For an op or a top-level name scope without a layer: its variable, or the user's line."""
         self.equations: list[tuple[str, str]] = []
         """For each einsum of a session, whose trace has only the shapes."""
+        self.lines: list[tuple[str, str]] = []
+        """For an op of a function: the user's line that made it, or its forward op."""
         self._noted: set[object] = set()
 
     def is_new(self, key: object) -> bool:
@@ -58,17 +60,21 @@ class ModelNotes:
         return key in self._noted
 
     def sizes(self) -> tuple[int, ...]:
-        lists = self.layers, self.ops, self.variables, self.loose, self.equations
+        lists = self.layers, self.ops, self.variables, self.loose, self.equations, self.lines
         return tuple(len(each) for each in lists)
 
-    def since(self, sizes: tuple[int, ...] = (0,) * 5) -> Record:
+    def since(self, sizes: tuple[int, ...] = (0,) * 6) -> Record:
         ops: dict[tuple[str, str], list[str]] = {}
         for owner, name in self.ops[sizes[1] :]:
             ops.setdefault((owner.row, owner.phase), []).append(name)
+        lines: dict[str, list[str]] = {}
+        for name, where in self.lines[sizes[5] :]:
+            lines.setdefault(where, []).append(name)
         return {
             "layers": [describe() for describe in self.layers[sizes[0] :]],
             "ops": [[*owner, names] for owner, names in ops.items()],
             "variables": dict(self.variables[sizes[2] :]),
             "loose": dict(self.loose[sizes[3] :]),
             **({"equations": dict(self.equations[sizes[4] :])} if self.equations else {}),
+            **({"lines": lines} if lines else {}),
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Iterator, NamedTuple
 
 from ... import kit
@@ -16,6 +16,7 @@ PRODUCTS = re.compile(
     r"|CudnnRNN|BlockLSTM|(LSTM|GRU)BlockCell)(V\d)?$"
 )
 _BODIES = ("WhileBodyFuncGraph", "CondBranchFuncGraph")
+_MOST_LINES = 4000  # ops of one graph, since each has a stack to read
 _MOST_SHAPES = 16  # sets of input shapes for which one graph's products are worked out
 
 
@@ -44,6 +45,10 @@ class GraphNotes(kit.ModelNotes):
         """(op name, the op that decides its owner): the op itself, or a gradient's forward op."""
         self.forward: dict[int, tuple[object, Any]] = {}
         """By the id of the attribute tuple that a tape keeps for an op: (tuple, owner or op)."""
+        self.taped: dict[int, Any] = {}
+        """The op itself, by the same id."""
+        self.issued: list[tuple[str, Any]] = []
+        """(op name, the op that has its line): the op itself, or a gradient's forward op."""
         self.ops_seen = 0
         self.counted: dict[object, list[kit.Product]] = {}
 
@@ -90,6 +95,7 @@ def describe_call(
     """
     for each in _family(graph):
         _name_the_unowned(each)
+        _note_lines(notes_of(each))
         contents.graphs.append(notes_of(each))
     counted, key = notes_of(graph).counted, (repr(shapes), batch)
     if key not in counted and len(counted) < _MOST_SHAPES:
@@ -138,6 +144,12 @@ def _after_sequence(shapes: Shapes, inputs: Any, output: Any) -> Shape:
     kept = 2 if output.shape.ndims == len(before) else 1
     sizes = (*before[:kept], *output.shape.as_list()[kept:])
     return None if None in sizes else sizes
+
+
+def _note_lines(notes: GraphNotes) -> None:
+    issued, notes.issued = notes.issued[:_MOST_LINES], []
+    where_of = lru_cache(maxsize=None)(lines.where_of)
+    notes.lines += [(name, where_of(op) or "") for name, op in issued if where_of(op)]
 
 
 def _name_the_unowned(graph: Any) -> None:

@@ -1,4 +1,4 @@
-"""The user's line behind an op that has no layer."""
+"""The user's line behind an op."""
 
 from __future__ import annotations
 
@@ -16,12 +16,16 @@ def as_row(where: str | None) -> str | None:
 
 
 def line_of(op: Any) -> str | None:
+    return as_row(where_of(op))
+
+
+def where_of(op: Any) -> str | None:
     """The user's line that made an op. In a function, only lines inside the function count."""
-    for file, line, function, *_ in reversed([tuple(frame) for frame in op.traceback]):
+    for file, line, function, *_ in reversed(list(op.traceback)):
         if function == "func_graph_from_py_func":
             break
         if kit.frames.is_user_file(file):
-            return as_row(f"{file}:{line}")
+            return f"{kit.frames.source(file).file}:{line}"
     return None
 
 

@@ -17,11 +17,13 @@ from .shapes import static_shape
 HOOKS = kit.Hooks("the layers and FLOPs of ops", "layers")
 
 _BACKPROP = "tensorflow.python.eager.backprop"
+_TRIVIAL = ("ReadVariableOp", "Identity", "Reshape", "Shape", "BroadcastGradientArgs")
 _BACKWARD = kit.Owner("", kit.BACKWARD)
 
 
 class _Differentiating(threading.local):
     op: Any = None  # the forward op, if no layer made it
+    source: Any = None  # the forward op, in a function
 
 
 _differentiating = _Differentiating()
@@ -35,6 +37,8 @@ def _on_new_op(call: kit.Call) -> kit.Running:
     op, owner, notes = call.result, kit.current_owner(), graphs.notes_of(graph)
     if op.type in ("Const", "Placeholder", "NoOp"):
         return
+    if op.type not in _TRIVIAL and not (owner and owner.phase == kit.UPDATE):
+        notes.issued.append((op.name, _differentiating.source or op))
     if owner is None:
         notes.unowned.append((op.name, op))
     elif owner is _BACKWARD and _differentiating.op is not None:
@@ -65,6 +69,8 @@ def _on_taping(call: kit.Call) -> None:
     attrs, outputs, owner = call.args[2], call.args[3], kit.current_owner()
     if not GRAPHS.is_eager() and GRAPHS.name() is None:  # a session's graph
         return
+    if attrs and outputs and not GRAPHS.is_eager():
+        graphs.notes_of(TF.ops.get_default_graph()).taped[id(attrs)] = outputs[0].op
     if attrs and owner is not None:
         _forward_ops()[id(attrs)] = attrs, owner
     elif attrs and outputs and not GRAPHS.is_eager():
@@ -72,6 +78,15 @@ def _on_taping(call: kit.Call) -> None:
 
 
 def _on_gradient_of_op(call: kit.Call) -> kit.Running:
+    taped = {} if GRAPHS.is_eager() else graphs.notes_of(TF.ops.get_default_graph()).taped
+    outer, _differentiating.source = _differentiating.source, taped.get(id(call.args[1]))
+    try:
+        yield from _owning_gradient(call)
+    finally:
+        _differentiating.source = outer
+
+
+def _owning_gradient(call: kit.Call) -> kit.Running:
     """Finds the forward op by its attribute tuple: the tape passes back the same object."""
     forward = _forward_ops().get(id(call.args[1]), (None, None))[1]
     if isinstance(forward, kit.Owner):
