@@ -233,7 +233,7 @@ def _layers(base: Run, new: Run) -> list[Change]:
 
 def _layer_times(run: Run) -> dict[str, Values]:
     windows, counts = sample(run).windows["window", "count"]
-    sums = layers.per_step(run).filter(pl.col("window").is_in(windows.implode()))
+    sums = layers.by_step(run, sample(run).totals(run))
     position = {window: index for index, window in enumerate(windows)}
     times: dict[str, Values] = {}
     for layer, window, ns in sums.select("layer", "window", "op").iter_rows():
