@@ -55,7 +55,7 @@ def _each(run: Run) -> Iterator[tuple[str, object]]:
     for threads in [one for one in options if one.name == "threads"][-1:]:
         yield "threads", threads.values.get("count")
     if run.recorded:
-        gpus = [one.values.get("name") for one in options if one.name == "gpu"]
+        gpus = [one.values.get("model") for one in options if one.name == "gpu"]
         yield from (("model of GPU", name) for name in gpus)
         is_used = any(one.device_bytes for one in run.records(records.Sample))
         yield "device", "GPU" if gpus or is_used or run.windows["device_busy"].sum() else "CPU"

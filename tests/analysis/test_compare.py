@@ -203,7 +203,7 @@ def test_what_else_changed_is_named(tmp_path):
         return versions, {"type": "option", "name": "threads", "values": {"count": threads}}
 
     compiled = {"type": "option", "name": "torch.compile", "values": {"dynamic": None}}
-    gpu = {"type": "option", "name": "gpu", "values": {"name": "H100"}}
+    gpu = {"type": "option", "name": "gpu", "values": {"model": "H100"}}
     base = sized(tmp_path / "a", 0.1, 8, 0, *setup("2.3", 1))
     _, found = compare(base, sized(tmp_path / "b", 0.1, 8, 0, *setup("2.9", 4), compiled, gpu))
     assert [tuple(one.values()) for one in found["changed"]] == [

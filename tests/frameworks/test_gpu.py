@@ -229,7 +229,7 @@ class TestOnSimulatedDevices:
     def test_a_gtx_16_has_no_tensor_cores(self):
         gpus = [one["values"] for one in untraced().recording.log.all("option", name="gpu")]
         assert {(one["capability"], one["tensor_cores"]) for one in gpus} == {(8, True), (7, False)}
-        assert any("GTX" in one["name"] for one in gpus)
+        assert any("GTX" in one["model"] for one in gpus)
 
     def test_launch_times_on_another_kind_of_device_are_not_called_measured(self):
         found = simulated("apple", options=())

@@ -72,7 +72,7 @@ class DeviceClock:
         facts: kit.Record = {"capability": major}
         with kit.guarded():
             is_amd = sys.modules["torch"].version.hip  # its numbers are not CUDA's capabilities
-            name = facts["name"] = self._cuda.get_device_name(self._index)
+            name = facts["model"] = self._cuda.get_device_name(self._index)
             lacks = is_amd or _WITHOUT_TENSOR_CORES.search(name)
             facts["tensor_cores"] = major >= 7 and not lacks
         kit.note_option("gpu", None, **facts)
