@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any
 
@@ -13,6 +13,7 @@ from msgspec import Struct
 from ..model import units
 from ..model.ops import Phase
 from ..model.roles import Role
+from ..model.rows import LOSS, METRICS, NO_LAYER
 from ..store.run import Run, remembered
 from .layers import COUNTED, ROLE, with_ops
 from .selection import LENGTH, Sample, sample, totals_of
@@ -20,6 +21,7 @@ from .sizes import layer_facts, layer_flops, step_size
 
 _SLOWER = 5
 _LEAST_SHARE, _LEAST_US = 0.05, 500  # of a step
+_NOTICEABLE = 0.002  # of a step, in one layer
 _CALL_US = 10  # what even an op without work may take
 _KEY = ["layer", "type", "phase", "where"]
 
@@ -29,8 +31,9 @@ _PICKS = r"^aten::(select|slice|narrow|index|index_select|gather)$"
 # The trace has neither the size of their result, nor the work that is inside them.
 _UNSIZED = (
     r"(?i)upsample|resize|repeat|expand|embedding|one_?hot|unfold|im2col|dist|pad|linalg_[^v]|fft"
-    r"|grid_sample|ctc|py_?func|call|Accumulate|Compiled|\(Python"
+    r"|svd|inverse|eig|cholesky|solve|grid_sample|ctc"
 )
+_OPAQUE = r"(?i)py_?func|call|Accumulate|Compiled|\(Python"  # they run code, and are no one op
 _TORCH = r"^aten::|Backward\d$"
 _PASSES = {
     r"dropout|rand|bernoulli|normal_|uniform|multinomial": 30,
@@ -52,7 +55,7 @@ class SlowOp(Struct, frozen=True):
     wall_us: float
     """In a step."""
     needed_us: float
-    """An estimate of what that work needs."""
+    """An estimate of what that work needs, or 0 if that is not known."""
     evidence: str
 
 
@@ -64,10 +67,40 @@ def slow_ops(run: Run) -> list[SlowOp]:
         return []
     groups = _groups(run, chosen)
     step_us = chosen.windows.select(LENGTH.sum()).item() / chosen.steps / 1000
-    large = pl.col("wall_us") > max(_LEAST_SHARE * step_us, _LEAST_US)
-    judged = groups.filter(large, "is_sized").sort("wall_us", *_KEY, descending=True)
-    found = (_judge(one, groups, chosen) for one in judged.iter_rows(named=True))
-    return list(filter(None, found))
+    # One line may issue an op in many layers.
+    large = pl.sum("wall_us").over("type", "where") > max(_LEAST_SHARE * step_us, _LEAST_US)
+    large &= pl.col("wall_us") > _NOTICEABLE * step_us
+    judged = groups.filter(large, "is_sized", pl.col("phase") != Phase.OPTIMIZER).sort(_KEY)
+    products, streams = (
+        groups.filter(pl.col("type").str.contains(one)) for one in (_PRODUCT, _STREAMING)
+    )
+    rates = (
+        _rate(products, "flops", 0.03),
+        max(_rate(one, "own", 0.5) for one in (streams, products)),
+    )
+    steady = judged.filter(pl.col("seen") >= min(len(chosen.windows), 2))
+    found = (_judge(one, *rates) for one in steady.iter_rows(named=True))
+    slow = [*filter(None, found), *_beside_the_model(groups, large)]
+    return sorted(slow, key=lambda one: -one.wall_us)
+
+
+def _beside_the_model(groups: pl.DataFrame, large: pl.Expr) -> Iterator[SlowOp]:
+    """Ops of unknown work in a loss or a metric, if their line outlasts all the layers."""
+    passes = groups.filter(pl.col("phase") != Phase.OPTIMIZER)
+    model_us = float(passes.filter(~pl.col("layer").str.starts_with("("))["wall_us"].sum())
+    beside = passes.filter(
+        pl.col("layer").is_in([LOSS, METRICS, NO_LAYER]),
+        "is_op",
+        pl.col("type").str.contains(_UNSIZED),
+    )
+    outlasts = pl.min_horizontal("wall_us", "quick_us").sum().over("layer", "where") > model_us
+    for op in beside.filter(outlasts, large, model_us > 0).sort(_KEY).iter_rows(named=True):
+        evidence = (
+            f"`{op['type']}` takes {units.duration(op['wall_us'] / 1e6)} of a traced step, for "
+            "work that the trace does not count; the forward and backward passes of all layers "
+            f"take {units.duration(model_us / 1e6)}."
+        )
+        yield _slow_op(op, 0, evidence)
 
 
 def _is_typical(run: Run, chosen: Sample) -> bool:
@@ -148,12 +181,12 @@ def _groups(run: Run, chosen: Sample) -> pl.DataFrame:
         flops=pl.when(flops > 0).then(flops).otherwise(inferred),
         own=own.fill_nan(0),
         elements=elements,
-        is_sized=~kind.str.contains(_UNSIZED) & (kind.str.contains(_TORCH) | (not is_torch)),
+        is_op=~kind.str.contains(_OPAQUE) & (kind.str.contains(_TORCH) | (not is_torch)),
     )
     is_counted = pl.when(is_product).then(flops > 0).otherwise(pl.col("elements") > 0)
-    return groups.with_columns(pl.col("is_sized") & is_counted).join(
-        _quick_step(run, chosen), on=_KEY, how="left", nulls_equal=True
-    )
+    return groups.with_columns(
+        is_sized=pl.col("is_op") & ~kind.str.contains(_UNSIZED) & is_counted
+    ).join(_quick_step(run, chosen), on=_KEY, how="left", nulls_equal=True)
 
 
 def _sizes_of_layers(run: Run, chosen: Sample) -> tuple[pl.Expr, pl.Expr]:
@@ -193,15 +226,8 @@ def _rate(groups: pl.DataFrame, work: str, share: float) -> float:
     return float(reached[0]) if len(reached) else 0
 
 
-def _judge(op: dict[str, Any], groups: pl.DataFrame, chosen: Sample) -> SlowOp | None:
-    kind = pl.col("type")
-    others = groups.filter(~pl.all_horizontal(pl.col(key).eq_missing(op[key]) for key in _KEY))
-    products = others.filter(kind.str.contains(_PRODUCT))
-    flop_rate = _rate(products, "flops", 0.1)
-    rate = max(
-        _rate(some, "own", 0.5) for some in (others.filter(kind.str.contains(_STREAMING)), products)
-    )
-    if not rate or (op["flops"] and not flop_rate) or op["seen"] < min(len(chosen.windows), 2):
+def _judge(op: dict[str, Any], flop_rate: float, rate: float) -> SlowOp | None:
+    if not rate or (op["flops"] and not flop_rate):
         return None
     passes = next((n for kinds, n in _PASSES.items() if re.search(kinds, op["type"], re.I)), 1)
     work_us = op["elements"] / rate + (op["flops"] and op["flops"] / flop_rate)
@@ -219,5 +245,9 @@ def _judge(op: dict[str, Any], groups: pl.DataFrame, chosen: Sample) -> SlowOp |
         f"{work}; at the pace of this run's other ops, it would take about "
         f"{units.duration(needed_us / 1e6)}."
     )
+    return _slow_op(op, needed_us, evidence)
+
+
+def _slow_op(op: dict[str, Any], needed_us: float, evidence: str) -> SlowOp:
     phase = Phase(op["phase"]).name.lower()
     return SlowOp(op["layer"], op["type"], phase, op["where"], op["wall_us"], needed_us, evidence)

@@ -58,6 +58,11 @@ SLICE = 4, "net", "aten::select", [[256, 100, 64], [], []], 2, ("SelectBackward0
 SLOW = {
     "a product on denormal numbers": ([linear(4, "net/c", 40_000)], "aten::addmm", "forward"),
     "a sort": ([(4, "net", "aten::sort", [[256, 512]], 15_000, None)], "aten::sort", "forward"),
+    "a decomposition in the loss": (
+        [(4, "(loss)", "aten::linalg_svdvals", [[512, 512]], 9000, None)],
+        "aten::linalg_svdvals",
+        "forward",
+    ),
     "slices in a loop": ([SLICE] * 100, "SelectBackward0", "backward"),
 }
 ORDINARY = {
