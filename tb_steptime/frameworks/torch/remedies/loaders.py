@@ -102,6 +102,10 @@ def _set(
         own = _through_package(loader, workers, edit)
     elif _is_a_packages(run, loader):
         own = own._replace(advice=f"have the call at {where} give its `DataLoader` `{code}`.")
+    program = (where or "").partition("/")[0]
+    if any(one.values.get("package") == program for one in options(run, "installed")):
+        named = f" It is `{loader.keyword}` at {where}." if loader.keyword else ""
+        own = own._replace(advice=f"find `{program}`'s own setting for `{code}`.{named}", code=None)
     return (from_outside(run, own) or own)._replace(edit=edit._replace(make=checked))
 
 
@@ -160,10 +164,9 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
     how = "one at a time, between the steps" if not loader.workers else "too slowly"
     advice = f"Batches are made {how}, so {fix.advice} {once}, to save more."
     if reason := sharing.against_workers(known, loader.workers > 0):
-        first = "Check that each worker can have a copy of the dataset" if known is None else ""
-        advice = (
-            f"{first or f'Workers are not safe yet: {reason}'}. Then {fix.advice} Or m{once[1:]}."
-        )
+        first = "Check that each worker can have a copy of the dataset"
+        first = first if known is None else f"Workers are not safe yet: {reason}"
+        advice = f"{first}. Once that is settled, {fix.advice} Or m{once[1:]}."
         fix = Fix(edit=refused(reason))
     return fix._replace(advice=advice, subject=subject, where=where, saves=gain.saves)
 

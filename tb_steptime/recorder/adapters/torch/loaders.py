@@ -42,7 +42,8 @@ def _on_new_loader(call: kit.Call) -> kit.Running:
         _lines[key] = where, "DataLoader"
     _made_at[loader] = (where, "DataLoader") if is_direct else _lines.get(key, (where, called))
     frames = takewhile(lambda one: not kit.frames.is_user_code(one.f_code), kit.frames.outwards())
-    for code in [frame.f_code for frame in frames if frame.f_code.co_name == called][-1:]:
+    codes = [frame.f_code for frame in frames if frame.f_code.co_name == called][-1:]
+    for code in codes or [frame.f_code for frame in kit.frames.user_frames()][:1]:
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         _keywords[loader] = next((name for name in names if "workers" in name), None)
 
