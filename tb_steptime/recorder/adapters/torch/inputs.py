@@ -29,12 +29,26 @@ class Tally:
         self._first = self._earlier = self._carried = (0, 0, 0)  # examples, tokens, micro-batches
         self._shape: Sequence[int] = []
         self._rows = self._repeats = self._backwards = self._updates = 0
+        self._given: object = None  # to the last routine step, unless another call came since
+        self._counted = kit.Step.inputs
         self._time_major: set[int] = set()
         self.acting: dict[int, Sequence[int]] = {}  # by model: the shape of its input for a move
+
+    def count_routine(self, step: kit.Step, key: int, call: kit.Call) -> None:
+        """Repeats the last count if the input is the same shape, which is much quicker."""
+        shape = getattr(call.args[1], "shape", None) if len(call.args) > 1 else None
+        given = shape, self.fetched
+        if shape is None or given != self._given:
+            self.count(step, key, call, True)
+            self._given, self._counted = given, step.inputs
+        else:
+            self._step, step.inputs = step, self._counted
+            self.fetched = self._backwards = self._updates = 0
 
     def count(
         self, step: kit.Step, key: int, call: kit.Call, has_grad: bool, eval_mode: bool = False
     ) -> None:
+        self._given = None
         if step is not self._step or has_grad > self._has_grad:
             self._is_fed = step is self._step and self._is_fed
             self._step, self._model, self._has_grad = step, key, has_grad

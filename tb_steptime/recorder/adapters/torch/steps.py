@@ -134,7 +134,7 @@ class Loop(kit.Notes):
             return None
         self._models[self.opener] = self._learns = True
         self.routine = step
-        self.tally.count(step, self.opener, call, True)
+        self.tally.count_routine(step, self.opener, call)
         return step
 
     def is_routine_backward(self) -> bool:
