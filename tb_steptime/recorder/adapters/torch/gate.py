@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from ... import kit
 from . import compiles
+from .profiler import KINETO
 
 _PLAIN_CALL = ("_compiled_call_impl", "_call_impl")
 
@@ -61,7 +62,11 @@ def install(torch: Any, observe: Callable[[Any], Callable[..., Any]]) -> None:
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_inlined() and (_by_thread.get(get_ident(), _is_open) if _by_thread else _is_open):
-            return observed(self, *args, **kwargs)
+            was_on = KINETO.lines is not None and KINETO.lines.pause()
+            result = observed(self, *args, **kwargs)
+            if KINETO.lines is not None:
+                KINETO.lines.resume(was_on)
+            return result
         if is_plain and self._compiled_call_impl is None:  # all that the original would do
             return self._call_impl(*args, **kwargs)
         return original(self, *args, **kwargs)

@@ -150,10 +150,14 @@ class Watcher:
                     yield
                 return
             padding.watch(self._step, model, call)
-            if KINETO.lines is not None and self.thread == get_ident():
-                KINETO.lines.follow()
+            lines = KINETO.lines
             with span(row):
+                if lines is not None:
+                    code = getattr(getattr(model, "forward", None), "__code__", None)
+                    lines.follow(code is None or kit.frames.is_user_code(code))
                 yield
+                if lines is not None:
+                    lines.pause()
                 self.mark_output(call.result)
         finally:
             rows.pop()
