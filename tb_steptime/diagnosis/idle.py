@@ -17,7 +17,7 @@ from ..frameworks.jax import remedies as jax
 from ..frameworks.tensorflow.remedies import loops
 from ..ledger.pieces import training_spans
 from ..model import records, units
-from ..model.rows import IDLE, ROW_OF_CATEGORY
+from ..model.rows import IDLE, PAUSE, ROW_OF_CATEGORY
 from ..remedies.facts import cores_of, number, options
 from ..remedies.fix import Fix
 from ..store.run import Run
@@ -42,7 +42,8 @@ def _op_seconds(run: Run) -> float | None:
     if table.kind != run.kind or not table.steps:
         return None
     rows = [row for row in table.rows if row.name not in (IDLE, ROW_OF_CATEGORY["input"])]
-    return sum(row.wall_us - row.python_us for row in rows) / 1e6
+    pauses = [row for row in layers.table(run, grouping="type").rows if row.name == PAUSE]
+    return (sum(r.wall_us - r.python_us for r in rows) - sum(r.wall_us for r in pauses)) / 1e6
 
 
 def _steps(run: Run) -> int:
@@ -126,7 +127,7 @@ def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
         if ops is not None and (whole := _without_ops(books, ops, site)).share >= MOST.share:
             claim = max(claim, whole, key=lambda one: one.seconds)
         if top := claim.top():
-            subject = sites.name(run, top)
+            subject = sites.name(claim)
             yield Cause(
                 subject=subject,
                 summary=f"`{subject}` runs Python inside the step, for {claim}.",

@@ -68,7 +68,7 @@ REMEDIES = {
     "retracing": Remedy("repeat", compiles.retracing, "recorder",
         "one line traces or compiles a function 4 times or more", WASTE),
     "shape-compiles": Remedy("repeat", compiles.new_shapes, _LINES,
-        "XLA compiles for 4 shapes or more", WASTE),
+        "XLA compiles for 4 shapes or more", MUCH._replace(is_always_told=True)),
     "rebuilt-model": Remedy("repeat", repeat.models, _LINES,
         "one line trains 10 models of one size, and each is built and compiled anew", MOST),
     "slow-first-save": Remedy("contrast", saves.slow_first_save, "recorder",
@@ -77,7 +77,7 @@ REMEDIES = {
         "a line calls `predict`, `evaluate` or `fit` 10 times (an Estimator, or a load of one "
         "file, 5 times), and set-up takes longer than the steps"),
     "save-overhead": Remedy("share", saves.save_overhead, "recorder",
-        "8 saves or more, or 10 s of them; the cost is the part above 5%", Bar(0.1, 2)),
+        "8 saves that take 2 s, or fewer that take 10 s; the cost is the part above 5%", WASTE),
     "summaries": Remedy("share", share.summaries, _LINES,
         "summaries and loggers, with the progress bar"),
     "list-conversion": Remedy("share",

@@ -22,7 +22,7 @@ from ..model.saves import Save
 from ..remedies.fix import Fix
 from ..store.run import Run
 from ..store.schemas import END
-from .bars import ONCE_S, WORTH_TELLING_S
+from .bars import MOST, MUCH, ONCE_S, WORTH_TELLING_S
 from .claims import Books, Claim
 from .finding import Cause, Focus, info_unless
 
@@ -156,6 +156,7 @@ def save_overhead(run: Run, books: Books) -> Iterator[Cause]:
     contents = " and ".join(
         [units.size(size)] * bool(size) + [f"{variables:,} variables"] * bool(variables)
     )
+    least_s = (MOST if claim.share >= MOST.share else MUCH).seconds
     fix = fixes.of(run).for_frequent_saves(run, api or "", saves[-1].where, wanted, every)
     yield Cause(
         subject=api or "checkpoints",
@@ -164,7 +165,7 @@ def save_overhead(run: Run, books: Books) -> Iterator[Cause]:
         f"{bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}. The cost "
         f"is the part above {_AIM:.0%} of the training time.",
         claim=claim,
-        severity=info_unless(len(saves) >= _MANY_SAVES or claim.seconds >= ONCE_S),
+        severity=info_unless(claim.seconds >= (least_s if len(saves) >= _MANY_SAVES else ONCE_S)),
         focus=Focus("saves"),
         fix=fix._replace(saves=max(1 - _AIM / (1 - _AIM) * training / claim.seconds, 0)),
     )

@@ -56,12 +56,15 @@ def of(what: str, activity: str, fix: Callable[[Run, Claim, Spent], Fix], apart:
     """Finds an activity of the stack samples: at each call site `apart`, or at all together."""
 
     def find(run: Run, books: Books) -> Iterator[Cause]:
-        rows = (col.activity == activity) & (TRAINING | (activity == "converting"))
+        # At one site, the garbage that it makes is a part of its cost.
+        is_mine = col.activity.is_in([activity, "collecting"] if apart else [activity])
+        rows = is_mine & (TRAINING | (activity == "converting"))
         if activity == "copying":  # inside a step, the framework's copies are the model's work
             rows &= col.during.ne_missing(run.kind) | sites.no_op(run)
         for site in sites.heaviest(books, rows) if apart else [rows]:
             claim = books.take(site)
-            if top := claim.top():
+            top = claim.top(rows=col.activity == activity)
+            if top and top.seconds > claim.seconds / 10:
                 yield Cause(
                     subject=(top.call or top.where or "") if apart else what.lower(),
                     summary=f"{what} takes {claim}.",
@@ -84,7 +87,8 @@ def for_conversion(run: Run, claim: Claim, top: Spent) -> Fix:
         return Fix(f"Keep the data at {top.where} in its array or tensor, and work on it there.")
     if top.detail in ("values", "list"):
         return general.for_lists([top.where], of_arrays=False)
-    rows = claim.rows.sort(col.where.ne_missing(top.where), maintain_order=True)
+    rows = claim.rows.filter(activity="converting")
+    rows = rows.sort(col.where.ne_missing(top.where), maintain_order=True)
     lines = rows["where"].unique(maintain_order=True).to_list()
     return fixes.of(run).for_lists(lines, set(rows["detail"]) == {"arrays"})
 
@@ -216,7 +220,7 @@ def between_steps(run: Run, books: Books) -> Iterator[Cause]:
         claim = books.take(site, spans)
         if top := claim.top("where", "callback"):
             playing = books.take(site, collections(run)).seconds > claim.seconds / 2
-            subject = sites.name(run, top)
+            subject = sites.name(claim)
             yield Cause(
                 subject=subject,
                 summary=f"`{subject}` runs between the steps, and takes {claim}.",
@@ -247,7 +251,7 @@ def once(run: Run, books: Books) -> Iterator[Cause]:
     if top and top.seconds >= max(_ONCE_S, _ONCE_SHARE * run.seconds(run.end)):
         claim = books.take(rows & col.where.eq_missing(top.where))
         yield Cause(
-            subject=sites.name(run, top),
+            subject=sites.name(claim),
             summary=f"Outside of training, {top.where} takes {units.duration(top.seconds)}, "
             f"{units.percent(top.seconds / run.seconds(run.end))} of the run: "
             f"{'saving or loading' if top.during == 'save' else doing(top)}.",

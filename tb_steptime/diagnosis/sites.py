@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import polars as pl
 from polars import col
@@ -27,6 +27,7 @@ _TRAINER = re.compile(r"(\w*lightning\w*|torchmetrics|transformers|accelerate)/"
 _NOT_AN_OP = re.compile(r"(np|numpy|time|os|gc|re|json|random|math|pickle|cv2)\.|(print|sorted)$")
 _MODEL_CODE = re.compile(r"(^|\.)(forward|call|__call__)$")
 _MOST_SITES = 4
+_HOLDS = 0.8
 _GROWS = 1.8
 
 
@@ -85,31 +86,51 @@ def no_op(run: Run, or_unknown: bool = False) -> pl.Expr:
     return _KEY.is_in([key for key, line in _lines(run).items() if holds(*line)])
 
 
-def name(run: Run, top: Spent) -> str:
+def name(claim: Claim) -> str:
+    """The user's innermost function that holds most of a claim, or else the loop's own call."""
+    inclusive: dict[tuple[int, str], float] = defaultdict(float)
+    for frames, seconds in _stacks(claim):
+        for depth, (function, _, _, is_users) in enumerate(frames):
+            if is_users and function not in _loops(claim.run) and not function.endswith(">"):
+                inclusive[depth, function] += seconds
+    top = claim.top("where", "callback") or Spent(0, "gap")
     if top.is_in_fit:
-        return "the progress bar" if top.activity == "progress" else top.callback or "Python"
-    is_loop = top.function in _loops(run) or (top.function or "").endswith(">")
-    return ((top.call or top.where) if is_loop else top.function) or "Python"
+        return (
+            "the progress bar" if top.activity == "progress" else top.callback or top.call or "fit"
+        )
+    holding = [key for key, seconds in inclusive.items() if seconds >= _HOLDS * claim.seconds]
+    return max(holding)[1] if holding else top.call or top.where or "Python"
+
+
+def _stacks(claim: Claim) -> Iterator[tuple[list[Frame], float]]:
+    sums = claim.rows.drop_nulls("where").group_by(key=_KEY, maintain_order=True)
+    for key, seconds in sums.agg(pl.sum("seconds")).iter_rows():
+        yield _lines(claim.run)[key][1], seconds
+
+
+def _heaviest_frame(claim: Claim, pick: Callable[[list[Frame]], Frame]) -> str | None:
+    seconds: dict[str, float] = defaultdict(float)
+    for frames, spent in _stacks(claim):
+        seconds[place_of(pick([frame for frame in frames if frame[3]] or frames))] += spent
+    return max(seconds, key=seconds.__getitem__, default=None)
 
 
 def caller(claim: Claim) -> str | None:
     """The user's heaviest line, where time in the model's own code counts for its caller."""
-    seconds: Counter[str] = Counter()
-    for key, spent in claim.rows.drop_nulls("where").select(_KEY, "seconds").iter_rows():
-        users = [frame for frame in _lines(claim.run)[key][1] if frame[3]]
-        ends = (at for at, frame in enumerate(users) if at and _MODEL_CODE.search(frame[0]))
-        seconds[place_of(users[next(ends, 0) - 1])] += spent if users else 0
-    return max(seconds, key=seconds.__getitem__, default=None)
+
+    def pick(frames: list[Frame]) -> Frame:
+        ends = (at for at, frame in enumerate(frames) if at and _MODEL_CODE.search(frame[0]))
+        return frames[next(ends, 0) - 1]
+
+    return _heaviest_frame(claim, pick)
 
 
 def loop_line(claim: Claim) -> str | None:
     """The heaviest line of the training loop itself, with all that it calls."""
-    seconds: Counter[str] = Counter()
-    for key, spent in claim.rows.drop_nulls("where").select(_KEY, "seconds").iter_rows():
-        frames = _lines(claim.run)[key][1]
-        inside = [frame for frame in frames if frame[3] and frame[0] in _loops(claim.run)]
-        seconds[place_of((inside or frames)[-1])] += spent
-    return max(seconds, key=seconds.__getitem__, default=None)
+    loops = _loops(claim.run)
+    return _heaviest_frame(
+        claim, lambda frames: ([f for f in frames if f[0] in loops] or frames)[-1]
+    )
 
 
 def evidence(claim: Claim) -> str:
@@ -118,18 +139,20 @@ def evidence(claim: Claim) -> str:
     if top is None:
         return ""
     text = None if top.is_in_fit else line_texts(claim.run).get(top.where or "")
+    what = f"calling {top.call}" if top.activity == "python" and top.call else doing(top)
     found = (
         f"By the stack samples, {units.percent(top.seconds / claim.seconds)} of it is at "
-        f"{top.where}{f', `{text}`' if text else ''}: {doing(top)}"
+        f"{top.where}{f', `{text}`' if text else ''}: {what}"
     )
     if top.call and top.call not in found and not top.is_in_fit:
         found += f", in `{top.call}`"
-    inclusive: Counter[tuple[int, str]] = Counter()
+    inclusive: dict[tuple[int, str], float] = defaultdict(float)
     for one in by_line(claim.rows.filter(col.where.eq_missing(top.where))):
         for depth, frame in enumerate(_below(frames_of(claim.run, one))):
-            inclusive[depth, f"`{frame[0]}`" + f" ({frame[1]})" * bool(frame[1])] += one.seconds  # type: ignore[assignment]
+            inclusive[depth, f"`{frame[0]}`" + f" ({frame[1]})" * bool(frame[1])] += one.seconds
     hot = [key for key, seconds in inclusive.items() if seconds > top.seconds / 2 and key[0]]
-    found += f", and mostly below that in {max(hot)[1]}" if hot else ""
+    if hot and not max(hot)[1].startswith(f"`{top.call}`"):
+        found += f", and mostly below that in {max(hot)[1]}"
     if top.callback not in (None, top.function) and top.callback not in found:
         found += f", under the callback `{top.callback}`"
     return f"{found}.{growth(claim)}"

@@ -11,7 +11,7 @@ _ACTIVITIES = {
     "iterator": "making or freeing an iterator",
     "tracing": "tracing",
     "compiling": "compiling, and the first run",
-    "reading": "reading data",
+    "reading": "reading or writing data",
     "slicing": "slicing arrays",
     "converting": "converting lists",
     "collecting": "collecting garbage",

@@ -88,14 +88,14 @@ def summary(run: Run, logs: str) -> str:
     )
     said = lines(f"tb-steptime: {duration(whole.total_s)}{': ' * bool(shares)}{shares}.", 2)
     first = next(iter(findings(run)), None)
+    place = f" at {first.where}" if first and first.where else ""
     if first and first.severity == "fault" and first.id in ENDINGS:
         said = lines(first.summary, 3) + said
     elif first and first.severity == "fault":
-        place = f" at {first.where}" if first.where else ""
         said += lines(f"Fault{place}: {first.summary}", 3)
         said += lines(f"Fix: {first.fix}", 2 if judged.caveat else 3) if first.fix else []
         said += lines(judged.caveat, 2) if judged.caveat else []
     else:
-        said += lines(judged.text, 3) + (lines(f"Note: {first.summary}", 3) if first else [])
+        said += lines(judged.text, 3) + (lines(f"Note{place}: {first.summary}", 3) if first else [])
     command = "fix" if patch(run).diff else "report"
     return "\n".join([*said, printable(f"Next: tb-steptime {command} {shlex.quote(logs)}")]) + "\n"

@@ -182,6 +182,21 @@ _FRAMEWORKS = {
     "field/gridworld_dqn": _fault("list-conversion"),
 }
 
+# These have a cure and no patch to check. Their cost must be what the cure saves.
+CURED = {
+    "tune_collect": (_framework, "garbage-collection"),
+    "replay_copy": (_framework, "copies"),
+    "lightning_logging": (_framework, "summaries"),
+    "lightning_respawn": (_framework, "worker-restarts"),
+    "jax_list_batches": (_framework, "list-conversion"),
+    "jax_linesearch": (_framework, "retracing"),
+    "too_many_threads": (_framework, "too-many-threads"),
+    "stream_rebuild": (_analysis, "rebuilt-model"),
+    "unlisted numpy": (_framework, "python-in-step"),
+    "unlisted elements": (_framework, "tiny-ops"),
+    "unlisted process": (_framework, "python-gap"),
+}
+
 WORKLOADS = {
     "sessions": _workload("tf1/healthy"),
     "estimator": _workload("tf1/estimator"),
@@ -213,6 +228,10 @@ FAULTY = {
     **_named("planted", PLANTED),
     **{name: _analysis(name, is_observed=True, **answer) for name, answer in _FIELD.items()},
     **_named("frameworks", {name: _marked(name, answer) for name, answer in _FRAMEWORKS.items()}),
+    **_named(
+        "cured",
+        {name: _planted(make, f"field/{name}", id_, "") for name, (make, id_) in CURED.items()},
+    ),
     "sized/narrow_eager": _analysis("sized eager-execution 32", finding="eager-execution"),
     "sized/large_table": _analysis("sized dense-update 200000", finding="dense-update"),
 }

@@ -49,3 +49,20 @@ def test_the_cause_is_first_and_its_fix_works(stored, tmp_path, monkeypatch, nam
     if case.cure:
         check_is_better(case, before, logs.trial("cured"))
         assert logs.trial("cured").faults == [] or case.remains
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTY if name.startswith("cured/")])
+def test_the_line_is_the_marked_one_and_the_cost_is_what_the_cure_saves(stored, tmp_path, name):
+    before, after = (stored(name).trial(variant) for variant in ("plain", "cured"))
+    (fault,) = before.faults
+    mark = [*FAULTY[name].arguments, "cause"][0]
+    assert f"# {mark}" in _statement(Project(tmp_path, name).script, fault.where)
+    assert fault.cost_s == pytest.approx(before.seconds - after.seconds, rel=0.3)
+
+
+def _statement(script, where):
+    """The innermost statement at a line, since a comment follows the last line of a long call."""
+    text, line = script.read_text(), int(where.rpartition(":")[2])
+    around = [n for n in ast.walk(ast.parse(text)) if isinstance(n, ast.stmt) and n.lineno <= line]
+    node = max((n for n in around if line <= n.end_lineno), key=lambda n: n.lineno)
+    return "\n".join(text.splitlines()[node.lineno - 1 : node.end_lineno])
