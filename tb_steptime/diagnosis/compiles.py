@@ -43,9 +43,11 @@ def retracing(run: Run, books: Books) -> Iterator[Cause]:
         )
         cause, fix = _cause(run, repeats, where)
         done, doing = fixes.of(run).compiles
-        others = f", and {units.counted(len(found) - 1, 'other function')} too" * (len(found) > 1)
+        others = f"; that line also compiles {units.counted(len(found) - 1, 'other function')}" * (
+            len(found) > 1
+        )
         evidence = (
-            f"{function}{f' ({defined})' if defined else ''} was {done} {count:,} times{others}. "
+            f"It is {f'defined at {defined}' if defined else f'called at {where}'}{others}. "
             f"{doing} took {units.duration(sum(one.duration_ns for one in every) / 1e9)}"
         )
         evidence += (
@@ -56,7 +58,8 @@ def retracing(run: Run, books: Books) -> Iterator[Cause]:
             evidence += f" Most recently, `{last.argument}` went from {last.was} to {last.now}."
         yield Cause(
             subject=function,
-            summary=f"`{function}` was {done} {count:,} times, which took {claim}: {cause}.",
+            summary=f"{f'`{function}`' if defined else function.capitalize()} was {done} "
+            f"{count:,} times, which took {claim}: {cause}.",
             evidence=evidence + memory.sentence(run),
             claim=claim,
             explains_memory=True,

@@ -116,7 +116,7 @@ def slowdown(run: Run, books: Books) -> Iterator[Cause]:
         subject=layer or where or "step time",
         summary=f"Step time {how} from {first} to {last}, from step {start['number']:,} on, "
         f"which has cost {claim}.",
-        evidence=evidence + by_line + where_it_went,
+        evidence=evidence + (by_line + where_it_went if ours else ""),
         claim=claim,
         severity=info_unless(ours),
         where=where,

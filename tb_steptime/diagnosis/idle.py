@@ -128,10 +128,11 @@ def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
             claim = max(claim, whole, key=lambda one: one.seconds)
         if top := claim.top():
             subject = sites.name(claim)
+            is_idle = ops and ops < typical_step(run) / 1e9
             yield Cause(
                 subject=subject,
                 summary=f"`{subject}` runs Python inside the step, for {claim}.",
-                evidence=f"{sites.evidence(claim)} {_against_ops(run, ops) if ops else ''}".strip(),
+                evidence=f"{sites.evidence(claim)} {_against_ops(run, ops or 0) if is_idle else ''}".strip(),
                 claim=claim,
                 where=top.where,
             )

@@ -139,7 +139,10 @@ def evidence(claim: Claim) -> str:
     if top is None:
         return ""
     text = None if top.is_in_fit else line_texts(claim.run).get(top.where or "")
-    what = f"calling {top.call}" if top.activity == "python" and top.call else doing(top)
+    is_plain = top.activity == "python" or (
+        top.activity == "forward" and "Module." not in (top.call or "")
+    )
+    what = f"calling {top.call}" if is_plain and top.call else doing(top)
     found = (
         f"By the stack samples, {units.percent(top.seconds / claim.seconds)} of it is at "
         f"{top.where}{f', `{text}`' if text else ''}: {what}"
@@ -159,17 +162,22 @@ def evidence(claim: Claim) -> str:
 
 
 def growth(claim: Claim) -> str:
-    """A sentence, if the claim takes far more of a step at the end than at the start."""
+    """A sentence, if the claim takes far longer at the end than at the start.
+
+    It must have grown far more than the rest, since a busy machine slows everything.
+    """
     starts = claim.run.main_steps.filter(warmup=False)["start"]
     count, books = len(starts) // 3, ledger(claim.run)
     if count < 4:
         return ""
-    early, late = (
-        float(claim.taken @ books.share_of_rows(books.seconds * books.inside(spans), books.seconds))
-        for a, b in ((starts[0], starts[count]), (starts[-count - 1], starts[-1]))
-        for spans in [intervals([(a, b - a)])]
-    )
-    if not 0 < _GROWS * early < late:
+    thirds = [(starts[0], starts[count]), (starts[-count - 1], starts[-1])]
+    spans = [intervals([(first, last - first)]) for first, last in thirds]
+    shares = [books.share_of_rows(books.seconds * books.inside(s), books.seconds) for s in spans]
+    early, late = (float(claim.taken @ each) for each in shares)
+    rest = [
+        (last - first) / 1e9 - own for (first, last), own in zip(thirds, (early, late), strict=True)
+    ]
+    if not 0 < _GROWS * early * max(rest[1] / max(rest[0], 1e-9), 1) < late:
         return ""
     return (
         f" It grows: from {units.duration(early / count)} a step in the first third of the steps "
