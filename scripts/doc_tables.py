@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import starmap
 from pathlib import Path
 from typing import get_args
 
+from tb_steptime.diagnosis.remedies import REMEDIES, Mechanism, Remedy
 from tb_steptime.model import records
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -31,8 +33,19 @@ def record_table() -> str:
     return table(["type", "keys", "meaning"], map(row, get_args(records.Record)))
 
 
+def finding_table() -> str:
+    def row(name: str, remedy: Remedy) -> list[str]:
+        bar = f"{remedy.bar.share:.0%}, {remedy.bar.seconds:g} s" if remedy.bar else ""
+        return [f"`{name}`", remedy.mechanism, remedy.cause, bar, ", ".join(remedy.needs.split())]
+
+    order = get_args(Mechanism)
+    remedies = sorted(REMEDIES.items(), key=lambda item: order.index(item[1].mechanism))
+    return table(["id", "mechanism", "cause", "bar", "needs"], starmap(row, remedies))
+
+
 TABLES: list[tuple[str, str, Callable[[], str]]] = [
     ("docs/log-format.md", "records", record_table),
+    ("docs/findings.md", "findings", finding_table),
 ]
 
 

@@ -47,7 +47,8 @@ def diagnose(run: Run) -> Diagnosis:
                 if wanted == "fault" and (reason := remedy.lacking(run)):
                     unchecked[reason].append(name)
                 for cause in remedy.find(run, books):
-                    severity, key = remedy.bar.grade(cause), (name, cause.subject, cause.where)
+                    severity = remedy.bar.grade(cause) if remedy.bar else cause.severity or "info"
+                    key = name, cause.subject, cause.where
                     minor += [name] * (severity == "info")
                     if severity == wanted and key not in found:
                         found[key] = cause.finding(name, severity), cause.fix.edit

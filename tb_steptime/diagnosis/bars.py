@@ -31,9 +31,7 @@ class Bar(NamedTuple):
         if claim.outside > claim.seconds / 2 and claim.run.recorded:
             least = ONCE_S
         is_worth_it = claim.share * cause.fix.saves >= self.share / 2
-        if cause.severity == "fault" or (
-            claim.share >= self.share and seconds >= least and is_worth_it
-        ):
+        if claim.share >= self.share and seconds >= least and is_worth_it:
             return cause.severity or "fault"
         return "info" if claim.share >= self.share / 2 or self.is_always_told else None
 

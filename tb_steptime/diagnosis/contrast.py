@@ -18,6 +18,7 @@ from ..frameworks import remedies as fixes
 from ..ledger.build import ledger
 from ..model import records, units
 from ..model.intervals import Spans, covered, joined, without
+from ..remedies.facts import on_cores
 from ..remedies.fix import Fix
 from ..store.run import Run, remembered
 from . import sites
@@ -107,6 +108,10 @@ def slowdown(run: Run, books: Books) -> Iterator[Cause]:
     ours = ours or pace.late > _BEYOND_NOISE * pace.early
     where, by_line = _rows_that_grew(run, pace)
     ours = ours or where is not None
+    early, late = (on_cores(run, pace.spans(half))[0] for half in _ends(pace, 2))
+    if late - early > claim.seconds / 2:
+        ours = False
+        evidence += f" The later steps waited {units.duration(late)} for a core."
     fix = Fix()
     if not ours:
         evidence += " No part of the run stands out, as when the machine gets busy or throttles."
@@ -125,12 +130,16 @@ def slowdown(run: Run, books: Books) -> Iterator[Cause]:
     )
 
 
+def _ends(pace: Trend, parts: int) -> tuple[slice, slice]:
+    count = max(len(pace.steps) // parts, 1)
+    return slice(count), slice(-count, None)
+
+
 def _rows_that_grew(run: Run, pace: Trend) -> tuple[str | None, str]:
     """The line that grew far more than the others, if any, and a sentence on those that grew."""
-    count = max(len(pace.steps) // 4, 1)
     early, late = (
         dict(rows.group_by("where").agg(pl.sum("seconds") / steps).drop_nulls().iter_rows())
-        for some in (slice(count), slice(-count, None))
+        for some in _ends(pace, 4)
         for rows, steps in [(ledger(run).within(pace.spans(some)), pace.steps["count"][some].sum())]
     )
     grew = _grown(early, late)
@@ -242,14 +251,16 @@ def stalls(run: Run, books: Books) -> Iterator[Cause]:
     freeing = claim.top(rows=FRAMEWORKS_OWN | (col.activity == "iterator"))
     is_teardown = freeing is not None and freeing.seconds > claim.seconds / 2
     is_planned = is_regular and not run.recorded and claim.share < 0.5
-    where = top.where if top else None
+    where, at = top.where if top else None, sites.evidence(claim)
+    if (waited := on_cores(run, during)[0]) > claim.seconds / 2:
+        where, at = None, f"The training thread waited {units.duration(waited)} for a core."
     advice = "These logs don't show what training waited for. The recorder names the line."
     yield Cause(
         subject=where or "step time",
         summary=f"Training stalled {units.counted(len(stalled), 'time')}, for {claim}.",
-        evidence=f"{evidence} {sites.evidence(claim)}".strip(),
+        evidence=f"{evidence} {at}".strip(),
         claim=claim,
-        severity=info_unless(not is_teardown and not is_planned),
+        severity=info_unless(not (is_teardown or is_planned or waited > claim.seconds / 2)),
         where=where,
         fix=Fix() if run.recorded else Fix(advice, record_command(run)),
         focus=Focus("steps", run.seconds(worst["start"]), run.seconds(worst["until"])),

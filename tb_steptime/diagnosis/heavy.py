@@ -12,10 +12,12 @@ from ..analysis import layers
 from ..analysis.layer_series import top_layers
 from ..analysis.loaders import slowest_loader
 from ..analysis.selection import LENGTH, sample
+from ..analysis.slow_ops import slow_ops
 from ..analysis.stacks import culprit, while_fetching
 from ..frameworks import remedies as fixes
 from ..frameworks.tensorflow.remedies import numerics
 from ..frameworks.torch.remedies import tensors
+from ..ledger.samples import line_texts
 from ..model import records, units
 from ..model.rows import within
 from ..remedies.facts import options
@@ -24,12 +26,14 @@ from ..store.run import Run
 from .bars import WORTH_TELLING_S
 from .claims import Books, Claim
 from .finding import Cause, Focus
+from .repeat import grouped
 from .sites import COMPUTE
 
 _LARGE = 1_000_000  # parameters
 _REPEATED = 0.3
 _COMPUTES = ("layer", "compute")
 _DOMINATES = 0.1
+_STANDS_OUT = 1.25  # times the next layer
 _SLOWER = 3  # times fewer FLOP/s than the rest of the model reaches
 _SLOW_ANYWHERE = 2e9  # FLOP/s; a single CPU core reaches many times that on large products
 _START_HERE = "To make steps quicker, start here."
@@ -43,6 +47,24 @@ def in_ops(claim: Claim, wall_us: float) -> Claim:
     steps = run.main_steps.filter(model=chosen.windows["model"][0], warmup=False)
     share = wall_us * 1000 * chosen.steps / max(chosen.windows.select(LENGTH.sum()).item(), 1)
     return claim.take(COMPUTE, most=share * float(steps["duration"].sum()) / 1e9)
+
+
+def ops(run: Run, books: Books) -> Iterator[Cause]:
+    """Any op, whatever the reason. Its backward op counts for the same line."""
+    for some in grouped(slow_ops(run), lambda op: op.where or op.layer).values():
+        top = some[0]
+        claim = in_ops(books.nothing, sum(op.wall_us - op.needed_us for op in some))
+        text = line_texts(run).get(top.where or "")
+        yield Cause(
+            subject=top.type,
+            summary=f"`{top.type}` in `{top.layer}` is slow for its work, which costs "
+            f"about {claim}.",
+            evidence=" ".join(op.evidence for op in some[:2])
+            + f" The line is `{text}`." * bool(text),
+            claim=claim,
+            where=top.where,
+            focus=Focus("layers", layer=top.layer),
+        )
 
 
 def padding(run: Run, books: Books) -> Iterator[Cause]:
@@ -205,7 +227,8 @@ def hot_layer(run: Run, books: Books) -> Iterator[Cause]:
         )
 
     by_type = {row.name: row.op_us / total for row in types if row.kind in _COMPUTES}
-    layer = next((name for name, share in shares.items() if share >= _DOMINATES), None)
+    first, second = [*shares.values(), 0, 0][:2]
+    layer = next(iter(shares)) if first >= max(_DOMINATES, _STANDS_OUT * second) else None
     subject, share = next(iter((shares if layer else by_type).items()))
     opening = "" if layer else "No layer stands out; the op type " if shares else "The op type "
     verdict, why, fix = _why(rows, layer) if layer else ("", "", _START_HERE)

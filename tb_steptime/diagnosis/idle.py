@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 from polars import col
 
@@ -18,7 +17,7 @@ from ..frameworks.tensorflow.remedies import loops
 from ..ledger.pieces import training_spans
 from ..model import records, units
 from ..model.rows import IDLE, PAUSE, ROW_OF_CATEGORY
-from ..remedies.facts import cores_of, number, options
+from ..remedies.facts import cores_of, number, on_cores, options
 from ..remedies.fix import Fix
 from ..store.run import Run
 from . import sites
@@ -128,11 +127,11 @@ def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
             claim = max(claim, whole, key=lambda one: one.seconds)
         if top := claim.top():
             subject = sites.name(claim)
-            is_idle = ops and ops < typical_step(run) / 1e9
+            against = _against_ops(run, ops) if ops and ops < typical_step(run) / 1e9 else ""
             yield Cause(
                 subject=subject,
                 summary=f"`{subject}` runs Python inside the step, for {claim}.",
-                evidence=f"{sites.evidence(claim)} {_against_ops(run, ops or 0) if is_idle else ''}".strip(),
+                evidence=f"{sites.evidence(claim)} {against}".strip(),
                 claim=claim,
                 where=top.where,
             )
@@ -142,15 +141,9 @@ def threads(run: Run, books: Books) -> Iterator[Cause]:
     """The ops have more threads than the process has cores, and the training thread waits."""
     told = [one for one in run.records(records.Option) if one.name == "threads"]
     count, cores = number(told[-1].values.get("count"), 0) if told else 0, cores_of(run)
-    samples = [one for one in run.records(records.Sample) if one.core_ns is not None]
-    if count <= cores or len(samples) < 2:
+    waited, running = on_cores(run, training_spans(run))
+    if count <= cores or not running:
         return
-    times, waits, ran = np.array([(s.time, s.core_wait_ns or 0, s.core_ns) for s in samples]).T
-    spans = training_spans(run)
-    waited, running = (
-        float(np.diff(np.interp(spans, times, totals), axis=0).sum()) / 1e9
-        for totals in (waits, ran)
-    )
     # It also sleeps until the other threads have had their turn, unless it waits for other things.
     off_core = books.take(COMPUTE, keep=running).seconds
     claim = books.take(COMPUTE, most=max(waited, min(off_core, 2 * waited)))

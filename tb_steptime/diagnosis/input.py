@@ -9,7 +9,7 @@ from statistics import median
 import polars as pl
 from polars import col
 
-from ..analysis.loaders import Pass, loaders, passes, work
+from ..analysis.loaders import Pass, loaders, passes, slowest_loader, work
 from ..analysis.pipeline import pipeline
 from ..analysis.pipelines import Pipelines
 from ..analysis.selection import WHOLE
@@ -22,6 +22,7 @@ from ..frameworks.tensorflow.remedies import loops
 from ..frameworks.torch.remedies.loaders import for_worker_restarts
 from ..ledger.build import FETCHING
 from ..model import records, units
+from ..remedies.fix import Fix
 from ..store.run import Run
 from .claims import Books
 from .finding import Cause, Focus, info_unless
@@ -58,6 +59,10 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
     fix = fixes.of(run).for_slow_input(run, found, stage, python)
     if fix.subject is None and stage:
         fix = fix._replace(subject=stage.function or stage.name, where=stage.where)
+    # A pipeline that works for far less time than it is waited for has no bottleneck.
+    working = sum(one.own_us for one in found.stages)
+    if is_quick := found.every_step and 0 < working < (found.wait_us or 0) / 3:
+        stage, fix = None, Fix(where=loader.where if (loader := slowest_loader(run)) else None)
     fetch = str(fetches["name"].mode().sort()[0]) if len(fetches) else "IteratorGetNext"
     bottleneck = f"; the bottleneck is `{fix.subject}`" if fix.subject else ""
     bottleneck += f", mostly in `{stage.slowest_call}`" if stage and stage.slowest_call else ""
@@ -66,7 +71,8 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
     evidence = _evidence(run, waited, is_extrapolated)
     if found.every_step and found.wait_us and not sampled:  # the input pipeline's own figure
         evidence = f"A step waits {units.duration(found.wait_us / 1e6)} on average."
-    evidence += "" if lasting else " Only the early steps wait, as when a cache fills."
+    evidence += f" Making its batches takes only {units.duration(working / 1e6)}." * is_quick
+    evidence += "" if lasting else " Most of the wait is in the early steps."
     yield Cause(
         subject=fix.subject or fetch,
         summary=f"Training waits for input for {claim}{bottleneck}.",

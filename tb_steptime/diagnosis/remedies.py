@@ -45,7 +45,8 @@ class Remedy(NamedTuple):
     find: Find
     needs: str
     cause: str
-    bar: Bar = MUCH
+    bar: Bar | None = MUCH
+    """None if it is not graded by its share."""
 
     def lacking(self, run: Run) -> str | None:
         needs = map(_NEEDS.__getitem__, self.needs.split())
@@ -55,9 +56,11 @@ class Remedy(NamedTuple):
 # fmt: off
 REMEDIES = {
     "crash": Remedy("ending", ending.crash, "recorder",
-        "a process raised an exception or was killed; Ctrl-C and SIGTERM are `info`"),
+        "a process raised an exception or was killed; Ctrl-C and SIGTERM are `info`",
+        None),
     "stuck": Remedy("ending", ending.stuck, "recorder",
-        "a process [made no progress](#hangs) at its end"),
+        "a process [made no progress](#hangs) at its end",
+        None),
     "graph-growth": Remedy("contrast", growth.graph, "recorder",
         "one line adds to a graph or dataset in 3 passes, or 3 models share a graph", _NOTABLE),
     "kept-graphs": Remedy("contrast", growth.autograd_graph, "recorder",
@@ -72,7 +75,8 @@ REMEDIES = {
     "rebuilt-model": Remedy("repeat", repeat.models, _LINES,
         "one line trains 10 models of one size, and each is built and compiled anew", MOST),
     "slow-first-save": Remedy("contrast", saves.slow_first_save, "recorder",
-        "a first save or load takes 4 times the later ones, and 10 s more (1 s, with new fetches)"),
+        "a first save or load takes 4 times the later ones, and 10 s more (1 s, with new fetches)",
+        None),
     "call-setup": Remedy("repeat", repeat.calls, _LINES,
         "a line calls `predict`, `evaluate` or `fit` 10 times (an Estimator, or a load of one "
         "file, 5 times), and set-up takes longer than the steps"),
@@ -118,6 +122,8 @@ REMEDIES = {
         "a half-precision policy on a CPU where float32 is faster", _NOTABLE),
     "dense-update": Remedy("heavy", heavy.dense_update, _OPS,
         "the optimizer updates every row of an embedding of 1 M parameters or more", MOST),
+    "slow-op": Remedy("heavy", heavy.ops, "traces",
+        "any line's ops take 5 times what their FLOPs and sizes need at this run's rates"),
     "epoch-overhead": Remedy("share", share.between_epochs, _LINES,
         "the trainer's own work between 50 epochs or more", Bar(0.6, 1.5)),
     "unpinned-copies": Remedy("heavy", device.unpinned_copies, "GPU",
@@ -135,15 +141,20 @@ REMEDIES = {
     "stalls": Remedy("contrast", contrast.stalls, "steps",
         "up to a fifth of the steps each take 10 times the usual, and 1 s more", Bar(0.2, 5)),
     "memory-growth": Remedy("contrast", memory.growth, "recorder",
-        "memory rises by 10% and 100 MB (300 MB within 30 s), and is still rising at the end"),
+        "memory rises by 10% and 100 MB (300 MB within 30 s), and is still rising at the end",
+        None),
     "slow-line": Remedy("share", share.once, "recorder",
-        "one line takes 20% of the run and 2 s, before or after training; never a fault"),
+        "one line takes 20% of the run and 2 s, before or after training; never a fault",
+        None),
     "repeated-work": Remedy("heavy", heavy.repeated_work, _OPS,
-        "frozen or augmentation layers take 30% of a step; never a fault"),
+        "frozen or augmentation layers take 30% of a step; never a fault",
+        None),
     "float32": Remedy("heavy", device.float32, "recorder GPU",
-        "in PyTorch, float32 products take half of a busy GPU with tensor cores; never a fault"),
+        "in PyTorch, float32 products take half of a busy GPU with tensor cores; never a fault",
+        None),
     "hot-layer": Remedy("heavy", heavy.hot_layer, "traces",
-        "the layers and op types that dominate; never a fault"),
+        "the layers and op types that dominate; never a fault",
+        None),
 }
 """By id. They claim in this order: a cause comes before what it also shows up as."""
 # fmt: on

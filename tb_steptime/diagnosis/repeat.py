@@ -155,7 +155,7 @@ def models(run: Run, books: Books) -> Iterator[Cause]:
         spans = intervals([(before.end, max(end - before.end, 0)) for before, _, end in new])
         claim = books.take(_SETS_UP | (col.activity == "building"), spans)
         building = books.take(col.activity == "building", spans)
-        line = sites.loop_line(building) or where
+        line = sites.caller(building) or where
         yield Cause(
             subject="a new model",
             summary=f"{len(new) + 1:,} models of {min(filter(None, sizes)):,} parameters are "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
-from statistics import median
+from statistics import median, median_high
 
 from polars import col
 
@@ -150,7 +150,7 @@ def save_overhead(run: Run, books: Books) -> Iterator[Cause]:
     every = max(steps / len(saves), 1)
     wanted = _round_up(each * (1 - _AIM) / _AIM / max(training / max(steps, 1), 1e-6))
     api = Counter(save.api for save in saves).most_common(1)[0][0]
-    size = next((save.bytes for save in reversed(saves) if save.bytes), 0)
+    size = median_high([save.bytes for save in saves if save.bytes] or [0])
     variables = saves[-1].detail.variables or 0 if saves[-1].detail else 0
     bounded = "at most " if saves[0].basis == "bounded" else ""
     contents = " and ".join(
@@ -161,9 +161,9 @@ def save_overhead(run: Run, books: Books) -> Iterator[Cause]:
     yield Cause(
         subject=api or "checkpoints",
         summary=f"{len(saves):,} saves took {bounded}{claim}.",
-        evidence=f"There is a save every {units.counted(round(every), 'step')}. Each takes "
-        f"{bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}. The cost "
-        f"is the part above {_AIM:.0%} of the training time.",
+        evidence=f"There is a save for every {units.counted(round(every), 'step')}. A usual one "
+        f"takes {bounded}{units.duration(each)}{f' and writes {contents}' if contents else ''}."
+        f" The cost is the part above {_AIM:.0%} of the training time.",
         claim=claim,
         severity=info_unless(claim.seconds >= (least_s if len(saves) >= _MANY_SAVES else ONCE_S)),
         focus=Focus("saves"),

@@ -9,7 +9,7 @@ import polars as pl
 from polars import col
 
 from ..analysis import layers
-from ..analysis.rounds import collections, evaluations
+from ..analysis.rounds import evaluations
 from ..analysis.steps import known_steps, record_spans, spans_of
 from ..frameworks import remedies as fixes
 from ..frameworks.tensorflow.remedies.summaries import for_summaries_in_step
@@ -44,9 +44,9 @@ FRAMEWORKS_OWN = (
     & col.loop.is_null()
     & ~col.activity.is_in(["summaries", "progress", "tracing", *FETCHING])
 )
-_USERS_OWN = (GAP & (col.part == "python") & TRAINING) & pl.when(IN_FIT).then(
-    (col.activity == "progress") | col.callback.is_not_null()
-).otherwise(
+_USERS_OWN = (
+    GAP & col.part.is_in(["python", "collection"]) & TRAINING & (col.activity != "importing")
+) & pl.when(IN_FIT).then((col.activity == "progress") | col.callback.is_not_null()).otherwise(
     ~(col.loop.is_not_null() & col.call.is_not_null())
     & ~((col.activity == "loop") & col.callback.is_null())
 )
@@ -219,18 +219,21 @@ def between_steps(run: Run, books: Books) -> Iterator[Cause]:
     for site in sites.heaviest(books, rows & col.where.is_not_null()):
         claim = books.take(site, spans)
         if top := claim.top("where", "callback"):
-            playing = books.take(site, collections(run)).seconds > claim.seconds / 2
+            # Collecting data is part of the method, so only what dominates the run is told.
+            is_playing = books.take(site & (col.part == "collection")).seconds > claim.seconds / 2
+            if is_playing and claim.share < MOST.share:
+                continue
             subject = sites.name(claim)
+            when = "as data is collected" if is_playing else "between the steps"
             yield Cause(
                 subject=subject,
-                summary=f"`{subject}` runs between the steps, and takes {claim}.",
+                summary=f"`{subject}` runs {when}, and takes {claim}.",
                 evidence=sites.evidence(claim),
                 claim=claim,
-                severity=info_unless(not playing or claim.share >= MOST.share),
                 where=top.where,
                 fix=fixes.of(run).for_gap(top),
             )
-    claim = books.take(rows, without(spans, collections(run), evaluations(run)))
+    claim = books.take(rows & (col.part == "python"), without(spans, evaluations(run)))
     top = claim.top()
     if top and claim.share >= (MOST if has_lines(run) else MUCH).share:
         yield Cause(
@@ -257,6 +260,5 @@ def once(run: Run, books: Books) -> Iterator[Cause]:
             f"{'saving or loading' if top.during == 'save' else doing(top)}.",
             evidence=f"{sites.evidence(claim)} This is paid once per run.",
             claim=claim,
-            severity="info",
             where=top.where,
         )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from os.path import commonprefix
 
 import polars as pl
 from polars import col
@@ -25,7 +26,7 @@ _KEY = pl.concat_str(col("where", "function", "stack", "callback").fill_null("")
 _FRAMEWORK = re.compile(r"(torch|tensorflow\w*|(tf_)?keras|jax\w*|flax|optax)/")
 _TRAINER = re.compile(r"(\w*lightning\w*|torchmetrics|transformers|accelerate)/")
 _NOT_AN_OP = re.compile(r"(np|numpy|time|os|gc|re|json|random|math|pickle|cv2)\.|(print|sorted)$")
-_MODEL_CODE = re.compile(r"(^|\.)(forward|call|__call__)$")
+_CALLED_BY_THE_LOOP = ("ops", "backward", "updating")
 _MOST_SITES = 4
 _HOLDS = 0.8
 _GROWS = 1.8
@@ -45,11 +46,21 @@ def _lines(run: Run) -> dict[str, tuple[Spent, list[Frame]]]:
 
 
 @remembered
+def _of_steps(run: Run) -> list[list[Frame]]:
+    """The stacks from which the steps are run, without any of the model's own code."""
+    rows = ledger(run).rows.drop_nulls("where").filter(col.during.eq_missing(run.kind))
+    found = [_lines(run)[key] for key in rows.select(_KEY.unique()).to_series()]
+    names = [[frame[0] for frame in frames] for one, frames in found if one.stack]
+    common = len(commonprefix(names)) if len(names) > 1 else 0
+    return [
+        frames if one.activity in _CALLED_BY_THE_LOOP else frames[:common] for one, frames in found
+    ]
+
+
+@remembered
 def _loops(run: Run) -> set[str]:
     """The user's functions that the training loop is in."""
-    is_step = col.during.eq_missing(run.kind) & col.activity.is_in(["ops", "backward", "updating"])
-    keys = ledger(run).rows.drop_nulls("where").filter(is_step).select(_KEY.unique()).to_series()
-    return {"<module>", "main", *(f[0] for key in keys for f in _lines(run)[key][1] if f[3])}
+    return {"<module>", "main", *(f[0] for frames in _of_steps(run) for f in frames if f[3])}
 
 
 def heaviest(books: Books, rows: pl.Expr) -> Iterator[pl.Expr]:
@@ -108,29 +119,15 @@ def _stacks(claim: Claim) -> Iterator[tuple[list[Frame], float]]:
         yield _lines(claim.run)[key][1], seconds
 
 
-def _heaviest_frame(claim: Claim, pick: Callable[[list[Frame]], Frame]) -> str | None:
-    seconds: dict[str, float] = defaultdict(float)
-    for frames, spent in _stacks(claim):
-        seconds[place_of(pick([frame for frame in frames if frame[3]] or frames))] += spent
-    return max(seconds, key=seconds.__getitem__, default=None)
-
-
 def caller(claim: Claim) -> str | None:
-    """The user's heaviest line, where time in the model's own code counts for its caller."""
-
-    def pick(frames: list[Frame]) -> Frame:
-        ends = (at for at, frame in enumerate(frames) if at and _MODEL_CODE.search(frame[0]))
-        return frames[next(ends, 0) - 1]
-
-    return _heaviest_frame(claim, pick)
-
-
-def loop_line(claim: Claim) -> str | None:
-    """The heaviest line of the training loop itself, with all that it calls."""
-    loops = _loops(claim.run)
-    return _heaviest_frame(
-        claim, lambda frames: ([f for f in frames if f[0] in loops] or frames)[-1]
-    )
+    """The user's outermost line that leads to a claim and not to the training steps."""
+    run, seconds = claim.run, defaultdict[str, float](float)
+    shared = {place_of(frame) for frames in _of_steps(run) for frame in frames}
+    for frames, spent in _stacks(claim):
+        places = [place_of(frame) for frame in frames if frame[3]]
+        for place in ([one for one in places if shared and one not in shared] or places[::-1])[:1]:
+            seconds[place] += spent
+    return max(seconds, key=seconds.__getitem__, default=None)
 
 
 def evidence(claim: Claim) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from ..model.intervals import Ints, Spans, covered
 from ..store.run import Run, remembered
-from .periods import FIELDS, periods, pools, with_unseen_waits
+from .periods import FIELDS, periods, pools, with_unfinished, with_unseen_waits
 from .pieces import NOT_THE_SCRIPTS, Floats, basis_of, pieces
 
 TRAINING = pl.col("is_training") & ~pl.col("part").is_in(NOT_THE_SCRIPTS)
@@ -63,9 +63,12 @@ def ledger(run: Run) -> Ledger:
     cells = cells.sort("start", "part").with_row_index("cell")
     cell = frame.select(_CELL).join(cells, _CELL, nulls_equal=True, maintain_order="left")["cell"]
     cells = cells.with_columns(pl.col("during", "part").cast(pl.String))
-    rows = _with_lines(cells, with_unseen_waits(run, sampled.samples, cells))
+    samples = with_unfinished(with_unseen_waits(run, sampled.samples, cells), cells)
+    rows = _with_lines(cells, samples)
     bases = {part: basis_of(run, part) for part in cells["part"].unique()}
-    rows = rows.with_columns(basis=pl.col("part").replace(bases))
+    is_move = (pl.col("part") == "collection") & (pl.col("during") != "gap")
+    during = pl.when(is_move).then(pl.lit("collection")).otherwise("during")
+    rows = rows.with_columns(basis=pl.col("part").replace(bases), during=during)
     spans = frame["start"].to_numpy(), frame["end"].to_numpy()
     return Ledger(rows, spans, frame["time"].to_numpy() / 1e9, cell.cast(pl.Int64).to_numpy())
 

@@ -84,6 +84,13 @@ def with_unseen_waits(run: Run, samples: pl.DataFrame, cells: pl.DataFrame) -> p
     return pl.concat([samples.filter(pl.col("during") != "gap"), moved])
 
 
+def with_unfinished(samples: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
+    """A step or a fetch that never ended has no time of its own, so its samples are a gap's."""
+    last = cells.filter(~pl.col("during").is_in(["gap", "recorder"]))["period"].max()
+    is_after = pl.col("period") > (-1 if last is None else last)
+    return samples.with_columns(during=pl.when(is_after).then(pl.lit("gap")).otherwise("during"))
+
+
 def pools(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     """Gives each `during` of each period a `pool`, whose samples stand for all of the pool's time.
 

@@ -22,7 +22,7 @@ from ..analysis.steps import (
 )
 from ..analysis.waiting import is_input_timed, step_waits
 from ..model import records
-from ..model.intervals import Ints, Spans, intersection, joined, union, without
+from ..model.intervals import Ints, Spans, joined, union, without
 from ..store.run import Run, remembered
 from ..store.schemas import END
 
@@ -136,7 +136,7 @@ def _parts(run: Run) -> list[tuple[str, Spans]]:
         ("compute", spans_of(others.filter(kind="accumulate"))),
         ("input", spans_of(others.filter(kind="input"))),
         ("startup", spans_of(initializers)),
-        ("collection", intersection(collections(run), spans_of(others))),
+        ("collection", collections(run)),
         ("evaluation", spans_of(others)),
         ("finish", intervals([(lasts[p.index], max(p.end - lasts[p.index], 0)) for p in ended])),
         ("python", intervals([(p.start, p.end - p.start) for p in timed])),

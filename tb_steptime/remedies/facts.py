@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..model import records
+from ..model.intervals import Spans
 from ..store.run import Run
 
 
@@ -43,6 +46,19 @@ def busy_cores(run: Run) -> float | None:
     if len(used) < 2 or used[-1][0] == used[0][0]:
         return None
     return (used[-1][1] - used[0][1]) / (used[-1][0] - used[0][0])
+
+
+def on_cores(run: Run, spans: Spans) -> tuple[float, float]:
+    """The seconds within the spans that the training thread waited for a core, and ran on one."""
+    waited = ran = 0.0
+    for process in run.main_processes:
+        samples = records.select(process.records, records.Sample)
+        rows = [(s.time, s.core_wait_ns or 0, s.core_ns) for s in samples if s.core_ns is not None]
+        if rows:
+            times, *totals = np.array(rows).T
+            waits, runs = (np.diff(np.interp(spans, times, one), axis=0).sum() for one in totals)
+            waited, ran = waited + waits / 1e9, ran + runs / 1e9
+    return waited, ran
 
 
 def fetch_load(run: Run) -> float | None:

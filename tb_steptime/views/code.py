@@ -18,7 +18,12 @@ from ..store.run import Run
 from .calls import CodeCall, call_tree
 
 _MOST_LINES = 100
-_PHASES = {"train": "Training", "eval": "Evaluation", "predict": "Prediction"}
+_PHASES = {
+    "train": "Training",
+    "eval": "Evaluation",
+    "predict": "Prediction",
+    "collection": "Collecting data",
+}
 _WHOLLY = {
     "save": "Saving or loading",
     "recorder": "The recorder",

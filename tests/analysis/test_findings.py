@@ -196,9 +196,11 @@ def test_fail_on_gates_faults_only(tmp_path):
     assert command("report", tmp_path, "--fail-on", "typo")[0] == 2
 
 
-@pytest.mark.parametrize(("layers", "subject"), [(2, "l0"), (50, "Mul")])
-def test_a_layer_is_hot_only_if_it_dominates(tmp_path, layers, subject):
-    ops = [(f"l{n}/x", "Mul", 20 * n, 10) for n in range(layers)]
+@pytest.mark.parametrize(
+    ("times", "subject"), [([15, 10], "l0"), ([11, 10, 10], "Mul"), ([15] + [10] * 50, "Mul")]
+)
+def test_a_layer_is_hot_only_if_it_dominates(tmp_path, times, subject):
+    ops = [(f"l{n}/x", "Mul", 20 * n, us) for n, us in enumerate(times)]
     (tmp_path / "t.pb").write_bytes(run_metadata(US0, ops).SerializeToString())
     assert finding(report(tmp_path), "hot-layer")["subject"] == subject
 

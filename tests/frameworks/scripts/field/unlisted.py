@@ -23,7 +23,7 @@ class Net(nn.Module):
 
 
 def accuracy(scores, labels):
-    rows = list(range(len(labels))) * 16
+    rows = list(range(len(labels))) * 3
     return sum(int(scores[row].argmax() == labels[row]) for row in rows)  # elements
 
 
@@ -35,7 +35,7 @@ def train():
     torch.manual_seed(0)
     model, x, labels = Net(), torch.randn(128, 128), torch.randint(10, (128,))
     optimizer = torch.optim.Adam(model.parameters())
-    for _ in range(200):
+    for _ in range(800 if sys.argv[1] == "elements" else 200):
         scores = model(x)
         loss = nn.functional.cross_entropy(scores, labels)
         if CAUSE == "elements":
