@@ -15,6 +15,7 @@ from .formats.io.files import absolute, shown
 from .formats.io.listing import FORMATS_READ
 from .formats.io.reading import Limits
 from .ledger.budget import budget
+from .ledger.ranks import of_all_ranks
 from .model.ops import Phase
 from .model.roles import Role
 from .model.steps import StepRange
@@ -62,6 +63,11 @@ class Run:
             "seconds": pl.Float64,
         }
         return pl.DataFrame(rows, schema, orient="row")
+
+    @property
+    def ledger(self) -> pl.DataFrame:
+        """Every second of every rank, once. The budget and the lines are sums of rank 0's rows."""
+        return of_all_ranks(self._tables)
 
     @property
     def steps(self) -> pl.DataFrame:

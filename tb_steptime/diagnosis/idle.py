@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import polars as pl
@@ -117,20 +118,23 @@ def model_splitting(run: Run, books: Books) -> Iterator[Cause]:
 
 
 def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
-    """Any call of the user's inside a step that runs no op, whatever it does."""
+    """Any call of the user's inside a step, beside the model's layers and their gradients."""
     ops = _op_seconds(run)
     is_own = COMPUTE & ~sites.IN_FIT & ~col.activity.is_in(["ops", "device", "backward"])
-    for site in sites.heaviest(books, is_own & sites.no_op(run, or_unknown=ops is not None)):
+    # With a device, a line may only be waiting for the model's ops.
+    waits = layers.table(run).has_device or any(one.waited for one in run.main_processes)
+    for site in sites.heaviest(books, is_own & sites.no_op(run, or_unknown=True)):
         claim = _without_ops(books, ops or 0, site & sites.no_op(run))
-        # The user's own frame may be running ops, so it counts only if they leave most of the step.
-        if ops is not None and (whole := _without_ops(books, ops, site)).share >= MOST.share:
-            claim = max(claim, whole, key=lambda one: one.seconds)
+        # The user's own frame may be running the model's ops, but those take less than their
+        # gradients do, and so never dominate.
+        whole = _without_ops(books, (ops or math.inf) if waits else 0, site)
+        claim = whole if whole.share >= MOST.share else claim
         if top := claim.top():
             subject = sites.name(claim)
             against = _against_ops(run, ops) if ops and ops < typical_step(run) / 1e9 else ""
             yield Cause(
                 subject=subject,
-                summary=f"`{subject}` runs Python inside the step, for {claim}.",
+                summary=f"`{subject}` runs inside the step, and takes {claim}.",
                 evidence=f"{sites.evidence(claim)} {against}".strip(),
                 claim=claim,
                 where=top.where,

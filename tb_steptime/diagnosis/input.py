@@ -62,7 +62,8 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
     # A pipeline that works for far less time than it is waited for has no bottleneck.
     working = sum(one.own_us for one in found.stages)
     if is_quick := found.every_step and 0 < working < (found.wait_us or 0) / 3:
-        stage, fix = None, Fix(where=loader.where if (loader := slowest_loader(run)) else None)
+        loader = slowest_loader(run)
+        stage, fix = None, Fix(where=loader and loader.where, saves=fix.saves)
     fetch = str(fetches["name"].mode().sort()[0]) if len(fetches) else "IteratorGetNext"
     bottleneck = f"; the bottleneck is `{fix.subject}`" if fix.subject else ""
     bottleneck += f", mostly in `{stage.slowest_call}`" if stage and stage.slowest_call else ""
@@ -72,7 +73,9 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
     if found.every_step and found.wait_us and not sampled:  # the input pipeline's own figure
         evidence = f"A step waits {units.duration(found.wait_us / 1e6)} on average."
     evidence += f" Making its batches takes only {units.duration(working / 1e6)}." * is_quick
-    evidence += "" if lasting else " Most of the wait is in the early steps."
+    evidence += (
+        "" if lasting or claim.share < _WAITING else " Most of the wait is in the early steps."
+    )
     yield Cause(
         subject=fix.subject or fetch,
         summary=f"Training waits for input for {claim}{bottleneck}.",

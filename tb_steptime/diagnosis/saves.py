@@ -144,7 +144,7 @@ def save_overhead(run: Run, books: Books) -> Iterator[Cause]:
     claim = books.take(col.part == "saves", joined(_spans(saves), record_spans(waits)), most=total)
     training = max(training_seconds(run) - books.take(col.part == "saves").wanted, 0)
     training += books.take((col.part == "saves") & ~col.is_training).wanted
-    if not claim.seconds:
+    if claim.share < 2 * _AIM:
         return
     steps = known_steps(run)
     every = max(steps / len(saves), 1)

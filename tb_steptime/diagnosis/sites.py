@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import takewhile
 
 import polars as pl
 from polars import col
@@ -51,7 +51,8 @@ def _of_steps(run: Run) -> list[list[Frame]]:
     rows = ledger(run).rows.drop_nulls("where").filter(col.during.eq_missing(run.kind))
     found = [_lines(run)[key] for key in rows.select(_KEY.unique()).to_series()]
     names = [[frame[0] for frame in frames] for one, frames in found if one.stack]
-    common = len(commonprefix(names)) if len(names) > 1 else 0
+    levels = zip(*names, strict=False) if len(names) > 1 else ()
+    common = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
     return [
         frames if one.activity in _CALLED_BY_THE_LOOP else frames[:common] for one, frames in found
     ]

@@ -193,7 +193,7 @@ CURED = {
     "too_many_threads": (_framework, "too-many-threads"),
     "stream_rebuild": (_analysis, "rebuilt-model"),
     "unlisted numpy": (_framework, "python-in-step"),
-    "unlisted elements": (_framework, "tiny-ops"),
+    "unlisted elements": (_framework, "python-in-step"),
     "unlisted process": (_framework, "python-gap"),
 }
 
