@@ -25,8 +25,9 @@ class Claim(NamedTuple):
     wanted: float
     """The seconds that it would have if nothing had been claimed before it."""
     free: Floats
-    free_pieces: Floats
-    """What is left after it, of each row and of each piece."""
+    """What is left of each row after it."""
+    weights: Floats
+    """For each piece: how much of what is left in its cell lies in it, up to a factor."""
 
     def take(
         self,
@@ -43,22 +44,26 @@ class Claim(NamedTuple):
         books = ledger(self.run)
         matches = rows.fill_null(False) & ~pl.col("part").is_in(NOT_THE_SCRIPTS)
         chosen = books.rows.select(matches).to_series().to_numpy()
-        inside = np.ones(len(books.seconds)) if spans is None else books.inside(spans)
-        pieces = self.free_pieces * inside
-        free = self.free * chosen * books.share_of_rows(pieces, self.free_pieces)
-        whole = books.rows["seconds"].to_numpy() * chosen
-        whole *= books.share_of_rows(books.seconds * inside, books.seconds)
+        free, whole = self.free * chosen, books.rows["seconds"].to_numpy() * chosen
+        if not chosen.any():
+            return self
+        cell, weights = books.rows["cell"].to_numpy(), self.weights
+        if spans is not None:
+            some, inside = books.inside(spans)
+            share = books.by_cell(some, weights[some] * inside)
+            share /= np.maximum(books.by_cell(slice(None), weights), 1e-15)
+            before = books.by_cell(some, books.seconds[some] * inside) / books.cell_seconds
+            free, whole = free * share[cell], whole * before[cell]
         seconds, wanted = (max(min(float(each.sum()) - keep, most), 0) for each in (free, whole))
         taken = free * (seconds / free.sum() if seconds else 0)
-        by_cell = np.bincount(books.rows["cell"].to_numpy(), taken)
-        shares = by_cell / np.maximum(np.bincount(books.cell, pieces), 1e-15)
-        return Claim(
-            self.run,
-            self.taken + taken,
-            max(self.wanted, wanted),
-            np.maximum(self.free - taken, 0),
-            np.maximum(self.free_pieces - pieces * shares[books.cell], 0),
-        )
+        if spans is not None and seconds:
+            gone = np.bincount(cell, taken) / np.maximum(
+                np.bincount(cell, self.free) * share, 1e-15
+            )
+            weights = weights.copy()
+            weights[some] *= np.maximum(1 - inside * gone[books.cell[some]], 0)
+        left = np.maximum(self.free - taken, 0)
+        return Claim(self.run, self.taken + taken, max(self.wanted, wanted), left, weights)
 
     @property
     def seconds(self) -> float:

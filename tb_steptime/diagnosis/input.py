@@ -63,7 +63,7 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
     working = sum(one.own_us for one in found.stages)
     if is_quick := found.every_step and 0 < working < (found.wait_us or 0) / 3:
         loader = slowest_loader(run)
-        stage, fix = None, Fix(where=loader and loader.where, saves=fix.saves)
+        stage, fix = None, Fix(where=loader.where if loader else None, saves=fix.saves)
     fetch = str(fetches["name"].mode().sort()[0]) if len(fetches) else "IteratorGetNext"
     bottleneck = f"; the bottleneck is `{fix.subject}`" if fix.subject else ""
     bottleneck += f", mostly in `{stage.slowest_call}`" if stage and stage.slowest_call else ""

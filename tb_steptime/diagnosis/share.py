@@ -218,7 +218,7 @@ def between_steps(run: Run, books: Books) -> Iterator[Cause]:
     spans, rows = spans_of(loops), _USERS_OWN & ~is_around.fill_null(False)
     for site in sites.heaviest(books, rows & col.where.is_not_null()):
         claim = books.take(site, spans)
-        if top := claim.top("where", "callback"):
+        if claim.share >= MUCH.share / 2 and (top := claim.top("where", "callback")):
             # Collecting data is part of the method, so only what dominates the run is told.
             is_playing = books.take(site & (col.part == "collection")).seconds > claim.seconds / 2
             if is_playing and claim.share < MOST.share:

@@ -169,9 +169,7 @@ def growth(claim: Claim) -> str:
     if count < 4:
         return ""
     thirds = [(starts[0], starts[count]), (starts[-count - 1], starts[-1])]
-    spans = [intervals([(first, last - first)]) for first, last in thirds]
-    shares = [books.share_of_rows(books.seconds * books.inside(s), books.seconds) for s in spans]
-    early, late = (float(claim.taken @ each) for each in shares)
+    early, late = (float(claim.taken @ books.shares(intervals([(a, b - a)]))) for a, b in thirds)
     rest = [
         (last - first) / 1e9 - own for (first, last), own in zip(thirds, (early, late), strict=True)
     ]

@@ -31,23 +31,31 @@ class Ledger(NamedTuple):
     rows: pl.DataFrame
     """`cell`, `start`, `seconds`, `part`, `basis`, `is_training`, and the fields of `Spent`."""
     spans: Spans
-    """Those of the pieces, as are the next two."""
+    """Those of the pieces, in order. The next two are the pieces' too."""
     seconds: Floats
     cell: Ints
+    cell_seconds: Floats
 
-    def inside(self, spans: Spans) -> Floats:
-        """The share of each piece that lies within the spans."""
-        return np.asarray(covered(*self.spans, *spans) / (self.spans[1] - self.spans[0]))
+    def inside(self, spans: Spans) -> tuple[slice, Floats]:
+        """The pieces that the spans may touch, and the share of each that lies within them."""
+        start, end = self.spans
+        first = np.searchsorted(end, spans[0].min(initial=end.max(initial=0)), "right")
+        some = slice(first, np.searchsorted(start, spans[1].max(initial=0)))
+        return some, covered(start[some], end[some], *spans) / (end[some] - start[some])
 
-    def share_of_rows(self, some: Floats, all_: Floats) -> Floats:
-        """From seconds of each piece to the share that `some` are of `all_`, in each row's cell."""
-        shares = np.bincount(self.cell, some) / np.maximum(np.bincount(self.cell, all_), 1e-15)
+    def by_cell(self, some: slice, values: Floats) -> Floats:
+        return np.bincount(self.cell[some], values, len(self.cell_seconds)).astype(np.float64)
+
+    def shares(self, spans: Spans) -> Floats:
+        """The share of each row that lies within the spans."""
+        some, inside = self.inside(spans)
+        shares = self.by_cell(some, self.seconds[some] * inside) / self.cell_seconds
         return np.asarray(shares[self.rows["cell"].to_numpy()])
 
     def within(self, spans: Spans) -> pl.DataFrame:
         """The rows, with only their seconds that lie within the spans."""
-        shares = self.share_of_rows(self.seconds * self.inside(spans), self.seconds)
-        return self.rows.with_columns(self.rows["seconds"] * shares).filter(pl.col("seconds") > 0)
+        seconds = self.rows["seconds"] * self.shares(spans)
+        return self.rows.with_columns(seconds).filter(seconds > 0)
 
 
 @remembered
@@ -70,7 +78,8 @@ def ledger(run: Run) -> Ledger:
     during = pl.when(is_move).then(pl.lit("collection")).otherwise("during")
     rows = rows.with_columns(basis=pl.col("part").replace(bases), during=during)
     spans = frame["start"].to_numpy(), frame["end"].to_numpy()
-    return Ledger(rows, spans, frame["time"].to_numpy() / 1e9, cell.cast(pl.Int64).to_numpy())
+    seconds, sums = (table["time"].to_numpy() / 1e9 for table in (frame, cells))
+    return Ledger(rows, spans, seconds, cell.cast(pl.Int64).to_numpy(), sums)
 
 
 def _with_lines(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -97,7 +98,10 @@ def pieces(run: Run, cuts: Ints) -> pl.DataFrame:
         is_brief=_covers(edges, (gaps[0][is_brief], gaps[1][is_brief])),
     )
     is_step = (frame["part"] == "compute") & pl.Series(_covers(edges, spans_of(run.main_steps)))
-    return pl.concat([frame.filter(~is_step), *_divided(run, frame.filter(is_step))])
+    parts_of_steps = _divided(run, frame.filter(is_step))
+    return reduce(
+        lambda a, b: a.merge_sorted(b, "start"), [*parts_of_steps, frame.filter(~is_step)]
+    )
 
 
 def _covers(edges: Ints, spans: Spans) -> NDArray[np.bool_]:
