@@ -334,7 +334,8 @@ class SaveEnd(_Record, tag="save_end"):
     """At a save's end. `path` now has a checkpoint's number. `variables` is how many the model or
     the saver has. `background` means off the training thread. `first_calls` are those with a fetch
     set not seen before, and `calls` is `[[start, duration_ns, name], …]` (capped). `caller` made
-    most of them, and `caller_stack` led to it.
+    most of them, and `caller_stack` led to it. A second one with the same `id` replaces it, once
+    a buffer has reached its file.
     """
 
     id: int

@@ -41,6 +41,11 @@ def _on_closure(call: kit.Call) -> kit.Running:
         yield
 
 
+def _follow_lines() -> None:
+    if KINETO.lines is not None:  # unless the trace has ended meanwhile
+        KINETO.lines.follow()
+
+
 @contextmanager
 def by_layer(call: kit.Call) -> Iterator[None]:
     closure = call.argument(1, "closure")
@@ -52,6 +57,8 @@ def by_layer(call: kit.Call) -> Iterator[None]:
             call.args = (call.args[0], marked, *call.args[2:])
     homes = {base.__module__ for base in type(call.args[0]).__mro__}
     with ExitStack() as undo:
+        if KINETO.lines is not None and KINETO.lines.pause():
+            undo.callback(_follow_lines)
         for module in (sys.modules[home] for home in homes if home.startswith("torch.optim.")):
             for name, loop in list(vars(module).items()):
                 if name.startswith("_single_tensor_"):
