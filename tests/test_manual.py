@@ -21,6 +21,7 @@ from tb_steptime.__main__ import main
 from tb_steptime.ledger.budget import LABELS
 from tb_steptime.plugin.loader import StepTimeLoader
 from tb_steptime.recorder import launch
+from tests.analysis.test_code import nested_calls
 from tests.builders import command
 from tests.support import ROOT, every, interpreter, run
 
@@ -134,10 +135,10 @@ def keys(value, path=""):
     return {path}
 
 
-def test_every_key_of_the_json_exists():
+def test_every_key_of_the_json_exists(tmp_path):
     (example,) = blocks("docs/report.md", "jsonc")
     named = keys(json.loads(re.sub(r"//.*", "", example)))
-    logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED
+    logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED, nested_calls(tmp_path)
     assert named - keys(json.loads(command("report", *logs, "--format", "json")[1])) == set()
 
     compared = json.loads(command("compare", *logs[:2], "--format", "json")[1])
