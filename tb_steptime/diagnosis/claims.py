@@ -65,6 +65,13 @@ class Claim(NamedTuple):
         left = np.maximum(self.free - taken, 0)
         return Claim(self.run, self.taken + taken, max(self.wanted, wanted), left, weights)
 
+    def left(self, rows: pl.Expr) -> float:
+        """The share of some rows that is still free."""
+        table = ledger(self.run).rows
+        chosen = table.select(rows.fill_null(False)).to_series().to_numpy()
+        whole = float(table["seconds"].to_numpy() @ chosen)
+        return float(self.free @ chosen) / whole if whole else 1
+
     @property
     def seconds(self) -> float:
         return float(self.taken.sum())

@@ -15,6 +15,7 @@ from ..analysis.selection import LENGTH, sample
 from ..analysis.steps import known_steps, record_spans, spans_of
 from ..frameworks import remedies as fixes
 from ..frameworks.tensorflow.remedies import functions
+from ..ledger.build import TRAINING
 from ..model import records, units
 from ..model.intervals import covered
 from ..remedies.fix import Fix
@@ -109,7 +110,7 @@ def _from_profile(run: Run, books: Books) -> Iterator[Cause]:
         return
     function = slow["retraced"].mode().sort()[0]
     lost = float((slow.select(LENGTH).to_series() - wall_of(run, slow, None)).sum()) / 1e9
-    claim = books.take(most=lost / len(windows) * known_steps(run))
+    claim = books.take(TRAINING, most=lost / len(windows) * known_steps(run))
     yield Cause(
         subject=function,
         summary=f"`{function}` is traced again in {len(slow)} of {len(windows)} profiled steps, "

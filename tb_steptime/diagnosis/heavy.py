@@ -40,13 +40,18 @@ _START_HERE = "To make steps quicker, start here."
 
 
 def in_ops(claim: Claim, wall_us: float) -> Claim:
-    """Adds wall time of a traced step, extrapolated to all the steps of its model."""
+    """Adds wall time of a traced step, extrapolated to all the steps of its model.
+
+    An earlier cause in the steps may have slowed these ops too, so its share is left out.
+    """
     run, chosen = claim.run, sample(claim.run)
     if chosen.kind != run.kind or not chosen.steps or wall_us <= 0:
         return claim
     steps = run.main_steps.filter(model=chosen.windows["model"][0], warmup=False)
     share = wall_us * 1000 * chosen.steps / max(chosen.windows.select(LENGTH.sum()).item(), 1)
-    return claim.take(COMPUTE, most=share * float(steps["duration"].sum()) / 1e9)
+    seconds, left = share * float(steps["duration"].sum()) / 1e9, claim.left(COMPUTE)
+    found = claim.take(COMPUTE, most=seconds * left)
+    return found._replace(wanted=max(found.wanted, seconds))
 
 
 def ops(run: Run, books: Books) -> Iterator[Cause]:
@@ -216,7 +221,7 @@ def hot_layer(run: Run, books: Books) -> Iterator[Cause]:
     """The layers and op types that dominate. This is not lost time, so it is never a fault."""
     rows = [row for row in layers.table(run).rows if row.kind in _COMPUTES]
     total = sum(row.op_us for row in rows)
-    if not total or books.take(COMPUTE).is_symptom:  # most of the steps' time has a cause
+    if not total or books.nothing.left(COMPUTE) < 0.5:  # most of the steps' time has a cause
         return
     types = layers.table(run, grouping="type").rows
     shares = {name: us / total for name, us in _heaviest_siblings(run, rows).items()}

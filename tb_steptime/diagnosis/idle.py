@@ -120,15 +120,15 @@ def model_splitting(run: Run, books: Books) -> Iterator[Cause]:
 def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
     """Any call of the user's inside a step, beside the model's layers and their gradients."""
     ops = _op_seconds(run)
-    is_own = COMPUTE & ~sites.IN_FIT & ~col.activity.is_in(["ops", "device", "backward"])
+    is_own = COMPUTE & ~sites.IN_FIT & ~col.activity.is_in(["ops", "device"])
     # With a device, a line may only be waiting for the model's ops.
     waits = layers.table(run).has_device or any(one.waited for one in run.main_processes)
     for site in sites.heaviest(books, is_own & sites.no_op(run, or_unknown=True)):
-        claim = _without_ops(books, ops or 0, site & sites.no_op(run))
         # The user's own frame may be running the model's ops, but those take less than their
         # gradients do, and so never dominate.
-        whole = _without_ops(books, (ops or math.inf) if waits else 0, site)
-        claim = whole if whole.share >= MOST.share else claim
+        claim = _without_ops(books, (ops or math.inf) if waits else 0, site)
+        if claim.share < MOST.share:
+            claim = _without_ops(books, (ops or 0) * waits, site & sites.no_op(run))
         if top := claim.top():
             subject = sites.name(claim)
             against = _against_ops(run, ops) if ops and ops < typical_step(run) / 1e9 else ""

@@ -13,6 +13,7 @@ import polars as pl
 from ..analysis.layers import COUNTED, wall_of, with_ops
 from ..analysis.selection import LENGTH, main_windows, sample
 from ..analysis.steps import known_steps, steady
+from ..ledger.build import TRAINING
 from ..model import units
 from ..model.intervals import union
 from ..model.rows import ROW_OF_CATEGORY
@@ -40,7 +41,7 @@ def straggler(run: Run, books: Books) -> Iterator[Cause]:
     lag = own[slow] - others
     if lag < _SHARE * period:
         return
-    claim = books.take(most=lag * known_steps(run) / 1e9)
+    claim = books.take(TRAINING, most=lag * known_steps(run) / 1e9)
     yield Cause(
         subject=slow,
         summary=f"The other workers wait {units.duration(lag / 1e9)} a step for {slow}: {claim}.",
