@@ -209,7 +209,7 @@ def test_the_tutorial(shell, tmp_path):
 
     assert "Fault: input-bound at train.py:15" in report
     for text in (report, shell("tb-steptime report logs/after")[0]):  # one figure for one thing
-        if total := re.search(r"after start-up, (\S+ m?s) in all", text):
+        if total := re.search(r"waits for input for (\S+ m?s),", text):
             assert f"Input wait {total[1]} " in text
     verdict = " ".join(blocks("docs/tutorial.md", "text")[0].split())
     assert re.search("the bottleneck is .*?[`][.]", verdict)[0] in report

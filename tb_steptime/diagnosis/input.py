@@ -39,7 +39,7 @@ def input_bound(run: Run, books: Books) -> Iterator[Cause]:
     steps = step_waits(run)
     if steps.is_empty():
         return
-    claim = books.take((col.part == "input") & (col.is_training | col.during.eq_missing(run.kind)))
+    claim = books.take(col.part == "input")
     timed = claim.seconds
     if not is_input_timed(run):
         # Keras on TensorFlow 1 fetches between steps. Without traces, the stack samples also
