@@ -97,7 +97,7 @@ class Run:
 
     @property
     def spans(self) -> pl.DataFrame:
-        """Every traced span. Those whose role is `op` or `kernel` add up to the op time."""
+        """Every traced span. Those whose role is `op` or `kernel` count as op time."""
         run = self._tables
         spans = run.spans.everything()
         lanes = pl.DataFrame(

@@ -57,7 +57,11 @@ def training_spans(run: Run) -> Spans:
         first = run.main_steps.filter(mine).head(2)
         if first.is_empty():
             continue
-        start = first.select(pl.when("warmup").then(END).otherwise("start")).item(0, 0)
+        # Plain logs put the warm-up into their first row.
+        warms_up = first["warmup"][0] or (
+            process.basis in ("measured", "estimated") and len(first) > 1
+        )
+        start = first.select(END if warms_up else "start").item(0, 0)
         is_work = ~pl.col("kind").is_in(["init", "input", "other"]) | (pl.col("kind") == run.kind)
         end = run.steps.select(END.filter(mine & is_work).max()).item()
         later = saves[1][(saves[1] > end) & (saves[0] <= process.end)]

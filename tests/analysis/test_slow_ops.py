@@ -105,3 +105,18 @@ def test_a_pause_in_one_step_is_no_layers_time(tmp_path, others):
 def test_work_that_only_some_steps_do_is_no_pause(tmp_path):
     traced(tmp_path, [*USUAL, linear(4, "net/c", 30_000)], USUAL, USUAL)
     assert rows(report(tmp_path))["net/c"]["forward_us"] == 10_000
+
+
+@pytest.mark.parametrize(
+    ("ops", "name", "seconds"),
+    [
+        ([(4, "net", "aten::sort", [[256, 512]], 60_000, None)], "slow-op", 0.06),
+        ([(4, "net", "aten::add", [[1], [1]], 20, None)] * 2500, "tiny-ops", 0.055),
+    ],
+)
+def test_such_ops_are_a_fault_that_costs_their_time(tmp_path, ops, name, seconds):
+    traced(tmp_path, *[USUAL + ops] * 3)
+    first = report(tmp_path)["findings"][0]
+    assert (first["id"], first["severity"]) == (name, "fault")
+    assert first["cost_s"] == pytest.approx(59 * seconds, rel=0.05)
+    assert name != "slow-op" or first["where"] == "my net.py:4"

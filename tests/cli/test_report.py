@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import tb_steptime
+from tb_steptime.analysis.selection import sample
 from tests.builders import US0, command, recorded, report, timeline, write_series, write_trace
 from tests.support import ROOT, every
 
@@ -131,7 +132,8 @@ def test_load_gives_frames_and_typed_findings():
     assert isinstance(run, tb_steptime.Run)
     assert isinstance(run.findings[0], tb_steptime.Finding)
     counted = run.spans.filter(role="op", kind="train")
-    mean_us = counted["duration_ns"].sum() / counted["step"].n_unique() / 1000
+    paused = -sample(run._tables).pauses["duration"].sum()  # which the layers leave out
+    mean_us = (counted["duration_ns"].sum() - paused) / counted["step"].n_unique() / 1000
     assert mean_us == pytest.approx(run.layers["op_us"].sum())
     assert run.stages.filter("bottleneck")["function"].to_list() == [run.findings[0].subject]
     assert run.budget["input"] > run.budget["compute"]
