@@ -13,7 +13,7 @@ ONCE_S = 10
 
 
 class Bar(NamedTuple):
-    """A fault has this share of the training time, and these seconds, or twice and half."""
+    """A fault has this share of the training time, and these seconds."""
 
     share: float
     seconds: float
@@ -28,8 +28,7 @@ class Bar(NamedTuple):
         if claim.is_symptom or seconds < WORTH_TELLING_S:
             return "info" if self.is_always_told else None
         least = self.seconds / 2 if claim.share >= 2 * self.share else self.seconds
-        if claim.outside > claim.seconds / 2 and claim.run.recorded:
-            least = ONCE_S
+        least = ONCE_S if claim.is_paid_once else least
         is_worth_it = claim.share * cause.fix.saves >= self.share / 2
         if claim.share >= self.share and seconds >= least and is_worth_it:
             return cause.severity or "fault"

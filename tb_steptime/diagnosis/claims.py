@@ -102,7 +102,13 @@ class Claim(NamedTuple):
         found = by_line(group.with_columns(stack=None)) if len(group) else []
         return found[0]._replace(seconds=float(group["seconds"].sum())) if found else None
 
+    @property
+    def is_paid_once(self) -> bool:
+        return self.run.recorded and self.outside > self.seconds / 2
+
     def __str__(self) -> str:
+        if self.is_paid_once:
+            return f"{units.duration(self.seconds)} before or after training"
         return f"{units.duration(self.seconds)}, {units.percent(self.share)} of the training time"
 
 

@@ -79,7 +79,9 @@ def calls(run: Run, books: Books) -> Iterator[Cause]:
         if setup > work:
             batches = np.searchsorted(starts, end) - np.searchsorted(starts, start)
             are_arrays = not is_estimator and all(one.data.kind == "arrays" for one in made)
-            found += [CallSite(method, where, len(made), setup, work, max(batches), are_arrays)]
+            found += [
+                CallSite(method, where, len(made), setup, work, int(batches.max()), are_arrays)
+            ]
             claim = more
     found.sort(key=lambda site: -site.setup_s)
     for top in found[:1]:
@@ -123,8 +125,12 @@ def _loads(run: Run, books: Books) -> Iterator[Cause]:
     again, loaded = [], set[object]()
     for save in run.saves:
         key = save.process, save.where, save.path
-        again += [save] * (save.kind == "load" and bool(save.path) and key in loaded)
-        loaded = loaded | {key} if save.kind == "load" else set()
+        if save.kind == "save":
+            loaded.clear()
+        elif save.path and key in loaded:
+            again.append(save)
+        else:
+            loaded.add(key)
     for where, loads in grouped(again, lambda load: load.where, _FEWEST_SLOW_CALLS).items():
         spans = intervals([(load.start or 0, load.duration or 0) for load in loads])
         claim = books.take(col.part == "saves", spans)

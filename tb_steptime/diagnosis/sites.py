@@ -22,7 +22,8 @@ from .claims import Books, Claim
 
 GAP, IN_FIT = col.during == "gap", col.is_in_fit
 COMPUTE = (col.part == "compute") & col.is_training
-_KEY = pl.concat_str(col("where", "function", "stack", "callback").fill_null(""), separator="\n")
+_SAMPLED = col("where", "function", "stack", "callback", "activity", "call")
+_KEY = pl.concat_str(_SAMPLED.fill_null(""), separator="\n")
 _FRAMEWORK = re.compile(r"(torch|tensorflow\w*|(tf_)?keras|jax\w*|flax|optax)/")
 _TRAINER = re.compile(r"(\w*lightning\w*|torchmetrics|transformers|accelerate)/")
 _NOT_AN_OP = re.compile(r"(np|numpy|time|os|gc|re|json|random|math|pickle|cv2)\.|(print|sorted)$")
@@ -85,8 +86,10 @@ def _below(frames: list[Frame]) -> list[Frame]:
 
 
 def no_op(run: Run, or_unknown: bool = False) -> pl.Expr:
-    """The rows that run no op of the framework. Of the user's own frame or a trainer's, that
-    may be unknown."""
+    """The rows that run no op of the framework.
+
+    In the user's own frame, or a trainer's, that may be unknown.
+    """
 
     def holds(one: Spent, frames: list[Frame]) -> bool:
         if below := [frame for frame in _below(frames) if frame[1]]:  # a native call has no file
@@ -95,7 +98,10 @@ def no_op(run: Run, or_unknown: bool = False) -> pl.Expr:
             return not is_trainers and not any(map(_FRAMEWORK.match, files))
         return bool(one.stack) and (or_unknown or bool(_NOT_AN_OP.match(one.call or "")))
 
-    return _KEY.is_in([key for key, line in _lines(run).items() if holds(*line)])
+    def keys() -> list[str]:
+        return [key for key, line in _lines(run).items() if holds(*line)]
+
+    return _KEY.is_in(run.remember((no_op, or_unknown), keys))
 
 
 def name(claim: Claim) -> str:

@@ -1,9 +1,8 @@
 """What to change: from a cause and the recorded facts to advice, and an edit where one is safe.
 
-A rule finds the cause and gets the fix from here. For a cause that any framework can have, it calls
-`of(run)`, so that users never get another framework's code. For a cause that is specific to
-one framework, it calls that framework's module. An edit checks the conditions that only the source
-can show, and refuses if they are not met.
+For a cause that any framework can have, the diagnosis calls `of(run)`, so that users never get
+another framework's code. For a cause that is specific to one framework, it calls that framework's
+module. An edit checks the conditions that only the source can show, and refuses if they fail.
 """
 
 from __future__ import annotations
