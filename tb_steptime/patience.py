@@ -11,7 +11,7 @@ RUNNING_S = 10
 WAITING_S = 30
 """Before the first step, in a busy `while` loop, and for a rank, which may wait for another."""
 SLOW_S = 60
-"""In a save, an evaluation step or a computation that shows no sign of its progress."""
+"""In a save, an evaluation step, freeing an iterator, or computing with no sign of progress."""
 AT_WORK_S = 600
 """In a compile, or while start-up, a save or an evaluation step keeps a core busy."""
 

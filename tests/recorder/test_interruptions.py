@@ -5,10 +5,14 @@ import ctypes
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from tb_steptime.recorder.base.guard import guarded, uninterrupted
+from tb_steptime.recorder.timing.state import State
+from tb_steptime.recorder.timing.step import Step
+from tb_steptime.recorder.timing.waits import Waits
 from tests.recorder.harness import recorded
 from tests.support import ROOT
 
@@ -117,3 +121,20 @@ def test_the_recorder_catches_exceptions_only_through_its_guard():
         or (isinstance(node, ast.Call) and ast.unparse(node.func).endswith("suppress"))
     ]
     assert files and unguarded == []
+
+
+@pytest.mark.parametrize("is_after", [False, True])
+def test_a_launched_step_is_written_once_though_writing_it_is_cut_short(monkeypatch, is_after):
+    state, journal = State(), SimpleNamespace(steps=[])
+    waits, state.launched = Waits(state, journal), Step("train", "step", 0, print, print)
+
+    def cut_short(step):
+        if is_after:
+            Waits.write(waits, step)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as changes, pytest.raises(KeyboardInterrupt):
+        changes.setattr(waits, "write", cut_short)
+        waits.write_launched()
+    waits.write_launched()
+    assert len(journal.steps) == 1

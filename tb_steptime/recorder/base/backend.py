@@ -150,6 +150,9 @@ class Layers:
 class Datasets:
     """The backend's own type of dataset. Both methods return None for any other data."""
 
+    frees_slowly = False
+    """Whether freeing an iterator may wait up to a minute for its threads, and then go on."""
+
     def batch_size(self, data: Any) -> int | None:
         return None
 

@@ -9,13 +9,14 @@ import sys
 from typing import Iterator
 
 from ... import patience
-from ..base import frames, process, threads
+from ..base import active, frames, process, threads
 from ..base.clock import SECOND
 from ..base.frames import Stack
 from ..base.guard import guarded
 from ..log.journal import Journal
 from ..log.sources import Sources
 from . import snapshots
+from .sampling.activities import place_of
 from .snapshots import Thread
 from .state import State
 
@@ -77,7 +78,8 @@ class Hangs:
         stack = self._culprit(found)
         has_moved = self._has_moved(chains.get(state.thread, []))
         is_busy, may_spin = is_busy or are_workers_busy, bool(self._whiles_in(stack))
-        least_s = self._least_s(is_busy, may_spin)
+        may_free = self._may_free(chains.get(state.thread, []))
+        least_s = self._least_s(is_busy, may_spin, may_free)
         is_idle = not stack or any(
             patience.waits_for_work(one.stack) for one in found if one.role == "training"
         )
@@ -90,7 +92,7 @@ class Hangs:
             return now - since >= patience.patience_ns(least_s, usual, self._longest)
 
         # Waiting gets less patience than computing, but only for as long as it has lasted.
-        is_hung = is_overdue(stall.since, self._least_s(True, may_spin))
+        is_hung = is_overdue(stall.since, self._least_s(True, may_spin, may_free))
         is_hung |= is_overdue(max(stall.since, stall.computed), least_s)
         is_hung &= stall.records > 0 and not (is_idle or self._may_be_a_launcher())
         is_working = is_idle or is_at_work or (has_moved and stall.records > 0)
@@ -128,7 +130,17 @@ class Hangs:
         stacks = (_users(one.stack) for role in roles for one in found if one.role == role)
         return next(filter(None, stacks), ())
 
-    def _least_s(self, is_busy: bool, may_spin: bool) -> int:
+    def _may_free(self, chain: threads.Chain) -> bool:
+        """Freeing an iterator has no frame: the thread stands in a loop, or at no call."""
+        if not chain or self._state.step is not None or not active.backend.datasets.frees_slowly:
+            return False
+        place = place_of(chain)
+        return place.activity in ("loop", "iterator") or (place.activity, place.call) == (
+            "python",
+            None,
+        )
+
+    def _least_s(self, is_busy: bool, may_spin: bool, may_free: bool) -> int:
         is_computing = is_busy and not may_spin
         state, step = self._state, self._state.step
         kind = step.kind if step is not None and not step.is_resting else None
@@ -136,7 +148,7 @@ class Hangs:
         is_slow = bool(state.saves) or "save" in state.slow_work or kind in ("eval", "predict")
         if "compile" in state.slow_work or (is_computing and (is_starting or is_slow)):
             return patience.AT_WORK_S
-        if is_computing or is_slow:
+        if is_computing or is_slow or may_free:
             return patience.SLOW_S
         may_wait = is_busy or is_starting or process.is_one_of_several_ranks()
         return patience.WAITING_S if may_wait else patience.RUNNING_S

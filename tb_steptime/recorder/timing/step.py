@@ -29,7 +29,7 @@ class Step:
     traced = False
     wants_trace = False  # asks the calls inside it to trace themselves
     is_first_run = False  # the first run of a graph or a function, which compiles it
-    in_parts = False
+    in_parts = is_written = False
     paused_at: int | None = None  # its end, if another step begins before it resumes
     is_resting = False  # paused, and most likely over
     start = duration = 0

@@ -27,7 +27,9 @@ class Waits:
     def write(self, step: Step) -> None:
         timing = step.number or 0, step.start, step.duration, step.count, 1 if step.traced else 0
         row = (step.kind, step.name, *timing, step.program, step.wait, step.wait_end, step.input)
-        self._journal.steps.append(row + step.inputs)
+        if not step.is_written:
+            step.is_written = True
+            self._journal.steps.append(row + step.inputs)
 
     def hand_over(self, step: Step) -> int:
         """Writes a finished step, or holds it back if its work may still be running.
@@ -95,4 +97,5 @@ class Waits:
                     step.wait, step.wait_end = max(done - end, 0), max(done, end)
                 elif not final:
                     return
-            self.write(self._on_device.popleft())
+            self.write(step)
+            self._on_device.popleft()  # only now, so that the script's exception loses no step

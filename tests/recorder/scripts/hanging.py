@@ -91,6 +91,14 @@ def a_compile():
         time.sleep(600)
 
 
+def an_iterator():
+    """As TensorFlow waits for an iterator's threads: in no call."""
+    patience.SLOW_S, kit.backend().datasets.frees_slowly, lock = 600, True, threading.Lock()
+    steps()
+    with lock, lock:
+        pass
+
+
 def an_evaluation():
     steps()
     for _batch in itertools.count():

@@ -21,6 +21,8 @@ def unwrapped(dataset: Any) -> Any:
 
 
 class Datasets(kit.Datasets):
+    frees_slowly = True
+
     def batch_size(self, data: Any) -> int | None:
         while hasattr(data, "_inputs") or hasattr(data, "_original_dataset"):
             facts, kind = vars(data), type(data).__name__.lstrip("_")
