@@ -33,6 +33,7 @@ from .sites import GAP, IN_FIT
 
 _RAREST = 100
 _MANY_EPOCHS = 50  # with fewer epochs, the overhead is a fixed cost of a short run
+_PLAYING = 0.75  # an environment may well take most of an agent's time
 _ONCE_SHARE, _ONCE_S = 0.2, 2
 _WRITES = ((col.activity == "summaries") | (col.during == "summary")) & (
     col.is_training | ~col.callback.str.ends_with("on_train_begin").fill_null(IN_FIT)
@@ -219,10 +220,7 @@ def between_steps(run: Run, books: Books) -> Iterator[Cause]:
     for site in sites.heaviest(books, rows & col.where.is_not_null()):
         claim = books.take(site, spans)
         if claim.share >= MUCH.share / 2 and (top := claim.top("where", "callback")):
-            # Collecting data is part of the method, so only what dominates the run is told.
             is_playing = books.take(site & (col.part == "collection")).seconds > claim.seconds / 2
-            if is_playing and claim.share < MOST.share:
-                continue
             subject = sites.name(claim)
             when = "as data is collected" if is_playing else "between the steps"
             yield Cause(
@@ -230,6 +228,7 @@ def between_steps(run: Run, books: Books) -> Iterator[Cause]:
                 summary=f"`{subject}` runs {when}, and takes {claim}.",
                 evidence=sites.evidence(claim),
                 claim=claim,
+                severity=info_unless(not is_playing or claim.share >= _PLAYING),
                 where=top.where,
                 fix=fixes.of(run).for_gap(top),
             )
