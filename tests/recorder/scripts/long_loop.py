@@ -52,9 +52,11 @@ def session():
     return lambda: running.run(update)
 
 
-step, peaks = globals()[sys.argv[1]](), []
+step, peaks, sizes = globals()[sys.argv[1]](), [], []
 for _ in range(14):
     step()
     peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    with open("/proc/self/statm") as file:  # the peak may be inherited from the parent process
+        sizes.append(int(file.read().split()[1]) * resource.getpagesize())
 added = [after - before for before, after in zip(peaks, peaks[1:])]
-print(json.dumps({"added_bytes": added, "untraced_bytes": peaks[1]}))
+print(json.dumps({"added_bytes": added, "untraced_bytes": sizes[1]}))

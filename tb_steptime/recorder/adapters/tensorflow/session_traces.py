@@ -194,6 +194,8 @@ def _keep(recorder: kit.Recorder, step: kit.Step, metadata: Any, session: Any) -
         traces.graphs_written += 1
         with _preparing(recorder):
             _write_graph(recorder, session.graph)
+        if step.wants_trace:  # that has ended the count, and the trace is still to be written
+            recorder.capture.footprint.begin()
     start = kit.clock.now()
     traces.in_last_step = traces.in_last_step + 1 if step is traces.last_step else 1
     traces.last_step = step
