@@ -117,17 +117,9 @@ class Books:
 
     def __init__(self, run: Run) -> None:
         free = ledger(run).rows["seconds"].to_numpy()
-        self.nothing = Claim(run, np.zeros(len(free)), 0, free, ledger(run).seconds)
+        self.enter(Claim(run, np.zeros(len(free)), 0, free, ledger(run).seconds))
         self.is_memory_claimed = False
-
-    def take(
-        self,
-        rows: pl.Expr = ANY,
-        spans: Spans | None = None,
-        keep: float = 0,
-        most: float = math.inf,
-    ) -> Claim:
-        return self.nothing.take(rows, spans, keep, most)
 
     def enter(self, claim: Claim) -> None:
         self.nothing = claim._replace(taken=np.zeros(len(claim.taken)), wanted=0)
+        self.take = self.nothing.take

@@ -18,7 +18,7 @@ from ..frameworks.tensorflow.remedies import loops
 from ..ledger.pieces import training_spans
 from ..model import records, units
 from ..model.rows import IDLE, PAUSE, ROW_OF_CATEGORY
-from ..remedies.facts import cores_of, number, on_cores, options
+from ..remedies.facts import cores_of, number, on_cores, options, threads_of
 from ..remedies.fix import Fix
 from ..store.run import Run
 from . import sites
@@ -143,16 +143,16 @@ def python_in_step(run: Run, books: Books) -> Iterator[Cause]:
 
 def threads(run: Run, books: Books) -> Iterator[Cause]:
     """The ops have more threads than the process has cores, and the training thread waits."""
-    told = [one for one in run.records(records.Option) if one.name == "threads"]
-    count, cores = number(told[-1].values.get("count"), 0) if told else 0, cores_of(run)
+    told = threads_of(run)
+    count, cores = number(told.values.get("count"), 0), cores_of(run)
     waited, running = on_cores(run, training_spans(run))
     if count <= cores or not running:
         return
     # It also sleeps until the other threads have had their turn, unless it waits for other things.
     off_core = books.take(COMPUTE, keep=running).seconds
     claim = books.take(COMPUTE, most=max(waited, min(off_core, 2 * waited)))
-    variable = told[-1].values.get("variable")
-    place = told[-1].where or (f"`{variable}`" if variable else "the framework's default")
+    variable = told.values.get("variable")
+    place = told.where or (f"`{variable}`" if variable else "the framework's default")
     yield Cause(
         subject="threads",
         summary=f"The ops have {count} threads for {units.counted(cores, 'core')}, and waiting for "
@@ -160,7 +160,7 @@ def threads(run: Run, books: Books) -> Iterator[Cause]:
         evidence=f"By the system's scheduler, the training thread waited {units.duration(waited)} "
         f"for a core, and ran for {units.duration(running)}. The count comes from {place}.",
         claim=claim,
-        where=told[-1].where,
+        where=told.where,
         fix=Fix(f"Give the ops at most {units.counted(cores, 'thread')}, one for each core."),
     )
 

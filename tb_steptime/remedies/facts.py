@@ -33,6 +33,12 @@ def number(value: object, default: int) -> int:
     return value if type(value) is int and value > 0 else default
 
 
+def threads_of(run: Run) -> records.Option:
+    """How many threads the ops use, and which line set that. It has no values if none is known."""
+    told = (one for one in reversed(run.records(records.Option)) if one.name == "threads")
+    return next(told, records.Option("threads"))
+
+
 def cores_of(run: Run) -> int:
     return next((one.cores for one in run.records(records.Process) if one.cores), 1)
 

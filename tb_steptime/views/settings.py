@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ..analysis.steps import stats
 from ..model import records
+from ..remedies.facts import threads_of
 from ..store.run import Run
 
 _FACTS = ("holdings", "callbacks", "validation_hook", "kept_graphs", "eager_step", "hydra")
@@ -52,8 +53,7 @@ def _each(run: Run) -> Iterator[tuple[str, object]]:
         yield f"version of {package}", version
     for process in run.records(records.Process):
         yield from (("version of Python", process.python), ("cores", process.cores))
-    for threads in [one for one in options if one.name == "threads"][-1:]:
-        yield "threads", threads.values.get("count")
+    yield "threads", threads_of(run).values.get("count")
     if run.recorded:
         gpus = [one.values.get("model") for one in options if one.name == "gpu"]
         yield from (("model of GPU", name) for name in gpus)

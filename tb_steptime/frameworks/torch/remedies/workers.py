@@ -11,7 +11,7 @@ from ....analysis.selection import WHOLE
 from ....analysis.steps import spans_of
 from ....ledger.samples import spent
 from ....model import records, units
-from ....remedies.facts import busy_cores, cores_of, fetch_load, number
+from ....remedies.facts import busy_cores, cores_of, fetch_load, number, threads_of
 from ....store.run import Run
 
 _WAITING_WORKERS, _MOST_WORKERS = 4, 16
@@ -42,7 +42,8 @@ def gain_from(
     start, end = spans_of(run.main_steps)
     rest, cores = max((end[-1] - start[0]) / 1e9 - waited, 0), _cores(run)
     making = max(work(run, WHOLE).total() / 1e9, waited) if loader.workers else waited
-    computing, threads = making * _load(run, loader), _threads(run)
+    computing = making * _load(run, loader)
+    threads = number(threads_of(run).values.get("count"), cores)
     measured = (busy_cores(run) or threads) * (rest + waited) - computing * (not loader.workers)
     training = min(max(measured, 0), rest * min(threads, cores))
     after = max(rest, making / max(workers, 1), (training + computing) / cores)
@@ -58,11 +59,6 @@ def gain_from(
 
 def _cores(run: Run) -> int:
     return max(cores_of(run) // (sum(process.is_rank for process in run.processes) or 1), 1)
-
-
-def _threads(run: Run) -> int:
-    given = [one.values for one in run.records(records.Option) if one.name == "threads"]
-    return number(given[-1].get("count") if given else None, _cores(run))
 
 
 def _first_wait(run: Run) -> int:
