@@ -11,6 +11,7 @@ from .analysis import layers
 from .diagnosis import Finding, findings
 from .diagnosis.verdict import Verdict, verdict
 from .errors import InputError, StepTimeError
+from .formats.io.cache import Cache
 from .formats.io.files import absolute, shown
 from .formats.io.listing import FORMATS_READ
 from .formats.io.reading import Limits
@@ -175,9 +176,10 @@ def read_runs(
     limits: Limits,
     progress: Callable[[int, int], None] | None = None,
     fit: int | None = None,
+    cache: Cache | None = None,
 ) -> tuple[list[Tables], list[str]]:
     """Returns the runs, and the errors outside any run. Raises if a named path is unreadable."""
-    library = Library([(None, path) for path in paths], limits)
+    library = Library([(None, path) for path in paths], limits, cache)
     library.scan()
     named = set(map(absolute, paths))
     library.update(list(library.listings), progress)

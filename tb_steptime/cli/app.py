@@ -79,6 +79,15 @@ def _parser() -> ArgumentParser:
 
     add = about_runs("fix", "print a patch for the faults that were found; it edits nothing", False)
     add("path", metavar="LOGS", help="one recorded run")
+    add(
+        "--verify",
+        action="store_true",
+        help="run trials of the command after `--`, and print only the edits that pass",
+    )
+    add("--time", metavar="TIME", help="how long --verify may take in all, such as 90s (10min)")
+    add("--allow-numerics", action="store_true", help="also try edits that change the arithmetic")
+    add("--allow-network", action="store_true", help="let trials read and write remote data")
+    add("--format", choices=["text", "json"], help="with --verify; by default, the diff")
 
     add = about_runs("compare", "compare two runs, telling change from noise")
     add("base", metavar="BASE")
@@ -146,7 +155,9 @@ def run_as_program(argv: list[str]) -> int:
 
 def run(argv: list[str]) -> int:
     try:
-        arguments = _parser().parse_args(argv or ["--help"])
+        end = argv.index("--") if argv[:1] == ["fix"] and {"--", "--verify"} <= {*argv} else None
+        arguments = _parser().parse_args(argv[:end] or ["--help"])
+        arguments.trial = argv[end + 1 :] if end else []
         with _terminating_gently():
             status: int = import_module(f"{__package__}.{arguments.command}").run(arguments)
         return status

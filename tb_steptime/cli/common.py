@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from argparse import Namespace
 
 from ..errors import InputError
@@ -57,3 +58,18 @@ def read_one(path: str, arguments: Namespace) -> Run:
 def write(text: str, path: str) -> None:
     with output.atomic(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))
+
+
+def patch_directory(arguments: Namespace) -> str | None:
+    """Where a diff should apply: here, if it goes into a pipe."""
+    return os.getcwd() if arguments.output == "-" else None
+
+
+def write_patch(diff: bytes, directory: str, arguments: Namespace) -> None:
+    with output.atomic(arguments.output) as stream:
+        stream.write(diff)
+    if arguments.output == "-" and directory != os.path.realpath(os.getcwd()):
+        warn(
+            "git patches no file outside the current directory. To apply this patch, pipe it to "
+            f"`git -C {shlex.quote(directory)} apply`."
+        )

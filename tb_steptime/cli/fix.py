@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from argparse import Namespace
 
 from ..diagnosis import findings
 from ..diagnosis.verdict import verdict
-from ..errors import InputError
-from ..formats.io import output
-from ..reports.patch import patch
+from ..errors import InputError, StepTimeError
+from ..reports.patch import NOT_RUN, patch
 from . import common
 from .terminal import warn
 
@@ -23,9 +21,15 @@ def run(arguments: Namespace) -> int:
             arguments.output, "is source code, and the output is a diff; choose another"
         )
     common.check_output(arguments.output)
+    if arguments.verify:
+        from .verify import verify
+
+        return verify(arguments)
+    for name in ("time", "allow_numerics", "allow_network", "format"):
+        if getattr(arguments, name):
+            raise StepTimeError(f"--{name.replace('_', '-')} needs --verify")
     found = common.read_one(arguments.path, arguments)
-    is_piped = arguments.output == "-"
-    made = patch(found, os.getcwd() if is_piped else None)
+    made = patch(found, common.patch_directory(arguments))
     outcomes = {one.finding: one for one in made.outcomes}
     faults = [finding for finding in findings(found) if finding.severity == "fault"]
     if not faults:
@@ -38,11 +42,8 @@ def run(arguments: Namespace) -> int:
             reason = "" if refused in advice else f": {refused}"
             warn(f"no patch for {finding.id}{place}{reason}. {advice}")
     if made.diff:
-        with output.atomic(arguments.output) as stream:
-            stream.write(made.text())
-        if is_piped and made.directory != os.path.realpath(os.getcwd()):
-            warn(
-                "git patches no file outside the current directory. To apply this patch, pipe it "
-                f"to `git -C {shlex.quote(made.directory)} apply`."
-            )
+        common.write_patch(made.text(), made.directory, arguments)
+        warn(NOT_RUN[0].lower() + NOT_RUN[1:].replace("LOGS", shlex.quote(arguments.path)))
+    elif faults and not made.is_stale:
+        warn("`--verify -- COMMAND` runs trials of your command, and can try more edits.")
     return 2 if made.is_stale else 0

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from . import origins, scopes
-from .script import Opener, Refusal, Replacement, Script, last_name
+from .script import Opener, Refusal, Replacement, Script, last_name, walk
 
 
 def name_of(call: ast.AST) -> str:
@@ -21,6 +21,13 @@ def on_line(script: Script, line: int) -> list[ast.Call]:
     ]
 
 
+def _called(script: Script, call: ast.Call) -> set[str]:
+    """The name that a call invokes and, if that is a variable with one value, that value's name."""
+    scope, name = scopes.scope_of(script, call), getattr(call.func, "id", "")
+    values = [each.value for each in walk(scope, ast.Assign) if name in scopes.bound(each)]
+    return {name_of(call), *(map(last_name, values) if len(values) == 1 else ())} - {""}
+
+
 def find(
     open_: Opener, where: str | None, *names: str, first: str | None = None
 ) -> tuple[Script, ast.Call]:
@@ -29,7 +36,7 @@ def find(
     If several match, `first` selects the one whose first argument has that name.
     """
     script, line = open_(where)
-    found = [call for call in on_line(script, line) if name_of(call) in names]
+    found = [call for call in on_line(script, line) if _called(script, call) & set(names)]
     for is_likelier in (
         lambda call: (
             first and call.args and script.source(call.args[0]).rpartition(".")[2] == first

@@ -18,6 +18,8 @@ _MOST_HOPS = 8
 _SHORT_FUNCTION = 3  # statements; a function this short exists to flip its switch
 _WORD = re.compile(r"-{0,2}[A-Za-z_][\w.-]{0,63}")
 _SETS_GLOBALS = {"globals", "exec", "locals"}
+_CORES = {"cpu_count", "sched_getaffinity", "process_cpu_count"}
+_BESIDE_CORES = {"os", "multiprocessing", "mp", "len", "min", "max", "int"}
 _LITERAL = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Load)
 
 
@@ -40,6 +42,8 @@ class Outside(Refusal):
     def __init__(self, reason: str, origin: Origin, value: str) -> None:
         super().__init__(reason)
         self.origin, self.value = origin, value
+        self.stand_in: Replacement | None = None
+        """Gives the value in a trial's copy of the source."""
 
 
 def is_literal(node: ast.AST) -> bool:
@@ -90,13 +94,45 @@ def assign(script: Script, node: ast.expr, what: str, value: str) -> Replacement
     literal = constant(script, node)
     if literal is None:
         reason, origin = instead(script, node, what, value), _trace(script, node, 0)
-        raise Outside(reason, origin, value) if origin else Refusal(reason)
+        if origin is None:
+            raise Refusal(reason)
+        if script.doubts is not None and _counts_cores(script, node):
+            return script.replace(node, value)
+        outside = Outside(reason, origin, value)
+        outside.stand_in = script.replace(node, f"({value} if 'trial' else {script.source(node)})")
+        with script.unproven():
+            raise outside
+        return outside.stand_in
     if isinstance(node, ast.Name) and len(script.uses(node.id)) > 2:
         raise Refusal(
             f"{what} is `{node.id}`, which other lines use too; set it to {value} on line "
             f"{literal.lineno} if that suits them"
         )
     return script.replace(literal, value)
+
+
+def _counts_cores(script: Script, node: ast.expr) -> bool:
+    """Whether the value is computed from the number of cores, and from nothing else."""
+    names = {name for name in scopes.reads(node) if scopes.is_bound_once(script, name)}
+    parts = [node, *(value for name in names for value in _values(script, name))]
+    words = set().union(*map(scopes.words, parts)) - {n for n in names if any(_values(script, n))}
+    return bool(words & _CORES) and words <= _CORES | _BESIDE_CORES
+
+
+def overridden(script: Script, made: list[Replacement]) -> Origin | None:
+    """A flag, a key or a variable of the environment that these replacements stop reading."""
+    for node in script.nodes(ast.expr):
+        start, end = script.span(node)
+        is_replaced = any((one.start, one.end) == (start, end) for one in made)
+        if is_replaced and _path(node) and not any(script.source(node) in one.text for one in made):
+            origin = _trace(script, node, 0)
+            if origin and origin.kind and scopes.root(node) not in _libraries(script):
+                return origin
+    return None
+
+
+def _libraries(script: Script) -> set[str]:
+    return set(scopes.modules(script)) - {"os", "FLAGS", "flags", "config", "cfg", "settings"}
 
 
 def instead(script: Script, node: ast.expr, what: str, value: str) -> str:

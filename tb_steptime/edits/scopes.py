@@ -86,7 +86,8 @@ def loop_to_leave(script: Script, node: ast.expr) -> Loop:
     loops = [] if reads(node) & own else loops_around(script, node)
     if not loops_around(script, node):
         raise Refusal(f"the loop that runs line {node.lineno} is in another function")
-    steady = list(itertools.takewhile(lambda loop: not reads(node) & changed(loop), loops))
+    free = reads(node) - {name for each in walk(node, ast.Lambda) for name in bound(each.args)}
+    steady = list(itertools.takewhile(lambda loop: not free & changed(loop), loops))
     if not steady:
         raise Refusal(f"line {node.lineno} uses values that change in each iteration")
     return steady[-1]
@@ -148,6 +149,9 @@ def imported(
     for alias in walk((each for each in imports if isinstance(each, ast.Import)), ast.alias):
         if alias.name == module:
             return alias.asname or module, []
+    for name, path in modules(script).items():
+        if path == module and "." in module and any(name in bound(each) for each in imports):
+            return name, []
     name = fresh_name(script, usual)
     line = f"import {module}" + f" as {name}" * (name != module)
     return name, [

@@ -10,7 +10,8 @@ import textwrap
 import tokenize
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar, overload
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
@@ -49,8 +50,10 @@ def line_of(node: ast.AST) -> str:
 
 
 class Script:
-    def __init__(self, file: str, data: bytes) -> None:
-        self.file = file
+    """`doubts` is given for an edit that will be run. It collects what `unproven` lets pass."""
+
+    def __init__(self, file: str, data: bytes, doubts: list[Refusal] | None = None) -> None:
+        self.file, self.doubts = file, doubts
         try:
             self.encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
             self.text = data.decode(self.encoding)
@@ -63,6 +66,16 @@ class Script:
         self._starts = [0, *itertools.accumulate(map(len, self._lines))]
         self._newline = "\r\n" if self._lines[0].endswith("\r\n") else "\n"
         self._parents = {c: n for n in ast.walk(self.tree) for c in ast.iter_child_nodes(n)}
+
+    @contextmanager
+    def unproven(self) -> Iterator[None]:
+        """For checks that fail for want of knowledge, and that a trial can stand in for."""
+        try:
+            yield
+        except Refusal as refusal:
+            if self.doubts is None:
+                raise
+            self.doubts.append(refusal)
 
     def span(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
         def offset(line: int, column: int) -> int:  # columns count UTF-8 bytes
@@ -169,20 +182,28 @@ Opener = Callable[[str | None], tuple[Script, int]]
 Make = Callable[[Opener], Iterable[Replacement]]
 
 
+Change = Literal["rounding", "draws", "order", "rows", "saves", "evaluations", "arithmetic"]
+"""What a trial lets an edit change: the last bits, the random numbers, the order of the rows, the
+rows, how often it saves or evaluates, or how the model computes."""
+
+
 class Results(NamedTuple):
     """What an edit does to the script's results."""
 
     are_same: bool
     why: str
+    changes: tuple[Change, ...] = ()
+    period: int = 0
+    """If it concerns something that recurs, such as a save or an epoch, the steps between two."""
 
 
-def same(because: str) -> Results:
+def same(because: str, period: float = 0) -> Results:
     """Only for a reason that the log shows, or that the edit checks in the source."""
-    return Results(True, because)
+    return Results(True, because, (), round(period))
 
 
-def differ(how: str) -> Results:
-    return Results(False, how)
+def differ(how: str, *changes: Change, period: float = 0) -> Results:
+    return Results(False, how, changes, round(period))
 
 
 class Edit(NamedTuple):
@@ -191,6 +212,19 @@ class Edit(NamedTuple):
     results: Results
     assumes: str | None = None
     """What must hold for later runs as it did for the recorded one."""
+    compiles: bool = False
+    """Whether it may make the script much slower to start."""
+
+
+def doubted(edit: Edit, where: str | None, reason: str) -> Edit:
+    """The edit, if a trial is to vouch for it. Without one, it is refused for that reason."""
+
+    def make(open_: Opener) -> Iterable[Replacement]:
+        with open_(where)[0].unproven():
+            raise Refusal(reason)
+        return edit.make(open_)
+
+    return edit._replace(make=make)
 
 
 def refused(reason: str) -> Edit:

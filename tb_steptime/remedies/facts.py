@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
+from ..analysis.steps import known_steps
 from ..model import records
 from ..model.intervals import Spans
 from ..store.run import Run
@@ -31,6 +34,12 @@ def lines_of(chosen: list[records.Option]) -> list[str | None]:
 def number(value: object, default: int) -> int:
     """Only a whole number from a log may go into the user's code."""
     return value if type(value) is int and value > 0 else default
+
+
+def epoch_steps(run: Run) -> float:
+    """The steps in one pass over the training data."""
+    passes = Counter(one.stage for one in run.records(records.Iterator))
+    return known_steps(run) / (len(run.records(records.Epoch)) or max(passes.values(), default=1))
 
 
 def threads_of(run: Run) -> records.Option:

@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ..edits.script import Edit, differ
+from ..store.run import Run
+
+Try = Callable[[Run, str | None], Iterable[Edit]]
+"""Gives edits for a finding at a line."""
+Search = Callable[[Run], Iterable[Edit]]
+"""Gives an edit for each value to try, if the run has enough to gain."""
 
 _AIM = 0.05  # the target cost, as a share of the remaining time
 STACKED = differ("only if the arrays of one list differ in dtype; NumPy then takes the widest")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from ..analysis.hints import record_command
 from ..analysis.stacks import Culprit
@@ -16,12 +16,7 @@ from ..ledger.samples import Spent
 from ..model.records import Change, Compile, FitBegin
 from ..store.run import Run
 from . import in_loops, rarer
-from .fix import CallSite, Fix
-
-FEWER_EVALUATIONS = differ(
-    "there are fewer evaluations. If one draws random numbers, as each pass over a loader does, "
-    "later steps draw other ones"
-)
+from .fix import CallSite, Fix, Search, Try
 
 
 def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Fix:
@@ -61,7 +56,7 @@ def for_evaluation(run: Run, where: str | None, fit: FitBegin | None, factor: in
     edit = Edit(
         f"Evaluate {factor} times less often, and at the end.",
         lambda open_: in_loops.evaluations(run, open_, where, factor),
-        FEWER_EVALUATIONS,
+        rarer.fewer_evaluations(run, factor),
     )
     advice = (
         f"Run the evaluation at {where or 'its line'} {factor} times less often, or on fewer "
@@ -141,3 +136,7 @@ class Fixes:
     for_short_epochs: Callable[[int], Fix] = _none
     for_eager_steps: Callable[[Run, str | None], Fix] | None = None
     """None where running op by op is how the framework is meant to be used."""
+    tries: Mapping[str, list[Try]] = field(default_factory=dict)
+    """By finding: further edits, which are offered only once a trial has vouched for them."""
+    searches: Mapping[str, Search] = field(default_factory=dict)
+    """The values that no log can tell, by name. They are tried last, in this order."""

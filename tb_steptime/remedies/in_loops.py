@@ -32,7 +32,7 @@ EVALUATES = SUMMARIES | effects.listed("""
 def saves(run: Run, open_: Opener, where: str | None, factor: int) -> Iterator[Replacement]:
     script, call = calls.find(open_, where, *_SAVES)
     site = intervals.site_of(script, call, frozenset(_SAVES))
-    _check_file_unused(script, call, site)
+    check_file_unused(script, call, site.block)
     _check_is_checkpoint(script, call, site)
     steps = [one.step for one in run.saves if one.kind == "save"]
     intervals.check_own_period(script, site, _period(steps, factor))
@@ -107,14 +107,14 @@ def _passed(script: Script, call: ast.Call, site: intervals.Site, names: set[str
     }
 
 
-def _check_file_unused(script: Script, call: ast.Call, site: intervals.Site) -> None:
+def check_file_unused(script: Script, call: ast.Call, block: list[ast.stmt]) -> None:
     """Refuses if the rest of the loop may open, copy, upload or delete the file."""
-    loop, imported = scopes.loops_around(script, site.block[0])[-1], scopes.modules(script)
+    loop, imported = scopes.loops_around(script, block[0])[-1], scopes.modules(script)
     counters = [each.target for each in ast.walk(loop) if isinstance(each, ast.For | ast.AugAssign)]
     parts = {name for path in _path(call) for name in flows.names_in(path)}
     parts -= {*imported, *effects.READS, *(name for c in counters for name in scopes.bound(c))}
     parts |= {text for path in _path(call) for text in _texts(path)}
-    inside = walk(site.block)
+    inside = walk(block)
     for other in (each for each in walk(loop, ast.Call) if each not in inside):
         given = [*other.args, *(each.value for each in other.keywords)]
         given += [other.func.value] if isinstance(other.func, ast.Attribute) else []

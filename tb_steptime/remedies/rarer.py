@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from ..analysis.rounds import evaluations
 from ..analysis.steps import known_steps, typical_step
 from ..edits import calls
 from ..edits.script import Refusal, Results, Script, differ
@@ -12,6 +13,10 @@ from ..store.run import Run
 from .facts import facts
 
 SAME_LENGTH = "the data keeps its size, so that training ends on the same step"
+_FEWER_EVALUATIONS = (
+    "there are fewer evaluations. If one draws random numbers, as each pass over a loader does, "
+    "later steps draw other ones"
+)
 
 
 def fewer_saves(run: Run, every: float, now: float) -> Results:
@@ -23,8 +28,15 @@ def fewer_saves(run: Run, every: float, now: float) -> Results:
     seconds = units.duration(every * each / 1e9)
     return differ(
         f"there are fewer checkpoints. The last save stays, but a crash would now lose up to "
-        f"{units.counted(every, 'step')} (about {seconds} of this run) instead of {now:,}"
+        f"{units.counted(every, 'step')} (about {seconds} of this run) instead of {now:,}",
+        "saves",
+        period=every,
     )
+
+
+def fewer_evaluations(run: Run, factor: float, how: str = _FEWER_EVALUATIONS) -> Results:
+    rounds = max(len(evaluations(run)[0]), 1)
+    return differ(how, "evaluations", period=factor * known_steps(run) / rounds)
 
 
 def dividing(count: int, factor: int) -> int | None:

@@ -44,6 +44,7 @@ _FOR_PERSISTENCE = {
     "init_fn": "the loader's `worker_init_fn` would run once, and no longer in each epoch",
     **_FOR_OTHER_SEEDS,
 }
+_DOUBTS = ("opaque", "unchecked", "runtime", "setter", *_FOR_OTHER_SEEDS)
 _AT_IMPORT = effects.READS - {"open", "to", "cuda"} | effects.listed("""
     Compose Normalize Resize ToTensor getLogger device manual_seed seed set_num_threads
     filterwarnings ArgumentParser add_argument parse_args getenv
@@ -52,6 +53,12 @@ _AT_IMPORT = effects.READS - {"open", "to", "cuda"} | effects.listed("""
 
 def _first(known: Facts, reasons: dict[str, str]) -> str | None:
     return next((text.format(known[key]) for key, text in reasons.items() if known.get(key)), None)
+
+
+def for_trial(known: Facts | None) -> Facts:
+    """The facts, without those that only leave a doubt, which a trial can settle."""
+    unknown: Facts = {"looked": True, "start_method": None}
+    return unknown | {key: one for key, one in (known or {}).items() if key not in _DOUBTS}
 
 
 def against_threads(known: Facts | None) -> str | None:

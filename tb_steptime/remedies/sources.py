@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..edits.origins import Origin, Outside
-from ..edits.script import Refusal, Script
+from ..edits.script import Refusal, Replacement, Script
 from ..formats.io.sources import read_if_unchanged
 from ..model import records
 from ..store.run import Run
@@ -18,10 +20,12 @@ class Files:
     """The user's source files.
 
     They are looked up in the run's directory and then in the current directory, in case the project
-    has moved.
+    has moved. For a trial, `changed` has those that it has edited so far, by real path.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, changed: Mapping[str, bytes] | None = None) -> None:
+        self._changed = changed or {}
+        self.doubts: list[Refusal] | None = None if changed is None else []
         process = next(reversed(run.records(records.Process)), records.Process(0))
         self._hashes = {k: v for one in run.records(records.Source) for k, v in one.hashes.items()}
         self._installed = {one.values.get("package") for one in options(run, "installed")}
@@ -37,8 +41,19 @@ class Files:
         if not line.isdecimal() or len(line) > 9:
             raise Refusal("the line is not in the log")
         if file not in self.scripts:
-            self.scripts[file] = Script(file, self._read(file))
+            self.scripts[file] = Script(file, self._read(file), self.doubts)
         return self.scripts[file], int(line)
+
+    def after(self, replacements: list[Replacement]) -> dict[str, tuple[Script, str]]:
+        """Returns each changed file and its text after the edits, by path."""
+        found = {}
+        for file in {one.file for one in replacements}:
+            script = self.scripts[file]
+            found[self.paths[file]] = (
+                script,
+                script.after(r for r in replacements if r.file == file),
+            )
+        return found
 
     def _read(self, file: str) -> bytes:
         if not file.endswith(".py"):
@@ -47,7 +62,10 @@ class Files:
             raise Refusal(f"the log holds no hash of {file} as it ran")
         for directory, start in self._homes:
             path = os.path.abspath(os.path.join(directory, file))
-            if (data := read_if_unchanged(path, sha256)) is not None:
+            data = self._changed.get(os.path.realpath(path))
+            if data is None or hashlib.sha256(data).hexdigest() != sha256:
+                data = read_if_unchanged(path, sha256)
+            if data is not None:
                 # Git does not patch files through symbolic links.
                 self.paths[file], self.start = os.path.realpath(path), os.path.realpath(start)
                 return data
@@ -69,12 +87,18 @@ def from_outside(run: Run, fix: Fix) -> Fix | None:
     return None
 
 
-def _setting(run: Run, fix: Fix, origin: Origin, value: str) -> Fix:
-    name, last = origin.name, origin.name.rpartition(".")[2]
+def settable(run: Run, origin: Origin) -> Origin:
+    """For an argument of a class that Hydra builds, the key that sets it."""
+    last = origin.name.rpartition(".")[2]
     for made in options(run, "hydra"):
         if made.values.get("of") == origin.owner and last in str(made.values.get("takes")).split():
-            origin, name = origin._replace(kind="key"), f"{made.values.get('key')}.{last}"
+            origin = origin._replace(kind="key", name=f"{made.values.get('key')}.{last}")
+    return origin
+
+
+def _setting(run: Run, fix: Fix, origin: Origin, value: str) -> Fix:
+    origin = settable(run, origin)
     if origin.kind in ("", "setting"):
-        return fix._replace(advice=f"set `{name}` to {value}.", code=None)
-    code = f"{name} {value}" if origin.kind == "flag" else f"{name}={value}"
+        return fix._replace(advice=f"set `{origin.name}` to {value}.", code=None)
+    code = f"{origin.name}{' ' if origin.kind == 'flag' else '='}{value}"
     return fix._replace(advice=f"run the script with `{code}`.", code=code)

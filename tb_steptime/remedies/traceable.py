@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable
 
 from ..edits import calls, effects, scopes
@@ -21,6 +22,7 @@ _METHODS = effects.listed("""
     call train_step test_step __call__
 """)
 _IN_A_STEP = ("call", "__call__", "train_step", "test_step", "compute_loss", "update_state")
+_EACH_TIME = re.compile(r"(?i)rand|rng|shuffle|augment|print|write|\blog(ger|ging)|time\.(?!sleep)")
 _SET_UP = ("__init__", "build", "compile")
 
 
@@ -93,6 +95,40 @@ def check(scripts: list[Script], found: list[Found]) -> None:
                 or (isinstance(node, ast.Call) and not _builds(script, node, defined))
             ):
                 raise Refusal(f"{line_of(node)} of `{function.name}` may need Python in every step")
+
+
+def check_repeatable(script: Script, function: ast.FunctionDef) -> None:
+    """Refuses what the source shows to differ between calls. A trial must vouch for the rest."""
+    for _, each in with_callees([script], [(script, function)]):
+        own = set(scopes.bound(each)) - set(scopes.bound(each.args))
+        changed = {name for part in _statements(each) for name in scopes.mutated(part)} - own
+        loops = (
+            loop
+            for loop in (*script.nodes(ast.For), *script.nodes(ast.While))
+            if each not in script.ancestors(loop)
+        )
+        changed |= (scopes.reads(each) - set(scopes.bound(each))) & _rebound(script, loops)
+        if changed:
+            raise Refusal(f"`{each.name}` uses `{min(changed)}`, which changes during training")
+        for node in ast.walk(each):
+            is_jax = scopes.package_of(script, node) == "jax"
+            if isinstance(node, ast.Global | ast.Nonlocal | ast.Yield) or (
+                isinstance(node, ast.Call)
+                and not is_jax
+                and _EACH_TIME.search(ast.unparse(node.func))
+            ):
+                raise Refusal(f"{line_of(node)} of `{each.name}` must run in every call")
+
+
+def _statements(function: ast.FunctionDef) -> list[ast.AST]:
+    """What may change an object. A call whose result is used, as Optax's `update`, is left out."""
+    targets = (each for each in ast.walk(function) if type(getattr(each, "ctx", 0)) is ast.Store)
+    return [*walk(function, ast.Expr), *targets]
+
+
+def _rebound(script: Script, loops: Iterable[ast.AST]) -> set[str]:
+    names = {name for each in script.nodes(ast.Global) for name in each.names}
+    return names.union(*map(scopes.bound, loops))
 
 
 def _is_hook(scope: ast.AST) -> bool:

@@ -5,17 +5,23 @@ from __future__ import annotations
 import os
 import shlex
 import textwrap
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from ..diagnosis import diagnose
 from ..edits.diff import changed_lines, unified
-from ..edits.script import Refusal, Replacement, Script
+from ..edits.script import Edit, Refusal, Replacement
 from ..model.units import printable
 from ..redaction import source_lines
 from ..remedies.sources import Files
 from ..store.run import Run
+
+NOT_RUN = (
+    "This patch has not been run. To measure it, and check that training stays the same, use "
+    "`tb-steptime fix LOGS --verify -- COMMAND`."
+)
 
 
 class Outcome(Struct, frozen=True):
@@ -55,29 +61,42 @@ class Patch(NamedTuple):
 
     def text(self) -> bytes:
         """Returns the diff with a header of comments, which `git apply` ignores."""
-        if not self.diff:
-            return b""
-        paragraphs = [f"Apply with `git apply` in {self.directory}"]
-        for one in self.outcomes:
-            if one.refused is None:
-                paragraphs += ["", f"{one.id} at {one.where}: {one.does}", one.notes]
-        lines = (
-            line
-            for text in paragraphs
-            for line in textwrap.wrap(
-                printable(text), 76, break_long_words=False, break_on_hyphens=False
-            )
-            or [""]
+        made = (one for one in self.outcomes if one.refused is None)
+        notes = [[f"{one.id} at {one.where}: {one.does}", one.notes] for one in made]
+        return with_header(self.diff, self.directory, [*notes, [NOT_RUN]])
+
+
+def with_header(diff: bytes, directory: str, notes: list[list[str]]) -> bytes:
+    paragraphs = [f"Apply with `git apply` in {directory}"]
+    paragraphs += [text for about_one in notes for text in ("", *about_one)]
+    lines = (
+        line
+        for text in paragraphs
+        for line in textwrap.wrap(
+            printable(text), 76, break_long_words=False, break_on_hyphens=False
         )
-        return "".join(f"# {line}".rstrip() + "\n" for line in lines).encode() + self.diff
+        or [""]
+    )
+    return diff and "".join(f"# {line}".rstrip() + "\n" for line in lines).encode() + diff
+
+
+def notes_on(edit: Edit) -> str:
+    are_same, why = edit.results[:2]
+    notes = f"{'Results stay the same' if are_same else 'Can change results'}: {why}."
+    return notes + (f" Assumes that {edit.assumes}." if edit.assumes else "")
+
+
+def base_of(paths: Iterable[str], start: str, directory: str | None) -> str:
+    """Where a diff of these files applies: the first of `directory`, the run's `start` and their
+    own directory that they are all below.
+    """
+    common = os.path.commonpath([os.path.dirname(path) for path in paths])
+    wanted = (os.path.realpath(directory) if directory else start, start, common)
+    return next(each for each in wanted if os.path.commonpath([each, common]) == each)
 
 
 def patch(run: Run, directory: str | None = None) -> Patch:
-    """Returns the patch for a run's faults. If two edits conflict, the costlier finding wins.
-
-    It applies in `directory` if the files are below that, or else where the run was started if
-    they are below that, or else in the files' own directory.
-    """
+    """Returns the patch for a run's faults. If two edits conflict, the costlier finding wins."""
     files, outcomes = Files(run), []
     made: list[Replacement] = []
     for index, (finding, edit) in enumerate(diagnose(run).found):
@@ -86,26 +105,20 @@ def patch(run: Run, directory: str | None = None) -> Patch:
         refused = None
         try:
             together = [*made, *edit.make(files.open)]
-            _changed(files, together)
+            files.after(together)
             made = together
         except Refusal as refusal:
             refused = str(refusal)
         except Exception as error:  # a failure loses only this edit
             refused = f"making it failed ({type(error).__name__})"
-        are_same, why = edit.results
-        notes = f"{'Results stay the same' if are_same else 'Can change results'}: {why}."
-        notes += f" Assumes that {edit.assumes}." if edit.assumes else ""
-        notes = "" if refused else notes
+        are_same, notes = edit.results.are_same, "" if refused else notes_on(edit)
         outcomes.append(
             Outcome(index, finding.id, finding.where, edit.does, not are_same, notes, refused)
         )
-    changed = _changed(files, made)
+    changed = files.after(made)
     if not changed:
         return Patch(outcomes, is_stale=files.is_stale)
-    common = os.path.commonpath([os.path.dirname(path) for path in changed])
-    wanted = (os.path.realpath(directory) if directory else files.start, files.start, common)
-    base = next(each for each in wanted if os.path.commonpath([each, common]) == each)
-    diff, lines = b"", ""
+    base, diff, lines = base_of(changed, files.start, directory), b"", ""
     for path, (script, after) in sorted(changed.items()):
         name, texts = os.path.relpath(path, base).replace(os.sep, "/"), (script.text, after)
         diff += unified(name, *(text.encode(script.encoding) for text in texts))
@@ -116,12 +129,3 @@ def patch(run: Run, directory: str | None = None) -> Patch:
 def shown_patch(run: Run) -> ShownPatch:
     made = patch(run)
     return ShownPatch(made.outcomes, made.lines, shlex.join(["tb-steptime", "fix", run.logdir]))
-
-
-def _changed(files: Files, replacements: list[Replacement]) -> dict[str, tuple[Script, str]]:
-    """Returns each changed file and its text after the edits, by path."""
-    found = {}
-    for file in {one.file for one in replacements}:
-        script = files.scripts[file]
-        found[files.paths[file]] = script, script.after(r for r in replacements if r.file == file)
-    return found

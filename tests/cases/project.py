@@ -1,5 +1,6 @@
 """A folder with a copy of one case's script, in which it is run and patched."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -11,9 +12,14 @@ import polars as pl
 import pytest
 
 import tb_steptime
+from tb_steptime.formats.io.reading import Limits
+from tb_steptime.model import records
+from tb_steptime.runs import read_runs
 from tests.builders import command
 from tests.cases.table import CASES, TESTS
+from tests.cases.uncured import uncured
 from tests.recorder.harness import recorded
+from tests.support import interpreter
 
 PRINTED = "printed.json"
 
@@ -83,6 +89,28 @@ class Project:
         )
         lines = [line for line in done.process.stdout.splitlines() if line.startswith('{"')]
         (self.home / PRINTED).write_text(f"[{','.join(lines)}]")
+
+    @property
+    def command(self):
+        words = [str(interpreter(self.case.stack)), self.script.name, *self._arguments]
+        is_keras = self.script.stem == "keras_faults"
+        return ["env", f"KERAS_BACKEND={self.case.arguments[-1]}"] * is_keras + words
+
+    def uncure(self):
+        """Removes the rest of the cure's switch, which a trial would otherwise try to flip."""
+        self.script.write_text(uncured(self.script.read_text()))
+        return self
+
+    def run_of(self, logdir):
+        """Reads a stored log as one of this script, whose lines it has."""
+        (run,), _ = read_runs([str(logdir)], None, Limits())
+        digest = hashlib.sha256(self.script.read_bytes()).hexdigest()
+        for source in run.records(records.Source):
+            source.hashes.pop("observe.py", None)  # which started the script in older logs
+            source.hashes.update(
+                {self.script.name: digest} if self.script.name in source.hashes else {}
+            )
+        return run
 
     def patch(self, logdir):
         """Applies what `fix` prints for a log of this script. Returns both its streams."""

@@ -272,3 +272,29 @@ SAME_EDIT = {
     "frameworks/keras_faults-saves-jax": "field/saves_each_batch",
     "frameworks/lightning_faults-anomalies": "frameworks/torch_faults-anomalies",
 }
+
+# These get their edit only from `fix --verify`, or only once their cure's switch is taken out.
+TRIED = {
+    "planted/slow_first_save": "same",
+    "planted/growing_graph": "same",
+    "planted/frequent_saves": "same",
+    "planted/python_argument": "other",
+    "field/iterator_each_step": "other",
+    "field/take_each_epoch": "other",
+    "field/safe_saver": "same",
+    "threads/curve_fit": "same",
+    "threads/spoken_words": "same",
+    "frameworks/torch_faults-rows_of_a_tensor": "same",
+    "frameworks/torch_faults-carried_state": "other",
+    "frameworks/jax_faults-new_functions": "same",
+    "frameworks/field/digits_convnet": "other",
+    "frameworks/field/flax_house_prices": "close",
+    "frameworks/field/nnx_growth_model": "same",
+    "frameworks/field/skipgram": "other",
+    "frameworks/field/ticket_classifier": "other",
+    "cured/tune_collect": "same",
+    "cured/replay_copy": "same",
+    "cured/lightning_logging": "same",
+    "cured/jax_list_batches": "same",
+    "cured/stream_rebuild": "other",
+}

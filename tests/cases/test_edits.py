@@ -1,23 +1,47 @@
-"""Each kind of edit for real: the patch from a stored log is applied, and both scripts are run."""
+"""Each kind of edit for real: it is made from a stored log, and run as `fix --verify` runs it."""
 
 import re
+from contextlib import closing, suppress
 
 import pytest
 
-from tests.cases.outcomes import check_trains_the_same
-from tests.cases.project import Project, Trial
-from tests.cases.table import FAULTY, SAME_EDIT
-from tests.recorder import warm
+from tb_steptime.analysis.steps import known_steps
+from tb_steptime.edits.script import Refusal
+from tb_steptime.trials.candidates import Version, candidates, make
+from tb_steptime.trials.running import Runner
+from tb_steptime.trials.sameness import Rejected, compare
+from tests.cases.project import Project
+from tests.cases.table import FAULTY, SAME_EDIT, TRIED
+
+PATCHED = {name: one.patch for name, one in FAULTY.items() if one.patch and name not in SAME_EDIT}
+WEIGHTS = PATCHED | TRIED
+
+
+def first_edit(run):
+    for edit in next(candidates(run)).edits:
+        with suppress(Refusal):
+            return edit, make(run, Version(), edit)
+    raise AssertionError("no edit can be made")
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", [n for n in FAULTY if FAULTY[n].patch and n not in SAME_EDIT])
-def test_the_patched_script_trains_the_same(stored, tmp_path, name):
-    before, after = (Project(tmp_path / folder, name) for folder in ("before", "after"))
-    diff, _ = after.patch(stored(name).folder / "plain/logs")
-    for project in (before, after):
-        project.record(warm.recorded, options=["--budget", "0"])
-    check_trains_the_same(name, diff, Trial.at(before.home), Trial.at(after.home))
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_the_edited_script_trains_the_same(stored, tmp_path, monkeypatch, name):
+    project = Project(tmp_path, name).uncure()
+    monkeypatch.chdir(project.home)
+    run = project.run_of(stored(name).folder / "plain/logs")
+    edit, made = first_edit(run)
+    changes, period = edit.results.changes, edit.results.period
+    updates = max(2 * period, 32) if WEIGHTS[name] != "other" else known_steps(run)
+    with closing(Runner(project.command, 600, [], has_network=False)) as runner:
+        before, after = (runner.trial(one, updates) for one in (Version(), made.version))
+        try:
+            result, compared = compare(before, before, after, changes, bool(made.doubts))
+        except Rejected:  # the updates of Keras 2.2 race with each other
+            again = runner.trial(Version(), updates)
+            result, compared = compare(before, again, after, changes, bool(made.doubts))
+    print("RESULT", name, result, compared, round(before.wall), round(after.wall))
+    assert not made.overrides
 
 
 @pytest.mark.parametrize("name", SAME_EDIT)

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ...edits import calls, effects, flows, intervals, origins, scopes
-from ...edits.script import Edit, Opener, Refusal, Replacement, Script, differ, refused
+from ...edits.script import (
+    Edit,
+    Opener,
+    Refusal,
+    Replacement,
+    Script,
+    differ,
+    doubted,
+    refused,
+    walk,
+)
 from ...ledger.samples import Spent
 from ...model import records
-from ...remedies import general, rarer
+from ...remedies import general, rarer, searches, traceable, tries
 from ...remedies.facts import number, options
 from ...remedies.fix import Fix
 from ...remedies.general import Fixes
@@ -60,13 +71,14 @@ def _for_changing_argument(
     def make(open_: Opener) -> Iterator[Replacement]:
         script, line = open_(trace.defined)
         function = scopes.function_at(script, line)
-        flows.check_only_arithmetic(
-            script,
-            function,
-            name,
-            lambda other: _is_traced(script, function, other, name),
-            lambda call: _is_jax(script, call) and calls.name_of(call) in _ELEMENTWISE,
-        )
+        with script.unproven():
+            flows.check_only_arithmetic(
+                script,
+                function,
+                name,
+                lambda other: _is_traced(script, function, other, name),
+                lambda call: _is_jax(script, call) and calls.name_of(call) in _ELEMENTWISE,
+            )
         marks = [one for one in function.decorator_list if isinstance(one, ast.Call)]
         given = [(c, k.value) for c in marks for k in c.keywords if k.arg in _STATIC]
         if len(given) != 1 or len(getattr(given[0][1], "elts", [name])) != 1:
@@ -74,7 +86,9 @@ def _for_changing_argument(
         yield origins.assign(script, given[0][1], "the static arguments", "()")
 
     edit = Edit(
-        f"Pass `{name}` as an array.", make, differ("the value is rounded to float32 earlier")
+        f"Pass `{name}` as an array.",
+        make,
+        differ("the value is rounded to float32 earlier", "rounding"),
     )
     if "." not in change.now and "e-" not in change.now:
         edit = refused(f"`{name}` is not a float, so a shape or a branch may depend on it")
@@ -163,6 +177,49 @@ def _for_eager_steps(run: Run, busiest: str | None) -> Fix:
     return Fix(advice, "@jax.jit", subject="the step", where=busiest)
 
 
+def _jitted(run: Run, where: str | None) -> Iterator[Edit]:
+    """Compiles the function that has this line, or else the one that the line calls."""
+
+    def make(open_: Opener) -> Iterator[Replacement]:
+        script, line = open_(where)
+        called = {calls.name_of(call) for call in calls.on_line(script, line)}
+        around = scopes.scope_of(script, tries.node_at(script, line))
+        found = [around, *(each for each in script.nodes(ast.FunctionDef) if each.name in called)]
+        steps = (each for each in found if isinstance(each, ast.FunctionDef))
+        function = next((each for each in steps if not walk(each, ast.For)), None)
+        if function is None or function.decorator_list:
+            raise Refusal(f"{where} is in no plain function that makes one step")
+        traceable.check_repeatable(script, function)
+        jax, imports = scopes.imported(script, function, "jax", "jax")
+        yield from (*imports, script.insert_before(function, f"@{jax}.jit"))
+
+    edit = Edit("Compile the whole step.", make, searches.ROUNDING, compiles=True)
+    yield doubted(edit, where, "the step may need Python in every call")
+
+
+def _bound(run: Run, where: str | None) -> Iterator[Edit]:
+    def make(open_: Opener) -> Iterator[Replacement]:
+        script, line = open_(where)
+        call = max(calls.on_line(script, line), key=lambda one: len(one.args), default=None)
+        if call is None:
+            raise Refusal(f"{where} calls no step")
+        loops = scopes.loops_around(script, call)[-1:]
+        moving = scopes.moving(script, *loops)
+        fixed = [*takewhile(lambda one: getattr(one, "id", None) not in {None, *moving}, call.args)]
+        if not loops or not fixed or {"train", "eval"} & scopes.words(loops[0]):
+            raise Refusal(f"the loop at {where} doesn't give its step one unchanging model")
+        name = scopes.fresh_name(script, "bound_step")
+        nnx, imports = scopes.imported(script, call, "flax.nnx", "nnx")
+        bound = ", ".join(map(script.source, [call.func, *fixed]))
+        rest = [*map(script.source, call.args[len(fixed) :]), *map(ast.unparse, call.keywords)]
+        yield from imports
+        yield script.insert_before(loops[0], f"{name} = {nnx}.cached_partial({bound})")
+        yield script.replace(call, f"{name}({', '.join(rest)})")
+
+    edit = Edit("Bind the model to the step once.", make, tries.SHOWN)
+    yield doubted(edit, where, "the model's structure may change")
+
+
 FIXES = Fixes(
     compiled="`jit` function",
     for_frequent_saves=_for_frequent_saves,
@@ -171,4 +228,8 @@ FIXES = Fixes(
     for_new_functions=_for_new_functions,
     for_changing_argument=_for_changing_argument,
     for_eager_steps=_for_eager_steps,
+    tries=tries.with_own(
+        {"eager-execution": [_jitted], "retracing": [_jitted], "model-splitting": [_bound]}
+    ),
+    searches=searches.SEARCHES,
 )

@@ -18,6 +18,7 @@ from ...remedies.general import Fixes
 from ...store.run import Run
 from ..tensorflow.remedies import FIXES as KERAS
 
+_KERAS_OWN = ("save-overhead", "rebuilt-model")
 _OWN_DATA = ("hdf5", "sequence", "generator", "arrays")
 
 
@@ -42,7 +43,7 @@ def _for_eager_steps(run: Run, busiest: str | None) -> Fix:
         scripts = traceable.scripts_of(run, open_)
         traceable.check(scripts, traceable.model_code(scripts))
 
-    edit = Edit("Compile the step.", make, differ("sums may be rounded differently"))
+    edit = Edit("Compile the step.", make, differ("sums may be rounded differently", "rounding"))
     advice = "On JAX, `jit_compile=False` runs each op from Python. Set it to `True`."
     return Fix(advice, "jit_compile=True", edit, subject="jit_compile", where=made[0].where)
 
@@ -66,4 +67,6 @@ def on_top_of(backend: Fixes) -> Fixes:
         for_evaluation=KERAS.for_evaluation,
         for_summaries=KERAS.for_summaries,
         for_calls_in_loop=KERAS.for_calls_in_loop,
+        tries={**backend.tries, **{name: KERAS.tries[name] for name in _KERAS_OWN}},
+        searches={**backend.searches, "precision": KERAS.searches["precision"]},
     )

@@ -36,7 +36,7 @@ from ..session import (
 from ..timing.sampling.inputs import expect_input_workers
 from ..timing.save import Save
 from ..timing.step import Loop, Step
-from . import compiles, leading, owners
+from . import arrays, compiles, leading, owners, seeds, witness
 from .compiles import Argument
 from .frames_like_importlib_bootstrap import Call, Running
 from .options import (

@@ -106,6 +106,8 @@ class Adapter(NamedTuple):
     hooks: Sequence[Hooks]
     notes: Sequence[type[Notes]] = ()
     """See `session.standing_notes`."""
+    trial: Hooks | None = None
+    """Installed only in a trial, beneath the others; see `witness`."""
 
 
 def hide_from_compiler(

@@ -11,6 +11,7 @@ from typing import Any, Callable, Sequence
 
 from ..base import active
 from ..base.guard import let_through
+from ..kit import seeds, witness
 from ..kit.frames_like_importlib_bootstrap import Loader
 from ..kit.patching import Adapter, Hooks, Installer
 
@@ -22,7 +23,8 @@ class ImportWatcher:
         self._before_framework = before_framework
         self._adapters = {name: each for each in adapters for name in each.framework.packages}
         self._waiting: dict[str, list[tuple[Hooks, Installer]]] = defaultdict(list)
-        for hooks in (hooks for adapter in adapters for hooks in adapter.hooks):
+        trials = [seeds.HOOKS, *(each.trial for each in adapters)] if witness.current else []
+        for hooks in [*filter(None, trials), *(one for each in adapters for one in each.hooks)]:
             for name, installer in hooks.installers:
                 self._waiting[name].append((hooks, installer))
         for name in self._adapters:  # last, since each package is checked once fully hooked

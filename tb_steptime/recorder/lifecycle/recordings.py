@@ -13,7 +13,7 @@ from typing import Callable, Sequence
 from .. import session
 from ..base import active, clock, frames, process, settings, termination
 from ..base.settings import Settings
-from ..kit import Adapter, Call, Hooks, Recorder, options
+from ..kit import Adapter, Call, Hooks, Recorder, options, witness
 from ..timing.sampling import inputs
 from . import endings, farewell
 from .importing import ImportWatcher
@@ -81,6 +81,7 @@ def start_from_environment(adapters: Sequence[Adapter]) -> None:
     """Starts recording under the `record` command. One that imports no framework leaves no file."""
     global _command
     if settings.VARIABLE in os.environ and not session.recorders:
+        witness.start()
         install(adapters)
         process.claim_outermost()
         endings.watch()
@@ -137,6 +138,7 @@ def _before_framework() -> None:
 def _close_all(clean: bool = True) -> None:
     for recorder in session.recorders.values():
         recorder.writer.close(clean, wanted=recorder.is_wanted)
+    witness.finish()
 
 
 def _at_exit() -> None:
@@ -194,6 +196,7 @@ def _after_fork() -> None:
     session.set_recorders({})
     _guests.clear()
     termination.stop_watching()
+    witness.start()
     for inherited in _inherited:
         inherited.writer.disown()
     if recorder is not None:

@@ -21,6 +21,9 @@ _NO_STEP: ContextManager[None] = nullcontext()
 class Steps:
     """`prepare` is called with each step's kind until the log is in its place."""
 
+    witness: Callable[[Step], None] | None = None
+    """Gets each step that ends, in a trial."""
+
     def __init__(
         self,
         state: State,
@@ -123,6 +126,8 @@ class Steps:
             self._schedule.trained(step.program)
         while step.afterwards:
             step.afterwards.pop(0)()
+        if self.witness is not None:
+            self.witness(step)
 
     def _discard(self, step: Step) -> None:
         if self._state.step is step:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....remedies.general import Fixes
-from . import eager, evaluation, functions, input, loops, numerics, saves, summaries
+from . import eager, evaluation, functions, input, loops, numerics, saves, summaries, tries
 
 FIXES = Fixes(
     compiled="tf.function",
@@ -25,4 +25,6 @@ FIXES = Fixes(
     for_small_steps=loops.for_small_steps,
     for_short_epochs=loops.for_short_epochs,
     for_eager_steps=eager.for_eager_steps,
+    tries=tries.TRIES,
+    searches=tries.SEARCHES,
 )

@@ -11,7 +11,7 @@ from ....analysis.pipelines import Pipelines
 from ....analysis.steps import known_steps
 from ....edits import calls, scopes
 from ....edits.effects import listed
-from ....edits.script import Edit, Opener, Refusal, Replacement, Results, differ, refused, same
+from ....edits.script import Edit, Opener, Refusal, Replacement, Results, differ, doubted, same
 from ....model import records
 from ....remedies.facts import autotune, fits_in_memory
 from ....remedies.fix import Fix
@@ -71,7 +71,8 @@ def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Fix | None:
     again = f".shuffle({int(count or 0)})" * is_shuffled
     results = same("the stages up to the cache have no random op, no state and no Python")
     if is_shuffled:
-        results = differ("the rows are the same, but are shuffled in a different order")
+        results = differ("the rows are the same, but are shuffled in a different order", "order")
+    results = results._replace(period=round(known_steps(run) / passes))
     if stage.made_by == "map":
         fix = _cache_map(last, again, results)
     elif whole := _cache_whole(run, pipelines, stage, again, results):
@@ -80,7 +81,8 @@ def cache(run: Run, pipelines: Pipelines, stage: records.Stage) -> Fix | None:
         return None
     if not size:
         advice = f"{fix.advice} Check first that the output fits in memory."
-        fix = Fix(advice, fix.code, refused("the log doesn't show how large the cache would be"))
+        reason = "the log doesn't show how large the cache would be"
+        fix = Fix(advice, fix.code, fix.edit and doubted(fix.edit, stage.where, reason))
     return fix._replace(saves=1 - 1 / passes)
 
 

@@ -16,7 +16,9 @@ from ....store.run import Run
 from .functions import relaxing
 
 _ROUNDING = differ(
-    "a graph may round differently, and draws different random numbers from the same seed"
+    "a graph may round differently, and draws different random numbers from the same seed",
+    "rounding",
+    "draws",
 )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ....analysis.pipelines import Pipelines
 from ....edits import calls
-from ....edits.script import Edit, Opener, Refusal, Replacement, Script, differ, line_of, refused
+from ....edits.script import Edit, Opener, Refusal, Replacement, Script, line_of, refused
 from ....model import records
 from ....remedies import general, rarer, traceable
 from ....remedies.facts import number, version
@@ -84,7 +84,8 @@ def _set(
             so = "and the last epoch is validated only if `validation_freq` divides it"
             calls.check_fixed(script, call, ["epochs"], so)
 
-    edit = Edit(f"Set `{name}` to {value}.", make, differ(changes))
+    factor = 1 / (1 - saves) if name == "validation_freq" else 1
+    edit = Edit(f"Set `{name}` to {value}.", make, rarer.fewer_evaluations(run, factor, changes))
     return Fix(advice, f"{name}={value}", edit, saves=saves)
 
 

@@ -69,7 +69,9 @@ def for_changing_argument(
             yield set_option(script, line, option, "True")
 
         edit = Edit(
-            "Let one graph take every shape.", make, differ("sums may be rounded differently")
+            "Let one graph take every shape.",
+            make,
+            differ("sums may be rounded differently", "rounding"),
         )
         return Fix(
             f"Let one graph take every shape of `{name}`, or pad the batches to a few sizes.",
@@ -125,13 +127,14 @@ def _as_tensor(
             raise Refusal(f"`{name}` is not a regular argument of `{function.name}`")
         if is_float:
             _check_float32(run, open_)
-        flows.check_only_arithmetic(
-            home,
-            function,
-            name,
-            lambda other: is_float and _is_float_tensor(home, function, other),
-            lambda call: _takes_tensor(home, call, name, is_float),
-        )
+        with home.unproven():
+            flows.check_only_arithmetic(
+                home,
+                function,
+                name,
+                lambda other: is_float and _is_float_tensor(home, function, other),
+                lambda call: _takes_tensor(home, call, name, is_float),
+            )
         script, call = calls.find(open_, where, function.name, *_aliases(home, function.name))
         tf, imports = scopes.imported(script, call, "tensorflow", "tf")
         value = calls.needed_argument(call, names.index(name), name)
@@ -142,7 +145,8 @@ def _as_tensor(
 
     # Each new graph starts its seeded random ops afresh.
     why = "if the function draws random numbers, one graph draws others than many graphs did"
-    results = differ(f"the value is rounded to float32 earlier, and {why}" if is_float else why)
+    why = f"the value is rounded to float32 earlier, and {why}" if is_float else why
+    results = differ(why, "rounding", "draws")
     return Edit(f"Pass `{name}` as a tensor.", make, results)
 
 
@@ -212,7 +216,7 @@ def for_shape_compiles(run: Run, defined: str | None, outweighs: bool) -> Fix:
     edit = Edit(
         "Turn XLA off.",
         make,
-        differ("sums are rounded differently, and random numbers differ"),
+        differ("sums are rounded differently, and random numbers differ", "rounding", "draws"),
         assumes="a longer run keeps seeing new shapes",
     )
     advice = f"Compiling takes longer than the steps do, so turn XLA off. To keep it, {padding}."

@@ -84,7 +84,10 @@ def _from_memory(run: Run, fit: records.FitBegin) -> Fix:
     edit = Edit(
         "Read the arrays into memory once.",
         make,
-        differ("the rows are the same, but Keras may shuffle arrays in another order than a file"),
+        differ(
+            "the rows are the same, but Keras may shuffle arrays in another order than a file",
+            "order",
+        ),
         f"there is still {units.size(size)} of memory to spare",
     )
     return Fix(
@@ -182,7 +185,9 @@ def _with_workers(run: Run, fit: records.FitBegin, subject: str) -> Fix:
         make,
         differ(
             "the threads draw random numbers in another order, and Keras may shuffle the batches "
-            "differently"
+            "differently",
+            "order",
+            "draws",
         ),
     )
     place = f"`{fit.data.name}`" if is_new else "`fit`"

@@ -90,7 +90,8 @@ def for_calls_in_loop(run: Run, sites: list[CallSite]) -> Fix:
         differ(
             "`fit` shuffles the rows of its batch, so sums and later random draws differ"
             if trains
-            else "sums may be rounded differently"
+            else "sums may be rounded differently",
+            *(("rounding", "order", "draws") if trains else ("rounding",)),
         ),
         "the calls never get more data than they did in this run",
     )
@@ -156,7 +157,9 @@ def for_small_steps(run: Run) -> Fix:
         make,
         differ(
             f"the steps are the same, since {count} divides an epoch, but one graph for several "
-            "steps may round differently"
+            "steps may round differently",
+            "rounding",
+            period=known_steps(run) / max(len(epochs), 1),
         ),
         "an epoch keeps its number of steps",
     )

@@ -36,7 +36,8 @@ class {name}({keras}.optimizers.Adam):
 """
 _LAZILY = differ(
     "rows that a batch doesn't look up no longer move with their momentum, so the model learns "
-    "differently"
+    "differently",
+    "arithmetic",
 )
 _NOT_LAZY = re.compile(r"regulariz|clip|weight_decay|Strategy|use_ema|accumulation|l2_loss")
 
@@ -63,7 +64,7 @@ def for_slow_dtype(run: Run) -> Fix:
     edit = Edit(
         "Compute in float32.",
         make,
-        differ("sums are more precise, and activations take twice the memory"),
+        differ("sums are more precise, and activations take twice the memory", "arithmetic"),
         "the script will go on running without a GPU",
     )
     where = next(iter(lines_of(policies + floats)), None)

@@ -41,7 +41,8 @@ def for_piled_models(builders: list[list[str]], fit: list[str]) -> Fix:
         make,
         differ(
             "a seed that was set with `tf.set_random_seed` before the loop no longer applies, and "
-            "the numbering of default layer names restarts"
+            "the numbering of default layer names restarts",
+            "draws",
         ),
     )
     advice = (

@@ -88,7 +88,7 @@ def _batch_first(pipelines: Pipelines, stage: records.Stage, traced: Stage | Non
     edit = Edit(
         "Batch, then map.",
         lambda open_: vectorizing.swapped(open_, stage, batch),
-        differ("ops on whole batches may round differently"),
+        differ("ops on whole batches may round differently", "rounding"),
     )
     if not vectorizing.has_one_shape(pipelines.upstream(stage)[1:]):
         edit = refused("the examples may differ in shape before the map")
@@ -117,7 +117,9 @@ def _parallel(run: Run, stage: records.Stage) -> Fix | None:
 
     results = same("the function has no state and no random op, and the order stays")
     if runs_python or any("Random" in op for op in ops):
-        results = differ("any random numbers go to other examples; their order stays the same")
+        results = differ(
+            "any random numbers go to other examples; their order stays the same", "draws"
+        )
     edit = Edit("Map several examples at once.", make, results)
     reason = "mostly waits" if waits else "leaves cores idle"
     code = "num_parallel_calls=" + ("8" if waits else f"tf.{autotune(run)}")

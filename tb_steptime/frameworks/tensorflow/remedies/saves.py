@@ -11,7 +11,7 @@ from ....edits.script import Edit, Opener, Refusal, Replacement, same
 from ....model import records
 from ....model.saves import Save
 from ....remedies import general, rarer
-from ....remedies.facts import lines_of, number, options
+from ....remedies.facts import epoch_steps, lines_of, number, options
 from ....remedies.fix import Fix
 from ....store.run import Run
 
@@ -167,6 +167,22 @@ def _for_callback(run: Run, advice: str, where: str | None, factor: int, every: 
     does = f"Save once in {factor} epochs, and after the last."
     edit = Edit(does, make, rarer.fewer_saves(run, every * factor, every))
     return Fix(advice, code, edit, where=made[0].where)
+
+
+def after_each_epoch(run: Run, _: str | None) -> Iterator[Edit]:
+    """For a callback that saves by steps. This keeps the last save, however long the run is."""
+    made = [
+        one for one in options(run, "ModelCheckpoint") if one.values.get("save_freq") != "epoch"
+    ]
+    now = number(made[0].values.get("save_freq"), 0) if made else 0
+
+    def make(open_: Opener) -> Iterator[Replacement]:
+        _check_keeps_each(run, made)
+        found = calls.find(open_, made[0].where, "ModelCheckpoint")
+        yield calls.set_argument(*found, "save_freq", '"epoch"')
+
+    if 0 < now < epoch_steps(run) < known_steps(run):
+        yield Edit("Save after each epoch.", make, rarer.fewer_saves(run, epoch_steps(run), now))
 
 
 def _check_keeps_each(run: Run, made: list[records.Option]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....remedies.general import Fixes
-from . import compiles, loaders, loggers, tensors, trainers
+from . import compiles, loaders, loggers, searches, tensors, trainers, tries
 
 FIXES = Fixes(
     slows_down="The usual cause is a tensor that carries its graph from step to step.",
@@ -15,4 +15,6 @@ FIXES = Fixes(
     for_dense_update=tensors.for_dense_update,
     for_new_functions=compiles.for_new_functions,
     for_changing_argument=compiles.for_changing_argument,
+    tries=tries.TRIES,
+    searches=searches.SEARCHES,
 )

@@ -36,6 +36,8 @@ def for_changing_argument(
         for line in static:
             yield calls.switch(*calls.find(open_, line, "compile"), "dynamic", "True")
 
-    edit = Edit("Compile once for all sizes.", make, differ("sums may be rounded differently"))
+    edit = Edit(
+        "Compile once for all sizes.", make, differ("sums may be rounded differently", "rounding")
+    )
     advice = f"`dynamic=False` at {static[0]} compiles for each size. Pass `dynamic=True`."
     return Fix(advice, "dynamic=True", edit)

@@ -5,21 +5,38 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from polars import col
+
 from ....analysis.loaders import loaders, passes, slowest_loader
 from ....analysis.stacks import Culprit
 from ....analysis.stages import Pipeline, Stage
 from ....edits import calls, origins
-from ....edits.script import Edit, Opener, Refusal, Replacement, Results, Script, differ, refused
-from ....model import records
+from ....edits.script import (
+    Edit,
+    Opener,
+    Refusal,
+    Replacement,
+    Results,
+    Script,
+    differ,
+    doubted,
+    refused,
+)
+from ....model import records, units
 from ....remedies import general, sharing
-from ....remedies.facts import facts, lines_of, options
+from ....remedies.facts import epoch_steps, facts, lines_of, options
 from ....remedies.fix import Fix
+from ....remedies.searches import takes
 from ....remedies.sources import from_outside
 from ....store.run import Run
 from .trainers import find_call
 from .workers import gain_from, wanted_workers
 
 _WORTH_IT = 0.25  # the share of the wait that workers must save
+_OTHER_SEEDS = differ(
+    "the rows are the same, but the seeds may shift, which changes their shuffled order and other "
+    "random draws"
+)
 
 
 def _argument(run: Run, loader: records.Loader, name: str) -> tuple[str | None, str, str]:
@@ -121,6 +138,32 @@ def _if_it_has_workers(script: Script, call: ast.Call, keyword: str) -> str:
     return f"{script.source(given)} > 0"
 
 
+def _with_workers(run: Run, loader: records.Loader, workers: int) -> dict[str, object]:
+    mine = [one for one in passes(run) if one.iterator.stage == loader.name]
+    is_reused = not loader.persistent and len(mine) > 1 and not mine[-1].iterator.fresh
+    persists = workers and is_reused and not sharing.against_persistence(_holdings(run, loader))
+    return {"num_workers": workers, **({"persistent_workers": True} if persists else {})}
+
+
+def worker_counts(run: Run) -> Iterator[Edit]:
+    """The numbers of workers for `fix --verify` to try."""
+    loader = slowest_loader(run)
+    if loader is None or loader.iterable or not takes(run, col.part == "input"):
+        return
+    known, wanted = _holdings(run, loader), wanted_workers(run, loader)
+    doubt = sharing.against_workers(known, loader.workers > 0)
+    harm = sharing.against_workers(sharing.for_trial(known), loader.workers > 0)
+    counts = {wanted // 2, wanted, 2 * wanted} - {loader.workers, 0 if loader.persistent else -1}
+    for workers in sorted(counts):
+        does = f"Make batches in {units.counted(workers, 'worker')}."
+        values, assumes = _with_workers(run, loader, workers), "it runs on a machine like this"
+        edit = _set(run, loader, values, does, _OTHER_SEEDS, assumes).edit
+        if harm or edit is None:
+            yield refused(harm or "")
+        else:
+            yield doubted(edit, loader.where, doubt) if doubt else edit
+
+
 def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culprit | None) -> Fix:
     loader, plain = slowest_loader(run), general.for_slow_input(run, found, stage, python)
     if loader is None:
@@ -143,19 +186,10 @@ def for_slow_input(run: Run, found: Pipeline, stage: Stage | None, python: Culpr
         edit = refused("workers would repeat its rows")
         return Fix(advice, edit=edit, subject=subject, where=where)
     workers = wanted_workers(run, loader)
-    values: dict[str, object] = {"num_workers": workers}
-    known = _holdings(run, loader)
-    mine = [one for one in passes(run) if one.iterator.stage == loader.name]
-    is_reused = not loader.persistent and len(mine) > 1 and not mine[-1].iterator.fresh
-    if is_reused and not sharing.against_persistence(known):
-        values["persistent_workers"] = True
-    results = differ(
-        "the rows are the same, but the seeds may shift, which changes their shuffled order and "
-        "other random draws"
-    )
+    known, values = _holdings(run, loader), _with_workers(run, loader, workers)
     is_forked = (known or {}).get("start_method") == "fork"
     assumes = "workers are forked, as in this run" if is_forked else None
-    fix = _set(run, loader, values, f"Make batches in {workers} processes.", results, assumes)
+    fix = _set(run, loader, values, f"Make batches in {workers} processes.", _OTHER_SEEDS, assumes)
     persists = loader.persistent or "persistent_workers" in (fix.code or "")
     gain = gain_from(run, loader, workers, persists, is_forked)
     if gain.saves < _WORTH_IT:
@@ -181,11 +215,16 @@ def for_worker_restarts(run: Run, loader: records.Loader, is_fresh: bool, takes_
         )
     results = differ(
         "the rows are the same, but the workers are seeded once, so their shuffled order and other "
-        "random draws differ from the second epoch on"
+        "random draws differ from the second epoch on",
+        "order",
+        period=epoch_steps(run),
     )
     does = "Keep the workers from one epoch to the next."
     fix = _set(run, loader, {"persistent_workers": True}, does, results)
     if reason := sharing.against_persistence(_holdings(run, loader)):
         advice = f"If the workers need nothing new in each epoch, keep them alive: {fix.advice}"
-        return Fix(f"{advice} As it is, {reason}.", edit=refused(reason))
+        edit = refused(reason)
+        if fix.edit and not sharing.against_persistence(sharing.for_trial(_holdings(run, loader))):
+            edit = doubted(fix.edit, loader.where, reason)
+        return Fix(f"{advice} As it is, {reason}.", edit=edit)
     return fix._replace(advice=f"Keep the workers alive: {fix.advice}")

@@ -178,7 +178,7 @@ def for_evaluation(run: Run, where: str | None, fit: records.FitBegin | None, fa
         factor = rarer.dividing(known_steps(run) // every, factor) or factor
         advice = f"Evaluate {factor} times less often."
         values = {"eval_steps": every * factor}
-        edit = Edit(advice, _setting(made, values, check), general.FEWER_EVALUATIONS)
+        edit = Edit(advice, _setting(made, values, check), rarer.fewer_evaluations(run, factor))
         return _passing(run, made, values, advice, edit)._replace(saves=1 - 1 / factor)
     return general.for_evaluation(run, where, None, factor)
 
@@ -208,10 +208,11 @@ def _validate_rarely(run: Run, made: records.Option, factor: int) -> Fix:
         if name == "val_check_interval" and "accumulate_grad_batches" in scopes.words(trainer):
             raise Refusal("`val_check_interval` counts batches, and this run's steps hold several")
 
-    results, steps = general.FEWER_EVALUATIONS, known_steps(run) / max(saves, 1)
+    results, steps = rarer.fewer_evaluations(run, value / now), known_steps(run) / max(saves, 1)
     if saves:
         lost = rarer.fewer_saves(run, steps * value / now, steps).why
-        results = differ(f"{results.why}. Lightning saves when it validates, so {lost}")
+        why = f"{results.why}. Lightning saves when it validates, so {lost}"
+        results = differ(why, "evaluations", "saves", period=results.period)
     advice = f"Evaluate {value // now} times less often."
     edit = Edit(advice, _setting(made, {name: value}, check), results, rarer.SAME_LENGTH)
     try:

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ... import kit
-from . import backend, compiles, devices, eager, functions, layers, profiler, saves, signs
+from . import backend, compiles, devices, eager, functions, layers, profiler, saves, signs, trial
 
 
 def _rank() -> str | None:
@@ -37,4 +37,4 @@ _FRAMEWORK = kit.Framework(
     signs=signs.SIGNS,
 )
 _HOOKED = backend, profiler, functions, eager, devices, compiles, layers, saves
-ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED])
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], trial=trial.HOOKS)

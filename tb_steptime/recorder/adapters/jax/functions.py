@@ -14,7 +14,7 @@ from types import MethodType
 from typing import Any
 
 from ... import kit
-from . import compiles, graphs
+from . import compiles, graphs, trial
 from .backend import GRAPHS
 
 HOOKS = kit.Hooks("calls of a compiled function", "steps", on_failure=kit.drop_step_in_parts)
@@ -78,7 +78,8 @@ class _Compiled:
 
     def __init__(self, function: _Function) -> None:
         self._steptime_function = function
-        self._steptime_call = HOOKS.wrap_call(function.compiled, partial(_on_call, function))
+        compiled = trial.watched(function.compiled, function.name)
+        self._steptime_call = HOOKS.wrap_call(compiled, partial(_on_call, function))
         self.__dict__ = function.compiled.__dict__
 
     def _call_compiled(*args: Any, **kwargs: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ... import kit
-from . import layers, loops, losses, optimizers, options, saves, signs, waits
+from . import layers, loops, losses, optimizers, options, saves, signs, trial, waits
 from .loops import if_the_loop_fails
 
 __all__ = ["ADAPTER", "if_the_loop_fails"]
@@ -17,4 +17,6 @@ _FRAMEWORK = kit.Framework(
     loops=signs.LOOPS,
 )
 _HOOKED = loops, layers, losses, optimizers, saves, waits, options
-ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], notes=[layers.Reporter])
+ADAPTER = kit.Adapter(
+    _FRAMEWORK, [module.HOOKS for module in _HOOKED], [layers.Reporter], trial.HOOKS
+)

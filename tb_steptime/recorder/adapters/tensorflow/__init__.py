@@ -22,6 +22,7 @@ from . import (
     shape_compiles,
     signs,
     tapes,
+    trial,
     waits,
 )
 
@@ -53,4 +54,4 @@ _HOOKED = (
     *(backend, profilers, sessions, functions, iterators, tapes, ownership, waits),
     *(saves, compiles, growth, datasets, estimators, options, shape_compiles),
 )
-ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED])
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], trial=trial.HOOKS)

@@ -5,7 +5,19 @@ from __future__ import annotations
 import os
 
 from ... import kit
-from . import backend, calls, compiles, graphs, loaders, options, profiler, saves, signs, trainers
+from . import (
+    backend,
+    calls,
+    compiles,
+    graphs,
+    loaders,
+    options,
+    profiler,
+    saves,
+    signs,
+    trainers,
+    trial,
+)
 
 _FRAMEWORK = kit.Framework(
     packages={"torch": r"2\.([3-9]|\d\d)\."},
@@ -22,4 +34,4 @@ _FRAMEWORK = kit.Framework(
     loops=signs.LOOPS,
 )
 _HOOKED = backend, profiler, calls, graphs, compiles, loaders, saves, options, trainers
-ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], notes=(calls.Gate,))
+ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], (calls.Gate,), trial.HOOKS)

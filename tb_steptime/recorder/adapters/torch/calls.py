@@ -13,7 +13,7 @@ from threading import get_ident
 from typing import Any, Callable
 
 from ... import kit
-from . import compiles, devices, gate, graphs, histories, layers, limits, turns, updates
+from . import compiles, devices, gate, graphs, histories, layers, limits, trial, turns, updates
 from .devices import Devices
 from .profiler import KINETO
 from .steps import Loop
@@ -88,6 +88,8 @@ def _on_call(call: kit.Call) -> kit.Running | None:
     if _is_model(module) and _has_data(call):
         name = type(module).__name__
         loop.before_model(recorder, id(module), name, _has_grad(), module.training, call)
+        if kit.witness.current is not None and _has_grad():
+            trial.feed(call, module)
         recorder.notes(Devices).add(recorder, devices.of(module))
     else:
         loop.before_other_module(recorder)
@@ -107,6 +109,8 @@ def _on_inner_call(recorder: kit.Recorder, call: kit.Call, module: Any) -> kit.R
 def _routine_call(loop: Loop, step: kit.Step, call: kit.Call) -> kit.Running:
     gate.set_open(False)
     step.on_close(loop.leave_routine)
+    if kit.witness.current is not None:
+        trial.feed(call, call.args[0])
     try:
         yield
     finally:

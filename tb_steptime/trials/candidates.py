@@ -1,0 +1,111 @@
+"""The edits that a run suggests, and the version of the command that each one makes."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..diagnosis import diagnose
+from ..edits import origins
+from ..edits.origins import Outside
+from ..edits.script import Edit, Refusal
+from ..frameworks import remedies
+from ..remedies.sources import Files, settable
+from ..store.run import Run
+
+
+class Candidate(NamedTuple):
+    """Alternatives, of which the fastest that passes is kept."""
+
+    id: str
+    where: str | None
+    edits: list[Edit]
+
+
+class Version(NamedTuple):
+    """The user's command, with some edits."""
+
+    sources: dict[str, bytes] = {}  # noqa: RUF012 (never changed in place)
+    """The edited files, by real path."""
+    originals: dict[str, bytes] = {}  # noqa: RUF012
+    arguments: tuple[str, ...] = ()
+    environment: dict[str, str] = {}  # noqa: RUF012
+    stand_ins: tuple[tuple[bytes, bytes], ...] = ()
+    """For each key that no command line can set, the code that sets it here, and the user's own."""
+
+    def patched(self, path: str) -> bytes:
+        """The file as the patch leaves it."""
+        data = self.sources[path]
+        for stand_in, own in reversed(self.stand_ins):
+            data = data.replace(stand_in, own)
+        return data
+
+
+class Made(NamedTuple):
+    version: Version
+    settings: list[str]
+    """What the user must set, where no patch may: "run with `--workers 4`"."""
+    doubts: list[str]
+    """Why `fix` alone would not make this edit."""
+    overrides: origins.Origin | None
+
+
+def candidates(run: Run) -> Iterator[Candidate]:
+    """The faults' edits, costliest first; then the values that are worth a try in any run."""
+    fixes = remedies.of(run)
+    for finding, edit in diagnose(run).found:
+        if finding.severity == "fault":
+            more = (
+                one for try_ in fixes.tries.get(finding.id, ()) for one in try_(run, finding.where)
+            )
+            yield Candidate(finding.id, finding.where, [*filter(None, [edit]), *more])
+    for name, search in fixes.searches.items():
+        if edits := list(search(run)):
+            yield Candidate(name, None, edits)
+
+
+def make(run: Run, version: Version, edit: Edit) -> Made:
+    """`run` is a recording of `version`. Raises `Refusal`."""
+    files = Files(run, version.sources)
+    doubts = files.doubts if files.doubts is not None else []
+    try:
+        replacements = list(edit.make(files.open))
+    except Outside as only:  # the edit is nothing but a setting
+        replacements, doubts = [], [only]
+    settings = []
+    for outside in (each for each in doubts if isinstance(each, Outside)):
+        origin, value = settable(run, outside.origin), outside.value.strip("\"'")
+        is_settable = origin.is_direct and value not in ("True", "False")
+        if is_settable and origin.kind in ("flag", "key", "environment variable"):
+            version, setting = _set(version, origin, value)
+            replacements = [each for each in replacements if each != outside.stand_in]
+        elif outside.stand_in is not None:
+            file, start, end, text = outside.stand_in
+            script, setting = files.scripts[file], str(outside).rpartition("; ")[2]
+            pair = text.encode(script.encoding), script.text[start:end].encode(script.encoding)
+            version = version._replace(stand_ins=(*version.stand_ins, pair))
+            setting = setting.replace("that", str(origin), 1)
+        else:
+            raise outside
+        settings.append(setting)
+    overrides = None
+    for path, (script, text) in files.after(replacements).items():
+        before, after = (each.encode(script.encoding) for each in (script.text, text))
+        sources, originals = {**version.sources, path: after}, {path: before, **version.originals}
+        version = version._replace(sources=sources, originals=originals)
+        own = [each for each in replacements if each.file == script.file]
+        overrides = overrides or origins.overridden(script, own)
+    if not replacements and not settings:
+        raise Refusal("it changes nothing")
+    others = [str(each) for each in doubts if not isinstance(each, Outside)]
+    return Made(version, list(dict.fromkeys(settings)), others, overrides)
+
+
+def _set(version: Version, origin: origins.Origin, value: str) -> tuple[Version, str]:
+    if origin.kind == "environment variable":
+        changed = version._replace(environment={**version.environment, origin.name: value})
+        return changed, f"run with `{origin.name}={value}` in the environment"
+    words = [origin.name, *value.split()] if origin.kind == "flag" else [f"{origin.name}={value}"]
+    changed = version._replace(arguments=(*version.arguments, *words))
+    return changed, f"run with `{shlex.join(words)}`"

@@ -1,0 +1,76 @@
+"""Whether one version is faster than another, from the times of whole trials.
+
+Steps of one run share its luck, so only the differences between runs show the noise.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import fmean
+from typing import NamedTuple
+
+from .running import Seen, Trial
+
+WORTH_IT = 0.05
+_USUAL_NOISE, _USUAL_RUNS = 0.04, 2  # what is assumed of the noise, and how many runs that weighs
+_BEYOND_LOAD = 2  # a smaller speed-up may only mean that other work on the machine has ended
+_MOST_RUNS = 6
+_STUDENT = (12.71, 4.3, 3.18, 2.78, 2.57, 2.45, 2.37, 2.31, 2.26, 2.23, 2.2, 2.18, 2.16, 2.15)
+"""The 97.5th percentile of Student's t, by degrees of freedom."""
+
+
+class Gain(NamedTuple):
+    before: float
+    saved: float
+    margin: float
+    """Half the width of the 95% interval."""
+
+
+def gain(before: list[float], after: list[float]) -> Gain:
+    squares = sum((each - fmean(runs)) ** 2 for runs in (before, after) for each in runs)
+    squares += _USUAL_RUNS * (_USUAL_NOISE * fmean(before)) ** 2
+    freedom = len(before) + len(after) - 2 + _USUAL_RUNS
+    error = math.sqrt(squares / freedom * (1 / len(before) + 1 / len(after)))
+    margin = _STUDENT[min(freedom, len(_STUDENT)) - 1] * error
+    return Gain(fmean(before), fmean(before) - fmean(after), margin)
+
+
+def is_faster(before: list[float], after: list[float]) -> bool | None:
+    """None asks for one more run of each, in turn, so that a change of load shows."""
+    found = gain(before, after)
+    if found.saved < WORTH_IT * found.before * (0.5 if len(after) < 3 else 1):
+        return False
+    is_enough = len(after) > 1 or min(before) > _BEYOND_LOAD * max(after)
+    if is_enough and found.saved - found.margin > WORTH_IT / 2 * found.before:
+        return found.saved >= WORTH_IT * found.before
+    return None if len(after) < _MOST_RUNS else False
+
+
+def pace(trial: Trial) -> float:
+    """The seconds for each update in the second half of the trial."""
+    return max(map(_pace, trial.ranks))
+
+
+def _pace(seen: Seen) -> float:
+    times = {0: 0.0, **seen.times}
+    last = max(times)
+    middle = min((count for count in times if count < last), key=lambda n: abs(n - last // 2))
+    return (times[last] - times[middle]) / (last - middle)
+
+
+def seconds(trial: Trial, updates: int) -> float:
+    """The time for a run of that many updates. A trial that was stopped goes on at its pace."""
+    return max(
+        one.seconds + (0 if one.is_whole else max(updates - one.updates, 0) * _pace(one))
+        for one in trial.ranks
+    )
+
+
+def break_even(before: list[Trial], after: list[Trial]) -> int | None:
+    """The update by which a slower start has paid for itself, if there is one beyond the noise."""
+    was, now = (fmean(map(pace, trials)) for trials in (before, after))
+    count = before[0].ranks[0].updates
+    starts = [[seconds(one, 0) - count * pace(one) for one in runs] for runs in (before, after)]
+    lost = fmean(starts[1]) - fmean(starts[0])
+    noise = gain(*([seconds(one, 0) for one in runs] for runs in (before, after))).margin
+    return math.ceil(lost / (was - now)) if lost > noise and was > now else None
