@@ -124,15 +124,12 @@ def overridden(script: Script, made: list[Replacement]) -> Origin | None:
     for node in script.nodes(ast.expr):
         start, end = script.span(node)
         is_replaced = any((one.start, one.end) == (start, end) for one in made)
-        if is_replaced and _path(node) and not any(script.source(node) in one.text for one in made):
+        is_value = is_replaced and getattr(script.parent(node), "func", None) is not node
+        if is_value and _path(node) and not any(script.source(node) in one.text for one in made):
             origin = _trace(script, node, 0)
-            if origin and origin.kind and scopes.root(node) not in _libraries(script):
+            if origin and origin.kind:
                 return origin
     return None
-
-
-def _libraries(script: Script) -> set[str]:
-    return set(scopes.modules(script)) - {"os", "FLAGS", "flags", "config", "cfg", "settings"}
 
 
 def instead(script: Script, node: ast.expr, what: str, value: str) -> str:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from .running import Seen, Trial
 
 WORTH_IT = 0.05
-_USUAL_NOISE, _USUAL_RUNS = 0.04, 2  # what is assumed of the noise, and how many runs that weighs
+_LEAST_NOISE = 0.02  # between runs, however alike a few happen to be
 _BEYOND_LOAD = 2  # a smaller speed-up may only mean that other work on the machine has ended
-_MOST_RUNS = 6
-_STUDENT = (12.71, 4.3, 3.18, 2.78, 2.57, 2.45, 2.37, 2.31, 2.26, 2.23, 2.2, 2.18, 2.16, 2.15)
-"""The 97.5th percentile of Student's t, by degrees of freedom."""
+_FEWEST_RUNS, _MOST_RUNS = 3, 6
+# Student's t by degrees of freedom. A claim needs more than the interval, as it is looked for often.
+_T_95 = (12.71, 4.3, 3.18, 2.78, 2.57, 2.45, 2.37, 2.31, 2.26, 2.23, 2.2, 2.18)
+_T_99 = (63.66, 9.93, 5.84, 4.6, 4.03, 3.71, 3.5, 3.36, 3.25, 3.17, 3.11, 3.06)
 
 
 class Gain(NamedTuple):
@@ -26,23 +27,28 @@ class Gain(NamedTuple):
     """Half the width of the 95% interval."""
 
 
-def gain(before: list[float], after: list[float]) -> Gain:
+def gain(before: list[float], after: list[float], student: tuple[float, ...] = _T_95) -> Gain:
+    """Three runs alone would give a useless interval, so the least noise counts as two more."""
+    least = (_LEAST_NOISE * fmean(before)) ** 2
     squares = sum((each - fmean(runs)) ** 2 for runs in (before, after) for each in runs)
-    squares += _USUAL_RUNS * (_USUAL_NOISE * fmean(before)) ** 2
-    freedom = len(before) + len(after) - 2 + _USUAL_RUNS
-    error = math.sqrt(squares / freedom * (1 / len(before) + 1 / len(after)))
-    margin = _STUDENT[min(freedom, len(_STUDENT)) - 1] * error
+    freedom = len(before) + len(after) - 2
+    variance = max(squares / freedom, least)
+    error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
+    margin = student[min(max(freedom, 3), len(student)) - 1] * error
     return Gain(fmean(before), fmean(before) - fmean(after), margin)
 
 
 def is_faster(before: list[float], after: list[float]) -> bool | None:
     """None asks for one more run of each, in turn, so that a change of load shows."""
-    found = gain(before, after)
-    if found.saved < WORTH_IT * found.before * (0.5 if len(after) < 3 else 1):
+    found = gain(before, after, _T_99)
+    if found.saved < WORTH_IT * found.before * (0.5 if len(after) < _FEWEST_RUNS else 1):
         return False
-    is_enough = len(after) > 1 or min(before) > _BEYOND_LOAD * max(after)
-    if is_enough and found.saved - found.margin > WORTH_IT / 2 * found.before:
-        return found.saved >= WORTH_IT * found.before
+    if min(before) > _BEYOND_LOAD * max(after) and found.saved > gain(before, after).margin:
+        return True
+    recent = before[-len(after) :]
+    is_enough = len(after) >= _FEWEST_RUNS or (len(after) > 1 and min(before) > 1.3 * max(after))
+    if is_enough and found.saved > found.margin and fmean(recent) - fmean(after) > found.margin:
+        return True
     return None if len(after) < _MOST_RUNS else False
 
 

@@ -14,7 +14,7 @@ from . import kernel
 
 _CREATE, _ADD_RULE, _RESTRICT = 444, 445, 446
 _WITH_TRUNCATE, _WITH_PORTS = 3, 4  # versions of Landlock, from Linux 6.2 and 6.7
-_WRITE_FILE, _WRITES, _CONNECT = 1 << 1, 1 << 1 | 0x7FF0, 1 << 1
+_WRITE_FILE, _WRITES, _CONNECT = 0x4002, 0x7FF2, 2  # with truncating; and all making and removing
 _RANKS_PORTS = range(12_000, 61_000)
 _SMALL, _MANY = 1 << 20, 2000
 

@@ -23,6 +23,7 @@ _BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 _SIOCSIFFLAGS, _UP_AND_RUNNING = 0x8914, 0x49
 _DEVICES = ("/dev", "/sys", "/proc")
+_ALL_USERS = ["0", "0", "4294967295"]
 _SMALL = 1 << 20
 
 
@@ -30,10 +31,13 @@ def enter(has_network: bool) -> None:
     """Moves to new namespaces. The next child is the first process in them."""
     user, group = os.geteuid(), os.getegid()
     own = _MOUNTS | _IPC | _PIDS | (0 if has_network else _NETWORK | _HOSTNAME)
-    call("unshare", own | (_USERS if user else 0))
-    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-    for name, text in maps.items() if user else ():
-        Path("/proc/self", name).write_text(text)
+    try:
+        call("unshare", own)
+    except PermissionError:  # anyone may, inside a user namespace
+        call("unshare", own | _USERS)
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in maps.items():
+            Path("/proc/self", name).write_text(text)
     call("mount", None, "/", None, _RECURSIVE | _PRIVATE, None)
     if not has_network:  # ranks still reach each other
         socket.sethostname("localhost")
@@ -67,6 +71,7 @@ class _View:
     def __init__(self, scratch: Path, needed: list[str]) -> None:
         self._scratch, self.root = scratch, scratch / "root"
         self._needed = [Path(each).resolve() for each in needed]
+        self._is_privileged = Path("/proc/self/uid_map").read_text().split() == _ALL_USERS
         lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
         points = (re.sub(rb"\\(\d{3})", _unescaped, line.split()[4]) for line in lines)
         self._above_mounts = {up for each in points for up in Path(os.fsdecode(each)).parents}
@@ -116,7 +121,7 @@ class _View:
             name: os.open(each, os.O_PATH) for name, each in {**layers, "lower": path}.items()
         }
         options = [f"{name}dir=/proc/self/fd/{number}" for name, number in opened.items()]
-        options.append("userxattr" if os.geteuid() else "redirect_dir=on")
+        options.append("redirect_dir=on" if self._is_privileged else "userxattr")
         try:
             call("mount", "overlay", str(self.inside(path)), "overlay", 0, ",".join(options))
         finally:

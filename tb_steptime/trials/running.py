@@ -38,7 +38,7 @@ _TRACKERS_OFF = {
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_GCE_CHECK": "true", "NCCL_SOCKET_IFNAME": "lo"}
 _ERROR = re.compile(r"^(?:\[\w+\]: )?[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 _BLOCKED = re.compile(r"Permission denied|Read-only file|resource busy|cross-device|too large for")
-_NO_NETWORK = re.compile(r"unreachable|name resolution|Connection ?Error|offline|resolve host")
+_NO_NETWORK = re.compile(r"unreachable|name resolution|Connection\w* ?Error|offline|resolve host")
 
 
 class Seen(msgspec.Struct, frozen=True):
@@ -63,8 +63,8 @@ class Seen(msgspec.Struct, frozen=True):
 
 class Trial(NamedTuple):
     ranks: list[Seen]
-    saves: list[int | None]
-    """The step of each save."""
+    saves: list[tuple[str, int]]
+    """For each save: its file's name without numbers, and its step."""
     files: dict[str, int]
     """The size of each file that the saves left."""
     wall: float
@@ -105,7 +105,9 @@ class Runner:
             end = max(one.end for one in ranks)
             saves = [one for one in run.saves if one.kind == "save" and (one.start or 0) < end]
             files = dict(self._files(scratch, saves))
-        return Trial(ranks, [one.step for one in saves], files, time.monotonic() - start)
+        names = (re.sub(r"[\d.]*\d", "#", os.path.basename(one.path or "")) for one in saves)
+        steps = [(name, one.step or 0) for name, one in zip(names, saves, strict=True)]
+        return Trial(ranks, steps, files, time.monotonic() - start)
 
     def record(self, version: Version, updates: int) -> Run:
         """A recording with traces, for the diagnosis. It can be read until `close`."""
@@ -135,8 +137,8 @@ class Runner:
                 return
         raise StepTimeError(
             "nothing was run, because this system can't keep a trial from changing your files. It "
-            f"needs namespaces and an overlay ({self._obstacles[0]}), or else Landlock "
-            f"({self._obstacles[1]}). In Docker, `--privileged` allows the first."
+            f"needs namespaces with overlays, or else Landlock ({'; '.join(self._obstacles)}). "
+            "In Docker, `--privileged` allows the first."
         )
 
     def _wait(self, request: Request, variables: dict[str, str], patience: float) -> int | None:
@@ -187,16 +189,18 @@ class Runner:
         errors = [line for line in _ERROR.findall(text) if "ChildFailedError" not in line]
         last = (errors or text.strip().splitlines() or ["no output"])[-1].strip()[:300]
         why = f"it ended with status {status} ({last})"
-        if _BLOCKED.search(last) and self.kinds[0] == "mirror":
+        is_blocked = _BLOCKED.search(text[-3000:])
+        is_cut_off = _NO_NETWORK.search(last) or (is_blocked and ".connect(" in text[-3000:])
+        if is_cut_off and not self._has_network:
+            return f"{why}. A trial has no network, unless you pass --allow-network"
+        if is_blocked and self.kinds[0] == "mirror":
             return (
                 f"{why}. It was stopped before a write that would have changed your files. Without "
                 "namespaces, a trial can write only below the current directory, and not to a "
                 "large file that is already there"
             )
-        if _BLOCKED.search(last):
+        if is_blocked:
             return f"{why}. It was stopped before a write that could not go to scratch space"
-        if _NO_NETWORK.search(last) and not self._has_network:
-            return f"{why}. A trial has no network, unless you pass --allow-network"
         return why
 
     def _files(self, scratch: Path, saves: list[Save]) -> Iterator[tuple[str, int]]:

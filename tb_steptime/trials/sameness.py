@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection
+from math import dist
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -27,6 +28,8 @@ _EARLY = 16  # updates, in which rounding has not yet grown
 _CLOSE = 1e-3
 _WORSE = 0.25  # of what the original's loss has gained
 _LITTLE_MEMORY = 100e6
+_VOUCHING = 0.1  # runs whose weights differ by more can't show an edit to be harmless
+_OTHER_MATH: set[Change] = {"draws", "arithmetic"}
 _OTHER_DATA: set[Change] = {"draws", "order", "rows"}
 
 
@@ -124,50 +127,44 @@ class _Judge:
         return bool(changes & {"rounding", "arithmetic"}) and _are_close(a[:early], b[:early])
 
     def model(self, is_in_order: bool, is_unproven: bool) -> None:
-        changes = self._changes
         apart, noise = (_distances(self._a, other) for other in (self._b, self._again))
-        last = max(apart, default=0)
-        distance, usual = apart.get(last), noise.get(last, 0)
-        if distance is not None and not np.isfinite(distance):
-            raise Rejected("its weights are no longer finite")
-        if is_unproven and (distance is None or usual > 0.1):
-            why = "were not seen" if distance is None else "differ too much from run to run"
+        usual = noise.get(max(apart, default=0), (0, 0))[0]
+        if is_unproven and (not apart or usual > _VOUCHING):
+            why = "differ too much from run to run" if apart else "were not seen"
             raise Rejected(f"only equal weights could vouch for it, and the original's {why}")
-        about = f"weights {percent(distance or 0)} apart"
-        early = apart.get(max((count for count in apart if count <= _EARLY), default=0))
+        if not apart:
+            self._losses("intended" if self._changes else "same", "no weights seen")
+            return
+        distance, typical = apart[max(apart)]
+        if not np.isfinite(distance):
+            raise Rejected("its weights are no longer finite")
+        early = apart[max((n for n in apart if n <= _EARLY), default=min(apart))][1]
+        text, result = f"weights {percent(distance)} apart", self._cause(is_in_order, early)
         if distance == 0:
-            self._note("the same weights")
-        elif distance is not None and distance <= min(_NOISE * usual, _ROUNDING):
-            self._note(f"{about} ({percent(usual)} between the original's runs)", "noise")
-        elif distance is not None and distance <= _ROUNDING and (changes or not is_in_order):
-            if not changes & {"rounding", "arithmetic", *_OTHER_DATA} and is_in_order:
-                raise Rejected(f"its weights are {percent(distance)} from the original's")
-            self._note(about, "intended")
-        elif distance is None:
-            self._losses("same" if not changes else "intended", "no weights seen")
-            return
+            text, result = "the same weights", "same"
         elif distance <= _NOISE * usual:
-            self._losses("noise", f"{about} ({percent(usual)} between the original's runs)")
-            return
-        elif changes & {"arithmetic", "draws"} or (changes & _OTHER_DATA and not is_in_order):
-            self._losses("intended", about)
-            return
-        elif "rounding" in changes and early is not None and early <= _ROUNDING:
-            self._losses("intended", f"weights {percent(early)} apart at first, as rounding grows")
-            return
-        else:
+            text, result = f"{text} ({percent(usual)} between the original's runs)", "noise"
+        if result is None:
             raise Rejected(f"its weights are {percent(distance)} from the original's")
-        self._results()
+        if typical > _ROUNDING:
+            self._losses(result, text)
+        else:
+            self._note(text, result)
+            self._results()
+
+    def _cause(self, is_in_order: bool, early: float) -> Result | None:
+        """Whether what the edit names can account for other weights."""
+        changes = self._changes
+        is_rounding = "rounding" in changes and early <= _ROUNDING
+        has_other_data = changes & _OTHER_DATA and not is_in_order
+        return "intended" if is_rounding or has_other_data or changes & _OTHER_MATH else None
 
     def _losses(self, result: Result, weights: str) -> None:
         """With other weights, the loss must still come as far."""
         seen = self._a, self._again, self._b
         counts = sorted(set.intersection(*(set(one.losses) for one in seen)))
         if not counts:
-            if not self._a.weights or weights.startswith("no"):
-                raise Rejected("neither its weights nor its loss could be seen")
-            self._note(f"{weights}, and no loss seen", result)
-            return
+            raise Rejected(f"nothing shows that it learns as well: {weights}, and no loss seen")
         quarter = max(len(counts) // 4, 1)
         a, again, b = (np.array([one.losses[n] for n in counts[-quarter:]]) for one in seen)
         gained = np.mean([self._a.losses[n] for n in counts[: max(quarter // 8, 1)]]) - a.mean()
@@ -210,51 +207,58 @@ class _Judge:
             self._note(text)
 
     def evaluations(self) -> None:
-        steps = (list[int | None](one.evaluated) for one in (self._a, self._again, self._b))
-        self._events("evaluation", "evaluations", *steps)
+        counts = (len(one.evaluated) for one in (self._a, self._again, self._b))
+        self._count("evaluation", "evaluations", *counts)
 
     def saves(self, first: Trial, second: Trial, edited: Trial) -> None:
-        self._events("save", "saves", first.saves, second.saves, edited.saves)
-        if self._a.is_whole and "saves" not in self._changes:
-            for path, length in first.files.items() & second.files.items():
-                if not 0.9 * length <= edited.files.get(path, -1) <= 1.1 * length:
-                    raise Rejected(f"it doesn't leave {path} as the original does")
+        self._count("save", "saves", *(len(one.saves) for one in (first, second, edited)))
+        if not self._a.is_whole:
+            return
+        if "saves" in self._changes:
+            last = dict(edited.saves)
+            for name, step in dict(first.saves).items() & dict(second.saves).items():
+                if name not in last:
+                    raise Rejected(f"it never saves {name}")
+                if last[name] < step:
+                    raise Rejected(f"it last saves {name} at step {last[name]:,}, not at {step:,}")
+            return
+        for path, length in first.files.items() & second.files.items():
+            if not 0.9 * length <= edited.files.get(path, -1) <= 1.1 * length:
+                raise Rejected(f"it doesn't leave {path} as the original does")
 
-    def _events(self, noun: str, change: Change, *steps: list[int | None]) -> None:
-        a, again, b = steps
-        if len(a) == len(b):
-            self._note(counted(len(a), noun))
-            return
-        text = f"{counted(len(b), noun)} for {len(a):,}"
-        if change not in self._changes:
-            if a == again:
-                raise Rejected(f"it makes {text}")
+    def _count(self, noun: str, change: Change, a: int, again: int, b: int) -> None:
+        text = f"{counted(b, noun)} for {a:,}"
+        if a == b:
+            self._note(counted(a, noun) if a else f"no {noun}s")
+        elif not b and again:
+            raise Rejected(f"it makes no {noun} at all, and the original made {a:,}")
+        elif change in self._changes:
+            self._note(text, "intended")
+        elif a == again:
+            raise Rejected(f"it makes {text}")
+        else:
             self._note(text, "noise")  # they go by the clock
-            return
-        if a and not b:
-            raise Rejected(f"it makes no {noun} at all, and the original made {len(a):,}")
-        last, now = (max((step or 0 for step in each), default=0) for each in (a, b))
-        if self._a.is_whole and now < last and change == "saves":
-            raise Rejected(f"its last save is at step {now:,}, and the original's at {last:,}")
-        self._note(text, "intended")
 
 
 def _are_close(a: Values, b: Values) -> bool:
     return a.shape == b.shape and bool(np.allclose(a, b, rtol=1e-5, atol=_CLOSE * a.std()))
 
 
-def _distances(a: Seen, b: Seen) -> dict[int, float]:
-    """By update, how far apart the weights are, as a share of how far the original's have moved."""
+def _distances(a: Seen, b: Seen) -> dict[int, tuple[float, float]]:
+    """By update, how far apart the weights are, as a share of how far the original's have moved.
+
+    It gives that of all together, and the median tensor's. Adam moves a weight whose gradient is
+    only rounding, such as a bias before a normalization, anywhere.
+    """
     found, start = {}, None
     for count in sorted(a.weights):
         mine = a.weights[count]
         if start is None or list(map(len, start)) != list(map(len, mine)):  # another model
             start = mine
         parts = zip(start, mine, b.weights.get(count, ()), strict=False)
-        alike = [each for each in parts if len(each[1]) == len(each[2])]
-        if alike and start is not mine:
-            before, was, now = (np.concatenate(each) for each in zip(*alike, strict=True))
-            moved = np.linalg.norm(was - before)
-            if moved and np.isfinite(moved):
-                found[count] = float(np.linalg.norm(was - now) / moved)
+        pairs = [(dist(x, was), dist(was, now)) for x, was, now in parts if len(was) == len(now)]
+        moved, apart = np.reshape(pairs, (-1, 2)).T
+        if moved.any() and np.isfinite(moved).all():
+            typical = np.median(apart[moved > 0] / moved[moved > 0])
+            found[count] = float(np.linalg.norm(apart) / np.linalg.norm(moved)), float(typical)
     return found

@@ -94,7 +94,7 @@ class Project:
     def command(self):
         words = [str(interpreter(self.case.stack)), self.script.name, *self._arguments]
         is_keras = self.script.stem == "keras_faults"
-        return ["env", f"KERAS_BACKEND={self.case.arguments[-1]}"] * is_keras + words
+        return ["env", f"KERAS_BACKEND={self.case.arguments[-1]}", *words] if is_keras else words
 
     def uncure(self):
         """Removes the rest of the cure's switch, which a trial would otherwise try to flip."""

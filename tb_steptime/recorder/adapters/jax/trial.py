@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import partial
-from typing import Any
+from typing import Any, Iterator
 
 from ... import kit
 from .backend import GRAPHS
@@ -18,9 +19,15 @@ def _leaves(tree: Any) -> list[Any]:
     return [each for each in GRAPHS.jax.tree_util.tree_leaves(tree) if hasattr(each, "shape")]
 
 
-def _is_state(given: Any, results: set[tuple[int, ...]]) -> bool:
-    shapes = {each.shape for each in _leaves(given) if each.shape and kit.arrays.is_float(each)}
-    return bool(shapes) and 2 * len(shapes & results) > len(shapes)
+def _are_states(given: tuple[Any, ...], results: list[Any]) -> Iterator[bool]:
+    left = Counter(each.shape for each in results)
+    for argument in given:
+        shapes = Counter(
+            one.shape for one in _leaves(argument) if one.shape and kit.arrays.is_float(one)
+        )
+        is_state = 2 * sum((shapes & left).values()) > sum(shapes.values())
+        left -= shapes if is_state else Counter()
+        yield is_state
 
 
 def _on_call(name: str, call: kit.Call, recorder: kit.Recorder) -> kit.Running:
@@ -34,7 +41,7 @@ def _on_call(name: str, call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     with seen.own_work():
         results = _leaves(call.result)
         if key not in _states:
-            _states[key] = [_is_state(each, {one.shape for one in results}) for each in given]
+            _states[key] = list(_are_states(given, results))
         seen.loss(results)
         data = [each for each, is_state in zip(given, _states[key]) if not is_state]
         seen.batch("fed", _leaves(data))

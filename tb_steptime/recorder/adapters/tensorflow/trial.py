@@ -63,8 +63,19 @@ def _on_gradient(call: kit.Call) -> None:
     variables = [each for each in sources if hasattr(each, "assign")]
     if variables:
         kit.witness.current.model(id(variables[0]), lambda: variables)
+    loss, recorder = call.argument(1, "target"), kit.current()
     if GRAPHS.is_eager():
-        kit.witness.current.loss(call.argument(1, "target"))
+        kit.witness.current.loss(loss)
+    elif recorder is not None and _may_report(loss, recorder.state.open_step()):
+        sys.modules["tensorflow"].compat.v1.py_func(kit.witness.current.loss, [loss], [])
+
+
+def _may_report(loss: Any, step: kit.Step | None) -> bool:
+    """XLA can't call Python, and Keras reports its loss itself."""
+    if step is None or step.name == "train_function" or not hasattr(loss, "graph"):
+        return False
+    is_number = loss.shape.rank == 0 and loss.dtype.name in ("float32", "float64")
+    return is_number and not _module("ops.control_flow_util").GraphOrParentsInXlaContext(loss.graph)
 
 
 def _on_function(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
@@ -76,8 +87,9 @@ def _on_function(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
 
 def _weights(session: Any) -> Any:
     """The newest come first, since a graph may hold earlier models too."""
-    variables = session.graph.get_collection("trainable_variables")[::-1][:_VARIABLES]
-    return session._run(None, variables, None, None, None)
+    variables = session.graph.get_collection("trainable_variables")[::-1]
+    variables = [each for each in variables if not each.name.startswith("training")]  # Keras' slots
+    return session._run(None, variables[:_VARIABLES], None, None, None)
 
 
 def _in_session(session: Any, fed: Any, call: kit.Call, recorder: kit.Recorder) -> kit.Running:
