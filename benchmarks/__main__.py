@@ -6,7 +6,7 @@ import compileall
 import subprocess
 import sys
 
-from . import fixes, live, merging, profiles, tab, torch_tools
+from . import fixes, live, merging, profiles, tab, torch_tools, verifying
 from .inputs import ROOT
 
 
@@ -25,6 +25,7 @@ BENCHMARKS = {
     "overhead": lambda: _script("overhead"),
     "torch": torch_tools.beside_peers,
     "fixes": fixes.claimed_and_saved,
+    "verify": verifying.on_faulty_scripts,
 }
 
 if __name__ == "__main__":

@@ -29,7 +29,10 @@ class Version(NamedTuple):
     sources: dict[str, bytes] = {}  # noqa: RUF012 (never changed in place)
     """The edited files, by real path."""
     originals: dict[str, bytes] = {}  # noqa: RUF012
-    arguments: tuple[str, ...] = ()
+    arguments: dict[str, list[str]] = {}  # noqa: RUF012
+    """What is added to the command, by flag or key."""
+    settings: dict[str, str] = {}  # noqa: RUF012
+    """What the user must set, where no patch may: "run with `--workers 4`"."""
     environment: dict[str, str] = {}  # noqa: RUF012
     stand_ins: tuple[tuple[bytes, bytes], ...] = ()
     """For each key that no command line can set, the code that sets it here, and the user's own."""
@@ -45,7 +48,7 @@ class Version(NamedTuple):
 class Made(NamedTuple):
     version: Version
     settings: list[str]
-    """What the user must set, where no patch may: "run with `--workers 4`"."""
+    """Those that this edit adds."""
     doubts: list[str]
     """Why `fix` alone would not make this edit."""
     overrides: origins.Origin | None
@@ -89,6 +92,7 @@ def make(run: Run, version: Version, edit: Edit) -> Made:
         else:
             raise outside
         settings.append(setting)
+        version = version._replace(settings={**version.settings, origin.name: setting})
     overrides = None
     for path, (script, text) in files.after(replacements).items():
         before, after = (each.encode(script.encoding) for each in (script.text, text))
@@ -107,5 +111,5 @@ def _set(version: Version, origin: origins.Origin, value: str) -> tuple[Version,
         changed = version._replace(environment={**version.environment, origin.name: value})
         return changed, f"run with `{origin.name}={value}` in the environment"
     words = [origin.name, *value.split()] if origin.kind == "flag" else [f"{origin.name}={value}"]
-    changed = version._replace(arguments=(*version.arguments, *words))
+    changed = version._replace(arguments={**version.arguments, origin.name: words})
     return changed, f"run with `{shlex.join(words)}`"

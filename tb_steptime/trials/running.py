@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -122,7 +123,7 @@ class Runner:
             with tempfile.TemporaryDirectory(dir=self._home.name) as folder:
                 scratch = Path(folder).resolve()
                 sources = {path: data.decode("latin-1") for path, data in version.sources.items()}
-                command = [*self._command, *version.arguments]
+                command = [*self._command, *chain(*version.arguments.values())]
                 facts = sources, self._needed, updates, options, self._has_network
                 request = Request(self.kinds[0], str(scratch), command, *facts)
                 status = self._wait(request, version.environment, patience)

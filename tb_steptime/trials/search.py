@@ -248,7 +248,7 @@ class Search:
         return Verification(
             edits=self.outcomes,
             saving=saving,
-            settings=[setting for one in verified for setting in one.settings],
+            settings=list(version.settings.values()),
             diff=text.decode(errors="backslashreplace"),
             directory=base,
             stopped=self.stopped,

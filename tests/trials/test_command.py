@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -24,11 +25,10 @@ CASE = "frameworks/torch_faults-slow_examples"
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    for name in ("project", "scratch"):
-        (tmp_path / name).mkdir()
-    monkeypatch.chdir(tmp_path / "project")
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
-    return tmp_path / "project"
+    monkeypatch.chdir(tmp_path)
+    with tempfile.TemporaryDirectory() as scratch:  # short, since workers put sockets in it
+        monkeypatch.setenv("TMPDIR", scratch)
+        yield tmp_path
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_an_interruption_keeps_what_is_proven_and_leaves_nothing(project, home):
     assert (
         "It trains the same: 120 updates; the same 960 rows, in order; the same weights" in verified
     )
-    assert contents(home) == before and not any((home.parent / "scratch").iterdir())
+    assert contents(home) == before and os.listdir(os.environ["TMPDIR"]) == []
     subprocess.run(["git", "apply"], input=diff, text=True, check=True)
     assert "num_workers=4, persistent_workers=True" in project.script.read_text()
 

@@ -112,7 +112,8 @@ def _with_xla(run: Run) -> Iterator[Edit]:
 
 
 def _mixed_precision(run: Run) -> Iterator[Edit]:
-    is_plain = options(run, "compile") and not options(run, "dtype_policy")
+    policies = (str(one.values.get("policy")) for one in options(run, "dtype_policy"))
+    is_plain = options(run, "compile") and not any(each.endswith("16") for each in policies)
     if is_plain and version(run, "keras") >= (2, 6) and takes(run, COMPUTE, WORTH_COMPILING_S):
         module = "tf_keras" if version(run, "tf_keras") else "keras"
         code = '{}.mixed_precision.set_global_policy("mixed_bfloat16")'
