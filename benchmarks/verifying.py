@@ -1,4 +1,4 @@
-"""`fix --verify` on each faulty script: what it claims, beside full runs of the result and the cure.
+"""`fix --verify` on each faulty script: its claim, beside full runs of its result and the cure.
 
 `python -m benchmarks.verifying [PATTERN...]` picks scripts. Each has one core to itself.
 """
@@ -54,7 +54,8 @@ def _full_run(project: Project, pinned: list[str], logdir: str, *words: str, tra
 
 def _measure(name: str, core: int, folder: Path) -> Result:
     pinned, project = ["taskset", "-c", str(core)], Project(folder / "plain", name).uncure()
-    plain, began = _full_run(project, pinned, "recorded", traces=True), time.monotonic()
+    _full_run(project, pinned, "recorded", traces=True)
+    began = time.monotonic()
     options = ["--verify", "--allow-numerics", "--time", TIME, "--format", "json"]
     command = [*pinned, OURS, "fix", "recorded", *options, "--", *project.command]
     done = subprocess.run(command, cwd=project.home, capture_output=True, text=True)
@@ -67,6 +68,7 @@ def _measure(name: str, core: int, folder: Path) -> Result:
     ]
     if not verified:
         return Result(name, [], others, took=took)
+    plain = _full_run(project, pinned, "plain", traces=False)
     if found["diff"]:
         subprocess.run(
             ["git", "apply"], input=found["diff"], text=True, cwd=project.home, check=True

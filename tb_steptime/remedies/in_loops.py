@@ -139,7 +139,11 @@ def evaluations(run: Run, open_: Opener, where: str | None, factor: int) -> list
     call = next(iter(runs or ([caller] if caller else on_line)), None)
     if call is None:
         raise Refusal(f"{where} calls nothing that a patch could skip")
-    site = intervals.site_of(script, call, EVALUATES, is_known=bool(runs))
+    with script.unproven():
+        intervals.site_of(script, call, EVALUATES, is_known=bool(runs))
+    # Only a trial shows that another call of a session trains nothing.
+    may_skip = EVALUATES | ({"run"} if run.framework == "tensorflow" else set())
+    site = intervals.site_of(script, call, may_skip, is_known=bool(runs))
     if site.test is None:
         raise Refusal(f"no `if step % n == 0` decides when {where} runs")
     return intervals.rarer_but_last(script, site, factor, math.inf)

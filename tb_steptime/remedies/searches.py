@@ -22,12 +22,14 @@ COMPILED = differ("sums are rounded differently, and random numbers differ", "ro
 LOWER_PRECISION = differ("products keep 8 bits of precision instead of 24", "arithmetic")
 COMPUTE = pl.col("part") == "compute"
 WORTH_COMPILING_S = 5
-_WORTH_IT, _MEASURABLE_S = 0.05, 0.5
+MEASURABLE_S = 0.5
+"""A smaller gain is lost in the noise of starting up."""
+_WORTH_IT = 0.05
 _STEPPING = ("backward", "updating", "ops", "eager")
 _MOST_CALLS = 3
 
 
-def takes(run: Run, rows: pl.Expr, seconds: float = _MEASURABLE_S) -> bool:
+def takes(run: Run, rows: pl.Expr, seconds: float = MEASURABLE_S) -> bool:
     """Whether these rows of the ledger take long enough for a trial to show a gain."""
     taken = float(ledger(run).rows.filter(TRAINING & rows)["seconds"].sum())
     return taken >= max(_WORTH_IT * training_seconds(run), seconds)

@@ -15,7 +15,7 @@ WORTH_IT = 0.05
 _LEAST_NOISE = 0.02  # between runs, however alike a few happen to be
 _BEYOND_LOAD = 2  # a smaller speed-up may only mean that other work on the machine has ended
 _FEWEST_RUNS, _MOST_RUNS = 3, 6
-# Student's t by degrees of freedom. A claim needs more than the interval, as it is looked for often.
+# Student's t by degrees of freedom. A claim needs the stricter one, as it is tested often.
 _T_95 = (12.71, 4.3, 3.18, 2.78, 2.57, 2.45, 2.37, 2.31, 2.26, 2.23, 2.2, 2.18)
 _T_99 = (63.66, 9.93, 5.84, 4.6, 4.03, 3.71, 3.5, 3.36, 3.25, 3.17, 3.11, 3.06)
 
@@ -27,7 +27,7 @@ class Gain(NamedTuple):
     """Half the width of the 95% interval."""
 
 
-def gain(before: list[float], after: list[float], student: tuple[float, ...] = _T_95) -> Gain:
+def gain(before: list[float], after: list[float], *, student: tuple[float, ...] = _T_95) -> Gain:
     """Three runs alone would give a useless interval, so the least noise counts as two more."""
     least = (_LEAST_NOISE * fmean(before)) ** 2
     squares = sum((each - fmean(runs)) ** 2 for runs in (before, after) for each in runs)
@@ -40,7 +40,7 @@ def gain(before: list[float], after: list[float], student: tuple[float, ...] = _
 
 def is_faster(before: list[float], after: list[float]) -> bool | None:
     """None asks for one more run of each, in turn, so that a change of load shows."""
-    found = gain(before, after, _T_99)
+    found = gain(before, after, student=_T_99)
     if found.saved < WORTH_IT * found.before * (0.5 if len(after) < _FEWEST_RUNS else 1):
         return False
     if min(before) > _BEYOND_LOAD * max(after) and found.saved > gain(before, after).margin:

@@ -39,6 +39,12 @@ class Saving(Struct, frozen=True):
         )
         return cls(gain.before, gain.saved, low, high, updates, basis, ran, trials)
 
+    def why_none(self) -> str:
+        if self.high_s < 0:
+            more, before = units.duration(-self.saved_s), units.duration(self.before_s)
+            return f"it adds {more} to {before}"
+        return f"it is not shown to save 5%; the trials give {self}"
+
     def __str__(self) -> str:
         times = self.saved_s, self.before_s, self.low_s, self.high_s
         saved, before, low, high = map(units.duration, times)

@@ -16,6 +16,7 @@ from ..edits.script import Edit, Refusal
 from ..errors import StepTimeError
 from ..ledger.build import training_seconds
 from ..model import records, units
+from ..remedies.searches import MEASURABLE_S
 from ..reports import patch
 from ..store.run import Run
 from . import gain, sameness
@@ -72,6 +73,8 @@ class Search:
         try:
             while any(map(self.attempt, candidates(self._run))):
                 self._untried.clear()
+                if gain.pace(self._baseline[0]) * self._whole < MEASURABLE_S:
+                    break
                 self._say("recording the edited script, to find what is slow now")
                 self._run = self._runner.record(self._version, self._updates)
         except Failed as failure:
@@ -213,7 +216,7 @@ class Search:
             reason = "steps take {} less time (95% interval {} to {}), but this run is too short"
             self._note(outcome, "pays later", reason.format(*shares))
         else:
-            self._note(outcome, "no gain", f"it is not shown to save 5%; the trials give {saving}")
+            self._note(outcome, "no gain", saving.why_none())
         return is_faster
 
     def _saving(self, before: list[Trial], after: list[Trial]) -> Saving:

@@ -8,7 +8,7 @@ from functools import partial
 
 from polars import col
 
-from ....edits import calls, scopes
+from ....edits import calls, origins, scopes
 from ....edits.script import Edit, Opener, Refusal, Replacement, Script, same
 from ....model import records
 from ....remedies import in_loops, searches, traceable
@@ -43,20 +43,18 @@ def optimizers(run: Run, open_: Opener, *names: str) -> list[tuple[Script, ast.C
         (script, call)
         for script in traceable.scripts_of(run, open_)
         for call in script.nodes(ast.Call)
-        if "optim" in f"{scopes.modules(script).get(scopes.root(call))} {ast.unparse(call.func)}"
-        and scopes.package_of(script, call) == "torch"
-        and (calls.name_of(call) in names or not names)
+        if scopes.package_of(script, call) == "torch" and calls.name_of(call) in names
     ]
     if not found:
-        raise Refusal(f"the script makes no {' or '.join(names) or 'optimizer'} itself")
+        raise Refusal(f"the script makes no {' or '.join(names)} itself")
     return found
 
 
 def _fused(run: Run) -> Iterator[Edit]:
     def make(open_: Opener) -> Iterator[Replacement]:
         for script, call in optimizers(run, open_, *_FUSABLE):
-            if {"fused", "foreach"} & scopes.words(call):
-                raise Refusal(f"line {call.lineno} chooses the optimizer's implementation already")
+            if {"fused", "foreach"} & scopes.words(script.tree):
+                raise Refusal(f"{script.file} chooses the optimizer's implementation already")
             yield calls.set_argument(script, call, "fused", "True")
 
     if takes(run, col.activity == "updating"):
@@ -91,6 +89,24 @@ def _between(script: Script, node: ast.AST, outer: ast.AST) -> list[ast.AST]:
     return around[: around.index(outer)]
 
 
+def _in_place(run: Run, scripts: list[Script]) -> list[Replacement]:
+    """Uses the script's own switch, or else `Module.compile`, which keeps a checkpoint's keys."""
+    for script in scripts:
+        for call in (c for c in script.calls("compile") if scopes.package_of(script, c) == "torch"):
+            if isinstance(switch := script.parent(script.statement(call)), ast.If):
+                return [origins.assign(script, switch.test, "the switch for compiling", "True")]
+    classes = set(run.main_steps["name"])
+    made = [
+        script.insert_after(each, f"{script.source(each.targets[0])}.compile()")
+        for script in scripts
+        for each in script.nodes(ast.Assign)
+        if classes & set(map(calls.name_of, ast.walk(each.value)))
+    ]
+    if not made:
+        raise Refusal(f"no line assigns a new `{min(classes)}`")
+    return made
+
+
 def _compiled(run: Run) -> Iterator[Edit]:
     trainer = next((one.trainer for one in run.records(records.FitBegin)), None)
 
@@ -103,17 +119,7 @@ def _compiled(run: Run) -> Iterator[Edit]:
             torch, imports = scopes.imported(script, call, "torch", "torch")
             model = calls.needed_argument(call, 0, "model")
             return [*imports, *calls.wrap(script, model, f"{torch}.compile(")]
-        # In place, so that the keys of its checkpoints stay the same.
-        made_calls = [
-            script.insert_after(script.statement(call), f"{ast.unparse(each.func.value)}.compile()")
-            for script, call in optimizers(run, open_)
-            for each in call.args[:1]
-            if isinstance(each, ast.Call) and isinstance(each.func, ast.Attribute)
-            if each.func.attr == "parameters"
-        ]
-        if not made_calls:
-            raise Refusal("no optimizer is given `parameters()` of a model")
-        return made_calls
+        return _in_place(run, traceable.scripts_of(run, open_))
 
     is_plain = trainer != "keras" and not options(run, "torch.compile")
     if is_plain and version(run, "torch") >= (2, 3) and takes(run, COMPUTE, WORTH_COMPILING_S):
