@@ -88,7 +88,7 @@ def commands():
     return sorted({line.strip() for line in lines})
 
 
-@pytest.mark.parametrize("line", [one for one in commands() if not one.startswith("record")])
+@pytest.mark.parametrize("line", [one for one in commands() if "train.py" not in one])
 def test_each_command_runs_on_the_demo_logs(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.make_archive("logs", "zip", DEMO / "pytorch_loop")
@@ -105,6 +105,14 @@ def test_each_command_runs_on_the_demo_logs(line, tmp_path, monkeypatch):
 @pytest.mark.parametrize("line", [one for one in commands() if one.startswith("record")])
 def test_record_takes_each_command(line):
     assert "train.py" in launch._parser().parse_args(shlex.split(line)[1:]).command
+
+
+@pytest.mark.parametrize("line", [one for one in commands() if "--verify -" in one])
+def test_fix_takes_each_command_to_verify(line, tmp_path, monkeypatch):
+    """`test_the_tutorial` runs one."""
+    monkeypatch.chdir(tmp_path)
+    status, _, err = command(*shlex.split(line.replace(" python ", f" {sys.executable} ")))
+    assert status == 2 and "no such file or directory" in err
 
 
 def test_every_flag_and_choice_exists():
@@ -205,7 +213,7 @@ def test_the_tutorial(shell, tmp_path):
     shutil.copy(SCRIPT, tmp_path)
     results = [shell(commands) for commands in blocks("docs/tutorial.md", "sh")]
     assert every(status == 0 for _, status in results), results
-    _, report, _, _, comparison = (text for text, _ in results)
+    _, report, _, verified, _, comparison = (text for text, _ in results)
 
     assert "Fault: input-bound at train.py:15" in report
     for text in (report, shell("tb-steptime report logs/after")[0]):  # one figure for one thing
@@ -215,6 +223,7 @@ def test_the_tutorial(shell, tmp_path):
     assert re.search("the bottleneck is .*?[`][.]", verdict)[0] in report
     assert re.search("Fix: .* Next:", verdict)[0].removesuffix(" Next:") in report
 
+    assert re.search(r"Verified: it saves .*? trains the same: .*? the same weights", verified)
     removed, added = (line[1:] for line in blocks("docs/tutorial.md", "diff")[0].splitlines())
     assert (tmp_path / "train.py").read_text() == SCRIPT.read_text().replace(removed, added)
     assert re.search(r"`before` (takes \S+ times as long as|is \S+ slower than)", comparison)

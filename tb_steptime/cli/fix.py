@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from argparse import Namespace
 
 from ..diagnosis import findings
@@ -22,6 +23,8 @@ def run(arguments: Namespace) -> int:
         )
     common.check_output(arguments.output)
     if arguments.verify:
+        if sys.platform != "linux":
+            raise StepTimeError("--verify needs Linux, to keep a trial from changing your files")
         from .verify import verify
 
         return verify(arguments)

@@ -29,10 +29,15 @@ _STEPPING = ("backward", "updating", "ops", "eager")
 _MOST_CALLS = 3
 
 
-def takes(run: Run, rows: pl.Expr, seconds: float = MEASURABLE_S) -> bool:
-    """Whether these rows of the ledger take long enough for a trial to show a gain."""
-    taken = float(ledger(run).rows.filter(TRAINING & rows)["seconds"].sum())
-    return taken >= max(_WORTH_IT * training_seconds(run), seconds)
+def is_worth_trying(run: Run, seconds: float, least: float = MEASURABLE_S) -> bool:
+    """Whether a cost is large enough for a trial to show a gain."""
+    return seconds >= max(_WORTH_IT * training_seconds(run), least)
+
+
+def takes(run: Run, rows: pl.Expr, least: float = MEASURABLE_S) -> bool:
+    """The same, for some rows of the ledger."""
+    seconds = ledger(run).rows.filter(TRAINING & rows)["seconds"].sum()
+    return is_worth_trying(run, float(seconds), least)
 
 
 def training(run: Run, open_: Opener) -> tuple[Script, ast.stmt]:
@@ -89,8 +94,8 @@ def threads(run: Run, module: str, usual: str, setter: str) -> Iterator[Edit]:
             if told.where:
                 script, call = calls.find(open_, told.where, setter.rpartition(".")[2])
                 return [calls.set_argument(script, call, "num_threads", value, 0)]
-            if variable := told.values.get("variable"):
-                origin = Origin("environment variable", str(variable))
+            if (variable := str(told.values.get("variable"))).endswith("_THREADS"):
+                origin = Origin("environment variable", variable)
                 raise Outside(f"{origin} sets the threads", origin, value)
             return at_start(run, module, usual, f"{{}}.{setter}({value})")(open_)
 

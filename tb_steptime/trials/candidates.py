@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ..edits import origins
 from ..edits.origins import Outside
 from ..edits.script import Edit, Refusal
 from ..frameworks import remedies
+from ..remedies.searches import is_worth_trying
 from ..remedies.sources import Files, settable
 from ..store.run import Run
 
@@ -21,6 +23,8 @@ class Candidate(NamedTuple):
     id: str
     where: str | None
     edits: list[Edit]
+    is_minor: bool = False
+    """Whether its finding is no fault."""
 
 
 class Version(NamedTuple):
@@ -55,14 +59,20 @@ class Made(NamedTuple):
 
 
 def candidates(run: Run) -> Iterator[Candidate]:
-    """The faults' edits, costliest first; then the values that are worth a try in any run."""
+    """The findings' edits, faults first; then the values that are worth a try in any run."""
     fixes = remedies.of(run)
     for finding, edit in diagnose(run).found:
+        edits = [edit] if edit else []
+        edits += [
+            one for more in fixes.tries.get(finding.id, ()) for one in more(run, finding.where)
+        ]
         if finding.severity == "fault":
-            more = (
-                one for try_ in fixes.tries.get(finding.id, ()) for one in try_(run, finding.where)
-            )
-            yield Candidate(finding.id, finding.where, [*filter(None, [edit]), *more])
+            yield Candidate(finding.id, finding.where, edits)
+        elif is_worth_trying(run, finding.cost_s):  # but at no price to the user
+            edits = [
+                one for one in edits if {*one.results.changes} <= {"rounding", "order", "draws"}
+            ]
+            yield Candidate(finding.id, finding.where, edits, is_minor=True)
     for name, search in fixes.searches.items():
         if edits := list(search(run)):
             yield Candidate(name, None, edits)
@@ -107,6 +117,8 @@ def make(run: Run, version: Version, edit: Edit) -> Made:
 
 
 def _set(version: Version, origin: origins.Origin, value: str) -> tuple[Version, str]:
+    if not re.fullmatch(r"-{0,2}\w[\w.-]*" if origin.kind == "flag" else r"\w[\w.]*", origin.name):
+        raise Refusal("the log names no plain setting")  # a log never chooses what is run
     if origin.kind == "environment variable":
         changed = version._replace(environment={**version.environment, origin.name: value})
         return changed, f"run with `{origin.name}={value}` in the environment"

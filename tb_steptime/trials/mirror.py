@@ -19,8 +19,10 @@ _RANKS_PORTS = range(12_000, 61_000)
 _SMALL, _MANY = 1 << 20, 2000
 
 
-def check(has_network: bool) -> None:
+def check(has_network: bool, needed: list[str]) -> None:
     """Raises OSError if this kernel's Landlock can't refuse all that it must."""
+    if any("/dev/shm" in each + os.path.realpath(each) for each in needed):
+        raise OSError("Landlock would have to leave your files in /dev/shm open")
     version = kernel.call("syscall", _CREATE, None, 0, 1)
     if version < (_WITH_TRUNCATE if has_network else _WITH_PORTS):
         raise OSError(f"Landlock is too old (version {version})")

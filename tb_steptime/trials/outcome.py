@@ -11,7 +11,7 @@ from .gain import Gain
 from .sameness import Result
 
 _RESULTS = {
-    "same": "It trains the same",
+    "same": "Given the same random draws, it trains the same",
     "noise": "It trains the same, within the script's own noise",
     "intended": "It differs only as intended",
 }
@@ -53,6 +53,16 @@ class Saving(Struct, frozen=True):
             f"{saved} of {before} ({units.percent(self.saved_s / self.before_s)}; 95% interval "
             f"{low} to {high}) in {units.counted(self.updates, 'update')}{source}"
         )
+
+
+def quicker_steps(pace: Gain) -> str:
+    share, low, high = (
+        units.percent((pace.saved + side * pace.margin) / pace.before) for side in (0, -1, 1)
+    )
+    return (
+        f"its steps take {share} less time (95% interval {low} to {high}), but this run is too "
+        "short to gain by it"
+    )
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -70,13 +70,13 @@ def written(scratch: Path, path: str) -> Path:
 class _View:
     def __init__(self, scratch: Path, needed: list[str]) -> None:
         self._scratch, self.root = scratch, scratch / "root"
-        self._needed = [Path(each).resolve() for each in needed]
+        self._needed = [Path(each).resolve() for each in needed if os.path.isdir(each)]
         self._is_privileged = Path("/proc/self/uid_map").read_text().split() == _ALL_USERS
         lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
         points = (re.sub(rb"\\(\d{3})", _unescaped, line.split()[4]) for line in lines)
         self._above_mounts = {up for each in points for up in Path(os.fsdecode(each)).parents}
         # The kernel can't copy up another user's directory on the way to one of ours.
-        for path in filter(Path.is_dir, self._needed):
+        for path in self._needed:
             written(scratch, str(path)).mkdir(parents=True, exist_ok=True)
 
     def inside(self, path: Path) -> Path:

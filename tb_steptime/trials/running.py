@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -21,6 +22,7 @@ import msgspec
 from ..errors import StepTimeError
 from ..formats.io.cache import Cache
 from ..formats.io.reading import Limits
+from ..model import records
 from ..model.saves import Save
 from ..runs import read_runs
 from ..store.run import Run
@@ -37,7 +39,7 @@ _TRACKERS_OFF = {
     "MLFLOW_TRACKING_URI": "sqlite:///{scratch}/out/mlflow.db",
 }
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_GCE_CHECK": "true", "NCCL_SOCKET_IFNAME": "lo"}
-_ERROR = re.compile(r"^(?:\[\w+\]: )?[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
+_ERROR = re.compile(r"^(?:\[\w+\]:)? *[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 _BLOCKED = re.compile(r"Permission denied|Read-only file|resource busy|cross-device|too large for")
 _NO_NETWORK = re.compile(r"unreachable|name resolution|Connection\w* ?Error|offline|resolve host")
 
@@ -83,8 +85,6 @@ class Runner:
     """Everything that it writes is in one temporary directory, which `close` removes."""
 
     def __init__(self, command: list[str], seconds: float, needed: list[str], has_network: bool):
-        if sys.platform != "linux":
-            raise StepTimeError("--verify needs Linux, to keep a trial from changing your files")
         self._command, self._has_network = command, has_network
         self._needed = [os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir(), *needed]
         self._deadline = time.monotonic() + seconds
@@ -134,7 +134,9 @@ class Runner:
                 ranks = self._seen(scratch, status)
                 logs = shutil.move(scratch / "out/logs", tempfile.mkdtemp(dir=self._home.name))
                 runs, _ = read_runs([str(logs)], None, Limits(), cache=Cache(self._home.name))
-                yield scratch, ranks, max(runs, key=lambda run: len(run.main_steps))
+                run = max(runs, key=lambda run: len(run.main_steps))
+                _check_ran(version, run)
+                yield scratch, ranks, run
                 return
         raise StepTimeError(
             "nothing was run, because this system can't keep a trial from changing your files. It "
@@ -211,6 +213,14 @@ class Runner:
             for file in [place, *place.rglob("*")] if place.exists() else ():
                 if file.is_file():
                     yield str(Path(path, file.relative_to(place))), file.stat().st_size
+
+
+def _check_ran(version: Version, run: Run) -> None:
+    """In a mirror, an installed project still imports its files from where they really are."""
+    ran = {each for source in run.records(records.Source) for each in source.hashes.values()}
+    for path, data in version.originals.items():
+        if hashlib.sha256(data).hexdigest() in ran and data != version.sources[path]:
+            raise Failed(f"it didn't use the trial's edited copy of {path}")
 
 
 def _has_stopped(out: Path) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection
+from itertools import pairwise
 from math import dist
 from typing import Literal, NamedTuple, get_args
 
@@ -104,6 +105,8 @@ class _Judge:
         if np.array_equal(np.unique(a), np.unique(b)):
             if np.array_equal(a, again) and not self._changes & _OTHER_DATA:
                 raise Rejected("it trains on the rows in another order")
+            if _orders(b) < 0.7 * min(_orders(a), _orders(again)):
+                raise Rejected("its rows are shuffled much less than the original's")
             result: Result = "intended" if np.array_equal(a, again) else "noise"
             self._note(f"the same {rows}, in another order", result)
         elif other < 0.9 * min(kinds, len(np.unique(again))):
@@ -238,6 +241,11 @@ class _Judge:
             raise Rejected(f"it makes {text}")
         else:
             self._note(text, "noise")  # they go by the clock
+
+
+def _orders(rows: Values) -> int:
+    """How many different pairs of rows follow each other. A new order in each epoch makes more."""
+    return len(set(pairwise(rows.tolist())))
 
 
 def _are_close(a: Values, b: Values) -> bool:

@@ -62,7 +62,7 @@ def main() -> NoReturn:
     if request.kind == "overlay":
         _or_give_up(scratch, lambda: overlay.enter(request.has_network))
         _supervise(in_overlay)
-    _or_give_up(scratch, lambda: mirror.check(request.has_network))
+    _or_give_up(scratch, lambda: mirror.check(request.has_network, request.needed))
     _supervise(in_mirror)
 
 

@@ -16,12 +16,13 @@ from ..edits.script import Edit, Refusal
 from ..errors import StepTimeError
 from ..ledger.build import training_seconds
 from ..model import records, units
+from ..remedies import rarer
 from ..remedies.searches import MEASURABLE_S
 from ..reports import patch
 from ..store.run import Run
 from . import gain, sameness
 from .candidates import Candidate, Made, Version, candidates, make
-from .outcome import Outcome, Saving, Verification
+from .outcome import Outcome, Saving, Verification, quicker_steps
 from .running import Failed, Runner, TimeIsUp, Trial
 from .sameness import Rejected
 
@@ -52,7 +53,7 @@ class Search:
         tell: Callable[[Outcome], None] = lambda outcome: None,
     ) -> None:
         self._run, self._runner, self._allows_numerics = run, runner, allows_numerics
-        self._say, self._tell = say, tell
+        self._say, self._tell, self._users_run = say, tell, run
         self._start = next((one.started_in for one in run.records(records.Process)), None)
         self._whole = max(known_steps(run), 1)
         training = max(training_seconds(run), 1e-3)
@@ -85,7 +86,8 @@ class Search:
             self.stopped = "time"
         except KeyboardInterrupt:
             self.stopped = "interrupt"
-        for outcome in self._untried:
+        made = {one.id for one in self._verified()}
+        for outcome in (one for one in self._untried if one.where or one.id not in made):
             self._note(outcome, "not tried", outcome.reason)
 
     def attempt(self, candidate: Candidate) -> bool:
@@ -121,6 +123,8 @@ class Search:
                 if "arithmetic" in edit.results.changes and not self._allows_numerics:
                     obstacles.insert(0, (outcome, _NUMERICS))
                     continue
+                if "saves" in edit.results.changes and self._is_part():
+                    rarer.check_loads(self._users_run, keeps_name=False)
                 self._lengthen(edit.results.period)
                 ready.append((edit, made, replace(outcome, settings=made.settings)))
             except Refusal as refusal:
@@ -129,10 +133,14 @@ class Search:
                 obstacles.append((outcome, f"making it failed ({type(error).__name__})"))
         if not candidate.edits:
             obstacles.append((plain, "the change depends on what your code means; see the report"))
-        for outcome, reason in [] if ready else obstacles[:1]:
+        for outcome, reason in [] if ready or candidate.is_minor else obstacles[:1]:
             does = None if outcome.does == "Nothing." else outcome.does
             self._untried.append(replace(outcome, does=does, notes=None, reason=reason))
         return ready
+
+    def _is_part(self) -> bool:
+        """Whether the run that is diagnosed is a trial's, which was stopped before its end."""
+        return self._run is not self._users_run and self._updates < self._whole
 
     def _lengthen(self, period: int) -> None:
         """Makes each half of a trial a whole number of periods."""
@@ -195,10 +203,13 @@ class Search:
             tried.trials.append(self._run_edited(tried.edit, tried.made)[0])
 
     def _measure(self, tried: _Tried) -> bool:
+        whole = partial(gain.seconds, updates=self._whole)
         try:
-            is_faster = self._is_faster(tried, partial(gain.seconds, updates=self._whole))
-            pays_at = gain.break_even(self._baseline, tried.trials)
-            pays_later = not is_faster and pays_at and self._is_faster(tried, gain.pace)
+            is_faster = self._is_faster(tried, whole)
+            starts_slowly = not is_faster and gain.break_even(self._baseline, tried.trials)
+            pays_later = starts_slowly and self._is_faster(tried, gain.pace)
+            if pays_later:  # the further runs may show that one start had only stalled
+                is_faster = self._is_faster(tried, whole)
         except Rejected as rejection:
             self._note(replace(tried.outcome, result=None, compared=[]), "rejected", str(rejection))
             return False
@@ -208,13 +219,9 @@ class Search:
         if is_faster:
             self._version, self._baseline = tried.made.version, tried.trials
             self._note(outcome, "verified")
-        elif pays_later:
-            paces = gain.gain(*([*map(gain.pace, each)] for each in (self._baseline, tried.trials)))
-            shares = (
-                units.percent((paces.saved + n * paces.margin) / paces.before) for n in (0, -1, 1)
-            )
-            reason = "steps take {} less time (95% interval {} to {}), but this run is too short"
-            self._note(outcome, "pays later", reason.format(*shares))
+        elif pays_at:
+            paces = ([*map(gain.pace, each)] for each in (self._baseline, tried.trials))
+            self._note(outcome, "pays later", quicker_steps(gain.gain(*paces)))
         else:
             self._note(outcome, "no gain", saving.why_none())
         return is_faster

@@ -15,7 +15,7 @@ from pathlib import Path
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from examples.make_demo_logs import HOST, copy_events, copy_kineto, copy_profile
-from tests.cases.project import PRINTED, Project, Trial
+from tests.cases.project import Project, Trial
 from tests.cases.table import CASES, OTHER, TESTS
 from tests.recorder.harness import events_in
 from tests.support import ROOT
@@ -113,7 +113,6 @@ def _copy(source, target, traces):
         copy.parent.mkdir(parents=True, exist_ok=True)
         return copy
 
-    (target / PRINTED).write_bytes(blanked((source / PRINTED).read_bytes()))
     for timeline in home.parent.glob("*.json"):
         shutil.copy(timeline, copies.parent)
     for log in home.glob("events.*"):

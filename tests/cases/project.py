@@ -1,7 +1,6 @@
 """A folder with a copy of one case's script, in which it is run and patched."""
 
 import hashlib
-import json
 import re
 import shutil
 import subprocess
@@ -18,22 +17,18 @@ from tb_steptime.runs import read_runs
 from tests.builders import command
 from tests.cases.table import CASES, TESTS
 from tests.cases.uncured import uncured
-from tests.recorder.harness import recorded
+from tests.recorder.harness import RECORD, checked
 from tests.support import interpreter
-
-PRINTED = "printed.json"
 
 
 class Trial(NamedTuple):
     logdir: Path
     run: object
-    printed: list
-    """The script's lines of JSON. The last tells what was trained."""
 
     @classmethod
     def at(cls, folder):
         (run,) = tb_steptime.load(folder / "logs")
-        return cls(folder / "logs", run, json.loads((folder / PRINTED).read_text()))
+        return cls(folder / "logs", run)
 
     @property
     def faults(self):
@@ -69,26 +64,13 @@ class Project:
         home.mkdir(parents=True, exist_ok=True)
         text = self.case.script.read_text()
         self.script.write_text(without_its_cure(text) if self.case.patch and not is_cured else text)
-        shutil.copy(TESTS / "cases/observe.py", home)
         shutil.copy(TESTS / "frameworks/scripts/common.py", home)
 
-    def record(self, run=recorded, **options):
-        """Leaves the log and what the script printed in the folder, for `Trial.at`."""
-        case = self.case
-        script = [self.home / "observe.py", self.script.name] if case.is_observed else [self.script]
-        env = {"KERAS_BACKEND": case.arguments[-1]} if self.script.stem == "keras_faults" else {}
-        done = run(
-            self.home / "logs",
-            case.stack,
-            *script,
-            *self._arguments,
-            cwd=self.home,
-            env=env,
-            status=case.status,
-            **options,
-        )
-        lines = [line for line in done.process.stdout.splitlines() if line.startswith('{"')]
-        (self.home / PRINTED).write_text(f"[{','.join(lines)}]")
+    def record(self):
+        """Leaves the log in the folder, for `Trial.at`."""
+        command = [*RECORD, "--quiet", "--logdir", "logs", "--", *self.command]
+        done = subprocess.run(command, cwd=self.home, capture_output=True, text=True)
+        checked(self.home / "logs", done, self.case.status, warnings=0)
 
     @property
     def command(self):
@@ -106,7 +88,6 @@ class Project:
         (run,), _ = read_runs([str(logdir)], None, Limits())
         digest = hashlib.sha256(self.script.read_bytes()).hexdigest()
         for source in run.records(records.Source):
-            source.hashes.pop("observe.py", None)  # which started the script in older logs
             source.hashes.update(
                 {self.script.name: digest} if self.script.name in source.hashes else {}
             )

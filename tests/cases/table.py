@@ -24,8 +24,6 @@ class Case(NamedTuple):
     """The further arguments with which the script applies its author's own."""
     remains: bool = False
     """The patch makes the fault smaller, but it is still one."""
-    is_observed: bool = False
-    """The script prints no weights, so observe.py runs it."""
     also_busy: bool = False
     """It is recorded a second time, beside a busy process and another run."""
     status: int = 0
@@ -226,7 +224,7 @@ def _named(prefix, cases):
 
 FAULTY = {
     **_named("planted", PLANTED),
-    **{name: _analysis(name, is_observed=True, **answer) for name, answer in _FIELD.items()},
+    **{name: _analysis(name, **answer) for name, answer in _FIELD.items()},
     **_named("frameworks", {name: _marked(name, answer) for name, answer in _FRAMEWORKS.items()}),
     **_named(
         "cured",
@@ -283,6 +281,7 @@ TRIED = {
     "field/take_each_epoch": "other",
     "field/safe_saver": "same",
     "threads/curve_fit": "close",
+    "threads/denoiser": "other",
     "threads/spoken_words": "close",
     "frameworks/torch_faults-rows_of_a_tensor": "same",
     "frameworks/torch_faults-carried_state": "other",

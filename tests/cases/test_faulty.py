@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from tests.cases.outcomes import check_speaks_only_of_its_framework, check_trains_the_same
+from tests.cases.outcomes import check_does_the_same_work, check_speaks_only_of_its_framework
 from tests.cases.packing import PATCHED
 from tests.cases.project import Project
 from tests.cases.table import FAULTY
@@ -36,7 +36,7 @@ def test_the_cause_is_first_and_its_fix_works(stored, tmp_path, monkeypatch, nam
     diff, said = project.patch(before.logdir)
     if case.line:
         assert case.line in line and first.fix
-        assert not (case.is_observed and "..." in first.fix + (first.fix_code or ""))
+        assert case.stack == "torch" or "..." not in first.fix + (first.fix_code or "")
         assert bool(diff) == bool(case.patch), diff or said
     if case.patch:
         ran, patched = (file.read_text() for file in (logs.folder / PATCHED, project.script))
@@ -45,7 +45,7 @@ def test_the_cause_is_first_and_its_fix_works(stored, tmp_path, monkeypatch, nam
         )
         after = logs.trial("patched")
         check_is_better(case, before, after)
-        check_trains_the_same(name, diff, before, after)
+        check_does_the_same_work(name, diff, before, after)
     if case.cure:
         check_is_better(case, before, logs.trial("cured"))
         assert logs.trial("cured").faults == [] or case.remains

@@ -85,7 +85,7 @@ def test_an_interruption_keeps_what_is_proven_and_leaves_nothing(project, home):
         diff, _ = process.communicate()
     assert process.returncode == 130 and "95% interval" in verified
     assert (
-        "It trains the same: 120 updates; the same 960 rows, in order; the same weights" in verified
+        "it trains the same: 120 updates; the same 960 rows, in order; the same weights" in verified
     )
     assert contents(home) == before and os.listdir(os.environ["TMPDIR"]) == []
     subprocess.run(["git", "apply"], input=diff, text=True, check=True)

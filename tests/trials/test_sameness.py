@@ -5,6 +5,7 @@ from tests.trials.built import ROWS, trial
 
 SHUFFLED, OTHERS = ROWS[::-1], [row + 1 for row in ROWS]
 DRAWN = [row + number for number, row in enumerate(ROWS)]
+RESHUFFLED = [row for step in (1, 3, 7, 9) for row in (ROWS * 3)[: 100 * step : step]]
 FILES = {"net.pt": 1000}
 
 # What all three trials have, what the original's second has, what the edit's has; what it names.
@@ -32,6 +33,7 @@ CASES = {
     "makes 99 updates": [({}, {}, {"updates": 99}, ["rounding"])],
     "goes on after": [({}, {}, {"is_whole": False}, [])],
     "another order": [({}, {}, {"rows": SHUFFLED}, ["rounding"])],
+    "shuffled much less": [({"rows": RESHUFFLED}, {}, {"rows": ROWS}, ["order"])],
     "400 of its 400 rows": [({}, {}, {"rows": OTHERS}, ["order", "draws"])],
     "only 100 of its rows are distinct": [({"rows": DRAWN}, {}, {"rows": ROWS}, ["draws", "rows"])],
     "weights are [\\d.]+% from": [

@@ -31,7 +31,10 @@ def _on_op_seed(call: kit.Call) -> kit.Running:
     yield
     if not _module("framework.ops").executing_eagerly_outside_functions():
         own = call.argument(0, "op_seed")
-        call.result = kit.seeds.of(), 1 if own is None else call.result[1]
+        call.result = (
+            kit.seeds.of(),
+            1 + kit.witness.current.updates if own is None else call.result[1],
+        )
 
 
 def _report(*parts: Any) -> bool:
