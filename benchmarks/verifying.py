@@ -40,6 +40,8 @@ class Result(NamedTuple):
     saved: float = 0
     cured: float | None = None
     took: float = 0
+    shares: tuple[float, float] = (0, 0)
+    """The claim and the rerun's saving, each as a share of its own original's time."""
 
 
 def _full_run(project: Project, pinned: list[str], logdir: str, *words: str, traces: bool) -> float:
@@ -87,7 +89,8 @@ def _measure(name: str, core: int, folder: Path) -> Result:
         cure = Project(folder / "cured", name, is_cured=True)
         cured = plain - _full_run(cure, pinned, "cured", traces=False)
     saving = found["saving"]
-    return Result(name, verified, others, saving["saved_s"], saving["basis"], saved, cured, took)
+    claimed, shares = saving["saved_s"], (saving["saved_s"] / saving["before_s"], saved / plain)
+    return Result(name, verified, others, claimed, saving["basis"], saved, cured, took, shares)
 
 
 def on_faulty_scripts(*patterns: str) -> None:
@@ -107,14 +110,29 @@ def on_faulty_scripts(*patterns: str) -> None:
             cores.put(core)
 
     header(
-        "script", "verified", "claimed", "a rerun saves", "the cure saves", "took", "other edits"
+        "script",
+        "verified",
+        "claimed",
+        "as a share",
+        "a rerun saves",
+        "the cure saves",
+        "took",
+        "other edits",
     )
     results = []
     with ThreadPoolExecutor(cores.qsize()) as pool:
         for one in pool.map(measure, names):
             times = (f"{each:.1f} s" if each else "" for each in (one.saved, one.cured, one.took))
             claimed = f"{one.claimed:.1f} s, {one.basis}" if one.verified else ""
-            row(f"`{one.name}`", ", ".join(one.verified), claimed, *times, "; ".join(one.others))
+            shares = "{:.0%} for {:.0%}".format(*one.shares) if one.verified else ""
+            row(
+                f"`{one.name}`",
+                ", ".join(one.verified),
+                claimed,
+                shares,
+                *times,
+                "; ".join(one.others),
+            )
             results.append(one)
     curable = [one for one in results if FAULTY[one.name].cure]
     good = sum(bool(one.verified) and one.saved >= 0.8 * (one.cured or 0) for one in curable)

@@ -38,6 +38,10 @@ class Rejected(Exception):
     """The message is the reason, as a clause."""
 
 
+class Slight(Rejected):
+    """The difference is so small that more runs of the original may show it to be noise."""
+
+
 class Sameness(NamedTuple):
     result: Result
     compared: list[str]
@@ -148,7 +152,8 @@ class _Judge:
         elif distance <= _NOISE * usual:
             text, result = f"{text} ({percent(usual)} between the original's runs)", "noise"
         if result is None:
-            raise Rejected(f"its weights are {percent(distance)} from the original's")
+            kind = Slight if distance <= _ROUNDING else Rejected
+            raise kind(f"its weights are {percent(distance)} from the original's")
         if typical > _ROUNDING:
             self._losses(result, text)
         else:

@@ -28,6 +28,7 @@ from .sameness import Rejected
 
 _TRIALS = 24  # that should fit into the time
 _FEWEST_UPDATES = 32
+_MOST_FOR_NOISE = 5  # runs of the original
 _COMPILING_S = 300
 _NUMERICS = "it changes the arithmetic, which needs --allow-numerics"
 
@@ -174,10 +175,16 @@ class Search:
             trial = self._trial(made.version, patience)
         except Failed as failure:
             raise Rejected(str(failure)) from None
-        first, second = self._baseline[:2]
-        return trial, sameness.compare(
-            first, second, trial, edit.results.changes, bool(made.doubts)
-        )
+        changes, number = edit.results.changes, 1
+        while True:
+            first, other = self._baseline[0], self._baseline[number]
+            try:
+                return trial, sameness.compare(first, other, trial, changes, bool(made.doubts))
+            except sameness.Slight:
+                if (number := number + 1) == _MOST_FOR_NOISE:
+                    raise
+            if number == len(self._baseline):
+                self._run_baseline()
 
     def _first_trial(self, edit: Edit, made: Made, outcome: Outcome) -> _Tried | None:
         try:

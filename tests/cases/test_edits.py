@@ -44,12 +44,12 @@ def tried(stored, home, name, is_short, search=None):
     updates = max(2 * edit.results.period, 32) if is_short else known_steps(run)
     with closing(Runner(project.command, 900, [], has_network=False)) as runner:
         before, after = (runner.trial(one, updates) for one in (Version(), made.version))
-        again = runner.trial(Version(), updates) if races(name) else before
-    return compare(before, again, after, edit.results.changes, bool(made.doubts))
+    changes = [*edit.results.changes, *["draws"] * races(name)]
+    return compare(before, before, after, changes, bool(made.doubts))
 
 
 def races(name):
-    """The updates of Keras 2.2 race with each other, so no two runs give the same weights."""
+    """The updates of Keras 2.2 race with each other, so only its batches and its loss can agree."""
     return FAULTY[name].stack == "tf1" and "keras" in FAULTY[name].script.read_text()
 
 
