@@ -6,7 +6,7 @@ Steps of one run share its luck, so only the differences between runs show the n
 from __future__ import annotations
 
 import math
-from statistics import fmean
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 from .running import Seen, Trial
@@ -35,7 +35,8 @@ def gain(before: list[float], after: list[float], *, student: tuple[float, ...] 
     variance = max(squares / freedom, least)
     error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
     margin = student[min(max(freedom, 3), len(student)) - 1] * error
-    return Gain(fmean(before), fmean(before) - fmean(after), margin)
+    usual = median_low(before)  # a run can stall, but not hurry
+    return Gain(usual, usual - median(after), margin)
 
 
 def is_faster(before: list[float], after: list[float]) -> bool | None:
