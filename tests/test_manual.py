@@ -117,7 +117,7 @@ def test_fix_takes_each_command_to_verify(line, tmp_path, monkeypatch):
 
 def test_every_flag_and_choice_exists():
     with contextlib.redirect_stdout(io.StringIO()) as out:
-        for name in ("", "record", "report", "compare", "merge", "index", "fix"):
+        for name in ("", "record", "fix", "report", "compare", "merge", "index"):
             with pytest.raises(SystemExit):
                 main([*name.split(), "--help"])
         StepTimeLoader().define_flags(parser := ArgumentParser())

@@ -96,7 +96,8 @@ def make(run: Run, version: Version, edit: Edit) -> Made:
         elif outside.stand_in is not None:
             file, start, end, text = outside.stand_in
             script, setting = files.scripts[file], str(outside).rpartition("; ")[2]
-            pair = text.encode(script.encoding), script.text[start:end].encode(script.encoding)
+            encoding = script.encoding.removesuffix("-sig")
+            pair = text.encode(encoding), script.text[start:end].encode(encoding)
             version = version._replace(stand_ins=(*version.stand_ins, pair))
             setting = setting.replace("that", str(origin), 1)
         else:

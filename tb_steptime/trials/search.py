@@ -119,7 +119,7 @@ class Search:
             outcome = replace(plain, does=edit.does, notes=patch.notes_on(edit))
             try:
                 made = make(self._run, self._version, edit)
-                if any(made.version == other.version for _, other, _ in ready):
+                if made.version in (self._version, *(other.version for _, other, _ in ready)):
                     continue
                 if "arithmetic" in edit.results.changes and not self._allows_numerics:
                     obstacles.insert(0, (outcome, _NUMERICS))

@@ -67,7 +67,8 @@ def test_it_edits_nothing_and_says_what_the_edit_assumes(tmp_path, monkeypatch):
     script, logs = project(tmp_path)
     monkeypatch.chdir(tmp_path)
     status, diff, err = command("fix", logs)
-    assert (status, err, script.read_text()) == (0, "", SOURCE)
+    assert (status, script.read_text()) == (0, SOURCE)
+    assert err.startswith("tb-steptime: this patch has not been run.") and err.count("\n") == 1
     assert "# Can change results: sums may be rounded differently. Assumes that" in diff
 
 
@@ -94,6 +95,7 @@ def test_the_pipe_works_from_any_directory_or_says_how(tmp_path, monkeypatch, he
     if is_repository:
         subprocess.run(["git", "init", "-q", tmp_path], check=True)
     _, diff, err = command("fix", logs)
+    err = err.partition("tb-steptime: this patch has not been run")[0]
     assert bool(err) == (here == "runs")
     piped_to = err.split("`")[1] if err else "git apply"
     subprocess.run(piped_to, shell=True, input=diff.encode(), check=True)
