@@ -50,15 +50,20 @@ def is_literal(node: ast.AST) -> bool:
     return all(isinstance(each, (*_LITERAL, ast.List, ast.Tuple)) for each in ast.walk(node))
 
 
+def assigned(node: ast.Assign | ast.AnnAssign) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Each target with its value, also in `a, b = 1, 2`."""
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+            yield from zip(target.elts, node.value.elts, strict=False)
+        elif node.value:
+            yield target, node.value
+
+
 def _values(script: Script, name: str) -> Iterator[ast.expr]:
     """The expressions that are assigned to a name or an attribute, or passed as that parameter."""
     for node in ast.walk(script.tree):
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
-                pairs = [(target, node.value)]
-                if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-                    pairs = list(zip(target.elts, node.value.elts, strict=False))
-                yield from (value for each, value in pairs if ast.unparse(each) == name)
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            yield from (value for target, value in assigned(node) if ast.unparse(target) == name)
         elif isinstance(node, scopes.Function):
             names = scopes.parameters(node)
             owner = getattr(script.parent(node), "name", "") if node.name == "__init__" else ""

@@ -97,10 +97,12 @@ def _in_place(run: Run, scripts: list[Script]) -> list[Replacement]:
                 return [origins.assign(script, switch.test, "the switch for compiling", "True")]
     classes = set(run.main_steps["name"])
     made = [
-        script.insert_after(each, f"{script.source(each.targets[0])}.compile()")
+        script.insert_after(each, f"{script.source(target)}.compile()")
         for script in scripts
         for each in script.nodes(ast.Assign)
-        if classes & set(map(calls.name_of, ast.walk(each.value)))
+        for target, value in origins.assigned(each)
+        if isinstance(target, ast.Name | ast.Attribute)
+        and classes & set(map(calls.name_of, ast.walk(value)))
     ]
     if not made:
         raise Refusal(f"no line assigns a new `{min(classes)}`")
