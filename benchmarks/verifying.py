@@ -29,6 +29,7 @@ from tests.cases.table import FAULTY
 from .measure import OURS, header, row
 
 TIME = os.environ.get("VERIFY_TIME", "10min")
+_HUNG_S = 300
 
 
 class Result(NamedTuple):
@@ -48,7 +49,7 @@ def _full_run(project: Project, pinned: list[str], logdir: str, *words: str, tra
     """The seconds of a whole run, without its imports and the recorder's work."""
     options = ["--logdir", logdir] + ["--budget", "0"] * (not traces)
     command = [*pinned, OURS, "record", *options, "--", *project.command, *words]
-    subprocess.run(command, cwd=project.home, check=True, capture_output=True)
+    subprocess.run(command, cwd=project.home, check=True, capture_output=True, timeout=_HUNG_S)
     (run,), _ = read_runs([str(project.home / logdir)], None, Limits())
     imports = sum(one.seconds for one in spent(run) if one.activity == "importing")
     return budget(run).total_s - budget(run).seconds("recorder") - imports
@@ -104,8 +105,8 @@ def on_faulty_scripts(*patterns: str) -> None:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 return _measure(name, core, Path(folder))
-        except subprocess.CalledProcessError as error:
-            return Result(name, [], [f"a full run failed: {error.stderr[-200:]!r}"])
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            return Result(name, [], [f"a full run failed: {(error.stderr or b'')[-200:]!r}"])
         finally:
             cores.put(core)
 
