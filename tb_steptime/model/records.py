@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, Union
 
 from msgspec import Meta, Struct, field
@@ -15,6 +15,11 @@ Plain = bool | int | str | None
 
 class _Record(Struct, tag_field="type", kw_only=True):
     pass
+
+
+def _check_lengths(*columns: Sized) -> None:
+    if len(set(map(len, columns))) > 1:
+        raise ValueError("its lists differ in length")
 
 
 class Process(_Record, tag="process"):
@@ -91,8 +96,7 @@ class Steps(_Record, tag="steps"):
             setattr(self, column, getattr(self, column) or [0] * len(self.start))
         self.wait_ns = self.wait_ns or [None] * len(self.start)
         self.wait_end = self.wait_end or [None] * len(self.start)
-        if len({len(getattr(self, column)) for column in self.__struct_fields__}) > 1:
-            raise ValueError("its lists differ in length")
+        _check_lengths(*(getattr(self, column) for column in self.__struct_fields__))
 
 
 class Epoch(_Record, tag="epoch"):
@@ -575,6 +579,60 @@ class Stall(_Record, tag="stall"):
     state: str
     where: str | None = None
     threads: list[Thread] = field(default_factory=list)
+
+
+class Group(_Record, tag="group"):
+    """At the first collective of a process group with several `ranks`."""
+
+    name: str
+    ranks: list[Natural]
+
+
+class CollectiveSite(_Record, tag="collective_site"):
+    """For each `op`, `group` and stack of the user's lines. `blocks` is `[[keyword, where], …]`:
+    the loops and branches around the call, innermost first.
+    """
+
+    id: Natural
+    op: str
+    group: str
+    where: str | None = None
+    blocks: list[tuple[str, str]] = field(default_factory=list)
+
+
+class Collectives(_Record, tag="collectives"):
+    """At every flush, and before a new site or size: equally long lists, of the collectives that
+    held up training. Each began `after_ns` from `since`. `number` counts those of its group. One
+    that is under way, or failed, has a null `duration_ns`, and is listed again if it ends.
+    """
+
+    since: Natural
+    after_ns: list[Natural]
+    site: list[Natural]
+    number: list[Natural]
+    bytes: list[Natural]
+    duration_ns: list[Natural | None]
+
+    def __post_init__(self) -> None:
+        _check_lengths(self.after_ns, self.site, self.number, self.bytes, self.duration_ns)
+
+
+class Moments(_Record, tag="moments"):
+    """At every flush of a rank: its samples outside collectives, one by one. Each was taken
+    `after_ns` from `since`, stands for `ns`, and has a `place`: an index into `places`, which is
+    `[[during, where, activity, call], …]`.
+    """
+
+    since: Natural
+    after_ns: list[Natural]
+    ns: list[Natural]
+    place: list[Natural]
+    places: list[tuple[str, str | None, str, str | None]]
+
+    def __post_init__(self) -> None:
+        _check_lengths(self.after_ns, self.ns, self.place)
+        if max(self.place, default=-1) >= len(self.places):
+            raise ValueError("it names a place that it does not list")
 
 
 class Terminated(_Record, tag="terminated"):

@@ -9,12 +9,13 @@ from threading import get_ident
 from typing import Any, Sequence, TypeVar
 
 from .base import active, chatter, clock, frames, process, termination
-from .base.guard import guarded
+from .base.guard import guarded, uninterrupted
 from .base.settings import VARIABLE, Settings
 from .log.journal import Journal
 from .log.sources import Sources
 from .timing.allowance import Allowance
 from .timing.capture import Capture
+from .timing.collectives import Collectives
 from .timing.fetches import Fetches
 from .timing.gauges import Gauges
 from .timing.programs import Programs
@@ -69,12 +70,22 @@ class Recorder:
         self.steps = Steps(state, log, schedule, self.tracing, waits, self._prepare_for)
         self.fetches = Fetches(state, log)
         self.saves = Saves(state, log, schedule, capture, waits, self._publish)
+        self.collectives = Collectives(state, log, self.sources, self._write_ahead)
         self.programs = Programs(log, schedule, capture, self.start)
         self._notes: dict[type, Any] = {kind: kind() for kind in standing_notes}
         self._has_told_shortfall = False
         facts = {"start": self.start, "parent": parent, "started_in": settings.directory}
         self.gauges = Gauges(state, log, capture.footprint, facts, self._report)
-        parts = state, log, self.sources, capture, self.tracing, waits, self.gauges
+        parts = (
+            state,
+            log,
+            self.sources,
+            capture,
+            self.tracing,
+            waits,
+            self.gauges,
+            self.collectives,
+        )
         self.writer: Writer = Writer(*parts, self.is_a_job, self._on_close)
 
     def wake(self) -> None:
@@ -119,6 +130,12 @@ class Recorder:
     def _publish(self) -> None:
         self.wake()
         self.writer.flush()
+
+    def _write_ahead(self) -> None:
+        if not self.writer.is_dormant:
+            with self.own_work("setup"):
+                uninterrupted(self.collectives.report)
+                self.writer.flush()
 
     def _on_loss(self) -> None:
         text = f"the log in {self.settings.folder} was deleted or moved, so a new one begins here"

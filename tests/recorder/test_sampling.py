@@ -69,7 +69,7 @@ def test_a_log_has_a_bounded_number_of_rows_and_frames(monkeypatch):
     monkeypatch.setattr(lines, "_MOST_FRAMES", 50)
     written = {}
     journal = SimpleNamespace(write=lambda type, **keys: written.update(keys))
-    tally = lines.Lines(journal, SimpleNamespace(want=lambda where: None), 0)
+    tally = lines.Lines(journal, SimpleNamespace(want=lambda where: None), 0, lambda *sample: None)
     thread = threading.get_ident()
 
     def add(ns):

@@ -33,6 +33,7 @@ from ..session import (
     traced_step,
     training,
 )
+from ..timing.collectives import Entry
 from ..timing.sampling.inputs import expect_input_workers
 from ..timing.save import Save
 from ..timing.step import Loop, Step

@@ -42,6 +42,9 @@ def _on_exit(status: object) -> None:
     recorder = session.current()
     if recorder is not None and threading.current_thread() is threading.main_thread():
         failure = None if status in (None, 0) else sys.exc_info()[1] or SystemExit()
+        earlier = _latest if _latest and _latest.steps_done == recorder.state.steps_done else None
+        if earlier and earlier.failure and type(failure) is SystemExit:
+            return  # `multiprocessing` exits once more, when the exception is gone
         is_signalled = any(map(guard.is_a_handler, frames.outwards()))
         _latest = _Exit(recorder.state.steps_done, failure, frames.where(), is_signalled)
 

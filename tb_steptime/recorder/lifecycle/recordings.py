@@ -152,7 +152,10 @@ def _at_exit() -> None:
 
 
 def _on_exit(call: Call) -> None:
-    _close_all(clean=call.argument(0, "status") == 0)
+    is_clean, recorder = call.argument(0, "status") == 0, session.current()
+    if recorder is not None and not is_clean:  # as a forked rank ends after its exception
+        endings.note(recorder)
+    _close_all(is_clean)
 
 
 def _flush_all() -> None:

@@ -30,13 +30,13 @@ _MOST_PROVISIONAL_BYTES = 64 << 20
 _REPLACED = ("task", "frameworks", "layers")  # each such record supersedes the previous one
 _LASTING = (
     *("dataset", "model", "products", "program", "fit_begin"),
-    *("option", "source", "loader", "frames"),
+    *("option", "source", "loader", "frames", "group", "collective_site"),
 )
 
 _Item = TypeVar("_Item")
 
 
-def _drain(queue: deque[_Item]) -> Iterator[_Item]:
+def drain(queue: deque[_Item]) -> Iterator[_Item]:
     """Safe against appends from other threads."""
     for _ in range(len(queue)):
         yield queue.popleft()
@@ -179,7 +179,7 @@ class Journal:
         self._file, self._written, self.is_provisional = None, 0, True
 
     def _batch(self, rss: int | None) -> _Batch:
-        records, rows = list(map(redaction.record, _drain(self._records))), list(_drain(self.steps))
+        records, rows = list(map(redaction.record, drain(self._records))), list(drain(self.steps))
         for record in records:
             if record["type"] in _REPLACED:
                 self._lasting[record["type"]] = record
@@ -198,7 +198,7 @@ class Journal:
         if records:
             events.insert(0, event_file.records_event(self._step, records))
         start, self._flushed = self._flushed, clock.now()
-        return _Batch(events + list(_drain(self.events)), list(_drain(self.files)), start)
+        return _Batch(events + list(drain(self.events)), list(drain(self.files)), start)
 
     def _scalars(self, rows: list[StepRow], rss: int | None) -> Iterator[bytes]:
         for kind in ("predict", "eval", "train"):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
+import threading
 import time
 from importlib.util import decode_source
+from typing import Iterator
 
 from ... import redaction
 from ..base import frames
@@ -15,6 +18,7 @@ from .journal import Journal
 
 _MOST_BYTES = 4 << 20
 _MOST_CHARACTERS = 200
+_HEADER = re.compile(r"\s*(for|while|if|elif|else)\b")
 
 
 class Sources:
@@ -26,6 +30,7 @@ class Sources:
         self._lines: dict[str, list[str]] = {}  # redacted once a line of the file is wanted
         self._wanted: set[str] = set()
         self._told: set[str] = set()
+        self._lock = threading.RLock()
 
     def want(self, where: str | None) -> None:
         if where and self._keeps_text and where not in self._told:
@@ -33,11 +38,30 @@ class Sources:
 
     def lines(self, file: str) -> list[str]:
         """A file's lines, without the user's text. There are none until it has been read."""
-        if file in self._texts and file not in self._lines:
-            self._lines[file] = redaction.source_lines(self._texts[file])
-        return self._lines.get(file, [])
+        with self._lock:
+            if file in self._texts and file not in self._lines:
+                self._lines[file] = redaction.source_lines(self._texts[file])
+            return self._lines.get(file, [])
+
+    def blocks(self, file: str, line: int) -> Iterator[tuple[str, int, str]]:
+        """The keyword, line and text of each loop and branch around a line, within its function."""
+        depth, lines = sys.maxsize, self.lines(file)[:line]
+        for number, text in zip(range(line, 0, -1), reversed(lines)):
+            indent = len(text) - len(text.lstrip())
+            if text.strip() and indent < depth and not text.lstrip().startswith((")", "]")):
+                depth, header = indent, _HEADER.match(text)
+                if text.lstrip().startswith(("def ", "async def ")):
+                    return
+                if header:
+                    yield header.group(1), number, text
+                if not depth:
+                    return
 
     def flush(self) -> None:
+        with self._lock:
+            self._flush()
+
+    def _flush(self) -> None:
         hashes = {
             file: self._read(file, path)
             for file, path in frames.user_files.copy().items()

@@ -191,17 +191,10 @@ class Hangs:
 
     def _loops(self, file: str, line: int) -> Iterator[tuple[int, list[str]]]:
         """The line and variables of each loop around a line, within its function."""
-        depth, lines = sys.maxsize, self._sources.lines(file)[:line]
-        for number, text in zip(range(line, 0, -1), reversed(lines)):
-            indent = len(text) - len(text.lstrip())
-            if text.strip() and indent < depth:
-                depth, loop = indent, _LOOP.match(text)
-                if text.lstrip().startswith(("def ", "async def ")):
-                    return
-                if loop:
-                    yield number, re.findall(r"\w+", loop.group(1) or "")
-                if not depth:
-                    return
+        for _, number, text in self._sources.blocks(file, line):
+            loop = _LOOP.match(text)
+            if loop:
+                yield number, re.findall(r"\w+", loop.group(1) or "")
 
 
 def _users(stack: Stack) -> Stack:

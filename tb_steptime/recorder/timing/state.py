@@ -24,7 +24,7 @@ class State:
     """The step that is beginning, is open, or was open last."""
     launched: Step | None = None
     """The latest step whose work may still be running. It is written once its wait is known."""
-    is_fetching = is_waiting = is_at_own_work = False
+    is_fetching = is_waiting = is_at_own_work = is_communicating = False
     is_alone = True
     """Whether this is the only recording in the process."""
     steps_done = 0  # excludes initializers, which may run while the model is being built

@@ -83,7 +83,7 @@ class Steps:
         """Drops the step that was beginning, open or ending."""
         state = self._state
         state.step = None
-        state.is_fetching = state.is_waiting = state.is_at_own_work = False
+        state.is_fetching = state.is_waiting = state.is_at_own_work = state.is_communicating = False
         while state.latest is not None and state.latest.cleanups:
             with guarded():
                 state.latest.cleanups.pop(0)()

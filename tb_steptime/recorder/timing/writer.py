@@ -14,6 +14,7 @@ from ..base.guard import guarded, let_through, uninterrupted
 from ..log.journal import Journal
 from ..log.sources import Sources
 from .capture import Capture
+from .collectives import Collectives
 from .gauges import Gauges
 from .hangs import Hangs, announce
 from .nudges import Nudges
@@ -51,6 +52,7 @@ class Writer:
         tracing: Tracing,
         waits: Waits,
         gauges: Gauges,
+        collectives: Collectives,
         is_a_job: bool,
         on_close: Callable[[], None],
     ) -> None:
@@ -59,7 +61,8 @@ class Writer:
         self._gauges, self._is_a_job, self._on_close = gauges, is_a_job, on_close
         self.is_dormant, self.is_closed = True, False
         self.thread: int | None = None
-        self._lines = Lines(journal, sources, clock.now())
+        self._collectives = collectives
+        self._lines = Lines(journal, sources, clock.now(), collectives.note)
         self._stacks = Stacks(journal, sources, clock.now())
         self._switching = Switching(state, clock.now())
         self._hangs, self._nudges = Hangs(state, journal, sources), Nudges()
@@ -115,6 +118,7 @@ class Writer:
         with self._or_give_up():
             self._state.end_paused()
             self._waits.write_launched(final=True)
+            self._collectives.settle()
             self._capture.stop()
             self._stop_thread(patience_s=5)
             if not self.is_dormant:
@@ -198,6 +202,7 @@ class Writer:
     def _sum_up(self, final: bool) -> int | None:
         """Queues the records that come from polling. Returns the process's resident memory."""
         self._lines.flush(final)
+        self._collectives.report()
         self._sources.flush()
         return self._gauges.read(final)
 

@@ -8,6 +8,7 @@ from ... import kit
 from . import (
     backend,
     calls,
+    collectives,
     compiles,
     graphs,
     loaders,
@@ -33,5 +34,5 @@ _FRAMEWORK = kit.Framework(
     signs=signs.SIGNS,
     loops=signs.LOOPS,
 )
-_HOOKED = backend, profiler, calls, graphs, compiles, loaders, saves, options, trainers
+_HOOKED = backend, profiler, calls, collectives, graphs, compiles, loaders, saves, options, trainers
 ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], (calls.Gate,), trial.HOOKS)

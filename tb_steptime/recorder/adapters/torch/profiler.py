@@ -99,6 +99,7 @@ class _Kineto(kit.Profiler):
                 _quietly(profile._start_trace)
         finally:
             self.is_starting = False
+        _note_rank()
         meter = self.meter = Meter(has_extras=has_memory or bool(self._gpus))
         self.profile, self.lines = profile, Lines(self._mark)
         if self.ticker is not None:
@@ -157,6 +158,15 @@ class _Kineto(kit.Profiler):
         if self.profile is None:  # leave the user's own profile unchanged
             return nullcontext()
         return _Span(name, self._spans)
+
+
+def _note_rank() -> None:
+    """As `torch.profiler` does, so that the traces of one machine's ranks can be told apart."""
+    torch = sys.modules["torch"]
+    with kit.guarded():
+        if torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
+            rank = torch.distributed.get_rank()
+            torch.autograd._add_metadata_json("distributedInfo", f'{{"rank": {rank}}}')
 
 
 def _compress(path: str) -> tuple[int, bool]:

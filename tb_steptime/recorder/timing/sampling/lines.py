@@ -11,6 +11,7 @@ from ...base.clock import SECOND
 from ...base.frames import Frame, Stack
 from ...log.journal import Journal
 from ...log.sources import Sources
+from ..collectives import Moment
 from . import calls
 from .activities import Place, place_of
 from .sampler import Sample
@@ -43,8 +44,16 @@ _COARSER: tuple[tuple[int, Callable[[Place, Stack], tuple[Place, Stack]]], ...] 
 
 
 class Lines:
-    def __init__(self, journal: Journal, sources: Sources, start: int) -> None:
-        self._journal, self._sources = journal, sources
+    """`note` gets each sample outside a collective, with its time."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        sources: Sources,
+        start: int,
+        note: Callable[[int, int, Moment], None],
+    ) -> None:
+        self._journal, self._sources, self._note = journal, sources, note
         self._born = self._start = self._last = start
         self._rows: Counter[_Row] = Counter()
         self._known: set[str] = set()
@@ -57,10 +66,13 @@ class Lines:
             if unseen > _PAUSE_NS:  # the sampler was off
                 self._rows["gap", _NOWHERE, ()] += unseen
             if chain is None or doing.during is None:
+                self._note(sample.time, sample.ns, ("recorder", None, "unsampled", None))
                 return False
             native, place = calls.innermost(chain), place_of(chain)
             stack = frames.stack(chain) + native
-            if doing.is_waiting:
+            if doing.is_communicating:
+                place = place._replace(activity="communicating")
+            elif doing.is_waiting:
                 place = place._replace(activity="device")
             elif doing.is_first_run and place.activity == "ops":
                 place = place._replace(activity="compiling")
@@ -70,7 +82,11 @@ class Lines:
             if collecting:
                 inferred = place._replace(activity="collecting", detail="unseen")
                 self._rows[doing.during, inferred, stack] += collecting
+                self._note(sample.time, collecting, (doing.during, place.where, "collecting", None))
             self._rows[doing.during, place, stack] += sample.ns - collecting
+            if not doing.is_communicating:
+                moment = doing.during, place.where, place.activity, place.call
+                self._note(sample.time, sample.ns - collecting, moment)
             return place.activity not in _AT_WORK or collecting > 0
 
     def flush(self, final: bool) -> None:

@@ -31,6 +31,7 @@ class Doing(NamedTuple):
     """A step's kind, "save" or "gap". None while the recorder itself is running."""
     is_first_run: bool = False
     is_waiting: bool = False
+    is_communicating: bool = False
 
 
 class Activity(NamedTuple):
@@ -83,6 +84,7 @@ class Sampler:
 
     def sample(self, time: int, ns: int, collecting_ns: int = 0, was_held_up: bool = False) -> None:
         doing, activities = _doing(self._state), _activities(self._state)
+        doing = doing._replace(is_communicating=self._state.is_communicating)
         innermost = threads.innermost_frames()
         del innermost[threading.get_ident()]
         wanted = innermost.keys() & {doing.thread, *activities}
