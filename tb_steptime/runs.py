@@ -23,7 +23,7 @@ from .model.steps import StepRange
 from .model.units import counted
 from .reports import as_notebook, prose, tables
 from .store.library import Library
-from .store.narrowing import to_fit, to_steps
+from .store.narrowing import to_fit, to_rank, to_steps
 from .store.run import Run as Tables
 from .views.code import code
 
@@ -67,7 +67,7 @@ class Run:
 
     @property
     def ledger(self) -> pl.DataFrame:
-        """Every second of every rank, once. The budget and the lines are sums of rank 0's rows."""
+        """Every second of every rank, once. The budget and the lines sum the first's rows."""
         return of_all_ranks(self._tables)
 
     @property
@@ -85,6 +85,11 @@ class Run:
     def fits(self) -> pl.DataFrame:
         """A row for each call of `fit`, or each period of training one model."""
         return self._frame("fits")
+
+    @property
+    def ranks(self) -> pl.DataFrame:
+        """If there are several: each one's compute, communication and idle time."""
+        return self._frame("ranks")
 
     @property
     def saves(self) -> pl.DataFrame:
@@ -152,6 +157,7 @@ def load(
     *,
     steps: str | tuple[int | None, int | None] | None = None,
     fit: int | None = None,
+    rank: int | None = None,
     limits: Mapping[str, int] | None = None,
 ) -> list[Run]:
     """Reads the runs in a file, a directory or a glob, in the order of their names.
@@ -161,12 +167,15 @@ def load(
             written gives the newest; `logs@1` gives the first.
         steps: Only these: `"A:B"` or `(A, B)`, both ends included.
         fit: Only this fit, counted from 1.
+        rank: The run as this rank saw it.
         limits: Raises the limits on input, such as `{"record_mb": 2000}`.
 
     Raises:
         StepTimeError: If nothing there can be read. Other bad files become `Run.notices`.
     """
-    runs, _ = read_runs([os.fspath(path)], StepRange.of(steps), Limits.of(limits), fit=fit)
+    runs, _ = read_runs(
+        [os.fspath(path)], StepRange.of(steps), Limits.of(limits), fit=fit, rank=rank
+    )
     return [Run(run) for run in runs]
 
 
@@ -177,13 +186,16 @@ def read_runs(
     progress: Callable[[int, int], None] | None = None,
     fit: int | None = None,
     cache: Cache | None = None,
+    rank: int | None = None,
 ) -> tuple[list[Tables], list[str]]:
     """Returns the runs, and the errors outside any run. Raises if a named path is unreadable."""
     library = Library([(None, path) for path in paths], limits, cache)
     library.scan()
     named = set(map(absolute, paths))
-    library.update(list(library.listings), progress)
     followers = [library.follower(name) for name in library.listings]
+    for follower in followers:
+        follower.ranks |= set() if rank is None else {rank}
+    library.update(list(library.listings), progress)
     problems = library.problems()
     unread = {path for path, _ in problems}
     usable = [
@@ -204,4 +216,8 @@ def read_runs(
             raise InputError(follower.directory, f"holds {held}, so there is no {follower.name}")
     if fit is not None:
         runs = [to_fit(run, fit) for run in [one for one in runs if one.fits] or runs]
-    return [to_steps(run, steps) for run in runs] if steps else runs, list(map(str, library.errors))
+    if steps:
+        runs = [to_steps(run, steps) for run in runs]
+    if rank is not None:
+        runs = [to_rank(run, rank) for run in [one for one in runs if one.ranks] or runs]
+    return runs, list(map(str, library.errors))

@@ -29,6 +29,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CHANGELOG = ROOT / "CHANGELOG.md"
 SCRIPT = ROOT / "examples/tutorial/train.py"
 DEMO = ROOT / "demo_logs"
+RANKS = ROOT / "tests/recorder/frozen/v1-ranks/ddp"
 RESUMED = ROOT / "tests/recorder/frozen/v1-fits/resumed"
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
@@ -94,6 +95,7 @@ def test_each_command_runs_on_the_demo_logs(line, tmp_path, monkeypatch):
     shutil.make_archive("logs", "zip", DEMO / "pytorch_loop")
     # A patch needs the recorded script where it ran, which `test_the_tutorial` has.
     logs = "fine_tuning" if line.startswith("fix") else "pytorch_loop"
+    line = line.replace("logs --rank", f"{RANKS} --rank")
     line = re.sub(r" (logs(/\w*)?|LOGDIR)(?= |$)", f" demo/{logs}", line)
     line = line.replace("timelines/", "demo/gpflow_timelines")
     words = [re.sub("^demo", str(DEMO), word) for word in shlex.split(line)]
@@ -146,7 +148,7 @@ def keys(value, path=""):
 def test_every_key_of_the_json_exists(tmp_path):
     (example,) = blocks("docs/report.md", "jsonc")
     named = keys(json.loads(re.sub(r"//.*", "", example)))
-    logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED, nested_calls(tmp_path)
+    logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED, RANKS, nested_calls(tmp_path)
     assert named - keys(json.loads(command("report", *logs, "--format", "json")[1])) == set()
 
     compared = json.loads(command("compare", *logs[:2], "--format", "json")[1])

@@ -61,7 +61,11 @@ def _from_shapes(run: Run, chosen: Sample) -> pl.DataFrame:
     ops = run.ops.with_row_index("op").filter(pl.col("flops") != 0, phase=Phase.FORWARD)
     if ops.is_empty():
         return run.flops.clear()
-    ran = totals_of(run, chosen.windows).filter(pl.col("role").is_in([Role.OP, Role.LAUNCH]))
+    # A kernel repeats the FLOPs of the op that launched it. One without an op has none to count.
+    is_own = pl.col("op").is_in(ops.filter(pl.col("flops") < 0)["op"].implode())
+    ran = totals_of(run, chosen.windows).filter(
+        pl.col("role").is_in([Role.OP, Role.LAUNCH]) | ((pl.col("role") == Role.KERNEL) & is_own)
+    )
     flops = pl.when(pl.col("flops") > 0).then(pl.col("flops").cast(pl.Float64) * pl.col("count"))
     joined = ran.join(ops.lazy().select("op", "layer", "flops"), on="op")
     return joined.select("window", "layer", flops=flops).collect()

@@ -102,6 +102,9 @@ def save_intervals(run: Run) -> tuple[Ints, Ints]:
     saves = [
         s for s in run.saves if s.start and s.duration and not (s.detail and s.detail.background)
     ]
+    if run.records(records.Collectives):  # another rank's save shows as a wait for that rank
+        others = {process.index for process in run.processes if not process.main}
+        saves = [save for save in saves if save.process not in others]
     waits = [(wait.start, wait.duration_ns) for wait in run.records(records.SaveWait)]
     return intervals([(save.start or 0, save.duration or 0) for save in saves] + waits)
 

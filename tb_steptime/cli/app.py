@@ -52,6 +52,7 @@ def _parser() -> ArgumentParser:
         add = command(name, purpose)
         add("--steps", metavar="A:B", help=_STEPS)
         add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
+        add("--rank", metavar="N", type=int, help="the run as this rank saw it")
         add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
         if has_formats:
             formats = ["text", "json", "csv", "markdown", "html"]
@@ -64,7 +65,7 @@ def _parser() -> ArgumentParser:
     add("paths", metavar="PATH", nargs="+", help="a file, a directory or a glob")
     add(
         "--table",
-        choices=["layers", "steps", "saves", "findings", "budget", "fits", "code"],
+        choices=["layers", "steps", "saves", "findings", "budget", "fits", "ranks", "code"],
         default="layers",
         help="which table a CSV holds (layers)",
     )

@@ -37,7 +37,9 @@ def check_output(path: str) -> None:
 def read(paths: list[str], arguments: Namespace) -> list[Run]:
     steps, limits = StepRange.of(arguments.steps), Limits.parse(arguments.limit)
     with progress_bar("Reading") as progress:
-        runs, problems = read_runs(paths, steps, limits, progress, arguments.fit)
+        runs, problems = read_runs(
+            paths, steps, limits, progress, arguments.fit, rank=arguments.rank
+        )
     for problem in problems:
         warn(problem)
     for run in runs:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+import polars as pl
+from msgspec.structs import replace
+
 from ..analysis.selection import without_cut_traces
 from ..edits.script import Edit
 from ..store.run import Run, remembered
 from .claims import Books
-from .finding import Finding
+from .finding import Cause, Finding
 from .remedies import FEWEST_STEPS, REMEDIES
 
 __all__ = ["ENDINGS", "FEWEST_STEPS", "REMEDIES", "Finding", "diagnose", "findings"]
@@ -51,7 +54,8 @@ def diagnose(run: Run) -> Diagnosis:
                     key = name, cause.subject, cause.where
                     minor += [name] * (severity == "info")
                     if severity == wanted and key not in found:
-                        found[key] = cause.finding(name, severity), cause.fix.edit
+                        fixed = _with_own_fix(cause) if severity == "fault" else cause
+                        found[key] = fixed.finding(name, severity), fixed.fix.edit
                         books.enter(cause.claim or books.nothing)
                         books.is_memory_claimed |= cause.explains_memory and severity == "fault"
             except Exception as error:
@@ -59,6 +63,17 @@ def diagnose(run: Run) -> Diagnosis:
                 failed.append(name)
         names = [name for name in dict.fromkeys(minor) if name not in failed]
     return Diagnosis(sorted(found.values(), key=lambda one: _rank(one[0])), dict(unchecked), failed)
+
+
+def _with_own_fix(cause: Cause) -> Cause:
+    if (run := cause.seen_by) is None:
+        return cause
+    books, line = Books(run), pl.col("where").eq_missing(cause.where)
+    shares = (one for one in REMEDIES.values() if one.mechanism == "share")
+    for own in (own for remedy in shares for own in remedy.find(run, books)):
+        if own.claim and own.fix.advice and own.claim.left(line) < 0.75:
+            return replace(cause, fix=own.fix._replace(saves=1))
+    return cause
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, float]:

@@ -86,7 +86,10 @@ def accelerator_idle(run: Run, books: Books) -> Iterator[Cause]:
     busy = float(windows["device_busy"].sum()) / len(windows)
     # Tracing slows the host but not the kernels, so compare with the untraced step time.
     step = min(length, typical_step(run) or length)
-    if step - busy < _IDLE * step:
+    sent = (run.traffic[one].exposed for one in windows["window"] if one in run.traffic)
+    in_collectives = min(sum(sent) / len(windows), max(step - busy, 0))
+    step, length = step - in_collectives, length - in_collectives
+    if step - busy < _IDLE * (step + in_collectives):
         return
     steps = int(run.main_steps["count"].sum())
     rows = col.part.is_in(["compute", "input"]) & (
@@ -98,6 +101,7 @@ def accelerator_idle(run: Run, books: Books) -> Iterator[Cause]:
     copies, sending, waiting = (
         wall.get(ROW_OF_CATEGORY[name], 0) for name in ("copy", "communication", "input")
     )
+    sending -= in_collectives
     kernels = sum(row.kernels for row in table.rows)
     code = None
     if copies >= max(sending, waiting, (length - busy) / 3):
@@ -117,7 +121,7 @@ def accelerator_idle(run: Run, books: Books) -> Iterator[Cause]:
             "per call."
         )
         code = fixes.of(run).for_launches(run)
-    share = (step - busy) / step
+    share = (step - busy) / (step + in_collectives)
     unit = "a step" if sample(run).has_steps else "a capture without step markers"
     warmup = windows["warmup"].all()
     yield Cause(
@@ -126,7 +130,8 @@ def accelerator_idle(run: Run, books: Books) -> Iterator[Cause]:
         claim=claim,
         severity=info_unless(not warmup and len(windows) >= 2),
         evidence=f"Kernels ran for {units.duration(busy / 1e9)} of "
-        f"{units.duration(step / 1e9)}{' in a warm-up step' if warmup else ''}. A traced step has "
+        f"{units.duration(step / 1e9)}{' outside collectives' if in_collectives else ''}"
+        f"{' in a warm-up step' if warmup else ''}. A traced step has "
         f"{kernels:,.0f} kernels and copies; the copies take {units.duration(copies / 1e9)}. The "
         f"cost is extrapolated to {units.counted(steps, 'step')}.",
         fix=Fix(fix, code),

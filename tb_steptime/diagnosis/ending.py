@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..model import units
-from ..model.records import Thread
+from ..model.records import Source, Thread, select
 from ..remedies.fix import Fix
 from ..store.run import Ending, Run
 from .claims import Books
 from .finding import Cause
+from .origin import Origin, origin
 
-_LAYERS_SHOWN = 5
+_LAYERS_SHOWN, _NAMED = 5, 8
 _KILLED = (
     "The log has neither a clean exit nor an exception. A process ends like that if it gets "
     "SIGKILL, as when memory runs out, or crashes in native code."
@@ -36,6 +38,9 @@ class ThreadStack(Struct, frozen=True):
 
 def crash(run: Run, books: Books) -> Iterator[Cause]:
     """A process of the run raised an exception, was killed, or was told to stop."""
+    if found := origin(run):
+        yield from [] if _is_hang(run, found) else [_from_origin(run, found)]
+        return
     ended = [one for one in run.endings if one.how != "unrecorded" and not one.is_hung]
     if any(one.is_hung and not one.is_resumed for one in run.endings):
         ended = [one for one in ended if one.is_worker]  # a launcher raises when it is stopped
@@ -47,6 +52,29 @@ def crash(run: Run, books: Books) -> Iterator[Cause]:
         yield _crash(run, max(told, key=lambda one: (one.is_worker, one.time)), "", False)
 
 
+def _is_hang(run: Run, found: Origin) -> bool:
+    return found.ending.is_hung if found.ending else bool(_hung(run))
+
+
+def _from_origin(run: Run, found: Origin) -> Cause:
+    """The others only waited for this rank, or died after it."""
+    if found.ending is not None:
+        own = _stuck(found.ending) if found.ending.is_hung else _crash(run, found.ending, "", True)
+        return replace(own, summary=f"{own.summary} {found.story}.")
+    evidence = [f"The job hung for {units.duration(one.idle / 1e9)}." for one in _hung(run)[:1]]
+    texts = (one.lines for p in run.processes for one in select(p.records, Source))
+    evidence += [f"The line is `{t[found.where]}`." for t in texts if found.where in t][:1]
+    return Cause(
+        subject=found.where or "collective",
+        summary=f"{found.story}.",
+        severity="fault",
+        where=found.where,
+        rank=found.rank,
+        evidence=" ".join(evidence),
+        fix=Fix(found.advice),
+    )
+
+
 def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
     error = ending.crash.error.rstrip(".") if ending.crash else ""
     error = "SIGTERM" if ending.how == "terminated" else error
@@ -56,6 +84,7 @@ def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
     )
     evidence += [f"The line is `{line}`."] if (line := ending.lines.get(ending.where or "")) else []
     evidence += [_KILLED] if ending.how == "killed" else []
+    evidence += ["The run's own output has the whole traceback."] * (ending.how == "raised")
     evidence += [_memory(ending.crash.held)] if ending.crash and ending.crash.held else []
     return Cause(
         subject=error.partition(":")[0] or "killed",
@@ -63,8 +92,8 @@ def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
         f"{error or 'it was killed, or its log is cut short'}.{others}",
         severity="fault" if is_fault else "info",
         where=ending.where,
+        rank=ending.rank,
         evidence=" ".join(evidence),
-        fix=Fix("The run's own output has the whole traceback." if ending.how == "raised" else ""),
     )
 
 
@@ -79,22 +108,28 @@ def _memory(held: dict[str, int]) -> str:
 
 def stuck(run: Run, books: Books) -> Iterator[Cause]:
     """A process had stopped making steps when it was ended, or has stopped by now."""
-    if not (hung := _hung(run)):
-        return
-    first, verb = hung[0], "has been" if hung[0].how == "running" else "was"
+    if found := origin(run):
+        yield from [_from_origin(run, found)] if _is_hang(run, found) else []
+    elif hung := _hung(run):
+        yield _stuck(hung[0], _also(hung, hung[0]))
+
+
+def _stuck(first: Ending, others: str = "") -> Cause:
+    verb = "has been" if first.how == "running" else "was"
     evidence = "It finished no step and no save in that time."
     if line := first.lines.get(first.where or ""):
         evidence += (
             f" The {'line is' if first.threads else 'stack samples are mostly at'} `{line}`."
         )
     is_input = any(one.role == "input" and _innermost(one) == first.where for one in first.threads)
-    yield Cause(
+    return Cause(
         subject=first.where or "no progress",
         summary=f"{_who(first)} {verb} hung for {units.duration(first.idle / 1e9)} {when(first)}"
         f"{_place(first)}{', which makes its input' * is_input}. {_THEN[first.how]}"
-        f"{_also(hung, first)}",
+        f"{others}",
         severity="info" if first.is_resumed else "fault",
         where=first.where,
+        rank=first.rank,
         evidence=evidence,
     )
 
@@ -103,7 +138,9 @@ def _hung(run: Run) -> list[Ending]:
     """The one that is furthest behind comes first, since the others may be waiting for it."""
     hung = [one for one in run.endings if one.is_hung]
     hung = [one for one in hung if not one.is_resumed] or hung[-1:]
-    return sorted(hung, key=lambda one: (one.step is not None, one.step, one.time - one.idle))
+    hung.sort(key=lambda one: (one.step is not None, one.step, one.time - one.idle))
+    found = origin(run)
+    return sorted(hung, key=lambda one: bool(found and one.rank != found.rank))
 
 
 def hung_threads(run: Run) -> list[ThreadStack]:
@@ -124,12 +161,17 @@ def hung_threads(run: Run) -> list[ThreadStack]:
             alike[name, _traceback(thread, ending.lines)].append(ending.who or "")
     return [
         ThreadStack(
-            f"{name}{f' of {owners}' if (owners := ', '.join(dict.fromkeys(whose))) else ''}"
+            f"{name}{f' of {owners}' if (owners := _some(whose)) else ''}"
             f"{f' ({len(whose)} alike)' if len(whose) > 1 else ''}",
             text,
         )
         for (name, text), whose in alike.items()
     ]
+
+
+def _some(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:_NAMED]) + " and others" * (len(distinct) > _NAMED)
 
 
 def _innermost(thread: Thread) -> str | None:

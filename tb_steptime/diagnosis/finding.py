@@ -17,7 +17,7 @@ Severity = Literal["fault", "info"]
 class Focus(Struct, frozen=True):
     """Where the tab shows the evidence."""
 
-    panel: Literal["steps", "layers", "saves", "pipeline", "timeline", "code"]
+    panel: Literal["steps", "layers", "saves", "pipeline", "timeline", "code", "ranks"]
     start: float | None = None
     end: float | None = None
     layer: str | None = None
@@ -35,6 +35,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     severity: Severity
     where: str | None = None
     """`file:line` in the user's code."""
+    rank: int | None = None
+    """The one rank that is its cause, if there is one."""
     evidence: str
     fix: str = ""
     fix_code: str | None = None
@@ -54,6 +56,9 @@ class Cause(Struct, frozen=True, kw_only=True):
     """Whether it also accounts for memory that grows."""
     where: str | None = None
     """The line at fault, unless the fix has a line of its own."""
+    rank: int | None = None
+    seen_by: Run | None = None
+    """The run of a late rank, whose own finding at that line has the fix."""
     focus: Focus = Focus("code")
     fix: Fix = Fix()
 
@@ -70,6 +75,7 @@ class Cause(Struct, frozen=True, kw_only=True):
             cost_s=self.seconds,
             severity=severity,
             where=self.fix.where or self.where,
+            rank=self.rank,
             evidence=self.evidence,
             fix=self.fix.advice,
             fix_code=self.fix.code,

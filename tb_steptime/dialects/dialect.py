@@ -70,6 +70,10 @@ class Dialect(ABC):
     def kind_of(self, ops: Iterable[Op]) -> str:
         """Infers a step's kind from the ops that it executes."""
 
+    def kind_by_names(self, names: Collection[str]) -> str | None:
+        """A capture's kind, if its spans' names tell. That spares decoding them again."""
+        return None
+
     def compiles(self, trace: Trace) -> list[tuple[int, str]]:
         """Returns the time and name of each function that was traced or compiled, in time order."""
         return []

@@ -6,9 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..model import collectives
+
 CONTAINERS = ("while", "call", "conditional")
 """The opcodes whose spans cover those of other instructions."""
-COLLECTIVES = re.compile(r"all-(reduce|gather|to-all)|reduce-scatter|collective-")
+COLLECTIVES = re.compile(collectives.XLA)
 JAX_CALL = "PjitFunction("
 
 

@@ -15,7 +15,7 @@ _NAMED = (*STEP_MARKERS, *CALL_MARKERS)
 _STAMPED = re.compile(r"steptime\.step#(\w+)#(\d+)#(\d+)")
 """The recorder's marker, for a profiler that may write no arguments."""
 _KIND_IN_NAME = (
-    ("train", re.compile(r"(?i)train|ProfilerStep|Profiled batch|one_step_on")),
+    ("train", re.compile(r"(?i)train|Profiled batch|one_step_on")),
     ("eval", re.compile(r"(?i)test|eval|valid")),
     ("predict", re.compile(r"(?i)predict|infer")),
 )

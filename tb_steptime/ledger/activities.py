@@ -25,6 +25,7 @@ _ACTIVITIES = {
     "splitting": "splitting and merging the model",
     "building": "building",
     "ops": "running ops",
+    "communicating": "in a collective",
     "device": "waiting for the device",
     "eager": "running eagerly, op by op",
     "callbacks": "calling callbacks",

@@ -19,6 +19,7 @@ _CELL = ["period", "during", "part", "is_training", "is_brief"]
 _HOMES = {
     **dict.fromkeys(FETCHING, "input"),
     **dict.fromkeys(("importing", "tracing", "compiling"), "startup"),
+    "communicating": "communication",
     "unsampled": "brief",
 }
 """The cells that a sample of an activity most likely fell in, if its period has such a cell."""
@@ -105,6 +106,8 @@ def _with_lines(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     rows = cells.join(samples, "pool", maintain_order="left_right")
     part = pl.when(pl.col("part").is_in(["input", "startup"])).then("part").otherwise(pl.lit(""))
     kind = pl.when("is_brief").then(pl.lit("brief")).otherwise(part)
+    is_blocked = pl.col("part").is_in(["communication", "waiting"])
+    kind = pl.when(is_blocked).then(pl.lit("communication")).otherwise(kind)
     is_at_home = pl.col("activity").replace_strict(_HOMES, default="") == kind
     rows = rows.with_columns(seconds=_fitted(rows, rows.select(is_at_home).to_series()) / 1e9)
     columns = "cell", "start", "seconds", "part", "is_training", *FIELDS

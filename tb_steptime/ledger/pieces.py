@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ..analysis import collectives
 from ..analysis.lingering import lingering
 from ..analysis.rounds import collections
 from ..analysis.steps import (
@@ -23,7 +24,7 @@ from ..analysis.steps import (
 )
 from ..analysis.waiting import is_input_timed, step_waits
 from ..model import records
-from ..model.intervals import Ints, Spans, joined, union, without
+from ..model.intervals import Ints, Spans, covered, joined, union, without
 from ..store.run import Run, remembered
 from ..store.schemas import END
 
@@ -33,6 +34,8 @@ LABELS = {
     "startup": "Start-up and compile",
     "compute": "Compute",
     "input": "Input wait",
+    "communication": "Communication",
+    "waiting": "Waiting for another rank",
     "saves": "Saves and loads",
     "evaluation": "Evaluation and other calls",
     "collection": "Collecting data",
@@ -140,6 +143,8 @@ def _parts(run: Run) -> list[tuple[str, Spans]]:
         ("recorder", overhead_intervals(run)),
         ("repeated", intervals([(r.lost_start, r.lost_end - r.lost_start) for r in run.restarts])),
         ("startup", joined(_before_first_steps(run), record_spans(run.records(records.Compile)))),
+        ("waiting", spans_of(_blocked(run).with_columns(duration="wait"))),
+        ("communication", spans_of(_blocked(run))),
         ("compute", spans_of(run.main_steps)),
         ("compute", spans_of(others.filter(kind="accumulate"))),
         ("input", spans_of(others.filter(kind="input"))),
@@ -154,6 +159,26 @@ def _parts(run: Run) -> list[tuple[str, Spans]]:
         ("finish", intervals([(p.start, p.end - p.start) for p in beside])),
         ("unknown", intervals([])),
     ]
+
+
+@remembered
+def _blocked(run: Run) -> pl.DataFrame:
+    """The recorded collectives of the main processes."""
+    if not collectives.are_recorded(run):
+        return pl.DataFrame(schema=dict.fromkeys(("start", "duration", "wait"), pl.Int64))
+    main = [process.index for process in run.main_processes]
+    return collectives.timed(run).filter(pl.col("process").is_in(main))
+
+
+def _in_traces(run: Run, steps: pl.DataFrame) -> dict[str, Floats]:
+    """Each step's waiting and transfer, if all of the steps are traces."""
+    if not run.traffic or any(process.basis != "traced" for process in run.main_processes):
+        return {}
+    calls = collectives.traced(run).filter(~pl.col("is_tick")).group_by("process", number="step")
+    waiting = collectives.EXPOSED_WAIT.sum()
+    sums = calls.agg(waiting=waiting, communication=pl.sum("exposed") - waiting)
+    sums = steps.join(sums, ["process", "number"], "left", maintain_order="left")
+    return {part: sums[part].fill_null(0).to_numpy() for part in ("waiting", "communication")}
 
 
 def _before_first_steps(run: Run) -> Spans:
@@ -185,13 +210,15 @@ def _divided(run: Run, frame: pl.DataFrame) -> list[pl.DataFrame]:
     free = np.bincount(at, (frame["end"] - frame["start"]).to_numpy(), len(steps))
     each = EACH.filter(~pl.col("warmup") & ~pl.col("traced")).median().over("model")
     usual = steps.select(each.fill_null(typical_step(run)) * pl.col("count")).to_series()
-    excess, is_warmup = np.maximum(free - usual.to_numpy(), 0), steps["warmup"].to_numpy()
+    blocked = np.median(covered(*spans_of(steps), *spans_of(_blocked(run))))
+    excess, is_warmup = np.maximum(free + blocked - usual.to_numpy(), 0), steps["warmup"].to_numpy()
     is_slowed = steps["traced"].to_numpy() & ~is_warmup & run.recorded
     wanted = {
         "startup": excess * is_warmup,
         "input": steps["wait"].to_numpy(),
         "recorder": np.minimum(excess, _tracing_cost(steps)) * is_slowed
         + lingering(run).to_numpy(),
+        **_in_traces(run, steps),
         "compute": free,
     }
     found, left = [], free
@@ -216,6 +243,8 @@ def basis_of(run: Run, part: str) -> Basis:
     processes = run.main_processes
     if part == "saves":
         return "bounded" if any(save.basis == "bounded" for save in run.saves) else "measured"
+    if part == "communication" and not collectives.can_split(run):
+        return "bounded"  # it includes the waits for ranks that have no log here
     if part == "downtime" and not all(p.basis == "recorded" for p in processes):
         return "bounded"  # plain logs start after their process does, and end before it
     if part in ("compute", "repeated") and any(p.basis == "estimated" for p in processes):

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 import polars as pl
 from msgspec.structs import replace
 
+from ..analysis import collectives
+from ..store.narrowing import as_seen_by
 from ..store.run import Process, Run
 from .build import ledger
 
@@ -12,25 +16,20 @@ _COLUMNS = ["start", "part", "during", "activity", "where", "call", "basis"]
 
 
 def of_all_ranks(run: Run) -> pl.DataFrame:
-    """`rank` 0 is the main processes. Each other rank is one process, for as long as it lived."""
-    ranks = [run, *(_alone(run, one) for one in run.processes if not one.main)]
+    """The main processes come first. Each other process stands for as long as it lived."""
+    others = [one for one in run.processes if not one.main]
+    unused = (at for at in count() if at not in run.ranks)
+    own = [next((one.rank for one in run.main_processes), None), *(one.rank for one in others)]
+    numbers = [next(unused) if rank is None else rank for rank in own]
     return pl.concat(
-        _table(rank).insert_column(0, pl.lit(at).alias("rank")) for at, rank in enumerate(ranks)
+        _table(rank).insert_column(0, pl.lit(at).alias("rank"))
+        for at, rank in zip(numbers, [run, *(_alone(run, one) for one in others)], strict=True)
     )
 
 
 def _alone(run: Run, process: Process) -> Run:
-    return replace(
-        run,
-        start=process.start,
-        end=process.end,
-        processes=[replace(process, main=True)],
-        windows=run.windows.filter(process=process.index),
-        saves=[save for save in run.saves if save.process == process.index],
-        fits=[fit for fit in run.fits if fit.process == process.index],
-        restarts=[],
-        _memo={},
-    )
+    alone = replace(as_seen_by(run, [process.index]), start=process.start, end=process.end)
+    return collectives.share(run, alone)
 
 
 def _table(run: Run) -> pl.DataFrame:

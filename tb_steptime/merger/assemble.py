@@ -14,6 +14,7 @@ from ..formats.chrome.events import Event, decode_events, encode, exact_number, 
 from ..formats.chrome.manifest import Manifest, Piece
 from ..redaction import without_credentials
 from .jobs import Chunk, Options
+from .links import links
 from .plan import Cut, Plan
 from .preamble import Preamble
 from .rewrite import frame_prefix, numeric_tid
@@ -33,6 +34,7 @@ def format_of(path: str) -> str:
 def write(stream: BinaryIO, form: str, plan: Plan, chunks: list[Chunk], options: Options) -> None:
     preamble, drain = Preamble(plan, chunks), Drain(s for chunk in chunks for s in chunk.segments)
     events = preamble.events()
+    arrows = [] if options.jq else links(plan, options.min_duration)
     if options.jq:
         from .filters import apply_jq
 
@@ -43,11 +45,13 @@ def write(stream: BinaryIO, form: str, plan: Plan, chunks: list[Chunk], options:
 
         writer = PerfettoWriter()
         stream.write(writer.convert(events))
-        for chunk in chunks:
+        for index, chunk in enumerate(chunks):
+            own = [arrow for part, arrow in arrows if part == index]
             for at in range(0, len(chunk.segments), _SEGMENTS_AT_ONCE):
                 segments = drain.read(chunk.segments[at : at + _SEGMENTS_AT_ONCE])
-                stream.write(writer.convert(decode_events(b"[%s]" % b",".join(segments))))
+                stream.write(writer.convert(decode_events(b"[%s]" % b",".join(segments)), own))
         return
+    events += [arrow for _, arrow in arrows]
     blocks = _json(_header(plan, chunks, preamble, options), events, chunks, drain)
     if form == "json":
         stream.writelines(blocks)

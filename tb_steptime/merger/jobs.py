@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from ..dialects.known import Known
 from ..formats.io.reading import Limits, Source
+from ..model.collectives import Call
 from ..model.identity import Fingerprint
 from ..model.log import Log
 from ..model.runs import is_cluster_device
@@ -104,6 +105,7 @@ class Survey(Struct):
     fractional: bool
     kind: str
     marks: list[Mark]
+    calls: list[Call]
     metadata: bytes
     """Its metadata events, as a JSON array."""
     header: dict[str, bytes]

@@ -27,7 +27,7 @@ class Cut(Struct):
     offset: int
     """The offset from the capture's own clock to the shared clock."""
     correction: int
-    """The part of `offset` that comes from the user's `--offset`."""
+    """The part of `offset` that comes from the user's `--offset`, or from the collectives."""
     marks: list[Mark]
     start: int | None = None
     end: int | None = None
@@ -102,7 +102,18 @@ def _placed(
     surveys: Sequence[Survey], evidence: Mapping[str, Evidence], options: Options
 ) -> tuple[list[Cut], list[str]]:
     found = [
-        Found(s.source, s.run, s.host, s.form, s.fingerprint, s.first, s.last, s.clock, s.marks)
+        Found(
+            s.source,
+            s.run,
+            s.host,
+            s.form,
+            s.fingerprint,
+            s.first,
+            s.last,
+            s.clock,
+            s.marks,
+            s.calls,
+        )
         for s in surveys
     ]
     places, notes = place(found, evidence, options.offsets)

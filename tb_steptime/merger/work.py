@@ -74,6 +74,7 @@ def _survey(document: Document, shape: Outline, first_id: int) -> Survey:
         shape.fractional,
         shape.kind,
         shape.marks,
+        shape.calls,
         encode(shape.metadata),
         {key: bytes(value) for key, value in document.header.items()},
         first_id,

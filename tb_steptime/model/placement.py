@@ -9,12 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from . import clocks
+from .collectives import Call, Party, clock_shifts
 from .dating import Evidence
 from .identity import FORMS, Fingerprint, find_twins
 from .runs import resolve_hosts
 from .steps import number_marks
 from .trace import Mark
-from .units import counted
+from .units import counted, duration
 
 
 class Found(NamedTuple):
@@ -30,6 +31,8 @@ class Found(NamedTuple):
     clock: int
     """What to add to its times to put them on its producer's clock."""
     marks: list[Mark]
+    calls: Sequence[Call]
+    """The collectives by which its clock may be set."""
 
 
 class Place(NamedTuple):
@@ -39,7 +42,7 @@ class Place(NamedTuple):
     offset: int
     """The offset from the capture's own clock to the shared clock."""
     correction: int
-    """The part of `offset` that comes from the user's `--offset`."""
+    """The part of `offset` that comes from the user's `--offset`, or from the collectives."""
     marks: list[Mark]
     """The capture's steps, now numbered, but still on the capture's own clock."""
 
@@ -62,6 +65,15 @@ def place(
         [capture.marks for capture in kept],
         [extent.start + shift for extent, shift in zip(extents, shifts, strict=True)],
     )
+    if not any(fixes) and any(capture.calls for capture in kept):
+        each = zip(kept, hosts, marks, strict=True)
+        parties = [Party(c.run, host, numbered, c.calls) for c, host, numbered in each]
+        fixes = clock_shifts(parties, [c.clock + s for c, s in zip(kept, shifts, strict=True)])
+        if moved := {party[:2] for party, fix in zip(parties, fixes, strict=True) if fix}:
+            notes.append(
+                f"{counted(len(moved), 'rank')} moved by up to "
+                f"{duration(max(map(abs, fixes)) / 1e9)}, so that collectives end together"
+            )
     places = [
         Place(at, host, capture.clock + shift + fix, fix, numbered)
         for at, capture, host, shift, fix, numbered in zip(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 
 _PREFIXES = {"P": 1e15, "T": 1e12, "G": 1e9, "M": 1e6, "k": 1e3}
 # Controls, surrogates, line and paragraph separators, and Unicode's Bidi_Control characters.
@@ -73,3 +74,13 @@ def _fixed(value: float, decimals: int) -> str:
     """A half is rounded away from zero, as JavaScript does it."""
     is_half = value * 2 ** (decimals + 1) % 2 == 1  # no other float lies exactly between two
     return f"{math.nextafter(value, 2 * value) if is_half else value:.{decimals}f}"
+
+
+def ranks(numbers: Sequence[int]) -> str:
+    """As "rank 1", "ranks 0 and 2", or "ranks 0, 1, 2 and 509 more"."""
+    *others, last = (
+        map(str, numbers)
+        if len(numbers) < 5
+        else (*map(str, numbers[:3]), f"{len(numbers) - 3:,} more")
+    )
+    return f"ranks {', '.join(others)} and {last}" if others else f"rank {last}"

@@ -15,7 +15,7 @@ from werkzeug import Response
 from werkzeug.exceptions import NotFound
 from werkzeug.wsgi import FileWrapper
 
-from ..analysis import layers, saves, span_details, timeline
+from ..analysis import collectives, layers, saves, span_details, timeline
 from ..analysis.layer_series import LayerSeries
 from ..analysis.layer_series import series as layer_series
 from ..analysis.layers import Grouping, LayerTable, OpMatches
@@ -33,13 +33,24 @@ from ..merger.merging import Merge
 from ..redaction import without_credentials
 from ..reports.patch import ShownPatch, shown_patch
 from ..store.library import Library
+from ..store.narrowing import to_rank
+from ..store.run import Run
 from ..views.code import Code, code
 from ..views.compare import Comparison, compare
 from ..views.overview import Overview, Progress, RunRow, overview
+from ..views.ranks import Ranks, ranks
 from ..views.summary import Summary, summary
 from .queries import Id, Number, Signature
 from .run_table import RunTable
 from .watcher import Watcher
+
+_RANK = re.compile(r"(?s)(.*)#([0-9]{1,8})")
+
+
+def _seen_by(run: Run, rank: int | None) -> Run:
+    if rank is None:
+        return run
+    return run.remember(("rank", rank), lambda: collectives.share(run, to_rank(run, rank)))
 
 
 class RunList(Struct):
@@ -61,7 +72,15 @@ class Answers:
         self._limits = limits
         self._watcher = Watcher(Library(roots, limits))
         self._table = RunTable(self._watcher.library)
-        self._run = self._watcher.run
+
+    def _split(self, name: str) -> tuple[str, int | None]:
+        """`NAME#3` is the run as its rank 3 saw it."""
+        found = None if self._watcher.library.listing(name) else _RANK.fullmatch(name)
+        return (found[1], int(found[2])) if found else (name, None)
+
+    def _run(self, name: str, latest: bool = False) -> Run:
+        name, rank = self._split(name)
+        return _seen_by(self._watcher.run(name, latest), rank)
 
     def index_js(self) -> Response:
         script = resources.files("tb_steptime").joinpath("static/index.js").read_bytes()
@@ -77,11 +96,14 @@ class Answers:
         return RunRows(self._table.rows())
 
     def overview(self, run: str) -> Overview:
-        tables, version, progress, failure = self._watcher.refresh(run)
-        answer = overview(tables)
+        name, rank = self._split(run)
+        if rank is not None and self._watcher.library.listing(name):
+            self._watcher.library.follower(name).ranks.add(rank)
+        tables, version, progress, failure = self._watcher.refresh(name)
+        answer = overview(_seen_by(tables, None if progress else rank))
         return replace(
             answer,
-            version=version,
+            version=f"{version}-{bool(progress)}" if rank is not None else version,
             progress=Progress(*progress) if progress else None,
             notices=[*answer.notices, *filter(None, [failure])],
         )
@@ -121,6 +143,9 @@ class Answers:
 
     def code(self, run: str, stretch: Stretch) -> Code:
         return code(self._run(run), stretch)
+
+    def ranks(self, run: str, stretch: Stretch) -> Ranks:
+        return ranks(self._run(self._split(run)[0]), stretch)
 
     def patch(self, run: str) -> ShownPatch:
         return shown_patch(self._run(run))

@@ -24,6 +24,7 @@ from ..store.run import Run
 from ..views.code import Code, code
 from ..views.compare import Comparison
 from ..views.overview import Overview, RunRow, overview, run_row
+from ..views.ranks import Ranks, ranks
 from .patch import ShownPatch, patch
 
 _SPANS = 60_000  # in the timelines of all runs together
@@ -50,6 +51,7 @@ class ReportedRun(Struct):
     saves: list[SaveDetail]
     pipeline: Pipeline
     code: Code
+    ranks: Ranks
     patch: ShownPatch
     timeline: Timeline
     timeline_steps: list[TracedStep]
@@ -104,6 +106,7 @@ def _run(run: Run, most_spans: int, omitted: list[str]) -> ReportedRun:
         [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
         pipeline(run),
         code(run),
+        ranks(run),
         ShownPatch(patch(run).outcomes),
         timeline,
         included,

@@ -46,6 +46,7 @@ def _run(run: Run) -> dict[str, Any]:
         "budget": whole.budget,
         "fits": rows(run, "fits"),
         "restarts": rows(run, "restarts"),
+        "ranks": rows(run, "ranks"),
         "attributed": table.attributed,
         "owned": table.owned,
         "layer_steps": {

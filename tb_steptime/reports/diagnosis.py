@@ -32,7 +32,7 @@ def about_findings(run: Run) -> Iterator[Block]:
         for thread in judged.threads if finding.id == "stuck" else ():
             yield from (f"{thread.name}:", Code(thread.text))
         is_advised = finding.severity == "fault" or finding.id == "repeated-work"
-        if finding.fix and is_advised and finding.id != "crash":
+        if finding.fix and is_advised:
             yield f"Fix: {finding.fix}"
             if (one := outcomes.get(index)) and one.refused:
                 yield f"No patch: {one.refused}."

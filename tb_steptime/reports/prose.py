@@ -14,6 +14,7 @@ from .blocks import MOST_ROWS, Block, Code, Heading, Table, left_out, micros
 from .calls import about_calls
 from .diagnosis import about_code, about_findings
 from .layer_tables import about_layers
+from .ranks import about_ranks
 
 
 def report(run: Run) -> list[Block]:
@@ -23,6 +24,7 @@ def report(run: Run) -> list[Block]:
     for section in (
         about_findings(run),
         _budget(whole),
+        about_ranks(run),
         about_code(run),
         about_calls(run),
         _steps(whole),

@@ -13,6 +13,7 @@ from ..analysis.stages import Stage
 from ..diagnosis import Finding, findings
 from ..ledger.budget import Share, budget
 from ..store.run import Run
+from ..views import ranks
 
 TIMES = ("start", "end")
 # Each table's type of row, its rows, and a field that is left out.
@@ -21,6 +22,7 @@ _TABLES: dict[str, tuple[type[Struct], Callable[[Run], Sequence[Struct]], str]] 
     "findings": (Finding, findings, "focus"),
     "fits": (fits.FitRow, fits.fit_rows, "epoch_times"),
     "layers": (layers.Row, lambda run: layers.table(run).rows, ""),
+    "ranks": (ranks.RankRow, ranks.rows, ""),
     "restarts": (fits.RestartRow, fits.restart_rows, ""),
     "saves": (saves.SaveRow, saves.rows, "id"),
     "stages": (Stage, lambda run: pipeline(run).stages, "ops"),

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from ..dialects import kernels as own_names
 from ..frameworks import dialects
 from ..frameworks.tensorflow.dialect.ops import make_op
 from ..model.identity import Fingerprint
@@ -16,6 +17,7 @@ from ..model.intervals import Ints, covered, depths, share_out
 from ..model.ops import WAITING
 from ..model.roles import Role, where_op
 from ..model.trace import Mark, Trace
+from .traffic import Traffic, traffic
 
 
 class Window(Struct, frozen=True, array_like=True):
@@ -30,6 +32,7 @@ class Window(Struct, frozen=True, array_like=True):
     """The function that was traced or compiled in this step, if any."""
     marked: int
     """The middle of the step as the trace marks it. On a GPU, `mark` may begin later."""
+    traffic: Traffic | None
 
 
 class Account(NamedTuple):
@@ -60,6 +63,9 @@ def account(trace: Trace) -> Account:
     marks = trace.marks or [whole]
     dialect = dialects.named(trace.dialect)
     role = dialect.roles(trace)
+    is_untyped = where_op(trace, lambda op: op.type == own_names.UNTYPED)
+    untyped = np.flatnonzero(is_untyped & (role == Role.KERNEL))
+    trace.specialise(untyped, np.zeros_like(untyped), lambda op, _: own_names.by_own_name(op))
     starts = np.array([mark.start for mark in marks], dtype=np.int64)
     launched = trace.start.copy()
     launched[list(trace.launches)] = list(trace.launches.values())
@@ -95,6 +101,7 @@ def account(trace: Trace) -> Account:
     kinds = _kinds(trace, marks, window[counted], trace.op[counted])
     compiles = reversed(dialect.compiles(trace))  # so that the first in each step wins
     retraced = {int(_window_of(starts, np.array(time))): name for time, name in compiles}
+    sent = traffic(trace, role, window, len(marks))
     windows = [
         Window(
             replace(mark, start=int(starts[i]), end=int(ends[i]), kind=kinds[i]),
@@ -102,6 +109,7 @@ def account(trace: Trace) -> Account:
             busy[i],
             retraced.get(i),
             (mark.start + mark.end) // 2,
+            sent[i],
         )
         for i, mark in enumerate(marks)
     ]

@@ -20,12 +20,12 @@ def find_endings(
 ) -> list[Ending]:
     """Returns the endings. Those of launchers come last, since they only follow from the others."""
     recorded = [process for process in processes if process.basis == "recorded"]
-    workers = _workers(recorded, set(steps["process"].filter(steps["kind"] == "train").unique()))
+    working = workers(recorded, steps)
     stepping = set(steps["process"].unique())
     timed = steps.select("process", "kind", "number", "count", "start", "duration", "warmup")
     found = {}
     for process in recorded:
-        is_worker = process.index in workers
+        is_worker = process.index in working
         if not is_worker and not records.select(process.records, records.Crash):
             continue
         if process.index not in stepping and _is_helper(process, recorded):
@@ -40,14 +40,15 @@ def find_endings(
                 ending.who = _name(process, is_worker)
             found[process.index] = ending
     endings = [one for one in found.values() if one.how != "running" or one.is_hung]
-    ranks = (one for one in recorded if one.is_rank and one.live and one.index in workers)
+    ranks = (one for one in recorded if one.is_rank and one.live and one.index in working)
     if any(one.index not in found for one in ranks):  # the others may be waiting for its work
         endings = [one for one in endings if one.how != "running"]
     return sorted(endings, key=lambda one: (not one.is_worker, one.time))
 
 
-def _workers(processes: list[Process], trained: set[int]) -> set[int]:
+def workers(processes: list[Process], steps: pl.DataFrame) -> set[int]:
     """The processes that train or were meant to. Launchers, helpers and servers only wait."""
+    trained = set(steps["process"].filter(steps["kind"] == "train").unique())
     has_servers = any(process.host.startswith("ps:") for process in processes)
     trainers = [process for process in processes if process.index in trained]
     meant = [
@@ -60,7 +61,9 @@ def _workers(processes: list[Process], trained: set[int]) -> set[int]:
     return trained | {
         process.index
         for process in meant
-        if not (has_servers and trained) and not any(_launched(process, one) for one in meant)
+        if process.index not in trained
+        and not (has_servers and trained)
+        and not any(_launched(process, one) for one in meant)
     }
 
 
@@ -87,6 +90,8 @@ def _is_helper(process: Process, processes: list[Process]) -> bool:
 
 
 def _name(process: Process, is_worker: bool) -> str:
+    if process.rank is not None and process.host == f"worker:{process.rank}":
+        return f"rank {process.rank}"
     if process.is_rank and is_worker:
         return f"`{process.host}`"
     return f"process {process.born.pid}" if process.born else "a process"
@@ -101,7 +106,15 @@ def _ending(process: Process, steps: pl.DataFrame, saves: list[Save]) -> Ending 
     advanced = max([process.start, process.advanced, *saved])
     trained = steps.filter(kind="train").tail(1)
     step = trained["number"][0] + trained["count"][0] - 1 if len(trained) else None
-    ending = Ending(how="killed", time=process.end, step=step, idle=max(process.end - advanced, 0))
+    idle = max(process.end - advanced, 0)
+    ending = Ending(
+        how="killed",
+        process=process.index,
+        rank=process.rank,
+        time=process.end,
+        step=step,
+        idle=idle,
+    )
     lapse = next(filter(_stops_recording, records.select(process.records, records.Notice)), None)
     if crashes := records.select(process.records, records.Crash):
         crash = ending.crash = crashes[-1]

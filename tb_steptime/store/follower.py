@@ -7,6 +7,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from ..formats.io import checkpoints
 from ..formats.io.files import File, archive_at, is_url, shown
 from ..formats.io.listing import Listing, about_copy
@@ -16,7 +18,7 @@ from ..model.clocks import SECOND, is_epoch
 from ..model.dating import Evidence
 from ..model.log import Log
 from ..model.placement import Place
-from ..model.runs import without_query
+from ..model.runs import profile_folder, without_query
 from ..model.saves import Save, find_saves
 from ..model.trace import Mark
 from .choice import Choice
@@ -26,11 +28,14 @@ from .fits import find_fits
 from .indexer import Indexer, StoredPart
 from .lives import life_of
 from .processes import find_processes, side_by_side
+from .ranks import number_ranks, rank_in
 from .recorded import SILENCE
 from .restarts import find_restarts
 from .run import Run
 from .traces import Earlier, Traces, captures_of, join_traces, place_captures
 
+_MANY_LOGS, _RANKS_READ = 18, 8
+_RECORDERS = "/steptime/plugins/profile/"
 _STILL_WRITING = 10 * SECOND
 _ABOUT_MODELS = {
     records.Process,
@@ -60,6 +65,27 @@ class Follower:
         self._run: tuple[int, Run] | None = None
         self._traces: tuple[object, Traces] | None = None
         self._earlier = Earlier()
+        self.ranks = set(range(_RANKS_READ))
+        """If there are many logs: the ranks whose traces are read."""
+        self._unread = 0
+
+    def wanted(self, listing: Listing) -> Listing:
+        """Of many ranks, only a few need their traces read. Their logs say which those are."""
+        if not _has_many_logs(listing):
+            return listing
+        folders: set[str] = set()
+        for parts in self._parts.values():
+            own = [record for stored in parts for record in stored.part.log.records]
+            tasks = [one.task for one in own if isinstance(one, records.Process | records.Task)]
+            if (rank := rank_in(tasks[-1] or "" if tasks else "")) is None or rank in self.ranks:
+                folders.update(one.path for one in records.select(own, records.Profiled))
+        readable = {
+            file: form
+            for file, form in listing.readable.items()
+            if _RECORDERS not in file.path or profile_folder(file.path) in folders
+        }
+        self._unread = len(listing.readable) - len(readable)
+        return replace(listing, readable=readable)
 
     def pending(self, listing: Listing) -> dict[Source, File]:
         """Takes note of the run's files, and returns what must be read to be up to date."""
@@ -102,6 +128,7 @@ class Follower:
             notes += choice.notices(self.name.removesuffix(f"@{self._job}"), self._name)
         traces = self._join_traces(parts, places, logs)
         processes, steps, windows = find_processes(logs, self._parts, traces.windows, now)
+        number_ranks(processes, steps)
         traced = windows.filter(windows["kind"].is_in(["save", "load"]))
         saves = find_saves(
             [(log, file.modified) for file, log in logs],
@@ -119,6 +146,11 @@ class Follower:
         times += [time for extent in traces.spans.extents for time in extent]
         times += [t for s in saves if s.start for t in (s.start, s.start + (s.duration or 0))]
         notices = [*self._notices(now), *notes, *side_by_side(processes, steps)]
+        if self._unread and len({one.rank for one in processes}) > _RANKS_READ:
+            notices.append(
+                f"the traces of only the first {_RANKS_READ} ranks were read; another rank's are "
+                "read when it is opened in the tab, or with --rank"
+            )
         notices += [
             f"recorder: {notice.text}"
             for process in processes
@@ -138,6 +170,7 @@ class Follower:
             counters=traces.counters,
             contexts=traces.contexts,
             flops=traces.flops,
+            traffic=traces.traffic,
             fits=fits,
             restarts=restarts,
             endings=find_endings(processes, steps, saves, restarts),
@@ -232,6 +265,19 @@ def update(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> None:
     """Reads what is new in the files of some runs."""
+    for _ in range(1 + any(_has_many_logs(listing) for _, listing in followers)):
+        _read([(one, one.wanted(listing)) for one, listing in followers], indexer, on_progress)
+
+
+def _has_many_logs(listing: Listing) -> bool:
+    return sum(form == "event_file" for form in listing.readable.values()) >= _MANY_LOGS
+
+
+def _read(
+    followers: Sequence[tuple[Follower, Listing]],
+    indexer: Indexer,
+    on_progress: Callable[[int, int], None] | None,
+) -> None:
     sources: dict[Source, File] = {}
     owners: dict[str, list[Follower]] = defaultdict(list)
     for follower, listing in followers:

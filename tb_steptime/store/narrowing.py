@@ -1,4 +1,4 @@
-"""A part of a run, as a run of its own: some steps, or one fit."""
+"""A part of a run, as a run of its own: some steps, one fit, or one rank."""
 
 from __future__ import annotations
 
@@ -80,6 +80,32 @@ def to_fit(run: Run, number: int) -> Run:
         scope=f"fit {number}",
     )
     return _between(run, fit.start, fit.end)
+
+
+def to_rank(run: Run, rank: int) -> Run:
+    """The run as one rank saw it. The others stay in it, so that its waits can be told."""
+    if rank not in run.ranks:
+        held = f"ranks {min(run.ranks)} to {max(run.ranks)}" if run.ranks else "only one"
+        raise StepTimeError(f"rank {rank}: {run.name} has {held}")
+    return replace(
+        as_seen_by(run, [one.index for one in run.processes if one.rank == rank]),
+        scope=", ".join(filter(None, [run.scope, f"rank {rank}"])),
+    )
+
+
+def as_seen_by(run: Run, processes: list[int]) -> Run:
+    windows = run.windows.filter(pl.col("process").is_in(processes))
+    is_main = {one.index for one in run.main_processes} == set(processes)
+    return replace(
+        run,
+        processes=[replace(one, main=one.index in processes) for one in run.processes],
+        windows=windows,
+        spans=run.spans.only(windows["window"]),
+        saves=[save for save in run.saves if save.process in processes],
+        fits=[fit for fit in run.fits if fit.process in processes],
+        restarts=run.restarts if is_main else [],
+        _memo={},
+    )
 
 
 def to_stretch(run: Run, start: int, end: int) -> Run:

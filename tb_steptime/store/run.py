@@ -17,6 +17,7 @@ from ..model.steps import main_kind
 from ..model.trace import Counter
 from .contexts import Context
 from .spans import Spans
+from .traffic import Traffic
 
 T = TypeVar("T")
 
@@ -44,6 +45,8 @@ class Process(Struct, kw_only=True):
     """False if it ran at the same time as a busier process, as the other workers of a job do."""
     is_rank: bool = False
     """Whether it is a task of a cluster."""
+    rank: int | None = None
+    """Set if it is one of several that train together."""
     live: bool = False
     ended: bool = False
     """Whether the recording was closed cleanly, at Python's exit or at the end of its block."""
@@ -97,6 +100,8 @@ class Ending(Struct, kw_only=True):
 
     how: Literal["raised", "killed", "terminated", "interrupted", "running", "unrecorded"]
     """"killed": its log just stops. "unrecorded": the recorder stopped, so the end is not known."""
+    process: int
+    rank: int | None
     time: int
     step: int | None
     """Its last training step."""
@@ -138,6 +143,8 @@ class Run(Struct, kw_only=True):
     contexts: list[Context]
     flops: pl.DataFrame
     """`FLOPS_SCHEMA`."""
+    traffic: dict[int, Traffic]
+    """By window, on its capture's own clock."""
     fits: list[Fit]
     restarts: list[Restart]
     endings: list[Ending]
@@ -181,6 +188,14 @@ class Run(Struct, kw_only=True):
             is_older = not told or "tensorflow" in told[-1].versions
             return (told and told[-1].backend) or ("tensorflow" if is_older else None)
         return framework_of(self.ops.select("name", "type").unique().iter_rows())
+
+    @property
+    @remembered
+    def ranks(self) -> dict[int, Process]:
+        """The latest process of each rank, in order."""
+        by_start = sorted(self.processes, key=lambda process: process.start)
+        found = {one.rank: one for one in by_start if one.rank is not None}
+        return dict(sorted(found.items()))
 
     @property
     def main_processes(self) -> list[Process]:

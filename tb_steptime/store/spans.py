@@ -70,6 +70,11 @@ class Spans:
         sizes = [sum(capture.spans for capture in part.stored.part.captures) for part in parts]
         self._load = lru_cache(maxsize=max(2, _HELD // max(sizes, default=1)))(self._read)
 
+    def only(self, windows: pl.Series) -> Spans:
+        """Those of the parts that hold some traced steps."""
+        wanted = set(windows)
+        return Spans([part for part in self._parts if wanted & set(part.windows)], self.lanes)
+
     def _read(self, index: int) -> pl.DataFrame:
         table = self._parts[index].stored.spans().with_row_index("row")
         return self._place(index, table.with_columns(count=pl.lit(1, pl.UInt32)), *_DETAILS)

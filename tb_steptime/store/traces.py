@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ..frameworks.tensorflow.dialect.ops import make_op
+from ..model.collectives import Call
 from ..model.dating import Evidence
 from ..model.placement import Found, Place, place
 from ..model.records import Layers, Process, Record, TracedStep, select
@@ -22,6 +23,7 @@ from .indexer import StoredPart
 from .parts import CaptureInfo
 from .schemas import FLOPS_SCHEMA, OP_SCHEMA, TOTAL_SCHEMA, WINDOW_SCHEMA
 from .spans import Placed, Spans
+from .traffic import Traffic
 
 # More chunks than this slow every query. With fewer, rechunking would only double the memory.
 _CHUNKS = 2000
@@ -40,6 +42,7 @@ class Traces(NamedTuple):
     counters: list[Counter]
     contexts: list[Context]
     flops: pl.DataFrame
+    traffic: dict[int, Traffic]
 
 
 class Earlier:
@@ -71,6 +74,7 @@ def captures_of(parts: Sequence[StoredPart]) -> list[CaptureInfo]:
 def place_captures(
     parts: Sequence[StoredPart], evidence: Evidence
 ) -> tuple[list[Place], list[str]]:
+    """A rank's traces stay on the clock of its own log, if there is one."""
     return place(
         [
             Found(
@@ -83,11 +87,17 @@ def place_captures(
                 c.last,
                 c.origin.clock,
                 [window.mark for window in c.windows],
+                [] if evidence.logged else _calls(c),
             )
             for c in captures_of(parts)
         ],
         {"": evidence},
     )
+
+
+def _calls(capture: CaptureInfo) -> list[Call]:
+    sent = (call for one in capture.windows if one.traffic for call in one.traffic.calls)
+    return [Call(name, start, start + ns) for name, start, ns, _, rank in sent if rank is None]
 
 
 def join_traces(
@@ -101,6 +111,7 @@ def join_traces(
     rows: list[tuple[object, ...]] = []
     counters: dict[str, Counter] = {}
     contexts, context_of, notes = Contexts(logs), [], {}
+    traffic: dict[int, Traffic] = {}
     place_of: dict[int, tuple[int, int]] = {}  # its first window and its offset
     for at, host, offset, _, marks in sorted(places, key=lambda p: found[p.at].first + p.offset):
         capture = found[at]
@@ -112,6 +123,8 @@ def join_traces(
             origin = host, capture.origin.source
             context, note = contexts.find(capture.origin.source, *times)
             context_of.append(context)
+            if window.traffic is not None:
+                traffic[len(rows)] = window.traffic
             if note is not None:
                 notes[len(rows)] = note
             known = 1, context, note and note.batch_size, bool(note and note.begins_pass)
@@ -152,6 +165,7 @@ def join_traces(
         list(counters.values()),
         described,
         flops,
+        traffic,
     )
 
 

@@ -46,6 +46,8 @@ class Overview(Struct, frozen=True):
     logged_epochs: list[EpochTime]
     siblings: dict[str, float]
     """The other runs in the same directory, with their starts in epoch seconds."""
+    ranks: int
+    """How many there are, if several."""
     version: str = ""
     """Changes whenever any answer about this run may have changed."""
     progress: Progress | None = None
@@ -74,6 +76,7 @@ def overview(run: Run) -> Overview:
         run.scope,
         logged_epochs(run),
         {name: start / 1e9 for name, start in run.siblings.items()},
+        len(run.ranks),
     )
 
 

@@ -59,7 +59,7 @@ BAD = {
     "another rank raises": (
         [rank(0), rank(1, STEPS[:10], more=[crash(1.3)])],
         "crashed",
-        "`worker:1` crashed after step 9, at t.py:3: KeyError.",
+        "Rank 1 crashed after step 9, at t.py:3: KeyError.",
     ),
     "a rank raises at start-up, the other waits, and the launcher gives up": (
         [
@@ -68,7 +68,7 @@ BAD = {
             rank(1, [], more=[crash(1, step=None)], **CHILD),
         ],
         "crashed",
-        "`worker:1` crashed before its first training step, at t.py:3: KeyError.",
+        "Rank 1 crashed before its first training step, at t.py:3: KeyError.",
     ),
     "only the launcher knows": (
         [alone([], idle=1, more=[crash(2, "ChildFailedError", None)]), rank(0, **CHILD)],
@@ -78,7 +78,7 @@ BAD = {
     "another rank is killed": (
         [rank(0), rank(1, STEPS[:10], end=CUT)],
         "crashed",
-        "`worker:1` ended abruptly after step 9",
+        "Rank 1 ended abruptly after step 9",
     ),
     "stuck, then SIGTERM": (
         [alone(idle=12, end="terminated", more=[WAITING])],
@@ -113,7 +113,7 @@ BAD = {
     "another rank is stuck": (
         [rank(0), rank(1, STEPS[:10], idle=12, end="terminated")],
         "hung",
-        "`worker:1` was hung for 12.0 s after step 9",
+        "Rank 1 was hung for 12.0 s after step 9",
     ),
     "a launcher that raises when its stuck rank is stopped": (
         [

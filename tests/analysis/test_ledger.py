@@ -59,7 +59,9 @@ def test_it_adds_up_to_each_ranks_wall_clock(tmp_path_factory, ranks, one, other
     (run,) = tb_steptime.load(directory)
     tables = run._tables
     others = [lives[p.born.pid - 1] for p in tables.processes if not p.main]
-    totals = run.ledger.group_by("rank").agg(pl.sum("seconds")).sort("rank")["seconds"].to_list()
+    totals = (
+        run.ledger.group_by("rank", maintain_order=True).agg(pl.sum("seconds"))["seconds"].to_list()
+    )
     assert totals == pytest.approx([max(lives), *others], abs=1e-5)
     assert run.ledger["seconds"].min() >= 0
 

@@ -66,6 +66,7 @@ export function embedded(data: ReportData): DataSource {
     },
     pipeline: (run) => run.pipeline,
     code: (run) => run.code,
+    ranks: (run) => run.ranks,
     patch: (run) => run.patch,
     timeline: ({ timeline }, { search, layer }) => {
       if (!search && layer === null) return timeline;

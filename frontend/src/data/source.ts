@@ -27,6 +27,7 @@ export interface Questions {
   save: { id: number };
   pipeline: Stretch;
   code: Stretch;
+  ranks: Stretch;
   patch: object;
   timeline: Stretch & {
     resolution: number;
@@ -63,3 +64,9 @@ export interface DataSource {
 
 /** A temporary failure, so the request is worth repeating. */
 export class Unreachable extends Error {}
+
+/** Answers about a run as one of its ranks saw it. */
+export const seenBy = (source: DataSource, rank: number | null): DataSource =>
+  rank === null
+    ? source
+    : { ...source, ask: (run, question, params) => source.ask(`${run}#${rank}`, question, params) };

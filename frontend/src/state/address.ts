@@ -17,8 +17,8 @@ export function correct(changes: Partial<ViewState>): void {
 
 /** The part of a view whose changes Back undoes. Zooming and sorting add no entries. */
 function milestone(hash: string): string {
-  const { run, base, runs, selection, layer } = readLink(hash);
-  return JSON.stringify([run, base, runs, selection, layer]);
+  const { run, base, runs, rank, selection, layer } = readLink(hash);
+  return JSON.stringify([run, base, runs, rank, selection, layer]);
 }
 
 /** Also follows a link that is pasted into `page`'s address bar. */

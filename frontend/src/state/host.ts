@@ -31,6 +31,7 @@ export const theme = computed(() => {
     saves: read("saves"),
     input: read("input"),
     python: read("python"),
+    waiting: read("waiting"),
     font: `11px ${read("font")}`,
   };
 });

@@ -56,6 +56,8 @@ export const FIELDS = {
   base: name,
   /** Whether the table of runs is open. */
   runs: flag,
+  /** The rank whose own view of the run is shown. */
+  rank: number,
   /** The stretch that every panel follows. */
   selection: range,
   layer: name,

@@ -26,12 +26,16 @@ export function openRun(run: string): void {
   if (run === view.run.value) return;
   batch(() => {
     update({ run, base, selection: null, layer: null, zoom: null, viewport: null, origin: null });
-    update({ side: null, save: null, span: null, search: "", filter: "" });
+    update({ rank: null, side: null, save: null, span: null, search: "", filter: "" });
   });
 }
 
 export function select(selection: Range | null): void {
   update({ selection, viewport: null, save: null });
+}
+
+export function openRank(rank: number | null): void {
+  update({ rank, save: null, span: null, viewport: null });
 }
 
 export function toggleLayer(layer: string): void {
@@ -57,7 +61,7 @@ export function openSave(save: SaveRow): void {
   if (range && save.duration_s) view.viewport.value = padded(range, 0.1);
 }
 
-export type PanelName = "steps" | "layers" | "side" | "timeline" | "code";
+export type PanelName = "steps" | "layers" | "side" | "timeline" | "code" | "ranks";
 
 /** The panel that was last asked to come into sight. A new object each time, so that it repeats. */
 export const revealed = signal<{ panel: PanelName } | null>(null);

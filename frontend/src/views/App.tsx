@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import type { Comparison, RunList } from "../api";
 import { RunContext, SelectionContext, useAnswer, usePolled, useRun } from "../data/hooks";
-import { type DataSource, stretch } from "../data/source";
+import { type DataSource, seenBy, stretch } from "../data/source";
 import { assignHues, type Hues } from "../lib/palette";
 import { correct } from "../state/address";
 import { theme } from "../state/host";
@@ -17,6 +17,7 @@ import { Fits } from "./Fits";
 import { Layers } from "./layers/Layers";
 import { NoRuns, Notices, Progress } from "./Notices";
 import { RunTable } from "./RunTable";
+import { Ranks } from "./ranks/Ranks";
 import { Side } from "./Side";
 import { Summary } from "./summary/Summary";
 import { RunPickers, RunTools } from "./Toolbar";
@@ -44,6 +45,8 @@ export function App({ source, comparison }: AppProps) {
     return runs.length ? WAIT.runs : WAIT.noRuns;
   });
   const wanted = view.run.value;
+  const rank = source.frozen ? null : view.rank.value;
+  const seen = useMemo(() => seenBy(source, rank), [source, rank]);
   // `logs@1` is a job in `logs`, and may exist before the list has it.
   const known =
     wanted !== null &&
@@ -75,7 +78,7 @@ export function App({ source, comparison }: AppProps) {
       <div class="toolbar-backdrop" />
       <RunPickers runs={list.runs} run={run} inReport={source.frozen} />
       {view.runs.value && <RunTable source={source} names={list.runs} current={run} />}
-      <Run key={run} source={source} list={list} name={run}>
+      <Run key={`${run}#${rank}`} source={seen} list={list} name={run}>
         {fixed}
       </Run>
     </div>
@@ -125,7 +128,10 @@ function Panels(props: { notices: string[]; error?: string; children: ComponentC
   const selection = view.selection.value;
   const summary = useAnswer("summary", selection && stretch(selection));
   useOrigin(overview);
-  const partial = scope === null ? [] : [`This report covers only ${scope}, not the whole run.`];
+  const partial =
+    scope === null || view.rank.value !== null
+      ? []
+      : [`This report covers only ${scope}, not the whole run.`];
   return (
     <SelectionContext.Provider value={summary}>
       <RunTools />
@@ -137,6 +143,7 @@ function Panels(props: { notices: string[]; error?: string; children: ComponentC
         {props.children}
         {base !== null && <Compare key={base} base={base} />}
         <Summary />
+        {overview.ranks > 0 && <Ranks />}
         <Fits />
         <Charts />
         <div class="split">

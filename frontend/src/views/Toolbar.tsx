@@ -5,7 +5,7 @@ import { useRun, useSelection } from "../data/hooks";
 import { layerColor } from "../lib/palette";
 import { length, type Range } from "../lib/range";
 import { count, duration, instant, stepRange } from "../lib/units";
-import { openRun, select, toggleLayer, update, view } from "../state/view";
+import { openRank, openRun, select, toggleLayer, update, view } from "../state/view";
 import { Chip, Name, Swatch } from "../ui/controls";
 import { Download } from "./Download";
 
@@ -46,6 +46,11 @@ export function RunPickers(props: { runs: string[]; run: string; inReport: boole
             )}
           </select>
         </>
+      )}
+      {!props.inReport && view.rank.value !== null && (
+        <Chip clear="Show all ranks" onClear={() => openRank(null)}>
+          Rank {view.rank.value}
+        </Chip>
       )}
       {runs.length > 1 && (
         <button type="button" class="button" aria-expanded={view.runs.value} onClick={toggleTable}>

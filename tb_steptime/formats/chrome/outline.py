@@ -18,6 +18,7 @@ from ...dialects.dialect import Clues, Dialect
 from ...frameworks.dialects import recognise
 from ...frameworks.markers import MarkFinder
 from ...model import clocks
+from ...model.collectives import Call
 from ...model.identity import Fingerprint, checksum
 from ...model.runs import task_of
 from ...model.trace import Lane, Mark, Op
@@ -57,6 +58,7 @@ class Outline(Sketch):
     kind: str
     marks: list[Mark]
     """The capture's steps; there is at least one."""
+    calls: list[Call]
 
 
 class User(Protocol):
@@ -111,6 +113,7 @@ def _outline(document: Document, use: Callable[[Batch, Sketch], None]) -> Outlin
     first, last = tally.extent()
     whole = Mark(first, last, document.origin.number, None, "capture")
     marks = document.marks or finder.marks() or [whole]
+    kind = document.kind or marks[0].kind or dialect.kind_by_names(tally.names)
     return Outline(
         **asdict(sketch),
         first=first,
@@ -119,8 +122,9 @@ def _outline(document: Document, use: Callable[[Batch, Sketch], None]) -> Outlin
         fractional=tally.fractional,
         faults=faults,
         fingerprint=document.fingerprint or _fingerprint(document, tally, processes, sketch.host),
-        kind=document.kind or marks[0].kind or dialect.kind_of(_ops(document, dialect, processes)),
+        kind=kind or dialect.kind_of(_ops(document, dialect, processes)),
         marks=marks,
+        calls=tally.calls,
     )
 
 

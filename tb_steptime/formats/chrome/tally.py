@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...frameworks.markers import MarkFinder
+from ...model import collectives
 from .batch import Batch, Lane, argument_texts
 from .events import Event, arguments, decode_events, encode, to_ns
 
@@ -26,6 +27,7 @@ class Tally:
         self.events = self.spans = self.shortest = self.total = 0
         self.fractional = False
         self.category: Any = None
+        self.calls: list[collectives.Call] = []
 
     def add(self, batch: Batch) -> None:
         columns, is_event, is_metadata = batch.columns, batch.is_event, batch.in_phases("M")
@@ -50,6 +52,16 @@ class Tally:
             self.total += (int((durations >> 32).sum()) << 32) + int((durations & 0xFFFFFFFF).sum())
             self.shortest = min(self.shortest, int(durations.min()))
             self.category = batch.spans[0].cat
+            self._add_calls(batch)
+
+    def _add_calls(self, batch: Batch) -> None:
+        names = set(filter(collectives.is_collective, batch.span_names))
+        for span in (span for span in batch.spans if span.name in names) if names else ():
+            args, start = arguments(span), to_ns(span.ts)
+            name = collectives.name_of(span.name, args.get(collectives.GROUP))
+            end = start + to_ns(span.dur or 0)
+            if span.cat != "gpu_user_annotation":
+                self.calls.append(collectives.Call(name, start, end, span.pid, span.tid))
 
     def extent(self) -> tuple[int, int]:
         bounds = self.bounds + self.span_bounds or [0]

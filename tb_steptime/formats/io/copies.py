@@ -15,6 +15,7 @@ from .content import GZIP
 from .files import File, open_binary
 
 _HEAD = 64  # holds the time of the first event, to the microsecond
+_LONG_HEAD = 4096
 _CHUNK = 1 << 20
 _UNREADABLE = (OSError, EOFError, zlib.error)
 
@@ -29,13 +30,22 @@ def find_copies(event_files: Iterable[File]) -> dict[File, File]:
         for file in files if len(files) > 1 else ():
             alike[run, _head(file)].append(file)
     copies: dict[File, File] = {}
-    for files in alike.values():
+    for files in (files for group in alike.values() for files in _apart(group)):
         # Of two equal files, the one with the longer name is taken for the copy.
         for file in sorted(files, key=lambda file: (len(file.path), file.path), reverse=True):
             others = (other for other in files if other != file and other not in copies)
             if original := next((other for other in others if _begins(other, file)), None):
                 copies[file] = original
     return copies
+
+
+def _apart(files: list[File]) -> Iterable[list[File]]:
+    """Splits files by as much as all of them have, so that few pairs are left to compare."""
+    heads = {file: _head(file, _LONG_HEAD) for file in files} if len(files) > 2 else {}
+    shortest, groups = min(map(len, heads.values()), default=0), defaultdict(list)
+    for file in files:
+        groups[heads.get(file, b"")[:shortest]].append(file)
+    return groups.values()
 
 
 @contextmanager
@@ -47,10 +57,10 @@ def _opened(path: str) -> Iterator[BinaryIO]:
 
 
 @lru_cache(maxsize=4096)
-def _head(file: File) -> bytes:
+def _head(file: File, size: int = _HEAD) -> bytes:
     try:
         with _opened(file.path) as stream:
-            return stream.read(_HEAD)
+            return stream.read(size)
     except _UNREADABLE:  # the file's reader will report the error
         return file.path.encode()
 

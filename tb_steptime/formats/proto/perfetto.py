@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ...model.nesting import enclosing, outer_first
@@ -49,8 +49,9 @@ class PerfettoWriter:
         self._names: dict[tuple[Any, Any], str] = {}
         self._trace = pb.Trace()
 
-    def convert(self, events: list[Event]) -> bytes:
-        self._trace = pb.Trace()
+    def convert(self, events: list[Event], arrows: Sequence[Event] = ()) -> bytes:
+        """`arrows` are flow events whose other ends are in other batches."""
+        self._trace, events = pb.Trace(), [*events, *arrows]
         lanes: dict[tuple[int, int], list[Event]] = defaultdict(list)
         for event in events:
             if event.name in ("process_name", "thread_name") and event.ph == "M":
@@ -59,6 +60,7 @@ class PerfettoWriter:
             elif event.ph != "M" and event.ts is not None:
                 lanes[event.pid or 0, event.tid or 0].append(event)
         started = {_flow_id(event) for event in events if event.ph == "s"}
+        started.update(map(_flow_id, arrows))
         for lane, mine in lanes.items():
             self._lane(lane, mine, started)
         packets: bytes = self._trace.SerializeToString()

@@ -95,8 +95,7 @@ function Item({ finding, threads }: { finding: Finding; threads: ThreadStack[] }
         {isFault && finding.cost_s > 0 && <b>{duration(finding.cost_s)} avoidable</b>}
       </span>
       <button type="button" class="link" aria-expanded={open} onClick={() => setOpen(!open)}>
-        {isFault && finding.fix && finding.id !== "crash" ? "Fix" : "Details"}{" "}
-        <Icon name="chevron" />
+        {isFault && finding.fix ? "Fix" : "Details"} <Icon name="chevron" />
       </button>
       {open && (
         <div class="finding-details">

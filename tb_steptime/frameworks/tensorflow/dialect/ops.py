@@ -6,20 +6,17 @@ import re
 from functools import cache, lru_cache
 
 from ....dialects import xla
+from ....model import collectives
 from ....model.ops import Category, Phase
 from ....model.trace import Op
 from ...jax import dialect as jax
 
-# The outermost spans in Horovod's timeline: the wait for all ranks, then the collective.
-_HOROVOD_SPANS = re.compile(
-    r"(NEGOTIATE_)?(ALLREDUCE|ALLGATHER|ALLTOALL|REDUCESCATTER|BROADCAST|ADASUM|BARRIER|JOIN)$"
-)
 _CATEGORIES: tuple[tuple[Category, re.Pattern[str]], ...] = (
     ("input", re.compile(r"(MultiDevice)?Iterator|OneShotIterator|Queue|\w+Queue(V2)?$|Unstage$")),
     ("input", re.compile(r"\w+Dataset(V\d)?$|Reader(Read|Restore)|MapUnstage")),
     ("communication", re.compile(r"_(Host)?(Recv|Send)$|RecvTensor|RecvBuf|Collective|Nccl|_Nccl")),
     ("communication", re.compile(r"Horovod")),
-    ("communication", _HOROVOD_SPANS),
+    ("communication", re.compile(collectives.HOROVOD)),
     ("communication", xla.COLLECTIVES),
     ("copy", re.compile(r"(?i)mem(cpy|set)")),
     ("save", re.compile(r"(Save|Restore)(V2|Slices?)?$|MergeV2Checkpoints")),

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ....dialects.dialect import Clues, Dialect, Links
 from ....model.ops import Phase
 from ....model.trace import Lane, Op, Trace
-from .names import OP_ARGUMENTS, STEP_MARKERS, is_layer_call, kineto_op
+from .names import NODE, OP_ARGUMENTS, SHARDING, STEP_MARKERS, is_layer_call, kineto_op
 
 if TYPE_CHECKING:
     from ....model.intervals import Ints
+
+_TRAINS = re.compile(rf"^{NODE}|^Optimizer\.step|Backward\d*$")
+_INFERS = re.compile(r"aten::(linear|conv|matmul|(add|b)?mm)")
 
 
 class _Kineto(Dialect):
@@ -42,15 +46,23 @@ class _Kineto(Dialect):
         roles.keep_outermost(trace, role)
         # PyTorch runs a model on one kind of device, and kernels are not named after their ops.
         roles.find_launches(trace, role, also=lambda op: True)
+        if (role == Role.KERNEL).any():
+            shards = where_op(trace, lambda op: op.type.startswith(SHARDING))
+            role[shards & (role == Role.OP)] = Role.LAUNCH
         return role
+
+    def kind_by_names(self, names: Collection[str]) -> str:
+        return self.kind_of(kineto_op(name, "cpu_op", {}) for name in names)
 
     def kind_of(self, ops: Iterable[Op]) -> str:
         categories = set()
         for op in ops:
-            if op.phase is Phase.BACKWARD:
+            if op.phase is Phase.BACKWARD or _TRAINS.search(op.name):
                 return "train"
             if op.type:
-                categories.add(op.category)
+                categories.add("model" if _INFERS.match(op.type) else op.category)
+        if "model" in categories:
+            return "predict"
         return "input" if "input" in categories and "compute" not in categories else "other"
 
 

@@ -9,13 +9,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from ....dialects.dialect import Links
+from ....dialects.kernels import UNTYPED
+from ....dialects.lanes import is_stream
 from ....model.codes import distinct, first_rows
 from ....model.intervals import Ints, Mask, depths, innermost
 from ....model.ops import Phase
 from ....model.roles import holders, where_op
 from ....model.rows import PAUSE
-from ....model.trace import Counter, Op, Trace
-from .names import BYTES, LINE, is_layer_call
+from ....model.trace import Counter, Lane, Op, Trace
+from .names import BYTES, COMPILED, LINE, ON_DEVICE, is_layer_call
 from .owners import Owners
 
 
@@ -55,8 +57,9 @@ class TorchLinks(Links):
             counter.bytes.append(args["Total Allocated"])
 
     def apply(self, trace: Trace) -> None:
-        kernels = np.zeros(len(trace.op), dtype=bool)
+        kernels = where_op(trace, lambda op: op.type in ON_DEVICE)
         kernels[list(self._kernels)] = True
+        _name_streams(trace)
         marks = where_op(trace, lambda op: op.name == LINE)
         owners = Owners(trace, ~kernels & ~marks, marks, self._sequence)
         for span, layer in zip(*owners.outputs, strict=True):
@@ -104,13 +107,23 @@ class TorchLinks(Links):
             if launch is None:
                 continue
             trace.launches[span] = int(trace.start[launch])
-            if kernel.type == "unknown" and owner[launch] >= 0:
+            if kernel.type == UNTYPED and owner[launch] >= 0:
                 own = replace(ops[described[owner[launch]]], kernel=kernel.name)
+                own = replace(own, name=kernel.name, type=UNTYPED) if own.type == COMPILED else own
                 described[span] = table.setdefault(own, len(table))
-            elif kernel.type == "unknown":  # an extension launches its kernels outside any op
+            elif kernel.type == UNTYPED:  # an extension launches its kernels outside any op
                 layer, phase = owners.of(launch)
                 own = replace(kernel, layer=layer, phase=phase, where=owners.where(launch))
                 described[span] = table.setdefault(own, len(table))
+
+
+def _name_streams(trace: Trace) -> None:
+    """A lane that holds kernels is a GPU's stream, also in a trace that does not say so."""
+    for at in np.unique(trace.lane[where_op(trace, lambda op: op.type in ON_DEVICE)]).tolist():
+        if not is_stream(lane := trace.lanes[at]):
+            gpu, stream = (name.rpartition(" ")[2] for name in (lane.device, lane.thread))
+            device = lane.device if "(GPU " in lane.device else f"{lane.device} (GPU {gpu})"
+            trace.lanes[at] = Lane(device, f"stream {stream}")
 
 
 def _describe(trace: Trace, owners: Owners, kernels: Mask, table: dict[Op, int]) -> Ints:

@@ -8,6 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from ....dialects.flops import flops_of
+from ....dialects.kernels import UNTYPED
+from ....model import collectives
 from ....model.ops import Category, Phase
 from ....model.trace import Op
 
@@ -18,15 +20,20 @@ LINE = "steptime.line"
 """The recorder's mark at the start of each of the user's lines."""
 OTHER_THREADS = "(on other threads)"
 """The recorder's row for a model whose layers run on threads that the profiler does not see."""
+SHARDING = "FSDP::"
+COMPILED = "compiled region"
+ON_DEVICE = (UNTYPED, "Memcpy", "nccl:kernel")
+"""The types that `kineto_op` gives to what ran on an accelerator."""
 NODE = "autograd::engine::evaluate_function: "
-OP_ARGUMENTS = ("Input Dims", "Input dims", "Concrete Inputs")
+OP_ARGUMENTS = ("Input Dims", "Input dims", "Concrete Inputs", collectives.GROUP)
 """The arguments that `kineto_op` reads."""
 
 _LAYER = "steptime.layer#"
 _OPS = ("cpu_op", "Operator")
 _KERNELS = ("kernel", "Kernel")
 _COPIES = ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
-_COMMUNICATION = re.compile(r"nccl:|gloo:|c10d::|record_param_comms|Horovod")
+_COMMUNICATION = re.compile(r"nccl:|gloo:|c10d::|record_param_comms|Horovod|FSDP::")
+_COMPILED = ("CompiledFunction", "Torch-Compiled Region", "## Call CompiledFxGraph")
 
 
 def _op(name: str, op_type: str, category: Category = "compute", **more: Any) -> Op:
@@ -56,8 +63,16 @@ def kineto_op(name: str, category: object, args: Mapping[str, Any]) -> Op:
         return _op(name, "DataLoader", "input")
     if category in _COPIES:
         return _op(name, "Memcpy", "copy")
+    group = (
+        (f"{collectives.GROUP}: {args[collectives.GROUP]}",) if collectives.GROUP in args else ()
+    )
     if category in _KERNELS:
-        return _op(name, "nccl:kernel" if name.startswith("nccl") else "unknown")
+        is_collective = re.match(collectives.KERNELS, name)
+        return _op(name, "nccl:kernel", inputs=group) if is_collective else _op(name, UNTYPED)
+    if name.startswith(SHARDING) and category == "user_annotation":
+        return _op(name, name.partition(" ")[0])
+    if name.removeprefix(NODE).startswith(_COMPILED) and category in _OPS:
+        return _op(name, COMPILED)
     is_op = category in _OPS or (category == "user_annotation" and name.startswith("gloo:"))
     if not is_op or name.startswith((*STEP_MARKERS, "Optimizer.")):
         return Op(name)

@@ -23,7 +23,7 @@ from ....model.roles import where_op
 from ....model.rows import LOSS, OPTIMIZER
 from ....model.trace import Op, Trace
 from ....model.tree import nearest, parents
-from .names import BYTES, CLOSURE, NODE, OTHER_THREADS, is_layer_call
+from .names import BYTES, CLOSURE, NODE, OTHER_THREADS, SHARDING, is_layer_call
 
 _LONG_NS = 500_000  # a layer that runs no op for this long is busy in Python or NumPy
 _CLIPS = re.compile(r"aten::(linalg_vector_norm|_foreach_(norm|clamp)|_amp_foreach|clamp_$)")
@@ -243,7 +243,10 @@ def _lines(tree: _Tree, marked: Ints, creator: Mapping[int, int]) -> Ints:
 
 
 def _containers(tree: _Tree, in_op: Mask) -> Mask:
-    inner = tree.parent[tree.is_layer | tree.is_node]
+    # FSDP gathers and reduces in hooks of other nodes, which are not to be charged with it.
+    shards = tree.where(lambda op: op.name.startswith(SHARDING))
+    shards &= np.append(tree.is_node, False)[tree.scope[:-1]]
+    inner = tree.parent[tree.is_layer | tree.is_node | shards]
     holds = np.zeros(len(in_op), bool)
     holds[-1] = True
     rows = inner[in_op[inner]]
