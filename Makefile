@@ -52,7 +52,7 @@ lint: .venv/dev $(NODE_MODULES)
 	$(BIN)/lint-imports
 	npm --prefix frontend run check
 
-bench: STACKS += torch peers
+bench: STACKS += torch peers hta
 bench: .venv/dev $(BUNDLE) stacks
 	$(BIN)/python -m benchmarks $(ONLY)
 
@@ -78,6 +78,7 @@ stacks:
 # which is a small part of what pip would compile.
 FIRST_IMPORT_torch := torch._dynamo, jax
 FIRST_IMPORT_peers := sys
+FIRST_IMPORT_hta := hta.trace_analysis
 .venvs/%/ready: tests/requirements/%.txt
 	python=$$(bash scripts/find_python.sh $(call python_of,$<)) && "$$python" -m venv --clear $(@D)
 	$(@D)/bin/pip install -q --no-compile --no-deps -r $<

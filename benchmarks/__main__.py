@@ -6,7 +6,7 @@ import compileall
 import subprocess
 import sys
 
-from . import fixes, live, merging, profiles, tab, torch_tools, verifying
+from . import fixes, live, merging, profiles, ranks, tab, torch_tools, verifying
 from .inputs import ROOT
 
 
@@ -24,6 +24,7 @@ BENCHMARKS = {
     "live": live.after_a_day,
     "overhead": lambda: _script("overhead"),
     "torch": torch_tools.beside_peers,
+    "ranks": ranks.at_scale,
     "fixes": fixes.claimed_and_saved,
     "verify": verifying.on_faulty_scripts,
 }
