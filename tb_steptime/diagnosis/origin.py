@@ -72,12 +72,23 @@ class _Job:
         stuck = rows.filter(col.duration.is_null(), col.start >= last)
         is_killed = col("rank").is_in([r for r, e in self._endings.items() if e.how == "killed"])
         stale = stuck.filter(is_killed).join(ended, ["group", "number", "op"], "semi")
-        stuck = stuck.join(stale, "rank", "anti").group_by("rank", maintain_order=True).first()
+        stuck = stuck.join(stale, "rank", "anti").join(self._unmet(), ["group", "number"], "semi")
+        stuck = stuck.sort("start").group_by("rank", maintain_order=True).first()
         self.stands = {
             rank: _Stand(self._sites[site], number, size)
             for rank, site, number, size in stuck["rank", "site", "number", "bytes"].iter_rows()
             if rank in self._endings
         }
+
+    def _unmet(self) -> pl.DataFrame:
+        """The collectives that not all ranks entered alike. On a GPU, others may end unseen."""
+        ranks = self._run.ranks.keys()
+        sizes = {name: len(ranks & set(members)) for name, members in self._groups.items()}
+        calls = self._rows.group_by("group", "number").agg(
+            pl.len(), ways=pl.struct("site", "bytes").n_unique()
+        )
+        members = col.group.cast(pl.String).replace_strict(sizes, default=0, return_dtype=pl.UInt32)
+        return calls.filter((col.len < members) | (col.ways > 1))
 
     def origin(self) -> Origin | None:
         absent = {rank for stand in self.stands.values() for rank in self._absent(stand)}
@@ -86,10 +97,14 @@ class _Job:
             return None
         if resized := self._resized():
             return resized
-        if own := [self._endings[rank] for rank in roots if rank in self._endings]:
+        ended = min(self._endings[rank].time for rank in self.stands)
+        crashed = (
+            r for r, one in self._endings.items() if one.how == "raised" and one.time < ended
+        )
+        if own := [self._endings[rank] for rank in (*roots, *crashed) if rank in self._endings]:
             first = min(own, key=lambda one: (one.how not in ("raised", "killed"), one.step or 0))
             waiting = [rank for rank, one in self.stands.items() if first.rank in self._absent(one)]
-            return Origin(first.rank, first.where, self._waiting(waiting), first)
+            return Origin(first.rank, first.where, self._waiting(waiting or [*self.stands]), first)
         return self._parting(roots)
 
     def _absent(self, stand: _Stand) -> list[int]:

@@ -105,14 +105,13 @@ class Collectives:
 
     def settle(self) -> None:
         """Takes the times that the device has reached. Only the training thread may ask it."""
-        while self._open and self._open[0].ends is not None:
-            entry = self._open[0]
+        for entry in [one for one in self._open if one.ends is not None]:
             end = entry.ends and entry.ends()
             if end is None:
                 return
             entry.start = (entry.starts and entry.starts()) or entry.start
             self._rows.append(entry.row(end))
-            self._open.popleft()
+            self._open.remove(entry)
 
     def note(self, time: int, ns: int, moment: Moment) -> None:
         """Keeps one sample of the training thread, if this process is one of several ranks."""
