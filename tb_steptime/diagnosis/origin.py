@@ -163,7 +163,7 @@ class _Job:
         if len(by_site) < 2:
             return None
         sides = [_Side(sorted(ranks), site, self._met(site)) for site, ranks in by_site.items()]
-        one, other = sorted(sides, key=lambda side: (-len(side.ranks), -side.met))[:2]
+        one, other = sorted(sides, key=lambda side: (-len(side.ranks), -side.met, side.ranks))[:2]
         pairs = (one, other), (other, one)
 
         def own(side: _Side, rest: _Side, *keywords: str) -> list[str]:
@@ -181,7 +181,8 @@ class _Job:
             return Origin(rank, where, f"{first}; {units.ranks(side.ranks)} {did}", advice=advice)
 
         branches = [(a, b) for a, b in pairs if a.site and own(a, b, "if", "elif", "else")]
-        for side, rest in sorted(branches, key=lambda pair: pair[0].met)[:1]:
+        branches.sort(key=lambda two: (not self._asks_rank(*two), two[0].met, len(two[0].ranks)))
+        for side, rest in branches[:1]:
             assert side.site is not None
             is_in_loop = own(side, rest, "for", "while")
             if not side.met and not self._has_run_out(side, rest):
@@ -202,9 +203,13 @@ class _Job:
         loops = {block for block in rest.blocks if block[0] in ("for", "while")}
         if not rest.met or loops <= set(side.blocks):
             return False
+        return loops.isdisjoint(side.blocks) or not self._asks_rank(side, rest)
+
+    def _asks_rank(self, side: _Side, rest: _Side) -> bool:
+        """Whether a branch that only one side is in seems to depend on the rank."""
         texts = self._endings[side.ranks[0]].lines
-        tests = (texts.get(at, "") for word, at in set(side.blocks) - set(rest.blocks))
-        return loops.isdisjoint(side.blocks) or not any(map(_ABOUT_RANKS.search, tests))
+        tests = (texts.get(at, "") for _, at in set(side.blocks) - set(rest.blocks))
+        return any(map(_ABOUT_RANKS.search, tests))
 
     def _met(self, site: Site | None) -> int:
         ended = self._rows.filter(site=self._sites.index(site) if site else -1)

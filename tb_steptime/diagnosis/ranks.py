@@ -82,6 +82,7 @@ def _late(run: Run, books: Books, meetings: pl.DataFrame, place: dict[str, str])
         evidence += "The waits are timed, and the cause comes from stack samples." * bool(cause)
     else:
         evidence += "Record the job to see the cause and its line."
+    cost = claim if claim.outside < claim.seconds / 2 else units.duration(claim.seconds)
     advice = ""
     if is_uneven and cause:
         advice = "Give each rank the same work in a step, as by grouping sequences by length."
@@ -89,7 +90,7 @@ def _late(run: Run, books: Books, meetings: pl.DataFrame, place: dict[str, str])
         advice = "Check whether it has larger batches, a slower device, or other load beside it."
     return Cause(
         subject=who.subject,
-        summary=f"{who.name} come{'s' * (not is_plural)} late{what}. That costs {claim}.",
+        summary=f"{who.name} come{'s' * (not is_plural)} late{what}. That costs {cost}.",
         evidence=evidence.strip(),
         claim=claim,
         severity=info_unless(not is_uneven or claim.share >= MUCH.share),
