@@ -106,7 +106,8 @@ def test_tf2_transformer_under_xla(workload):
 
 
 def test_tf2_input_bound(workload):
-    log, _ = workload("tf2/input_bound.py", "--epochs", 1, "--steps", 15)
+    often = ["--budget", "50%"]  # the first trace may be too short to hold a whole batch
+    log, _ = workload("tf2/input_bound.py", "--epochs", 1, "--steps", 50, options=often)
     maps = [stage for stage in log.stages() if stage["type"] == "map"]
     assert [(stage["function"], stage["parallel"]) for stage in maps] == [
         ("decode", True),
@@ -114,7 +115,7 @@ def test_tf2_input_bound(workload):
         ("augment", False),
         ("normalize", False),
     ]
-    assert every(stage["name"].encode() in log.profiles()[0] for stage in maps)
+    assert any(every(one["name"].encode() in data for one in maps) for data in log.profiles())
 
 
 def test_tf2_retracing(workload):
