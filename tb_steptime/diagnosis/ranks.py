@@ -11,8 +11,9 @@ from polars import col
 
 from ..analysis import collectives
 from ..analysis.lateness import MODEL, lateness
+from ..analysis.steps import spans_of
 from ..ledger.activities import doing
-from ..ledger.build import TRAINING, training_seconds
+from ..ledger.build import BLOCKED, TRAINING, training_seconds
 from ..ledger.samples import Spent
 from ..model import units
 from ..remedies.fix import Fix
@@ -25,7 +26,6 @@ from .finding import Cause, Focus, info_unless
 
 _MOSTLY = 0.8
 _WORTH_TELLING = 0.05
-_BLOCKED = col.part.is_in(["communication", "waiting"])
 _DOING = {
     "save": "saving",
     "input": "waiting for its batch",
@@ -132,9 +132,9 @@ def _claim(run: Run, books: Books, meetings: pl.DataFrame, place: dict[str, str]
     own = float(meetings.filter(col.late.list.contains(main))["cost"].sum()) / 1e9
     whole = float(meetings["cost"].sum()) / 1e9
     claim = books.take(col.part == "waiting", most=whole - own)
-    rows = col.where.eq_missing(place.get("where")) & TRAINING & ~_BLOCKED
+    rows = col.where.eq_missing(place.get("where")) & TRAINING & ~BLOCKED
     claim = claim.take(rows, most=own)
-    for more in (TRAINING & col.during.eq_missing(place.get("during")) & ~_BLOCKED, TRAINING):
+    for more in (TRAINING & col.during.eq_missing(place.get("during")) & ~BLOCKED, TRAINING):
         claim = claim.take(more, most=max(whole - claim.seconds, 0))
     return claim._replace(wanted=0)
 
@@ -151,8 +151,7 @@ def gradient_syncs(run: Run, books: Books) -> Iterator[Cause]:
     early = rows.filter(~pl.struct("process", "step", "site").is_last_distinct())
     if early.is_empty():
         return
-    spans = early["start"].to_numpy(), (early["start"] + early["duration"]).to_numpy()
-    claim, count = books.take(_BLOCKED, spans), rows["step"].n_unique()
+    claim, count = books.take(BLOCKED, spans_of(early)), rows["step"].n_unique()
     where = collectives.entered(run).sites[early["site"].mode().min()].where  # type: ignore[index]
     yield Cause(
         subject="gradients",

@@ -12,6 +12,7 @@ from ..store.run import Run, remembered
 from .periods import FIELDS, periods, pools, with_unfinished, with_unseen_waits
 from .pieces import NOT_THE_SCRIPTS, Floats, basis_of, pieces
 
+BLOCKED = pl.col("part").is_in(["communication", "waiting"])
 TRAINING = pl.col("is_training") & ~pl.col("part").is_in(NOT_THE_SCRIPTS)
 """The rows of the training time."""
 FETCHING = ("input", "reading", "slicing")
@@ -106,8 +107,7 @@ def _with_lines(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     rows = cells.join(samples, "pool", maintain_order="left_right")
     part = pl.when(pl.col("part").is_in(["input", "startup"])).then("part").otherwise(pl.lit(""))
     kind = pl.when("is_brief").then(pl.lit("brief")).otherwise(part)
-    is_blocked = pl.col("part").is_in(["communication", "waiting"])
-    kind = pl.when(is_blocked).then(pl.lit("communication")).otherwise(kind)
+    kind = pl.when(BLOCKED).then(pl.lit("communication")).otherwise(kind)
     is_at_home = pl.col("activity").replace_strict(_HOMES, default="") == kind
     rows = rows.with_columns(seconds=_fitted(rows, rows.select(is_at_home).to_series()) / 1e9)
     columns = "cell", "start", "seconds", "part", "is_training", *FIELDS

@@ -58,8 +58,8 @@ class TorchLinks(Links):
 
     def apply(self, trace: Trace) -> None:
         kernels = where_op(trace, lambda op: op.type in ON_DEVICE)
+        _name_streams(trace, kernels)
         kernels[list(self._kernels)] = True
-        _name_streams(trace)
         marks = where_op(trace, lambda op: op.name == LINE)
         owners = Owners(trace, ~kernels & ~marks, marks, self._sequence)
         for span, layer in zip(*owners.outputs, strict=True):
@@ -117,9 +117,9 @@ class TorchLinks(Links):
                 described[span] = table.setdefault(own, len(table))
 
 
-def _name_streams(trace: Trace) -> None:
+def _name_streams(trace: Trace, kernels: Mask) -> None:
     """A lane that holds kernels is a GPU's stream, also in a trace that does not say so."""
-    for at in np.unique(trace.lane[where_op(trace, lambda op: op.type in ON_DEVICE)]).tolist():
+    for at in np.unique(trace.lane[kernels]).tolist():
         if not is_stream(lane := trace.lanes[at]):
             gpu, stream = (name.rpartition(" ")[2] for name in (lane.device, lane.thread))
             device = lane.device if "(GPU " in lane.device else f"{lane.device} (GPU {gpu})"

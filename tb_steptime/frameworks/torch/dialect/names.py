@@ -63,12 +63,11 @@ def kineto_op(name: str, category: object, args: Mapping[str, Any]) -> Op:
         return _op(name, "DataLoader", "input")
     if category in _COPIES:
         return _op(name, "Memcpy", "copy")
-    group = (
-        (f"{collectives.GROUP}: {args[collectives.GROUP]}",) if collectives.GROUP in args else ()
-    )
     if category in _KERNELS:
-        is_collective = re.match(collectives.KERNELS, name)
-        return _op(name, "nccl:kernel", inputs=group) if is_collective else _op(name, UNTYPED)
+        if not re.match(collectives.KERNELS, name):
+            return _op(name, UNTYPED)
+        key = collectives.GROUP
+        return _op(name, "nccl:kernel", inputs=(f"{key}: {args[key]}",) if key in args else ())
     if name.startswith(SHARDING) and category == "user_annotation":
         return _op(name, name.partition(" ")[0])
     if name.removeprefix(NODE).startswith(_COMPILED) and category in _OPS:
