@@ -7,6 +7,7 @@ the thread had under way (a step, a trace, a save) is dropped, and recording goe
 from __future__ import annotations
 
 import contextlib
+from types import TracebackType
 from typing import Callable, Generator
 
 from .. import session
@@ -22,9 +23,16 @@ interruptions = 0
 def after(error: BaseException) -> None:
     global interruptions
     interruptions += 1
-    # Our finished frames may hold an open span or a running profile, for as long as the script
-    # keeps the exception.
     for entry in guard.entries(error):
+        # A signal can land on a jump that has no line. TensorFlow copies tracebacks, and would
+        # raise a `TypeError` in place of the script's exception.
+        inner = entry.tb_next
+        if inner is not None and inner.tb_lineno is None:
+            frame = inner.tb_frame
+            line = frame.f_code.co_firstlineno
+            entry.tb_next = TracebackType(inner.tb_next, frame, inner.tb_lasti, line)
+        # Our finished frames may hold an open span or a running profile, for as long as the script
+        # keeps the exception.
         if guard.is_recorders(entry.tb_frame) or entry.tb_frame.f_globals is vars(contextlib):
             with guard.guarded(RuntimeError):  # it is still running
                 entry.tb_frame.clear()

@@ -1,4 +1,4 @@
-"""Raises the script's own exception at every entry to the recorder's code, and then by SIGALRM.
+"""Raises the script's own exception at each entry to the recorder, at its jumps, and by SIGALRM.
 
 After each one, three steps and a save run in peace, inside a span named after the place.
 """
@@ -11,6 +11,7 @@ import random
 import re
 import signal
 import sys
+from opcode import opname
 
 import tb_steptime
 
@@ -136,6 +137,19 @@ def tracer(wanted, kind):
     return trace
 
 
+def between_lines(frame, event, arg):
+    """From Python 3.10 on, a loop's jump back may have no line. A signal can land there too."""
+    if not frame.f_code.co_filename.startswith(OURS):
+        return None
+    frame.f_trace_opcodes = True
+    if frame.f_lineno is None and opname[frame.f_code.co_code[frame.f_lasti]] == "JUMP_BACKWARD":
+        jump = f"a jump in {frame.f_code.co_name}"
+        if jump not in jumps:
+            jumps.append(jump)
+            throw(TimeoutError)
+    return between_lines
+
+
 def on_alarm(number, frame):
     caller = frame
     while caller.f_globals is vars(contextlib):
@@ -147,7 +161,7 @@ def on_alarm(number, frame):
             throw(random.choice([TimeoutError, KeyboardInterrupt]))
 
 
-raised, kept, landed, lost, places = [], [], [], [], {}
+raised, kept, landed, lost, jumps, places = [], [], [], [], [], {}
 for _ in range(4):
     work()
 sys.settrace(lambda frame, event, arg: places.setdefault(place(frame)))
@@ -157,6 +171,8 @@ sys.settrace(None)
 for number, wanted in enumerate(filter(None, places)):
     trace = tracer(wanted, TimeoutError if number % 4 else KeyboardInterrupt)
     attempt(wanted, lambda trace=trace: sys.settrace(trace), lambda: sys.settrace(None))
+for number in range(12):
+    attempt(f"jump {number}", lambda: sys.settrace(between_lines), lambda: sys.settrace(None))
 signal.signal(signal.SIGALRM, on_alarm)
 for number in range(40):
     attempt(
