@@ -24,7 +24,7 @@ def after(error: BaseException) -> None:
     global interruptions
     interruptions += 1
     for entry in guard.entries(error):
-        # A signal can land on a jump that has no line. TensorFlow copies tracebacks, and would
+        # A signal can land on a jump that has no line. A framework that copies tracebacks would
         # raise a `TypeError` in place of the script's exception.
         inner = entry.tb_next
         if inner is not None and inner.tb_lineno is None:
