@@ -2,7 +2,7 @@
 
 A stage's own time is the duration of its spans minus the duration of its input stages' spans. For
 an asynchronous stage that difference is only waiting, so its own time is the op time of its
-function.
+function, unless the trace lacks those ops, as it may on a busy core.
 
 A trace omits the spans that cross its start or end. So if the number of calls per step is known, a
 stage's time is that number times the mean duration of the spans in the trace.
@@ -128,7 +128,8 @@ def _stages(run: Run, ops: pl.DataFrame, steps: int | None) -> dict[str, Stage]:
 
     for path, stage in stages.items():
         worked = sum(functions[path].values())
-        stage.own_us = (worked if is_asynchronous(path) else max(own[path], worked)) / 1000
+        only_waits = is_asynchronous(path) and (worked or not runs_function(path))
+        stage.own_us = (worked if only_waits else max(own[path], worked)) / 1000
         heaviest = sorted(functions[path].items(), key=lambda item: (-item[1], item[0]))[:3]
         stage.ops = [OpTime(name, ns / 1000) for name, ns in heaviest]
         if source := sources.get(path):

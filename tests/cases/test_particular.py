@@ -2,6 +2,11 @@
 
 import pytest
 
+from tb_steptime.analysis import pipeline
+from tb_steptime.analysis.layers import ROLE, with_ops
+from tb_steptime.formats.io.reading import Limits
+from tb_steptime.model.roles import Role
+from tb_steptime.runs import read_runs
 from tests.builders import command, report
 from tests.cases.packing import LOGS, archive
 from tests.cases.table import CASES, TESTS
@@ -65,3 +70,13 @@ def test_each_script_is_a_case_and_the_logs_are_small():
     archives = set(LOGS.rglob("*.xz"))
     assert archives == set(map(archive, CASES))
     assert sum(path.stat().st_size for path in archives) < 8e6
+
+
+def test_a_map_is_the_bottleneck_also_if_the_trace_lacks_its_ops(stored, monkeypatch):
+    def without_functions(*arguments):
+        return with_ops(*arguments).filter(ROLE != Role.FUNCTION)
+
+    monkeypatch.setattr(pipeline, "with_ops", without_functions)
+    logs = stored("field/map_before_batch").folder / "plain/logs"
+    (run,), _ = read_runs([str(logs)], None, Limits())
+    assert pipeline.pipeline(run).slowest.function == "parse"
