@@ -9,14 +9,25 @@ from ....analysis.pipelines import Pipelines, named
 from ....analysis.stacks import Culprit
 from ....analysis.stages import Pipeline, Stage
 from ....edits import calls, effects, scopes
-from ....edits.script import Edit, Opener, Refusal, Replacement, differ, last_name, refused, same
+from ....edits.script import (
+    Edit,
+    Opener,
+    Refusal,
+    Replacement,
+    Script,
+    differ,
+    last_name,
+    refused,
+    same,
+)
 from ....model import records
-from ....remedies.facts import autotune, busy_cores, cores_of
+from ....remedies.facts import autotune, busy_cores, cores_of, version
 from ....remedies.fix import Fix
 from ....store.run import Run
 from . import caching, vectorizing
 
 _QUICK_US = 100  # per element; below this, call overhead is about as large as the op time
+_AT_ONCE = 8  # calls of a function that mostly waits
 
 
 def for_pipeline(run: Run, found: Pipeline, traced: Stage | None, python: Culprit | None) -> Fix:
@@ -102,6 +113,7 @@ def _parallel(run: Run, stage: records.Stage) -> Fix | None:
     runs_python, waits = any("PyFunc" in op for op in ops), busy < 0.6
     if not waits and (runs_python or busy > 0.7 * cores):
         return None
+    adds_threads = waits and cores < _AT_ONCE and version(run) >= (2, 6)
 
     def make(open_: Opener) -> Iterator[Replacement]:
         script, call = calls.find(open_, stage.where, "map", first=stage.function)
@@ -112,8 +124,10 @@ def _parallel(run: Run, stage: records.Stage) -> Fix | None:
         # Autotuning is slow to raise the parallelism of a stage that only waits.
         tf, imports = ("", []) if waits else scopes.imported(script, call, "tensorflow", "tf")
         yield from imports
-        value = "8" if waits else f"{tf}.{autotune(run)}"
+        value = str(_AT_ONCE) if waits else f"{tf}.{autotune(run)}"
         yield calls.set_argument(script, call, "num_parallel_calls", value, 1)
+        if adds_threads:
+            yield from _own_threads(script, call)
 
     results = same("the function has no state and no random op, and the order stays")
     if runs_python or any("Random" in op for op in ops):
@@ -122,12 +136,24 @@ def _parallel(run: Run, stage: records.Stage) -> Fix | None:
         )
     edit = Edit("Map several examples at once.", make, results)
     reason = "mostly waits" if waits else "leaves cores idle"
-    code = "num_parallel_calls=" + ("8" if waits else f"tf.{autotune(run)}")
+    code = "num_parallel_calls=" + (str(_AT_ONCE) if waits else f"tf.{autotune(run)}")
     advice = (
         f"`{stage.function}` handles one example at a time and {reason}. Set "
         f"`num_parallel_calls` on the `map` at {stage.where}."
     )
-    return Fix(advice, code, edit, saves=1 - (1 / min(cores, 8) if waits else busy / cores))
+    if adds_threads:
+        advice += f" Give the dataset {_AT_ONCE} threads, too: `threading.private_threadpool_size`."
+    threads = _AT_ONCE if adds_threads else min(cores, _AT_ONCE)
+    return Fix(advice, code, edit, saves=1 - max(busy / cores, 1 / threads if waits else 0))
+
+
+def _own_threads(script: Script, call: ast.Call) -> Iterator[Replacement]:
+    """A call that waits holds a thread, and `tf.data` has only one for each core."""
+    tf, imports = scopes.imported(script, call, "tensorflow", "tf")
+    name = scopes.fresh_name(script, "more_threads")
+    lines = f"{name} = {tf}.data.Options()\n{name}.threading.private_threadpool_size = {_AT_ONCE}"
+    yield from (*imports, script.insert_before(script.statement(call), lines))
+    yield calls.append(script, call, f".with_options({name})")
 
 
 def _check_reentrant(open_: Opener, stage: records.Stage) -> None:
