@@ -6,7 +6,7 @@ Steps of one run share its luck, so only the differences between runs show the n
 from __future__ import annotations
 
 import math
-from statistics import fmean, median, median_low
+from statistics import fmean, median_low
 from typing import NamedTuple
 
 from .running import Seen, Trial
@@ -36,7 +36,7 @@ def gain(before: list[float], after: list[float], *, student: tuple[float, ...] 
     error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
     margin = student[min(max(freedom, 3), len(student)) - 1] * error
     usual = median_low(before)  # a run can stall, but not hurry
-    return Gain(usual, usual - median(after), margin)
+    return Gain(usual, usual - median_low(after), margin)
 
 
 def is_faster(before: list[float], after: list[float]) -> bool | None:

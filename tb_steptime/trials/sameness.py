@@ -27,6 +27,7 @@ _NOISE = 3  # times the difference between the original's two runs
 _ROUNDING = 0.02  # of the distance that the weights have moved
 _EARLY = 16  # updates, in which rounding has not yet grown
 _CLOSE = 1e-3
+_FEW = 0.05  # of a count, which two runs of the original may share by chance
 _WORSE = 0.25  # of what the original's loss has gained
 _LITTLE_MEMORY = 100e6
 _VOUCHING = 0.1  # runs whose weights differ by more can't show an edit to be harmless
@@ -243,7 +244,7 @@ class _Judge:
         elif change in self._changes:
             self._note(text, "intended")
         elif a == again:
-            raise Rejected(f"it makes {text}")
+            raise (Slight if abs(b - a) <= _FEW * a else Rejected)(f"it makes {text}")
         else:
             self._note(text, "noise")  # they go by the clock
 

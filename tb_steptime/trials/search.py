@@ -206,8 +206,11 @@ class Search:
             times = ([*map(measure, trials)] for trials in (self._baseline, tried.trials))
             if (answer := gain.is_faster(*times)) is not None:
                 return answer
-            self._run_baseline()
-            tried.trials.append(self._run_edited(tried.edit, tried.made)[0])
+            self._run_both(tried)
+
+    def _run_both(self, tried: _Tried) -> None:
+        self._run_baseline()
+        tried.trials.append(self._run_edited(tried.edit, tried.made)[0])
 
     def _measure(self, tried: _Tried) -> bool:
         whole = partial(gain.seconds, updates=self._whole)
@@ -215,7 +218,9 @@ class Search:
             is_faster = self._is_faster(tried, whole)
             starts_slowly = not is_faster and gain.break_even(self._baseline, tried.trials)
             pays_later = starts_slowly and self._is_faster(tried, gain.pace)
-            if pays_later:  # the further runs may show that one start had only stalled
+            if pays_later:  # further runs may show that one had only stalled
+                if len(tried.trials) == 1:
+                    self._run_both(tried)
                 is_faster = self._is_faster(tried, whole)
         except Rejected as rejection:
             self._note(replace(tried.outcome, result=None, compared=[]), "rejected", str(rejection))

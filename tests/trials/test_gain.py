@@ -61,3 +61,7 @@ def test_a_slower_start_has_paid_when_both_take_as_long():
     compiled = [trial(seconds=36, times={50: 33.5, 100: 36})]
     assert gain.break_even(plain, compiled) in (600, 601)
     assert gain.break_even(plain, [trial(seconds=6, times={50: 3.5, 100: 6})]) is None
+
+
+def test_one_run_that_stalls_changes_no_gain():
+    assert gain.gain([10, 15], [4, 4]).saved == gain.gain([10, 10], [9, 4]).saved == 6

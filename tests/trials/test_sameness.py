@@ -1,6 +1,6 @@
 import pytest
 
-from tb_steptime.trials.sameness import Rejected, compare
+from tb_steptime.trials.sameness import Rejected, Slight, compare
 from tests.trials.built import ROWS, trial
 
 SHUFFLED, OTHERS = ROWS[::-1], [row + 1 for row in ROWS]
@@ -83,3 +83,10 @@ def test_harm_on_any_rank_rejects_an_edit():
     both = trial()._replace(ranks=usual * 2)
     with pytest.raises(Rejected, match="rows are not the original's"):
         compare(both, both, both._replace(ranks=usual + harmed), [], is_unproven=False)
+
+
+def test_a_count_that_is_nearly_the_same_asks_for_more_runs_of_the_original():
+    first, again, edited = (trial(evaluated=list(range(count))) for count in (405, 402, 408))
+    with pytest.raises(Slight, match="408 evaluations for 405"):
+        compare(first, first, edited, [], is_unproven=False)
+    assert compare(first, again, edited, [], is_unproven=False).result == "noise"
