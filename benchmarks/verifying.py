@@ -17,6 +17,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from tb_steptime.formats.io.reading import Limits
@@ -30,6 +31,7 @@ from .measure import OURS, header, row
 
 TIME = os.environ.get("VERIFY_TIME", "10min")
 _HUNG_S = 300
+_RERUNS = 3  # where one misses a target: TensorFlow now and then idles for seconds after `fit`
 
 
 class Result(NamedTuple):
@@ -38,11 +40,24 @@ class Result(NamedTuple):
     others: list[str]
     claimed: float = 0
     basis: str = ""
-    saved: float = 0
-    cured: float | None = None
     took: float = 0
-    shares: tuple[float, float] = (0, 0)
-    """The claim and the rerun's saving, each as a share of its own original's time."""
+    reruns: tuple[tuple[float, float, float], ...] = ()
+    """The seconds of the original, of the result and of the cure, in each round of full runs."""
+
+    def savings(self, rounds: int = _RERUNS) -> tuple[float, float]:
+        """What the result and the cure save, by the medians of the first rounds."""
+        plain, after, cured = map(median, zip(*self.reruns[:rounds], strict=True))
+        return plain - after, plain - cured
+
+    def error(self, rounds: int = _RERUNS) -> float:
+        return abs(self.claimed / self.savings(rounds)[0] - 1)
+
+    def matches_cure(self, rounds: int = _RERUNS) -> bool:
+        return bool(self.reruns) and self.savings(rounds)[0] >= 0.8 * self.savings(rounds)[1]
+
+    def is_missed(self) -> bool:
+        """By its first round."""
+        return self.error(1) > 0.2 or not self.matches_cure(1)
 
 
 def _full_run(project: Project, pinned: list[str], logdir: str, *words: str, traces: bool) -> float:
@@ -71,27 +86,27 @@ def _measure(name: str, core: int, folder: Path) -> Result:
     ]
     if not verified:
         return Result(name, [], others, took=took)
-    plain = _full_run(project, pinned, "plain", traces=False)
-    if found["diff"]:
-        subprocess.run(
-            ["git", "apply"], input=found["diff"], text=True, cwd=project.home, check=True
-        )
-    flags = [
-        w
-        for text in re.findall(r"`(--.*?)`", " ".join(found["settings"]))
-        for w in shlex.split(text)
-    ]
-    for key, value in re.findall(r'\["(\w+)"\]` to (\w+)', " ".join(found["settings"])):
-        project.script.write_text(
-            re.sub(rf"\b{key}=\w+", f"{key}={value}", project.script.read_text())
-        )
-    saved, cured = plain - _full_run(project, pinned, "edited", *flags, traces=False), None
-    if project.case.cure:
-        cure = Project(folder / "cured", name, is_cured=True)
-        cured = plain - _full_run(cure, pinned, "cured", traces=False)
-    saving = found["saving"]
-    claimed, shares = saving["saved_s"], (saving["saved_s"] / saving["before_s"], saved / plain)
-    return Result(name, verified, others, claimed, saving["basis"], saved, cured, took, shares)
+    edited, saving = Project(folder / "edited", name).uncure(), found["saving"]
+    flags = _apply(edited, found["diff"], " ".join(found["settings"]))
+    cure = Project(folder / "cured", name, is_cured=True) if project.case.cure else None
+    result = Result(name, verified, others, saving["saved_s"], saving["basis"], took)
+    while not result.reruns or (len(result.reruns) < _RERUNS and result.is_missed()):
+        logdir = f"full-{len(result.reruns)}"
+        plain = _full_run(project, pinned, logdir, traces=False)
+        after = _full_run(edited, pinned, logdir, *flags, traces=False)
+        cured = _full_run(cure, pinned, logdir, traces=False) if cure else plain
+        result = result._replace(reruns=(*result.reruns, (plain, after, cured)))
+    return result
+
+
+def _apply(project: Project, diff: str, settings: str) -> list[str]:
+    """Does what `fix` has said to do. Returns the flags to add."""
+    if diff:
+        subprocess.run(["git", "apply"], input=diff, text=True, cwd=project.home, check=True)
+    for key, value in re.findall(r'(\w+)(?:"\]` to|` is) (\w+)', settings):
+        text = project.script.read_text()
+        project.script.write_text(re.sub(rf"\b{key}=[^,)\n]+", f"{key}={value}", text))
+    return [word for text in re.findall(r"`(--.*?)`", settings) for word in shlex.split(text)]
 
 
 def on_faulty_scripts(*patterns: str) -> None:
@@ -110,39 +125,32 @@ def on_faulty_scripts(*patterns: str) -> None:
         finally:
             cores.put(core)
 
-    header(
-        "script",
-        "verified",
-        "claimed",
-        "as a share",
-        "a rerun saves",
-        "the cure saves",
-        "took",
-        "other edits",
-    )
+    columns = "claimed", "a rerun saves", "the cure saves", "rounds", "took", "other edits"
+    header("script", "verified", *columns)
     results = []
     with ThreadPoolExecutor(cores.qsize()) as pool:
         for one in pool.map(measure, names):
-            times = (f"{each:.1f} s" if each else "" for each in (one.saved, one.cured, one.took))
             claimed = f"{one.claimed:.1f} s, {one.basis}" if one.verified else ""
-            shares = "{:.0%} for {:.0%}".format(*one.shares) if one.verified else ""
-            row(
-                f"`{one.name}`",
-                ", ".join(one.verified),
-                claimed,
-                shares,
-                *times,
-                "; ".join(one.others),
-            )
+            savings = one.savings() if one.reruns else (0, 0)
+            saved = (f"{each:.1f} s" if each else "" for each in savings)
+            cells = claimed, *saved, str(len(one.reruns)), f"{one.took:.0f} s"
+            row(f"`{one.name}`", ", ".join(one.verified), *cells, "; ".join(one.others))
             results.append(one)
+    _sum_up(results)
+
+
+def _sum_up(results: list[Result]) -> None:
     curable = [one for one in results if FAULTY[one.name].cure]
-    good = sum(bool(one.verified) and one.saved >= 0.8 * (one.cured or 0) for one in curable)
-    errors = sorted(abs(one.claimed / one.saved - 1) for one in results if one.verified)
-    print(f"\n{len(errors)} of {len(results)} scripts get a verified change.")
-    print(f"{good} of the {len(curable)} with a cure get one that saves 80% of what it does.")
-    if errors:
-        close, middle = sum(error <= 0.2 for error in errors), errors[len(errors) // 2]
-        print(f"{close} claims are within 20% of the rerun; the median is off by {middle:.0%}.")
+    changed = [one for one in results if one.verified]
+    print(f"\n{len(changed)} of {len(results)} scripts get a verified change.")
+    for rounds, how in ((1, "By one full run"), (_RERUNS, f"With {_RERUNS} for each miss")):
+        good = sum(one.matches_cure(rounds) for one in curable)
+        errors = [one.error(rounds) for one in changed]
+        print(
+            f"{how}, {good} of the {len(curable)} with a cure get one that saves 80% of what it "
+            f"does, and {sum(error <= 0.2 for error in errors)} claims are within 20%. The median "
+            f"claim is off by {median(errors or [0]):.0%}."
+        )
 
 
 if __name__ == "__main__":
