@@ -23,6 +23,7 @@ READS = listed("""
     item detach cpu cuda to numpy tolist clone copy size numel dim view reshape flatten squeeze
     unsqueeze astype array asarray tensor as_tensor zeros ones stack cat concat concatenate
     mean std var norm sqrt exp log square argmax topk eq equal softmax log_softmax sigmoid cast
+    ravel median percentile quantile
     reduce_mean reduce_sum cross_entropy nll_loss mse_loss accuracy_score make_grid view_as
     no_grad inference_mode autocast as_default name_scope tqdm result
 """)
@@ -41,8 +42,8 @@ def check_skippable(
     """Refuses unless the statements, and the functions of this file that they call, can be skipped.
 
     `allowed` are further calls that may be skipped; with "forward", so may calling a variable, such
-    as a model. `known` is a call whose effect was recorded. A block that is not in a loop is the
-    whole body of a function.
+    as a model, and with "self.name", setting that. `known` is a call whose effect was recorded. A
+    block that is not in a loop is the whole body of a function.
     """
     bodies, seen = [block], set()
     for body in bodies:
@@ -57,6 +58,8 @@ def check_skippable(
                         f"line {node.lineno} would run less often too, and calls "
                         f"`{calls.name_of(node) or 'something'}`, which may affect training"
                     )
+            elif isinstance(node, ast.Attribute) and ast.unparse(node) in allowed:
+                continue
             elif _steers(script, node, own, is_in_loop and body is block):
                 raise Refusal(f"{line_of(node)} would run less often too, and may affect training")
     modes = [
@@ -66,6 +69,15 @@ def check_skippable(
         raise Refusal(f"line {block[0].lineno} leaves the model in another mode for later steps")
     if is_in_loop:
         _check_unread(script, block)
+
+
+def unread_attributes(project: list[Script]) -> frozenset[str]:
+    """Each `self.name` that these files set, and neither read nor have as a string."""
+    nodes = [node for script in project for node in ast.walk(script.tree)]
+    attributes = [each for each in nodes if isinstance(each, ast.Attribute)]
+    read = {each.attr for each in attributes if isinstance(each.ctx, ast.Load)}
+    read |= {str(each.value) for each in nodes if isinstance(each, ast.Constant)}
+    return frozenset(f"self.{each.attr}" for each in attributes if each.attr not in read)
 
 
 def _called(script: Script, call: ast.Call) -> list[ast.FunctionDef]:

@@ -26,7 +26,7 @@ class Site(NamedTuple):
     """The `counter % period == rest` of the `if` around them."""
 
 
-def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: bool = True) -> Site:
+def site_of(script: Script, call: ast.expr, allowed: frozenset[str], is_known: bool = True) -> Site:
     """Finds them, also if the call is in a function, and refuses unless they can be skipped.
 
     `is_known`: the log shows what the call itself does.
@@ -35,7 +35,7 @@ def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: b
     for _ in range(_MOST_CALLERS):
         if scopes.loops_around(script, node):
             break
-        node = _caller(script, node) or node
+        node = caller_of(script, node) or node
     loops, statement = scopes.loops_around(script, node), script.statement(node)
     if not loops:
         raise Refusal(f"no single loop in {script.file} decides when line {call.lineno} runs")
@@ -57,20 +57,32 @@ def site_of(script: Script, call: ast.Call, allowed: frozenset[str], is_known: b
     return site
 
 
-def _caller(script: Script, node: ast.AST) -> ast.Call | None:
+def caller_of(script: Script, node: ast.AST) -> ast.Call | None:
     """The only call of the function around a node, or the only one in a loop."""
     callers = script.calls(getattr(scopes.scope_of(script, node), "name", None))
     looped = [each for each in callers if scopes.loops_around(script, each)] or callers
     return looped[0] if len(looped) == 1 else None
 
 
-def periodic_caller(script: Script, line: int) -> ast.Call | None:
-    """The call under an `if step % n == 0` that leads to a line which is under none itself."""
+class Periodic(NamedTuple):
+    """An `if step % n == 0`."""
+
+    guard: ast.If
+    test: ast.Compare
+    caller: ast.Call | None
+    """The call under it that leads to a line in another function."""
+
+
+def periodic_around(script: Script, line: int) -> Periodic | None:
+    """The one that decides when a line runs, also through the callers of its function."""
     node: ast.AST | None = next((n for n in script.nodes(ast.stmt) if n.lineno == line), None)
     for _ in range(_MOST_CALLERS + 1):
-        if node is None or any(type(n) is ast.If and _periodic(n) for n in script.ancestors(node)):
-            return node if isinstance(node, ast.Call) else None
-        node = _caller(script, node)
+        if node is None:
+            break
+        for outer in script.ancestors(node):
+            if isinstance(outer, ast.If) and (test := _periodic(outer)):
+                return Periodic(outer, test, node if isinstance(node, ast.Call) else None)
+        node = caller_of(script, node)
     return None
 
 
@@ -126,14 +138,19 @@ def _is_steady(test: ast.expr, moving: set[str]) -> bool:
 def check_own_period(script: Script, site: Site, wanted: str) -> None:
     """Refuses a period that comes from outside, and says to set it to `wanted` there."""
     match site.test:
-        case ast.Compare(left=ast.BinOp(right=given)) if origins.constant(script, given) is None:
-            raise Refusal(origins.instead(script, given, "the interval", wanted))
+        case ast.Compare(left=ast.BinOp(right=given)):
+            _check_written_out(script, given, wanted)
+
+
+def _check_written_out(script: Script, period: ast.expr, wanted: str) -> None:
+    if origins.constant(script, period) is None:
+        raise Refusal(origins.instead(script, period, "the interval", wanted))
 
 
 def _parts(script: Script, test: ast.Compare, factor: int) -> tuple[ast.expr, int, int]:
     """The counter, the period, and the remainder for a period `factor` times as long."""
     assert isinstance(test.left, ast.BinOp)
-    given = test.left.right
+    given = origins.passed(script, test.left.right)
     period, rest = (
         getattr(origins.constant(script, each), "value", None)
         for each in (given, test.comparators[0])
@@ -147,12 +164,18 @@ def rarer(script: Script, site: Site, factor: int, counter: str) -> list[Replace
     """Runs the site once in `factor` times. `counter` is used if it has no test of its own."""
     if site.test is None:
         return [_guarded(script, site.block[0], f"{counter} % {factor} == 0")]
-    check_own_period(script, site, f"{factor} times its value in this run")
-    _, period, rest = _parts(script, site.test, factor)
-    assert isinstance(site.test.left, ast.BinOp)
+    return lengthened(script, site.test, factor)
+
+
+def lengthened(script: Script, test: ast.Compare, factor: int) -> list[Replacement]:
+    """Makes the period of a `step % n == 0` that many times as long."""
+    assert isinstance(test.left, ast.BinOp)
+    given = origins.passed(script, test.left.right)
+    _check_written_out(script, given, f"{factor} times its value in this run")
+    _, period, rest = _parts(script, test, factor)
     return [
-        origins.assign(script, site.test.left.right, "the interval", str(period * factor)),
-        origins.assign(script, site.test.comparators[0], "the remainder", str(rest)),
+        origins.assign(script, given, "the interval", str(period * factor)),
+        origins.assign(script, test.comparators[0], "the remainder", str(rest)),
     ]
 
 
@@ -164,10 +187,10 @@ def rarer_but_last(script: Script, site: Site, factor: int, per_pass: float) -> 
     """
     check_own_period(script, site, f"{factor} times its value in this run")
     counter, period, rest = _parts(script, site.test, factor) if site.test else (None, 1, 0)
-    name = _counted(counter) if counter else _loop_counter(site.loop)
+    name = _counted(counter) if counter else loop_counter(site.loop)
     end = range_end(script, site.loop, name)
     loops = scopes.loops_around(script, site.block[0])
-    is_own = isinstance(site.loop, ast.For) and name == _loop_counter(site.loop)
+    is_own = isinstance(site.loop, ast.For) and name == loop_counter(site.loop)
     if is_own and len(loops) > 1 and per_pass < 3:
         raise Refusal(f"the loop on line {site.loop.lineno} is too short to skip any")
     is_alone = site.test is None or isinstance(script.parent(site.test), ast.If)
@@ -194,8 +217,8 @@ def rarer_but_last(script: Script, site: Site, factor: int, per_pass: float) -> 
 
 def counted_loop(script: Script, site: Site) -> scopes.Loop:
     """The loop whose passes the site's counter runs through without starting again."""
-    counter = scopes.reads(site.test.left) if site.test else {_loop_counter(site.loop)}
-    is_own = _loop_counter(site.loop) in counter
+    counter = scopes.reads(site.test.left) if site.test else {loop_counter(site.loop)}
+    is_own = loop_counter(site.loop) in counter
     return site.loop if is_own else scopes.loops_around(script, site.block[0])[-1]
 
 
@@ -224,7 +247,7 @@ def _counted(counter: ast.expr) -> str:
     raise Refusal(f"the test on line {counter.lineno} has no simple counter")
 
 
-def _loop_counter(loop: scopes.Loop) -> str:
+def loop_counter(loop: scopes.Loop) -> str:
     match loop:
         case ast.For(target=ast.Name(id=name)) if _range(loop):
             return name
@@ -249,7 +272,7 @@ def _range(loop: scopes.Loop) -> ast.expr | None:
 def range_end(script: Script, loop: scopes.Loop, name: str) -> str | None:
     """The end of the loop's `range`, if `name` is sure to count all the way up to it."""
     end = _range(loop)
-    if end is None or _loop_counter(loop) != name or _jumps(script, loop):
+    if end is None or loop_counter(loop) != name or _jumps(script, loop):
         return None
     moving = {each for statement in loop.body for each in scopes.changed(statement)}
     is_plain = all(
@@ -327,7 +350,7 @@ def _under(script: Script, condition: str, block: list[ast.stmt]) -> str:
 
 
 def _guarded(script: Script, statement: ast.stmt, condition: str) -> Replacement:
-    if not isinstance(statement, ast.Expr | ast.With):
+    if not isinstance(statement, ast.Expr | ast.With | ast.For):
         raise Refusal(f"the result of line {statement.lineno} is used")
     text = textwrap.indent(_under(script, condition, [statement]) + "\n", script.indent(statement))
     return script.change(*script.whole_lines(statement), text)

@@ -87,6 +87,22 @@ def constant(script: Script, node: ast.expr) -> ast.expr | None:
     return next(filter(is_literal, values), None)
 
 
+def passed(script: Script, node: ast.expr) -> ast.expr:
+    """For a `self.name` that only this reads: what the one call of its class passes for it."""
+    owner = next((n for n in script.ancestors(node) if isinstance(n, ast.ClassDef)), None)
+    if owner is None or not isinstance(node, ast.Attribute) or last_name(node.value) != "self":
+        return node
+    mentions = [each for each in script.nodes(ast.Attribute) if each.attr == node.attr]
+    if len(mentions) != 2 or len(script.uses(owner.name)) != 1:
+        return node
+    match [*_values(script, ast.unparse(node))]:
+        case [ast.Name(id=name) as kept] if len(script.uses(name)) == 1:
+            is_made = getattr(scopes.scope_of(script, kept), "name", "") == "__init__"
+            given = [*_values(script, name)]
+            return given[0] if is_made and len(given) == 1 else node
+    return node
+
+
 def is_fixed(script: Script, node: ast.expr) -> bool:
     """Whether the value is the same in every run of this source."""
     if isinstance(node, ast.BinOp):

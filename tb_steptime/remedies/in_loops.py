@@ -132,7 +132,8 @@ def _texts(node: ast.AST) -> set[str]:
 
 def evaluations(run: Run, open_: Opener, where: str | None, factor: int) -> list[Replacement]:
     script, line = open_(where)
-    on_line, caller = calls.on_line(script, line), intervals.periodic_caller(script, line)
+    on_line, periodic = calls.on_line(script, line), intervals.periodic_around(script, line)
+    caller = periodic.caller if periodic else None
     runs = [each for each in on_line if calls.name_of(each) in ("run", "eval")]
     if run.framework == "torch":  # there `eval` sets a mode, and is no session's call
         runs = []

@@ -11,7 +11,7 @@ from ..edits import calls, scopes
 from ..edits.script import Edit, Opener, Refusal, Replacement, Script, differ, doubted, same, walk
 from ..model import records
 from ..store.run import Run
-from . import traceable
+from . import less_often, traceable
 from .facts import epoch_steps
 from .fix import STACKED, Try
 
@@ -137,6 +137,8 @@ TRIES: dict[str, list[Try]] = {
     "garbage-collection": [without_collecting],
     "copies": [without_copying],
     "list-conversion": [through_numpy],
+    "python-gap": [less_often.any_line],
+    "python-in-step": [less_often.any_line],
 }
 
 

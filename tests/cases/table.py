@@ -277,6 +277,7 @@ TRIED = {
     "planted/growing_graph": "same",
     "planted/frequent_saves": "same",
     "planted/python_argument": "other",
+    "planted/slow_callback": "same",
     "field/iterator_each_step": "other",
     "field/take_each_epoch": "other",
     "field/safe_saver": "same",
@@ -295,4 +296,5 @@ TRIED = {
     "cured/lightning_logging": "same",
     "cured/jax_list_batches": "same",
     "cured/stream_rebuild": "other",
+    "cured/unlisted-elements": "same",
 }

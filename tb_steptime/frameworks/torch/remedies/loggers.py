@@ -27,13 +27,18 @@ def _settings(run: Run) -> list[tuple[records.Option, str]]:
 
 
 def rarely(run: Run, _: str | None) -> Iterator[Edit]:
-    def make(open_: Opener) -> Iterator[Replacement]:
-        for one, key in _settings(run):
-            if one.values.get("by_user") and number(one.values.get(key), _RARELY) < _RARELY:
-                found = find_call(open_, one.where, {key: _RARELY}, str(one.values.get("of")))
-                yield calls.set_argument(*found, key, str(_RARELY))
+    frequent = [
+        (one, key)
+        for one, key in _settings(run)
+        if one.values.get("by_user") and number(one.values.get(key), _RARELY) < _RARELY
+    ]
 
-    if _settings(run):
+    def make(open_: Opener) -> Iterator[Replacement]:
+        for one, key in frequent:
+            found = find_call(open_, one.where, {key: _RARELY}, str(one.values.get("of")))
+            yield calls.set_argument(*found, key, str(_RARELY))
+
+    if frequent:
         yield Edit(f"Log every {_RARELY} steps.", make, differ("loggers get fewer points"))
 
 

@@ -24,7 +24,7 @@ class {name}({torch}.utils.data.Dataset):
         return len(self.tensors)
 
     def __getitems__(self, indices):
-        return self.tensors[indices]
+        return self.tensors[{torch}.as_tensor(indices)]
 
 """
 _DENSE_LAYERS = {"Linear", "Conv1d", "Conv2d", "LSTM", "GRU", "LayerNorm", "Parameter"}
@@ -102,5 +102,6 @@ TRIES = tries.with_own(
         "dense-update": [_sparse_embeddings],
         "padding": [_less_padding],
         "summaries": [loggers.rarely],
+        "python-gap": [loggers.rarely],
     }
 )
