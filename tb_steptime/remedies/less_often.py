@@ -1,4 +1,4 @@
-"""Runs any costly line of the user's less often, if it only computes, prints or logs."""
+"""Runs any costly line of the user's less often. Only `fix --verify` offers these edits."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ..analysis.steps import known_steps
-from ..edits import calls, effects, intervals, scopes
+from ..edits import calls, effects, intervals, origins, scopes
 from ..edits.script import Edit, Opener, Refusal, Replacement, Script, differ, doubted, walk
 from ..ledger.build import training_seconds
 from ..ledger.samples import spent
@@ -14,12 +14,40 @@ from ..store.run import Run
 from . import traceable
 from .fix import rarer_by
 from .in_loops import SUMMARIES
+from .rarer import dividing
 
 _RAREST = 100
 _DEEPEST = 8
+_ROUNDS = 2  # the fewest that still show progress
+
+
+def longer_rounds(run: Run, where: str | None) -> Iterator[Edit]:
+    """For a loop over `range(total // each)`, whose passes each set training up again."""
+
+    def make(open_: Opener) -> list[Replacement]:
+        return fewer_rounds(*open_(where))
+
+    how = "there are fewer saves and evaluations between them, and the rows are shuffled anew"
+    results = differ(how, "saves", "evaluations", "order", period=known_steps(run) / _ROUNDS)
+    yield Edit("Train in fewer, longer rounds.", make, results)
+
+
+def fewer_rounds(script: Script, line: int) -> list[Replacement]:
+    around = (scopes.loops_around(script, call)[:1] for call in calls.on_line(script, line))
+    match next(around, []):
+        case [ast.For(iter=ast.Call(args=[ast.BinOp(total, ast.FloorDiv(), each)]))]:
+            given = [origins.constant(script, one) for one in (total, each)]
+            match given:
+                case [ast.Constant(int(length)), ast.Constant(int(now)) as literal] if now > 0:
+                    rounds = length // now
+                    factor = dividing(rounds, rounds // _ROUNDS)
+                    if factor and factor < rounds and not length % now:
+                        return [script.replace(literal, str(now * factor))]
+    raise Refusal(f"no constant sets the length of a round on line {line}")
 
 
 def any_line(run: Run, where: str | None) -> Iterator[Edit]:
+    """For a line that only computes, prints or logs."""
     seconds = sum(one.seconds for one in spent(run) if one.where == where)
     factor = rarer_by(seconds, training_seconds(run) - seconds)
     factor = min(factor, _RAREST, max(known_steps(run) // 3, 2))

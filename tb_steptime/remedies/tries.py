@@ -137,6 +137,7 @@ TRIES: dict[str, list[Try]] = {
     "garbage-collection": [without_collecting],
     "copies": [without_copying],
     "list-conversion": [through_numpy],
+    "call-setup": [less_often.longer_rounds],
     "python-gap": [less_often.any_line],
     "python-in-step": [less_often.any_line],
 }

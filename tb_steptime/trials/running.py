@@ -62,6 +62,8 @@ class Seen(msgspec.Struct, frozen=True):
     results: dict[str, list[float]]
     evaluated: list[int]
     peak_bytes: int
+    idle_ns: int = 0
+    """How long it used no CPU between its last step and its end."""
 
 
 class Trial(NamedTuple):
@@ -108,6 +110,8 @@ class Runner:
             files = dict(self._files(scratch, saves))
         names = (re.sub(r"[\d.]*\d", "#", os.path.basename(one.path or "")) for one in saves)
         steps = [(name, one.step or 0) for name, one in zip(names, saves, strict=True)]
+        saved = max(((one.start or 0) + (one.duration or 0) for one in saves), default=0)
+        ranks = [without_idle_end(one, saved) for one in ranks]
         return Trial(ranks, steps, files, time.monotonic() - start)
 
     def record(self, version: Version, updates: int) -> Run:
@@ -213,6 +217,15 @@ class Runner:
             for file in [place, *place.rglob("*")] if place.exists() else ():
                 if file.is_file():
                     yield str(Path(path, file.relative_to(place))), file.stat().st_size
+
+
+def without_idle_end(seen: Seen, saved: int) -> Seen:
+    """Leaves out a wait after the last step and the last save, which ended at `saved`.
+
+    `tf.data` may then wait for seconds for its tuning thread to wake, which no edit has caused.
+    """
+    idle = min(seen.idle_ns, max(seen.end - saved, 0))
+    return msgspec.structs.replace(seen, seconds=seen.seconds - idle / 1e9)
 
 
 def _check_ran(version: Version, run: Run) -> None:

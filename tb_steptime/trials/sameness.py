@@ -40,7 +40,7 @@ class Rejected(Exception):
 
 
 class Slight(Rejected):
-    """The difference is so small that more runs of the original may show it to be noise."""
+    """More runs of the original may show it to be noise: it is small, or they are known to vary."""
 
 
 class Sameness(NamedTuple):
@@ -153,7 +153,7 @@ class _Judge:
         elif distance <= _NOISE * usual:
             text, result = f"{text} ({percent(usual)} between the original's runs)", "noise"
         if result is None:
-            kind = Slight if distance <= _ROUNDING else Rejected
+            kind = Slight if distance <= _ROUNDING or usual else Rejected
             raise kind(f"its weights are {percent(distance)} from the original's")
         if typical > _ROUNDING:
             self._losses(result, text)

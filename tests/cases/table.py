@@ -283,6 +283,7 @@ TRIED = {
     "field/safe_saver": "same",
     "threads/curve_fit": "close",
     "threads/denoiser": "other",
+    "threads/estimator_rounds": "other",
     "threads/spoken_words": "close",
     "frameworks/torch_faults-rows_of_a_tensor": "same",
     "frameworks/torch_faults-carried_state": "other",

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from tb_steptime.edits.script import Refusal, Script
-from tb_steptime.remedies.less_often import rarer
+from tb_steptime.remedies.less_often import fewer_rounds, rarer
 
 CALLBACK = """
 class Watcher(Callback):
@@ -85,3 +85,18 @@ def test_a_line_that_may_matter_is_left_alone(text, reason):
 def test_what_another_file_reads_is_kept():
     with pytest.raises(Refusal, match="may affect training"):
         patched(CALLBACK, "print(watcher.spread)")
+
+
+ROUNDS = "TOTAL, EACH = {}, {}\nfor _ in range(TOTAL // EACH):\n  train(EACH)\n"
+
+
+@pytest.mark.parametrize(("total", "now", "then"), [(12, 1, 6), (40, 2, 20), (9, 1, 3)])
+def test_longer_rounds_still_add_up_to_the_total(total, now, then):
+    script = Script("t.py", ROUNDS.format(total, now).encode())
+    assert script.after(fewer_rounds(script, 3)) == ROUNDS.format(total, then)
+
+
+@pytest.mark.parametrize(("total", "now"), [(12, "args.each"), ("args.total", 1), (13, 2), (2, 1)])
+def test_rounds_of_unknown_or_uneven_length_are_left_alone(total, now):
+    with pytest.raises(Refusal, match="no constant sets"):
+        fewer_rounds(Script("t.py", ROUNDS.format(total, now).encode()), 3)

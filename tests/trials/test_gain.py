@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tb_steptime.trials import gain
+from tb_steptime.trials.running import without_idle_end
 from tests.trials.built import trial
 
 SEARCHES, EDITS = 600, 5
@@ -65,3 +66,9 @@ def test_a_slower_start_has_paid_when_both_take_as_long():
 
 def test_one_run_that_stalls_changes_no_gain():
     assert gain.gain([10, 15], [4, 4]).saved == gain.gain([10, 10], [9, 4]).saved == 6
+
+
+@pytest.mark.parametrize(("saved_s", "seconds"), [(0, 6), (9, 9), (10, 10)])
+def test_the_wait_for_a_last_save_counts(saved_s, seconds):
+    (seen,) = trial(end=10 * 10**9, idle_ns=4 * 10**9).ranks
+    assert without_idle_end(seen, saved_s * 10**9).seconds == seconds

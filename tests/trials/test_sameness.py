@@ -90,3 +90,11 @@ def test_a_count_that_is_nearly_the_same_asks_for_more_runs_of_the_original():
     with pytest.raises(Slight, match="408 evaluations for 405"):
         compare(first, first, edited, [], is_unproven=False)
     assert compare(first, again, edited, [], is_unproven=False).result == "noise"
+
+
+def test_an_original_that_varies_at_all_is_run_again_before_an_edit_is_rejected():
+    with pytest.raises(Slight):
+        compare(trial(), trial(apart=0.01), trial(apart=0.2), [], is_unproven=False)
+    with pytest.raises(Rejected) as rejection:
+        compare(trial(), trial(), trial(apart=0.2), [], is_unproven=False)
+    assert rejection.type is Rejected

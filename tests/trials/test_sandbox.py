@@ -113,3 +113,8 @@ def test_an_overlay_needs_no_privilege(project):
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.check_output([*as_user, sys.executable, "-c", code], env=environment)
     assert printed == b"10\n"
+
+
+def test_an_idle_wait_after_the_last_step_is_no_part_of_a_trials_time(project):
+    seen = trial("overlay", "idles", "out")
+    assert seen.idle_ns >= 1.9e9 and seen.seconds - max(seen.times.values()) < 1

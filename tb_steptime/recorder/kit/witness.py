@@ -56,6 +56,8 @@ class Witness:
         self._results: dict[str, list[float]] = {}
         self._counts: Counter[int] = Counter()
         self._evaluated: set[int] = set()
+        self._last_step = start, 0
+        """When it ended, and the CPU time until then."""
 
     @contextmanager
     def own_work(self) -> Iterator[None]:
@@ -120,6 +122,7 @@ class Witness:
             self._loss = self._early = None
             if step.kind == "eval":
                 self._evaluated.add(self.updates)
+        self._last_step = clock.now(), time.process_time_ns()
 
     def _trained(self, step: Step) -> None:
         if self.updates >= self._limit:
@@ -203,7 +206,8 @@ class Witness:
 
         if not self.updates:
             return
-        seconds = self._seconds(end)
+        seconds, (stepped, cpu) = self._seconds(end), self._last_step
+        idle = end - stepped - (time.process_time_ns() - cpu) if is_whole else 0
         self._hash(keep=0)
         seen = {
             "rank": process.task(),
@@ -211,6 +215,7 @@ class Witness:
             "is_whole": is_whole,
             "end": end,
             "seconds": seconds,
+            "idle_ns": max(idle, 0),
             "times": self._times,
             "rows": self._rows,
             "losses": self._each_loss(),

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import tb_steptime
@@ -37,3 +38,6 @@ for step in range(first, 10**9 if habit == "lingers" else 10):
         os.replace(out / "last.json", out / "old/1.json")
         for each in out.glob("old/0.json"):
             each.unlink()
+
+if habit == "idles":
+    time.sleep(2)
