@@ -100,7 +100,9 @@ class Watcher:
     def __init__(self, step: kit.Step, loop: Loop, profiles_memory: bool) -> None:
         self._step, self._loop, self._stack = step, loop, _Stack()
         self.is_traced, self._profiles_memory = KINETO.profile is not None, profiles_memory
-        self._storages: weakref.WeakSet[Any] = weakref.WeakSet()  # already counted, or inputs
+        # Already counted, or inputs. Not a WeakSet: its callbacks would run each time a tensor is
+        # freed, and Python ignores an exception that lands in one, such as the user's Ctrl-C.
+        self._storages: dict[int, weakref.ref[Any]] = {}
         self._scale = None if self.is_traced else memory.Scale()
         self._parameters: set[int] = set()
         self._model: Any = None  # the outermost one that is being called
@@ -198,8 +200,9 @@ class Watcher:
         for tensor in tensors.inside(value, depth):
             with kit.guarded():  # a sparse tensor, or a transform's wrapper
                 storage = tensors.local(tensor).untyped_storage()
-                if storage not in self._storages and not isinstance(tensor, parameter):
-                    self._storages.add(storage)
+                seen = self._storages.get(id(storage))
+                if (seen is None or seen() is not storage) and not isinstance(tensor, parameter):
+                    self._storages[id(storage)] = weakref.ref(storage)
                     size += storage.nbytes()
         return size
 

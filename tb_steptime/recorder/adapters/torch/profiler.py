@@ -36,8 +36,8 @@ class _Span:
         self._open = open_spans
 
     def __enter__(self) -> None:
+        self._open[self] = None  # first, since a signal lands as a call returns
         self._record.__enter__()
-        self._open[self] = None
 
     def __exit__(self, *error: object) -> None:
         if self in self._open:
