@@ -1,4 +1,8 @@
-"""The shapes that a PyTorch loop takes. Each gives its weights and its stopwatch's times."""
+"""The shapes that a PyTorch loop takes. Each gives its weights and its stopwatch's times.
+
+A lap spans what a step does, from the model's call to the update. `zero_grad` is outside both, and
+takes a millisecond whenever the allocator returns the gradients' memory to the system.
+"""
 
 import contextlib
 import copy
@@ -44,8 +48,8 @@ def plain():
     for _ in range(3):
         net.train()
         for x, y in watch.waiting(loader):
+            optimizer.zero_grad()
             with watch("train"):
-                optimizer.zero_grad()
                 criterion(net(x), y).backward()
                 optimizer.step()
             time.sleep(0.003)
@@ -81,8 +85,8 @@ def two_optimizers():
     generator = model(256)
     for_generator = torch.optim.RMSprop(generator.parameters())
     for x, _ in watch.waiting(loader):
+        critic.zero_grad()
         with watch("train"):
-            critic.zero_grad()
             critic(x).mean().backward()
             fake = generator(torch.randn_like(x))
             (-critic(fake.detach())).mean().backward()
@@ -103,7 +107,7 @@ def teacher():
                 target = frozen(x)
             F.mse_loss(net(x), target).backward()
             optimizer.step()
-            optimizer.zero_grad()
+        optimizer.zero_grad()
     return {"weights": weights(net), **watch.laps}
 
 
