@@ -1,7 +1,7 @@
 """The shapes that a PyTorch loop takes. Each gives its weights and its stopwatch's times.
 
-A lap spans what a step does, from the model's call to the update. `zero_grad` is outside both, and
-takes a millisecond whenever the allocator returns the gradients' memory to the system.
+A lap spans what a step does, from the model's call to the update. So it leaves out a `zero_grad`
+before or after those, which takes a millisecond when the allocator returns memory to the system.
 """
 
 import contextlib
