@@ -16,6 +16,7 @@ _Position = Tuple[int, int]  # a line, from 1, and a column
 _LINE_END = 1 << 30
 
 _OPENING = re.compile(r"""(\w*)("{3}|'{3}|"|')""")
+_QUOTED = re.compile(r"""(?s)(?<!\w)[bfr]?['"].*""")
 _URL = re.compile(r"(?s)([A-Za-z][\w+.-]+:[/\\]+)(.*)")  # `pathlib` leaves one slash of the two
 _QUERY = re.compile(r"[?#;]")
 
@@ -202,6 +203,7 @@ RULES: dict[str, dict[str, Callable[[Any], Any]]] = {
     "source": {"lines": lambda lines: {where: source_line(lines[where]) for where in lines}},
     "crash": {"error": error},
     "notice": {"text": _notice},
+    "graph_break": {"reason": lambda text: _QUOTED.sub("", text).strip()},
     "compile": {"changed": _changes},
     "save_begin": {"path": without_credentials},
     "save_end": {"path": without_credentials, "error": error},

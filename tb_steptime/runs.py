@@ -26,6 +26,8 @@ from .store.library import Library
 from .store.narrowing import to_fit, to_rank, to_steps
 from .store.run import Run as Tables
 from .views.code import code
+from .views.memory import Memory, memory
+from .views.speed import Speed, speed
 
 _PHASES = {phase.value: phase.name.lower() if phase else None for phase in Phase}
 _ROLES = {role.value: role.name.lower() for role in Role}
@@ -134,6 +136,16 @@ class Run:
     def budget(self) -> dict[str, float]:
         """The time budget: the seconds of the run's wall clock, by part."""
         return {part.id: part.seconds for part in budget(self._tables).parts}
+
+    @property
+    def memory(self) -> Memory:
+        """The bytes held at a step's peak, or as memory ran out, by kind and by layer."""
+        return memory(self._tables)
+
+    @property
+    def speed(self) -> Speed:
+        """The model's FLOP/s, and their share of a known accelerator's peak."""
+        return speed(self._tables)
 
     @property
     def verdict(self) -> Verdict:

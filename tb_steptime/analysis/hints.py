@@ -126,18 +126,20 @@ def _about_layers(run: Run) -> Hint | None:
 
 
 def _about_memory(run: Run) -> Hint | None:
-    if not len(run.windows) or layers.table(run).has_memory:
+    if not len(run.windows):
         return None
     if run.framework == "jax":
         return Hint("memory", "XLA allocates memory per function, so there is none by layer.")
+    if run.windows["peak"].count():
+        return None
     how = "The recorder adds them."
     if run.framework == "tensorflow":
         how = (
-            "TensorFlow 1 timelines need `show_memory=True`; TensorFlow 2 on a CPU needs "
-            "`--memory`, and gives none for each layer under XLA."
+            "A RunMetadata has them, but not the timeline made from it. TensorFlow 2 on a CPU "
+            "needs `--memory`, and gives none for each layer under XLA."
         )
-    text = f"These traces hold no memory figures. {how}"
-    return Hint("memory", text, record_command(run, "--memory"))
+    text = f"These traces hold no allocations, so the peak of memory is not known. {how}"
+    return Hint("memory", text, record_command(run, *["--memory"] * (run.framework != "torch")))
 
 
 def _about_saves(run: Run) -> Hint | None:

@@ -14,6 +14,7 @@ from ..model.records import LayerFacts, Layers, Model
 from ..model.roles import Role
 from ..model.rows import IDLE, LOSS, METRICS, OPTIMIZER, PYTHON, is_layer, within
 from ..store.run import Run, remembered
+from .peak import by_row, peak_of
 from .selection import LENGTH, WHOLE, Sample, Stretch, main_windows, sample, totals_of
 from .sizes import Flops, layer_facts, layer_flops
 
@@ -59,6 +60,8 @@ class Row(Struct, frozen=True):
     forward_wall_us: float = 0
     backward_wall_us: float = 0
     optimizer_wall_us: float = 0
+    peak_bytes: int | None = None
+    """What it holds at the highest peak. `bytes` is all that it allocates."""
 
 
 _TIMES_AND_COUNTS = [name for name in Row.__struct_fields__ if name.endswith("_us")]
@@ -93,6 +96,7 @@ def total(name: str, rows: list[Row]) -> Row:
         column: sum(getattr(row, column) for row in rows) for column in _TIMES_AND_COUNTS
     }
     sizes = [row.parameters for row in rows if row.parameters is not None]
+    held = [row.peak_bytes for row in rows if row.peak_bytes is not None]
     counts = [row.flops for row in rows]
     flops = None if None in counts else sum(filter(None, counts))
     own = min(rows, key=lambda row: len(row.name))
@@ -101,6 +105,7 @@ def total(name: str, rows: list[Row]) -> Row:
         name,
         own.kind,
         **sums,
+        peak_bytes=sum(held) if held else None,
         parameters=sum(sizes) if sizes else None,
         flops=flops,
         flops_per_s=_rate(flops, sums["forward_us"]),
@@ -190,21 +195,24 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
         rows = _rows(ops, _key(grouping), label, steps)
         if grouping == "layer":
             rows = _with_sizes(rows, layer_facts(run, chosen), layer_flops(run, chosen))
+            if (peak := peak_of(run, chosen)) and peak.layers:
+                held = by_row(peak, {row.name for row in rows})
+                rows = [replace(row, peak_bytes=held[row.name]) for row in rows]
         rows.append(Row(IDLE, "idle", wall_us=max(step_us - sum(row.wall_us for row in rows), 0)))
     else:
         rows = _op_rows(ops.filter(_key(grouping) == inside), steps)
         if len(lighter := rows[_OPS_SHOWN:]) > 1:
             rows[_OPS_SHOWN:] = [total(f"({len(lighter):,} lighter ops)", lighter)]
     compute = ops.filter(COUNTED, pl.col("category") == "compute")
-    by_row = dict(compute.group_by("layer").agg(pl.col("duration").sum()).iter_rows())
-    spent = sum(by_row.values())
-    attributed = sum(ns for row, ns in by_row.items() if is_layer(row))
-    owned = attributed + sum(by_row.get(row, 0) for row in (LOSS, METRICS, OPTIMIZER))
+    time_of = dict(compute.group_by("layer").agg(pl.col("duration").sum()).iter_rows())
+    spent = sum(time_of.values())
+    attributed = sum(ns for row, ns in time_of.items() if is_layer(row))
+    owned = attributed + sum(time_of.get(row, 0) for row in (LOSS, METRICS, OPTIMIZER))
     roles = set(ops["role"].unique())
     note = chosen.note
     if Role.LAUNCH in roles and Role.KERNEL not in roles:
         note += " No GPU kernel was traced, so only the host's launch time is known."
-    if by_row.get(OPTIMIZER, 0) > _WORTH_A_NOTE * spent:
+    if time_of.get(OPTIMIZER, 0) > _WORTH_A_NOTE * spent:
         note += _about_the_optimizer(run, compute)
     return LayerTable(
         steps,

@@ -44,7 +44,7 @@ def layer_flops(run: Run, chosen: Sample) -> dict[str, Flops] | None:
     """Returns the FLOPs of each row that has any, or None if no step has FLOP counts."""
     counted = run.flops.filter(pl.col("window").is_in(chosen.windows["window"].implode()))
     if counted.is_empty():
-        counted = _from_shapes(run, chosen)
+        counted = op_flops(run, chosen, (Phase.FORWARD,))
     if counted.is_empty():
         return None
     flops = pl.col("flops")
@@ -57,18 +57,19 @@ def layer_flops(run: Run, chosen: Sample) -> dict[str, Flops] | None:
     return {layer: Flops(usual, mean) for layer, usual, mean in found.iter_rows()}
 
 
-def _from_shapes(run: Run, chosen: Sample) -> pl.DataFrame:
-    ops = run.ops.with_row_index("op").filter(pl.col("flops") != 0, phase=Phase.FORWARD)
+def op_flops(run: Run, chosen: Sample, phases: tuple[Phase, ...]) -> pl.DataFrame:
+    """By window and op, from the shapes in the trace. An unknown count is null."""
+    ops = run.ops.with_row_index("op").filter(pl.col("flops") != 0, pl.col("phase").is_in(phases))
     if ops.is_empty():
-        return run.flops.clear()
+        return run.flops.clear().with_columns(type=pl.lit(""))
     # A kernel repeats the FLOPs of the op that launched it. One without an op has none to count.
     is_own = pl.col("op").is_in(ops.filter(pl.col("flops") < 0)["op"].implode())
     ran = totals_of(run, chosen.windows).filter(
         pl.col("role").is_in([Role.OP, Role.LAUNCH]) | ((pl.col("role") == Role.KERNEL) & is_own)
     )
     flops = pl.when(pl.col("flops") > 0).then(pl.col("flops").cast(pl.Float64) * pl.col("count"))
-    joined = ran.join(ops.lazy().select("op", "layer", "flops"), on="op")
-    return joined.select("window", "layer", flops=flops).collect()
+    joined = ran.join(ops.lazy().select("op", "layer", "type", "flops"), on="op")
+    return joined.select("window", "layer", "type", flops=flops).collect()
 
 
 def step_size(run: Run, steps: pl.DataFrame, windows: pl.DataFrame) -> StepSize:

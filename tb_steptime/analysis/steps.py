@@ -71,7 +71,7 @@ class TracedStep(Struct, frozen=True):
     model: int
 
 
-class Memory(Struct, frozen=True):
+class Levels(Struct, frozen=True):
     time: list[float]
     bytes: list[float]
 
@@ -91,8 +91,9 @@ class StepSeries(Struct, frozen=True):
     model: list[int]
     traced: list[TracedStep]
     restarts: list[float]
-    memory: Memory
-    device_memory: Memory
+    memory: Levels
+    device_memory: Levels
+    workers_memory: Levels
     traced_total: int
     """The number of traced steps in the range. `traced` is an evenly spaced sample of them."""
 
@@ -311,20 +312,22 @@ def series(run: Run, stretch: Stretch = WHOLE, points: int = 1000) -> StepSeries
     )
     windows = run.windows.filter(pl.col("end") >= start, pl.col("start") <= end)
     samples = [s for s in run.records(records.Sample) if s.rss_bytes and start <= s.time <= end]
-    samples = samples[:: len(samples) // points + 1]
+
+    def levels(name: str) -> Levels:
+        known = [one for one in samples if getattr(one, name)]
+        known = known[:: len(known) // points + 1]
+        return Levels(
+            [run.seconds(one.time) for one in known], [getattr(one, name) for one in known]
+        )
+
     return StepSeries(
         **buckets.to_dict(as_series=False),
         traced=traced_steps(run, thinned(windows, _TRACED_SHOWN)),
         traced_total=len(windows),
         restarts=[run.seconds(restart.started) for restart in run.restarts],
-        memory=Memory(
-            [run.seconds(sample.time) for sample in samples],
-            [sample.rss_bytes or 0 for sample in samples],
-        ),
-        device_memory=Memory(
-            [run.seconds(one.time) for one in samples if one.device_peak_bytes],
-            [one.device_peak_bytes for one in samples if one.device_peak_bytes],
-        ),
+        memory=levels("rss_bytes"),
+        device_memory=levels("device_peak_bytes"),
+        workers_memory=levels("workers_bytes"),
     )
 
 

@@ -69,6 +69,7 @@ def _parser() -> ArgumentParser:
         default="layers",
         help="which table a CSV holds (layers)",
     )
+    add("--peak-flops", metavar="FLOP/S", help="the device's peak, such as 312e12 or 312T, for MFU")
     add(
         "--fail-on",
         metavar="FINDING",

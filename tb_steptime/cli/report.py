@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
 
 from ..diagnosis import ENDINGS, REMEDIES, findings
@@ -12,13 +13,18 @@ from ..store.run import Run
 from . import common
 from .terminal import warn
 
+_PREFIXES = {"": 1, "G": 1e9, "T": 1e12, "P": 1e15}
+
 
 def run(arguments: Namespace) -> int:
     gates = {name for names in arguments.fail_on for name in names.split(",")}
     if unknown := gates - {*REMEDIES, "any"}:
         raise StepTimeError(f"--fail-on: {min(unknown)!r} is not one of any, {', '.join(REMEDIES)}")
     common.check_output(arguments.output)
+    peak = _rate(arguments.peak_flops) if arguments.peak_flops else None
     runs = common.read(arguments.paths, arguments)
+    for one in runs:
+        one.peak_flops = peak
     common.write(
         render_report(runs, common.format_of(arguments), arguments.table), arguments.output
     )
@@ -28,6 +34,14 @@ def run(arguments: Namespace) -> int:
             if text := objection(one):
                 warn(f"{one.name}: {text}")
     return _gate(judged, gates) if gates else 0
+
+
+def _rate(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*(?:[eE]\+?\d\d?)?) ?([GTP]?)(?:FLOP/?[sS]?)?", text.strip())
+    rate = float(found[1]) * _PREFIXES[found[2]] if found else 0
+    if rate < 1e6:
+        raise StepTimeError(f"--peak-flops: {text!r} is not a rate such as 312e12 or 312T")
+    return rate
 
 
 def _gate(runs: list[Run], gates: set[str]) -> int:

@@ -12,12 +12,14 @@ from contextlib import closing
 
 import msgspec
 
+from ..diagnosis.exhaustion import failure
 from ..errors import InputError, StepTimeError
 from ..formats.io.files import is_url
 from ..model import units
 from ..reports.patch import patch
 from ..store.run import Run
 from ..trials.outcome import Outcome, Verification
+from ..trials.rescue import Rescue
 from ..trials.running import Runner
 from ..trials.search import Search
 from . import common
@@ -47,7 +49,11 @@ def verify(arguments: Namespace) -> int:
     places = [os.path.dirname(one.path) for one in run.saves if one.path] + command[1:]
     left = seconds - (time.monotonic() - began)
     with closing(Runner(command, left, places, arguments.allow_network)) as runner:
-        search = Search(run, runner, arguments.allow_numerics, say, tell)
+        search = (
+            Rescue(run, runner, say, tell)
+            if failure(run)
+            else Search(run, runner, arguments.allow_numerics, say, tell)
+        )
         search.go()
         found, diff = search.result(common.patch_directory(arguments))
     if common.format_of(arguments) == "json":
@@ -67,7 +73,7 @@ def _seconds(text: str) -> float:
 
 
 def _check(run: Run, arguments: Namespace) -> None:
-    if not run.recorded or run.kind != "train":
+    if not run.recorded or (run.kind != "train" and not failure(run)):
         cause = "has no recorded training steps; make them with `tb-steptime record`"
         raise InputError(arguments.path, cause)
     made = patch(run)
@@ -85,7 +91,7 @@ def _summary(found: Verification) -> str:
     count = sum(one.status == "verified" for one in found.edits)
     text = "no edit was verified." if found.edits else "there is no edit to try."
     if count:
-        text = f"{units.counted(count, 'edit')} verified, saving {found.saving}."
+        text = f"{units.counted(count, 'edit')} verified{f', saving {found.saving}' * bool(found.saving)}."
     elif found.stopped:
         text = "no edit was verified."
     if found.settings:

@@ -12,11 +12,12 @@ from ..model import units
 from ..model.records import Source, Thread, select
 from ..remedies.fix import Fix
 from ..store.run import Ending, Run
+from . import exhaustion
 from .claims import Books
-from .finding import Cause
+from .finding import Cause, Focus
 from .origin import Origin, origin
 
-_LAYERS_SHOWN, _NAMED = 5, 8
+_NAMED = 8
 _KILLED = (
     "The log has neither a clean exit nor an exception. A process ends like that if it gets "
     "SIGKILL, as when memory runs out, or crashes in native code."
@@ -79,30 +80,24 @@ def _crash(run: Run, ending: Ending, others: str, is_fault: bool) -> Cause:
     error = ending.crash.error.rstrip(".") if ending.crash else ""
     error = "SIGTERM" if ending.how == "terminated" else error
     verb = {"raised": "crashed", "killed": "ended abruptly"}.get(ending.how, "was stopped")
-    evidence = (
-        [] if run.scope else [f"That was {units.duration(run.seconds(ending.time))} into the run."]
+    memory = exhaustion.account(run, ending)
+    evidence = [memory.evidence] * bool(memory.evidence)
+    evidence += [f"That was {units.duration(run.seconds(ending.time))} into the run."] * (
+        not run.scope
     )
     evidence += [f"The line is `{line}`."] if (line := ending.lines.get(ending.where or "")) else []
     evidence += [_KILLED] if ending.how == "killed" else []
     evidence += ["The run's own output has the whole traceback."] * (ending.how == "raised")
-    evidence += [_memory(ending.crash.held)] if ending.crash and ending.crash.held else []
     return Cause(
         subject=error.partition(":")[0] or "killed",
         summary=f"{_who(ending)} {verb} {when(ending)}{_place(ending)}: "
-        f"{error or 'it was killed, or its log is cut short'}.{others}",
+        f"{error or 'it was killed, or its log is cut short'}.{others}{memory.summary}",
         severity="fault" if is_fault else "info",
         where=ending.where,
         rank=ending.rank,
         evidence=" ".join(evidence),
-    )
-
-
-def _memory(held: dict[str, int]) -> str:
-    largest = sorted(held.items(), key=lambda pair: -pair[1])[:_LAYERS_SHOWN]
-    holders = ", ".join(f"`{layer}` {units.size(size)}" for layer, size in largest)
-    return (
-        f"The layers that used the most memory: {holders}. That counts their weights, gradients "
-        "and optimizer state at the end, plus what their forward pass kept in the first step."
+        fix=memory.fix,
+        focus=Focus("memory" if memory.summary else "code"),
     )
 
 

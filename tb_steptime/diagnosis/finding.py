@@ -17,7 +17,7 @@ Severity = Literal["fault", "info"]
 class Focus(Struct, frozen=True):
     """Where the tab shows the evidence."""
 
-    panel: Literal["steps", "layers", "saves", "pipeline", "timeline", "code", "ranks"]
+    panel: Literal["steps", "layers", "saves", "pipeline", "timeline", "code", "ranks", "memory"]
     start: float | None = None
     end: float | None = None
     layer: str | None = None

@@ -16,6 +16,10 @@ UNKNOWN = -1
 
 _Rule = Callable[[Any, Any, Any], int]
 """Gives the number of multiply-adds."""
+_FUSED_ATTENTION = " ".join(
+    f"aten::_scaled_dot_product_{kernel}_attention" for kernel in ("flash", "efficient", "cudnn")
+)
+_CPU_ATTENTION = "aten::_scaled_dot_product_flash_attention_for_cpu"
 _VARIANT = re.compile(r"^_?(Mkl)?(Native)?(Fused)?(Batch|Xla)?|V\d$")
 
 
@@ -57,6 +61,20 @@ def _torch_convolution(inputs: Any, _: Any, values: Any) -> int:
     return int(batch * prod(positions) * prod(weight))
 
 
+def _torch_convolution_backward(inputs: Any, _: Any, values: Any) -> int:
+    """The input's and the weight's gradients each take as much as the forward pass."""
+    gradient, given, weight = inputs[:3]
+    batch, _, *sizes = given if values[7] == "True" else gradient
+    wanted = re.findall("True|False", values[10])[:2]
+    return int(batch * prod(sizes) * prod(weight) * wanted.count("True"))
+
+
+def _attention_backward(inputs: Any, *_: Any) -> int:
+    """A GPU's kernels compute the scores again, which PyTorch's own counter includes."""
+    query, key = inputs[1:3]
+    return 2 * _attention(inputs[1:]) + int(prod(query) * key[-2])
+
+
 def _attention(inputs: Any, *_: Any) -> int:
     query, key, value = inputs[:3]
     return int(prod(query[:-1]) * key[-2] * (query[-1] + value[-1]))
@@ -89,7 +107,19 @@ _RULES: dict[str, _Rule] = {
     "aten::addmm aten::baddbmm": lambda ins, *_: prod(ins[1]) * ins[2][-1],
     "aten::mv": lambda ins, *_: prod(ins[0]),
     "aten::convolution": _torch_convolution,
+    "aten::convolution_backward": _torch_convolution_backward,
     "aten::scaled_dot_product_attention": _attention,
+    f"{_FUSED_ATTENTION} {_CPU_ATTENTION}": _attention,
+    _FUSED_ATTENTION.replace("attention", "attention_backward"): _attention_backward,
+    f"{_CPU_ATTENTION}_backward": lambda ins, *_: 2 * _attention(ins[1:]),
+    "aten::_scaled_mm aten::_int_mm": lambda ins, *_: prod(ins[0]) * ins[1][-1],
+    "aten::mkldnn_rnn_layer_backward": lambda ins, *_: (
+        2 * _recurrent([ins[0][:-1], *ins[1:3]], None, ())
+    ),
+    "aten::_cudnn_rnn_backward": lambda ins, *_: 2 * _torch_recurrent(ins[:2]),
+    "aten::_grouped_mm aten::_trilinear aten::_flash_attention_forward "
+    "aten::_efficient_attention_forward aten::_transformer_encoder_layer_fwd "
+    "aten::_native_multi_head_attention": lambda *_: UNKNOWN,
     "aten::lstm aten::gru aten::rnn_tanh aten::rnn_relu": _torch_recurrent,
 }
 

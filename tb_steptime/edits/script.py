@@ -152,6 +152,16 @@ class Script:
         at, text = self.whole_lines(statement)[1], textwrap.indent(lines, self.indent(statement))
         return self.change(at, at, f"{text}\n" if self.text[at - 1] in "\r\n" else f"\n{text}")
 
+    def nest(self, statements: list[ast.stmt], header: str) -> Replacement:
+        """Makes consecutive statements the block of a new one."""
+        for text in walk(statements, ast.Constant):
+            if text.lineno != text.end_lineno:
+                raise Refusal(f"indenting would change the string at line {text.lineno}")
+        indent = self.indent(statements[0])
+        start, end = self.whole_lines(statements[0])[0], self.whole_lines(statements[-1])[1]
+        body = textwrap.indent(self.text[start:end], "\t" if "\n\t" in self.text else "    ")
+        return self.change(start, end, f"{indent}{header}\n{body}")
+
     def remove(self, statement: ast.stmt) -> Replacement:
         """Removes a statement, but keeps its trailing comment."""
         self.indent(statement)
@@ -214,6 +224,11 @@ class Edit(NamedTuple):
     """What must hold for later runs as it did for the recorded one."""
     compiles: bool = False
     """Whether it may make the script much slower to start."""
+    otherwise: Edit | None = None
+    """The edit to make if this one can't be."""
+
+    def alternatives(self) -> list[Edit]:
+        return [self, *(self.otherwise.alternatives() if self.otherwise else ())]
 
 
 def doubted(edit: Edit, where: str | None, reason: str) -> Edit:

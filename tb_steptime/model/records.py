@@ -239,7 +239,7 @@ class Source(_Record, tag="source"):
 
 class Crash(_Record, tag="crash"):
     """When an exception ends the recording, or `sys.exit` with a failure. `step` is the last
-    training step. If memory ran out, `held` is `{layer: bytes}`.
+    training step. If memory ran out, older logs have `held`: `{layer: bytes}`.
     """
 
     time: Natural
@@ -247,6 +247,72 @@ class Crash(_Record, tag="crash"):
     where: str | None = None
     step: int | None = None
     held: dict[str, Natural] = field(default_factory=dict)
+
+
+class Holding(Struct, frozen=True, array_like=True):
+    kind: str
+    layer: str
+    bytes: Natural
+
+
+class Held(_Record, tag="held"):
+    """When the memory held as a traced step begins is not that of a recent one. `holdings` is
+    `[[kind, layer, bytes], …]`. For JAX it is XLA's plan for the whole step.
+    """
+
+    id: Natural
+    holdings: list[Holding]
+
+
+class Variable(Struct, frozen=True):
+    name: str
+    bytes: Natural
+    where: str | None = None
+    kept: bool = False
+
+
+class OutOfMemory(_Record, tag="out_of_memory"):
+    """After such a `crash`. Tensors held `bytes` of the `room_bytes` that they could have, as in
+    `holdings`. `variables` is `[{"name", "bytes", "where", "kept"}]`, and `where` adds to one.
+    """
+
+    bytes: Natural
+    holdings: list[Holding]
+    variables: list[Variable] = field(default_factory=list)
+    layer: str | None = None
+    phase: str | None = None
+    room_bytes: Natural | None = None
+
+
+class Cure(Struct, frozen=True):
+    name: str
+    bytes: Natural
+    fits: bool
+    growth_bytes: Natural = 0
+    variable: str | None = None
+    where: str | None = None
+    blocks: list[str] = field(default_factory=list)
+    more_flops: float = 0
+    batch_size: Natural | None = None
+    tensors: list[str] = field(default_factory=list)
+    has_statistics: bool = False
+
+
+class Rehearsal(_Record, tag="rehearsal"):
+    """After that, the lines from `first` to `last` on fake tensors: their peak `bytes`, its largest
+    `lines`, and the growth with each pass. `cures` is `[{"name", "bytes", "fits", …}]`. `obstacle`
+    says why it ended early.
+    """
+
+    first: str | None = None
+    last: str | None = None
+    trains: bool = True
+    batch_size: Natural | None = None
+    bytes: Natural | None = None
+    growth_bytes: Natural = 0
+    lines: dict[str, Natural] = field(default_factory=dict)
+    cures: list[Cure] = field(default_factory=list)
+    obstacle: str | None = None
 
 
 class DtypeProbe(_Record, tag="dtype_probe"):
@@ -289,10 +355,11 @@ class Span(_Record, tag="span"):
 
 class Sample(_Record, tag="sample"):
     """At every flush. `own_bytes` is how much of `rss_bytes` tracing added. `graph_ops` needs a
-    session's graph, and `device_*` a GPU. The rest are totals so far: the process's CPU time
-    (`cpu_ns`); with slow fetches, their time and the training thread's CPU time in them; on Linux,
-    that thread's time on a core and waiting for one; and the time for which a container's quota
-    held its threads back, which overlaps that wait.
+    session's graph, and `device_*` a GPU. `workers_bytes` is now and then that of the child
+    processes, and `available_bytes` what the machine or container has left. The rest are totals so
+    far: the process's CPU time (`cpu_ns`); with slow fetches, their time and the training thread's
+    CPU time in them; on Linux, that thread's time on a core and waiting for one; and the time for
+    which a container's quota held its threads back, which overlaps that wait.
     """
 
     time: int
@@ -302,6 +369,8 @@ class Sample(_Record, tag="sample"):
     device_bytes: Natural | None = None
     device_peak_bytes: Natural | None = None
     own_bytes: Natural = 0
+    workers_bytes: Natural | None = None
+    available_bytes: Natural | None = None
     fetch_ns: Natural = 0
     fetch_cpu_ns: Natural = 0
     core_ns: Natural | None = None
@@ -430,6 +499,13 @@ class Compile(_Record, tag="compile"):
     changed: list[Change] = field(default_factory=list)
 
 
+class GraphBreak(_Record, tag="graph_break"):
+    """Once for each line at which `torch.compile` ends a graph, and `reason`."""
+
+    reason: str
+    where: str | None = None
+
+
 class Layer(Struct):
     path: str
     class_name: str | None = field(name="class", default=None)
@@ -490,15 +566,16 @@ class Products(_Record, tag="products"):
 
 
 class TracedStep(_Record, tag="traced_step"):
-    """After each traced step. `models` and `products` are ids. If only a part was traced, it has
-    `micro_batches`, `traced_micro_batches` and `cut`: the phase in or before which the trace ended,
-    or `step` if that is unknown. Only older logs have `flops` and `op_flops`.
+    """After each traced step. `models`, `products` and `held` are ids. If only a part was traced,
+    it has `micro_batches`, `traced_micro_batches` and `cut`: the phase in or before which the trace
+    ended, or `step` if that is unknown. Only older logs have `flops` and `op_flops`.
     """
 
     start: Natural
     duration_ns: Natural
     models: list[Natural] = field(default_factory=list)
     products: Natural | None = None
+    held: Natural | None = None
     flops: dict[str, Natural | None] = field(default_factory=dict)
     op_flops: dict[str, Natural | None] = field(default_factory=dict)
     batch_size: Natural | None = None

@@ -13,6 +13,7 @@ ROW_OF_CATEGORY = {
     "summary": "(summaries)",
 }
 _DEEPEST = 64
+_SHARED = "/(shared: "
 PAUSE = "(Python)"
 """The type of a stretch in which a layer runs no op."""
 
@@ -20,6 +21,17 @@ PAUSE = "(Python)"
 def is_layer(row: str) -> bool:
     """Whether a row is a layer. The names of all other rows are in brackets."""
     return not row.startswith("(")
+
+
+def is_shared(row: str) -> bool:
+    """Whether it is the row of a compiled kernel that several layers share."""
+    return _SHARED in row
+
+
+def sharers_of(row: str) -> list[str]:
+    parent, _, names = row.partition(_SHARED)
+    listed = names.removesuffix(")").partition(" and ")[0].split(", ")
+    return [f"{parent}/{name.replace('.', '/')}" for name in listed]
 
 
 def within(row: str, layer: str) -> bool:

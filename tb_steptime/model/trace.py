@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct, field
 
 from .identity import Fingerprint
+from .memory import Changes
 from .ops import Category, Phase
 
 if TYPE_CHECKING:  # the command loads this module before it has prepared for NumPy
@@ -104,6 +105,7 @@ class Trace(Struct):
     """For spans that start or execute a stage's function: the id of that call, by span."""
     allocations: list[tuple[int, str, int]] = field(default_factory=list)
     """Time, op name and bytes, for traces that list memory separately from spans."""
+    changes: Changes | None = None
     launches: dict[int, int] = field(default_factory=dict)
     """The launch time of each kernel whose launch was traced, by span."""
 

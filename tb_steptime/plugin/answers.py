@@ -37,6 +37,7 @@ from ..store.narrowing import to_rank
 from ..store.run import Run
 from ..views.code import Code, code
 from ..views.compare import Comparison, compare
+from ..views.memory import Memory, memory
 from ..views.overview import Overview, Progress, RunRow, overview
 from ..views.ranks import Ranks, ranks
 from ..views.summary import Summary, summary
@@ -140,6 +141,9 @@ class Answers:
 
     def pipeline(self, run: str, stretch: Stretch) -> Pipeline:
         return pipeline(self._run(run), stretch)
+
+    def memory(self, run: str, stretch: Stretch) -> Memory:
+        return memory(self._run(run), stretch)
 
     def code(self, run: str, stretch: Stretch) -> Code:
         return code(self._run(run), stretch)

@@ -109,15 +109,24 @@ class Recorder:
         if save is not None:
             self.saves.end(save)
 
-    def note_crash(self, error: BaseException, where: str | None = None) -> None:
+    def note_crash(
+        self, error: BaseException, where: str | None = None, is_exiting: bool = False
+    ) -> None:
         """Records the exception that ends the recording."""
         self.is_wanted |= self.is_a_job
         with guarded():
             where, step = frames.raised_at(error) or where, self.state.last_train_number
             self.sources.want(where)
-            facts = {"error": active.describe(error), "where": where, "step": step}
-            held = active.backend.device.memory_by_layer(error)
-            self.log.write("crash", time=clock.now(), **facts, **({"held": held} if held else {}))
+            text = active.describe(error)
+            self.log.write("crash", time=clock.now(), error=text, where=where, step=step)
+            if "out of memory" in text:
+                self.capture.stop()
+                for type, facts in active.backend.device.holders(error, is_exiting):
+                    lines = (one["where"] for one in facts.get("variables", ()))
+                    for line in (*lines, *facts.get("lines", ())):
+                        self.sources.want(line)
+                    self.log.write(type, **facts)
+                    self.writer.flush_all(wanted=True)
 
     def _prepare_for(self, kind: str) -> None:
         self.wake()

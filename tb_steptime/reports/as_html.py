@@ -23,6 +23,7 @@ from ..ledger.samples import line_texts
 from ..store.run import Run
 from ..views.code import Code, code
 from ..views.compare import Comparison
+from ..views.memory import Memory, memory
 from ..views.overview import Overview, RunRow, overview, run_row
 from ..views.ranks import Ranks, ranks
 from .patch import ShownPatch, patch
@@ -50,6 +51,7 @@ class ReportedRun(Struct):
     fit_layers: list[dict[str, LayerTable]]
     saves: list[SaveDetail]
     pipeline: Pipeline
+    memory: Memory
     code: Code
     ranks: Ranks
     patch: ShownPatch
@@ -105,6 +107,7 @@ def _run(run: Run, most_spans: int, omitted: list[str]) -> ReportedRun:
         [_tables(run, Stretch(fit.start, fit.end)) for fit in fits[:_FITS]],
         [saves.detail(run, index) for index in sorted(longest[:_SAVES])],
         pipeline(run),
+        memory(run),
         code(run),
         ranks(run),
         ShownPatch(patch(run).outcomes),

@@ -15,6 +15,7 @@ from ..model.units import printable_json
 from ..store.run import Run
 from ..views.code import code
 from ..views.compare import Comparison
+from ..views.memory import memory
 from ..views.overview import overview
 from .patch import patch
 from .tables import rows
@@ -59,6 +60,9 @@ def _run(run: Run) -> dict[str, Any]:
         "op_types": layers.table(run, grouping="type").rows,
         "traces": _traces(run),
         "device_peak_bytes": whole.device_peak_bytes,
+        "memory": {key: one for key, one in asdict(memory(run)).items() if key != "curve"},
+        "speed": whole.speed,
+        "graph_breaks": whole.graph_breaks,
         "pipeline": pipeline(run),
         "saves": rows(run, "saves"),
         "findings": rows(run, "findings"),

@@ -13,6 +13,7 @@ from ..model.units import counted, duration, percent, printable
 from ..store.run import Run
 from ..views.code import code
 from .blocks import Block, Code, Heading, Table, shortened
+from .memory import about_cures
 from .patch import patch
 
 _LINES, _ACTIVITIES = 12, 4
@@ -39,6 +40,7 @@ def about_findings(run: Run) -> Iterator[Block]:
             elif one:
                 yield f"`tb-steptime fix` prints a patch. {one.notes}"
             yield from [Code(finding.fix_code)] if finding.fix_code else []
+        yield from about_cures(run) if finding.id == "crash" else ()
     if judged.unchecked and run.kind:
         yield Heading("Checks that could not run", 3)
         yield from (f"{', '.join(one.ids)}: {one.reason}." for one in judged.unchecked)

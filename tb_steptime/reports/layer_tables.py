@@ -73,8 +73,10 @@ def _layer_table(title: str, rows: list[tuple[int, layers.Row]], table: layers.L
         columns["host time"] = lambda row: micros(row.host_us)
         columns["executions"] = lambda row: f"{row.executions:,.0f}"
         columns["kernels"] = lambda row: f"{row.kernels:,.0f}"
-    if table.has_memory:
-        columns["memory"] = lambda row: size(row.bytes) if row.bytes else "–"
+    if any(row.peak_bytes for row in table.rows):
+        columns["memory"] = lambda row: size(row.peak_bytes) if row.peak_bytes else "–"
+    elif table.has_memory:
+        columns["allocated"] = lambda row: size(row.bytes) if row.bytes else "–"
     if any(row.python_us for row in table.rows):
         columns["Python and dispatch"] = lambda row: micros(row.python_us)
     cells = []

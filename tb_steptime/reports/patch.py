@@ -95,6 +95,19 @@ def base_of(paths: Iterable[str], start: str, directory: str | None) -> str:
     return next(each for each in wanted if os.path.commonpath([each, common]) == each)
 
 
+def _add(files: Files, made: list[Replacement], edit: Edit) -> str | None:
+    """Adds an edit's replacements to `made`, or returns why it can't."""
+    try:
+        own = list(edit.make(files.open))
+        files.after([*made, *own])
+    except Refusal as refusal:
+        return str(refusal)
+    except Exception as error:  # a failure loses only this edit
+        return f"making it failed ({type(error).__name__})"
+    made += own
+    return None
+
+
 def patch(run: Run, directory: str | None = None) -> Patch:
     """Returns the patch for a run's faults. If two edits conflict, the costlier finding wins."""
     files, outcomes = Files(run), []
@@ -102,15 +115,9 @@ def patch(run: Run, directory: str | None = None) -> Patch:
     for index, (finding, edit) in enumerate(diagnose(run).found):
         if edit is None or finding.severity != "fault":
             continue
-        refused = None
-        try:
-            together = [*made, *edit.make(files.open)]
-            files.after(together)
-            made = together
-        except Refusal as refusal:
-            refused = str(refusal)
-        except Exception as error:  # a failure loses only this edit
-            refused = f"making it failed ({type(error).__name__})"
+        tried = ((one, _add(files, made, one)) for one in edit.alternatives())
+        first = next(tried)
+        edit, refused = first if first[1] is None else next((t for t in tried if not t[1]), first)
         are_same, notes = edit.results.are_same, "" if refused else notes_on(edit)
         outcomes.append(
             Outcome(index, finding.id, finding.where, edit.does, not are_same, notes, refused)

@@ -14,6 +14,7 @@ from .blocks import MOST_ROWS, Block, Code, Heading, Table, left_out, micros
 from .calls import about_calls
 from .diagnosis import about_code, about_findings
 from .layer_tables import about_layers
+from .memory import about_memory
 from .ranks import about_ranks
 
 
@@ -29,9 +30,11 @@ def report(run: Run) -> list[Block]:
         about_calls(run),
         _steps(whole),
         _epochs(whole),
-        _device(whole),
+        filter(None, [whole.speed.note]),
         _fits(whole),
         about_layers(run),
+        _graph_breaks(whole),
+        about_memory(run),
         _pipeline(run),
         _saves(whole),
     ):
@@ -89,9 +92,13 @@ def _epochs(whole: Overview) -> Iterator[Block]:
         )
 
 
-def _device(whole: Overview) -> Iterator[Block]:
-    if whole.device_peak_bytes:
-        yield f"Tensors took at most {size(whole.device_peak_bytes)} of the device's memory."
+def _graph_breaks(whole: Overview) -> Iterator[Block]:
+    if whole.graph_breaks:
+        rows = [[one.where or "", one.reason] for one in whole.graph_breaks[:MOST_ROWS]]
+        yield Heading("Graph breaks")
+        yield "`torch.compile` ends a graph at each of these lines, and fuses nothing across it."
+        yield Table(["line", "reason"], rows, range(0))
+        yield from left_out(len(whole.graph_breaks) - len(rows), "graph break")
 
 
 def _fits(whole: Overview) -> Iterator[Block]:

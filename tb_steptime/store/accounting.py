@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from ..dialects import kernels as own_names
 from ..frameworks import dialects
-from ..frameworks.tensorflow.dialect.ops import make_op
+from ..frameworks.tensorflow.dialect.ops import by_name
 from ..model.identity import Fingerprint
 from ..model.intervals import Ints, covered, depths, share_out
+from ..model.memory import Changes
 from ..model.ops import WAITING
 from ..model.roles import Role, where_op
 from ..model.trace import Mark, Trace
@@ -33,6 +34,8 @@ class Window(Struct, frozen=True, array_like=True):
     marked: int
     """The middle of the step as the trace marks it. On a GPU, `mark` may begin later."""
     traffic: Traffic | None
+    peak: int | None
+    """Of its memory, if it has allocations. It only ranks the steps of a run."""
 
 
 class Account(NamedTuple):
@@ -44,6 +47,8 @@ class Account(NamedTuple):
     wall: NDArray[np.float64]
     allocations: tuple[Ints, Ints, Ints]
     """Window, op and bytes of the allocations that are not attached to a span."""
+    changes: Ints
+    """The window of each of the trace's changes."""
 
 
 def fingerprint_of(trace: Trace, profile: bool) -> Fingerprint:
@@ -102,6 +107,7 @@ def account(trace: Trace) -> Account:
     compiles = reversed(dialect.compiles(trace))  # so that the first in each step wins
     retraced = {int(_window_of(starts, np.array(time))): name for time, name in compiles}
     sent = traffic(trace, role, window, len(marks))
+    changed, peaks = _peaks(trace.changes, starts)
     windows = [
         Window(
             replace(mark, start=int(starts[i]), end=int(ends[i]), kind=kinds[i]),
@@ -110,10 +116,11 @@ def account(trace: Trace) -> Account:
             retraced.get(i),
             (mark.start + mark.end) // 2,
             sent[i],
+            peaks[i],
         )
         for i, mark in enumerate(marks)
     ]
-    return Account(windows, role, window, wall, _allocations(trace, starts))
+    return Account(windows, role, window, wall, _allocations(trace, starts), changed)
 
 
 def _share_python(
@@ -164,11 +171,20 @@ def _device_busy(
 
 
 def _allocations(trace: Trace, starts: Ints) -> tuple[Ints, Ints, Ints]:
-    ops = trace.ops if trace.allocations else []
-    by_name = {op.name: i for i, op in reversed(list(enumerate(ops))) if op.type}
-    for name in sorted({name for _, name, _ in trace.allocations} - by_name.keys()):
-        by_name[name] = len(trace.ops)
-        trace.ops.append(make_op(name or "(unnamed allocation)", "unknown"))
-    rows = [(time, by_name[name], size) for time, name, size in trace.allocations]
+    ops = by_name(trace, [name for _, name, _ in trace.allocations])
+    rows = [(time, op, size) for (time, _, size), op in zip(trace.allocations, ops, strict=True)]
     time, op, size = np.array(rows, dtype=np.int64).reshape(-1, 3).T
     return _window_of(starts, time), op, size
+
+
+def _peaks(changes: Changes | None, starts: Ints) -> tuple[Ints, list[int | None]]:
+    """Each change's traced step, and each step's highest level, or else its highest rise."""
+    if changes is None:
+        return np.zeros(0, np.int64), [None] * len(starts)
+    window = _window_of(starts, changes.time)
+    edges = np.searchsorted(window, np.arange(1, len(starts)))
+    parts = zip(np.split(changes.level, edges), np.split(changes.bytes, edges), strict=True)
+    return window, [
+        int(max(level.max(), size.cumsum().max(), 0)) if len(size) else None
+        for level, size in parts
+    ]

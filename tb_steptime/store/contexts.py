@@ -14,7 +14,7 @@ from ..dialects.known import Known
 from ..frameworks.layers import LayerMap
 from ..frameworks.tensorflow.dialect.flops import shapes_of, with_flops
 from ..model import records
-from ..model.records import LayerFacts, Record, TracedStep, select
+from ..model.records import Holding, LayerFacts, Record, TracedStep, select
 from ..model.runs import profile_folder
 from ..model.trace import Op
 
@@ -29,6 +29,8 @@ class Context(Struct):
     """Inferred from the shapes of the model's ops."""
     flops: dict[Op, int] = field(default_factory=dict)
     """For the ops that a trace alone is not enough to count."""
+    variables: list[Holding] = field(default_factory=list)
+    """The memory of those that a session's ops use."""
 
 
 def _flops(products: list[records.Product]) -> dict[str, dict[str, int | None]]:
@@ -63,6 +65,11 @@ class Contexts:
         for path, mine in logs.items():
             for model in select(mine, records.Model):
                 self._models[path, model.id].append(model)
+        self._held: dict[tuple[str, int | None], list[Holding]] = {
+            (path, one.id): one.holdings
+            for path, mine in logs.items()
+            for one in select(mine, records.Held)
+        }
         self._known = {"": Known.of(record for mine in logs.values() for record in mine)}
 
     def find(self, source: str, start: int, end: int) -> tuple[int, TracedStep | None]:
@@ -74,6 +81,9 @@ class Contexts:
             if at >= 0 and start <= (step := self._steps[path][at]).start + step.duration_ns:
                 return self._keys.setdefault((path, tuple(step.models)), len(self._keys)), step
         return 0, None
+
+    def held(self, context: int, step: TracedStep) -> list[Holding]:
+        return self._held.get((list(self._keys)[context][0], step.held), [])
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -95,7 +105,8 @@ class Contexts:
             )
         fed = (shape for op in ops if op.type.startswith(_FEEDS) for shape in shapes_of(op))
         sizes = Counter(shape[0] for shape in fed if shape).most_common(1)
-        return layers, Context(facts, sizes[0][0] if sizes else None, _einsums(ops, models))
+        batch = sizes[0][0] if sizes else None
+        return layers, Context(facts, batch, _einsums(ops, models), layers.graph.holdings())
 
 
 def _einsums(ops: Sequence[Op], models: Sequence[records.Model]) -> dict[Op, int]:

@@ -168,6 +168,7 @@ class Follower:
             totals=traces.totals,
             spans=traces.spans,
             counters=traces.counters,
+            held=traces.held,
             contexts=traces.contexts,
             flops=traces.flops,
             traffic=traces.traffic,

@@ -68,6 +68,9 @@ class StoredPart:
     def spans(self) -> pl.DataFrame:
         return pl.read_parquet(io.BytesIO(self._indexer.entry(self.part, "spans")))
 
+    def changes(self) -> pl.DataFrame:
+        return pl.read_parquet(io.BytesIO(self._indexer.entry(self.part, "changes")))
+
 
 def step_tables(parts: Iterable[StoredPart]) -> Iterator[pl.DataFrame]:
     """Reads the step table of each part that has one. The tables are not kept, to save memory."""
@@ -92,7 +95,7 @@ class Indexer:
         return ops
 
     def entry(self, part: Part, kind: str) -> bytes:
-        """Returns a part's "ops" or "spans", and rebuilds them if they are no longer cached."""
+        """Returns a part's "ops", "spans" or "changes", rebuilt if they are no longer cached."""
         if data := self.cache.get(_entry_name(part, kind)):
             return data
         source = part.source
@@ -101,9 +104,9 @@ class Indexer:
         again = index(source, self._limits)
         if again.part.captures != part.captures:
             raise InputError(source.path, again.part.error or "changed while it was being read")
-        data = again.ops if kind == "ops" else again.spans
-        self.cache.put(_entry_name(part, kind), data)
-        return data
+        rebuilt: bytes = getattr(again, kind)
+        self.cache.put(_entry_name(part, kind), rebuilt)
+        return rebuilt
 
     def plan(
         self, file: File, form: str, known: list[StoredPart]
@@ -165,6 +168,8 @@ class Indexer:
         part.file_size, part.file_modified = file.size, file.modified
         if part.captures:
             self.cache.put(_entry_name(part, "spans"), indexed.spans)
+            if indexed.changes:
+                self.cache.put(_entry_name(part, "changes"), indexed.changes)
             if part.ops_key not in self._ops:
                 self.cache.put(_entry_name(part, "ops"), indexed.ops)
                 self._note_ops(part, indexed.ops)
@@ -178,9 +183,8 @@ class Indexer:
 def _entry_name(part: Part, kind: str) -> str:
     if kind == "ops":
         return f"{part.ops_key}.ops"
-    return (
-        f"{_key(part.source.path, part.source.start)}-{part.file_size}-{part.file_modified}.spans"
-    )
+    key = _key(part.source.path, part.source.start)
+    return f"{key}-{part.file_size}-{part.file_modified}.{kind}"
 
 
 def _unbroken(parts: list[StoredPart]) -> list[StoredPart]:

@@ -73,6 +73,7 @@ class Indexed(Struct):
     part: Part
     ops: bytes = b""
     spans: bytes = b""
+    changes: bytes = b""
 
 
 def index(source: Source, limits: Limits) -> Indexed:
@@ -131,6 +132,7 @@ class _Builder:
         self._spans: list[pl.DataFrame] = []
         self._totals: list[pl.DataFrame] = []
         self._blocks: list[pl.DataFrame] = []
+        self._changes: list[pl.DataFrame] = []
         self._rows = 0
 
     def add(self, trace: Trace, form: str) -> None:
@@ -157,6 +159,10 @@ class _Builder:
         ops = self._numbered(trace.ops)
         self._add_spans(trace, accounts, ops)
         self._totals.append(add_up(trace, accounts, ops, self._windows))
+        if trace.changes is not None:
+            window = (accounts.changes + self._windows).astype(np.uint32)
+            columns = {**trace.changes._asdict(), "op": ops[trace.changes.op], "window": window}
+            self._changes.append(pl.DataFrame(columns))
         self._windows += len(accounts.windows)
 
     def _add_spans(self, trace: Trace, accounts: Account, ops: np.ndarray) -> None:
@@ -212,7 +218,8 @@ class _Builder:
         part.lanes = list(self._lanes)
         part.totals = to_parquet(table(self._totals))
         part.blocks = to_parquet(table(self._blocks))
-        return Indexed(part, ops, to_parquet(table(self._spans)))
+        changes = to_parquet(table(self._changes)) if self._changes else b""
+        return Indexed(part, ops, to_parquet(table(self._spans)), changes)
 
 
 def _distinct(ops: list[Op]) -> tuple[list[Op], np.ndarray]:

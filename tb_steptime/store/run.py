@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from ..frameworks.dialects import framework_of
-from ..model.records import Crash, Epoch, Frameworks, R, Record, Thread, select
+from ..model.records import Crash, Epoch, Frameworks, Holding, R, Record, Thread, select
 from ..model.records import Process as Born
 from ..model.saves import Save
 from ..model.steps import main_kind
@@ -145,6 +145,8 @@ class Run(Struct, kw_only=True):
     """`FLOPS_SCHEMA`."""
     traffic: dict[int, Traffic]
     """By window, on its capture's own clock."""
+    held: dict[int, list[Holding]]
+    """By window: the memory that the recorder found as it began."""
     fits: list[Fit]
     restarts: list[Restart]
     endings: list[Ending]
@@ -161,6 +163,8 @@ class Run(Struct, kw_only=True):
     """The other runs in the same directory: each one's name and start."""
     scope: str | None = None
     """Set if this is only a part of a run, such as "steps 10 to 20"."""
+    peak_flops: float | None = None
+    """The FLOP/s of its device, if the user has given them."""
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:

@@ -57,6 +57,7 @@ WINDOW_SCHEMA = pl.Schema(
         "repeats": pl.Float64(),  # the step's micro-batches for each one that was traced
         "untraced": pl.Int64(),  # the time that the others would have added to the trace
         "cut": pl.String(),  # the phase at which a trace ended early, to save memory
+        "peak": pl.Int64(),  # as `Window.peak`
     }
 )
 FLOPS_SCHEMA = pl.Schema({"window": pl.UInt32(), "layer": pl.String(), "flops": pl.Float64()})

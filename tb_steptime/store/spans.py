@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ..model.memory import Changes
 from ..model.roles import Role
 from ..model.trace import Lane
 from .indexer import StoredPart
@@ -101,6 +102,14 @@ class Spans:
         for index, part in enumerate(self._parts):
             if part.windows.is_in(wanted).any():
                 yield self._load(index).filter(pl.col("window").is_in(wanted))
+
+    def changes(self, window: int) -> Changes:
+        """The allocations and releases of a traced step that has some."""
+        part = next(one for one in self._parts if window in one.windows)
+        table = part.stored.changes()
+        table = table.with_columns(pl.col("time") + part.offsets.gather(table["window"]))
+        table = part.translate(table).filter(window=window)
+        return Changes(*(table[name].cast(pl.Int64).to_numpy() for name in Changes._fields))
 
     def everything(self) -> pl.DataFrame:
         empty = SPAN_SCHEMA.to_frame().with_columns(**dict.fromkeys(_DETAILS, pl.lit(0, pl.Int64)))

@@ -13,7 +13,7 @@ from ..frameworks.tensorflow.dialect.ops import make_op
 from ..model.collectives import Call
 from ..model.dating import Evidence
 from ..model.placement import Found, Place, place
-from ..model.records import Layers, Process, Record, TracedStep, select
+from ..model.records import Holding, Layers, Process, Record, TracedStep, select
 from ..model.rows import shallow
 from ..model.runs import is_cluster_device
 from ..model.trace import Counter, Lane, Op
@@ -43,6 +43,7 @@ class Traces(NamedTuple):
     contexts: list[Context]
     flops: pl.DataFrame
     traffic: dict[int, Traffic]
+    held: dict[int, list[Holding]]
 
 
 class Earlier:
@@ -112,6 +113,7 @@ def join_traces(
     counters: dict[str, Counter] = {}
     contexts, context_of, notes = Contexts(logs), [], {}
     traffic: dict[int, Traffic] = {}
+    held: dict[int, list[Holding]] = {}
     place_of: dict[int, tuple[int, int]] = {}  # its first window and its offset
     for at, host, offset, _, marks in sorted(places, key=lambda p: found[p.at].first + p.offset):
         capture = found[at]
@@ -126,10 +128,10 @@ def join_traces(
             if window.traffic is not None:
                 traffic[len(rows)] = window.traffic
             if note is not None:
-                notes[len(rows)] = note
+                notes[len(rows)], held[len(rows)] = note, contexts.held(context, note)
             known = 1, context, note and note.batch_size, bool(note and note.begins_pass)
             repeats = note.micro_batches / max(note.traced_micro_batches, 1) if note else 1
-            part = max(repeats, 1.0), 0, note and note.cut
+            part = max(repeats, 1.0), 0, note and note.cut, window.peak
             rows.append(
                 (len(rows), mark.kind, mark.number, *times, *facts, marked, *known, *part, *origin)
             )
@@ -166,6 +168,7 @@ def join_traces(
         described,
         flops,
         traffic,
+        held,
     )
 
 

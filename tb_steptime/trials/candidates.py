@@ -67,7 +67,7 @@ def candidates(run: Run) -> Iterator[Candidate]:
     for finding, edit in diagnosis.found:
         start = diagnosis.onsets.get((finding.id, finding.subject, finding.where), run.start)
         onset = _updates_before(run, start)
-        edits = [edit] if edit else []
+        edits = edit.alternatives() if edit else []
         edits += [
             one for more in fixes.tries.get(finding.id, ()) for one in more(run, finding.where)
         ]

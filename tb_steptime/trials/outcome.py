@@ -72,7 +72,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     does: str | None = None
     status: Literal["verified", "pays later", "no gain", "rejected", "not tried"]
     reason: str | None = None
-    """Why it is not verified."""
+    """Why it is not verified; or for a cure of running out of memory, what was shown."""
     result: Result | None = None
     compared: list[str] = []
     notes: str | None = None
@@ -91,8 +91,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
         said = [f"{self.status.capitalize()}: {self.reason or f'it saves {self.saving}'}."]
         if self.pays_at:
             said.append(f"It starts more slowly, and has paid for itself by step {self.pays_at:,}.")
-        if self.result and self.status != "no gain":
-            said.append(f"{_RESULTS[self.result]}: {'; '.join(self.compared)}.")
+        if self.status == "verified" or (self.result and self.status != "no gain"):
+            said += [f"{_RESULTS[self.result]}: {'; '.join(self.compared)}."] if self.result else []
             said += [self.notes] if self.notes else []
             said += [f"No patch can make this change: {each}." for each in self.settings]
         return said

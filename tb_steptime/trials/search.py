@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from ..analysis.steps import known_steps
-from ..edits.diff import unified
 from ..edits.script import Edit, Refusal
 from ..errors import StepTimeError
 from ..ledger.build import training_seconds
-from ..model import records, units
+from ..model import units
 from ..remedies import rarer
 from ..remedies.searches import MEASURABLE_S
 from ..reports import patch
@@ -23,6 +21,7 @@ from . import gain
 from .candidates import Candidate, Made, Version, candidates, make
 from .contest import Contest, Series
 from .outcome import Outcome, Saving, Verification, quicker_steps
+from .result import verification
 from .running import Failed, Runner, TimeIsUp
 from .sameness import Rejected
 
@@ -56,7 +55,6 @@ class Search:
     ) -> None:
         self._run, self._runner, self._allows_numerics = run, runner, allows_numerics
         self._say, self._tell, self._users_run = say, tell, run
-        self._start = next((one.started_in for one in run.records(records.Process)), None)
         self._whole = max(known_steps(run), 1)
         training = max(training_seconds(run), 1e-3)
         self._each, self._startup = training / self._whole, run.seconds(run.end) - training
@@ -155,6 +153,10 @@ class Search:
             self._untried.append(replace(outcome, does=does, notes=None, reason=reason))
         return ready
 
+    def _seconds(self, updates: int) -> float:
+        """How long a trial of the original should take."""
+        return self._startup + updates * self._each
+
     def _is_part(self) -> bool:
         """Whether the run that is diagnosed is a trial's, which was stopped before its end."""
         return self._run is not self._users_run and self._best.updates < self._whole
@@ -168,7 +170,7 @@ class Search:
         updates = min(math.ceil(max(self._best.updates, least) / step) * step, self._whole)
         if updates == self._best.updates:
             return
-        needed = 4 * (self._startup + updates * self._each)
+        needed = 4 * self._seconds(updates)
         if needed > self._runner.left:
             raise _TooLong(
                 f"it shows only in {units.counted(updates, 'update')}, and such trials need a "
@@ -225,7 +227,7 @@ class Search:
     def _confirm(self) -> None:
         """Narrows the interval of the patch's gain, and withdraws a patch that doesn't hold."""
         contest, length = self._together(), self._won[-1].after.updates
-        if _WHOLE_RUNS * (self._startup + self._whole * self._each) < self._runner.left:
+        if _WHOLE_RUNS * self._seconds(self._whole) < self._runner.left:
             length = self._whole
         contest.before = contest.before.of_length(length)
         contest.after = contest.after.of_length(length)
@@ -260,30 +262,8 @@ class Search:
         return [one for one in self.outcomes if one.status == "verified"]
 
     def result(self, directory: str | None) -> tuple[Verification, bytes]:
-        """All outcomes, and the diff of the verified edits. It applies in `directory` if it can."""
-        version, verified = self._best.version, self._verified()
-        changed = [
-            path for path, data in version.originals.items() if version.patched(path) != data
-        ]
-        base = (
-            patch.base_of(changed, os.path.realpath(self._start or "."), directory)
-            if changed
-            else None
-        )
-        diff = b"".join(
-            unified(os.path.relpath(path, base), version.originals[path], version.patched(path))
-            for path in sorted(changed)
-        )
-        notes = [[one.title, " ".join(one.sentences())] for one in verified]
-        text = patch.with_header(diff, base or "", notes)
-        return Verification(
-            edits=self.outcomes,
-            saving=self._total,
-            settings=list(version.settings.values()),
-            diff=text.decode(errors="backslashreplace"),
-            directory=base,
-            stopped=self.stopped,
-        ), text
+        facts = self._best.version, self.outcomes, self._total, self.stopped
+        return verification(self._users_run, *facts, directory)
 
 
 def _unproven(outcome: Outcome) -> Outcome:

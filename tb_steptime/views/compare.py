@@ -19,13 +19,13 @@ from ..analysis.steps import paced, stats, steady
 from ..diagnosis.verdict import objection
 from ..ledger.budget import LABELS, Basis, Share, budget
 from ..model import records, units
-from ..model.rows import is_layer, within
+from ..model.rows import is_layer, is_shared, sharers_of, within
 from ..store.run import Run
 from .noise import Values, interval, noise
 from .settings import Difference, differences
 from .work import Work, lines_of, work
 
-Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed"]
+Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed", "fused"]
 _EXPLAINS = 0.3  # the share of the difference that a cause must explain to be named
 _MOST_LINES, _MOST_NAMED = 20, 6
 
@@ -77,6 +77,8 @@ class Comparison(Struct, frozen=True):
     """Examples and tokens a second, over the same time as `work`."""
     changed: list[Difference] = field(default_factory=list)
     """The versions, hardware and settings that differ."""
+    pays_after_steps: int | None = None
+    """If the faster run compiles for longer: the steps after which that has paid."""
 
 
 def compare(base: Run, new: Run) -> Comparison:
@@ -117,6 +119,8 @@ def compare(base: Run, new: Run) -> Comparison:
                 f" {run.name}, for the median step and the layers: "
                 f"{choice[0].lower()}{choice[1:].strip()}"
             )
+    paid, sentence = _payback(base, new, whole, scales)
+    summary += sentence
     changed = differences(base, new)
     if changed:
         named = [f"{one.name} ({one.base} → {one.new})" for one in changed[:_MOST_NAMED]]
@@ -138,6 +142,7 @@ def compare(base: Run, new: Run) -> Comparison:
         objections,
         rates,
         changed,
+        paid,
     )
 
 
@@ -156,6 +161,23 @@ def _unit(base: Run, new: Run, one: StepSize, other: StepSize) -> tuple[str, lis
     if one.batch != other.batch:
         return "example", [1 / one.examples, 1 / other.examples]
     return "step", [1, 1]
+
+
+def _payback(base: Run, new: Run, whole: Change, scales: list[float]) -> tuple[int | None, str]:
+    """`scales` are the steps in a unit of work."""
+    before, after = (
+        sum(one.duration_ns for one in run.records(records.Compile)) / 1e9 for run in (base, new)
+    )
+    if not (base.recorded and new.recorded) or abs(after - before) < max(min(before, after), 1):
+        return None, ""
+    compiled, scale, verdict = (
+        (new, scales[1], "faster") if after > before else (base, scales[0], "slower")
+    )
+    cost = f" `{compiled.name}` spent {units.duration(abs(after - before))} more on compiling"
+    if whole.verdict != verdict:
+        return None, f"{cost}, and is not shown to gain by it."
+    steps = math.ceil(abs(after - before) / abs(whole.difference) * scale)
+    return steps, f"{cost}, which has paid after about {units.counted(steps, 'step')}."
 
 
 def _rates(one: StepSize, other: StepSize, before: float, after: float) -> Iterator[Change]:
@@ -221,12 +243,18 @@ def _layers(base: Run, new: Run) -> list[Change]:
     inferred = [
         row.name for run in (base, new) for row in layers.table(run).rows if row.inferred_us
     ]
+    names = before.keys() | after.keys()
+    shared = {name for name in names if is_shared(name) and (name in before) != (name in after)}
+    sharers = {(name, layer) for name in shared for layer in sharers_of(name)}
     changes, none = [], np.zeros(0)
-    for name in sorted(before.keys() | after.keys()):
+    for name in sorted(names - shared):
         change = _change(name, before.get(name, none), after.get(name, none), mean=True)
         if before and after and (name not in before or name not in after):
             verdict: Verdict = "added" if name in after else "removed"
             change = Change(name, change.base, change.new, verdict=verdict)
+        # Some of its time is in a kernel that only a layer around it has.
+        if any(within(layer, name) and not within(row, name) for row, layer in sharers):
+            change = Change(name, change.base, change.new, verdict="fused")
         changes.append(replace(change, approximate=any(within(row, name) for row in inferred)))
     return _ranked(changes)
 
@@ -319,7 +347,7 @@ def _explanation(
         scaled = [
             replace(one, base=(one.base or 0) * before / 1e6, new=(one.new or 0) * after / 1e6)
             for one in totals
-            if one.verdict != "same"
+            if one.verdict not in ("same", "fused")
         ]
         if candidates := explaining(scaled):  # the innermost layer that explains most of it
             most = max(abs(one.difference) for one in candidates)

@@ -13,14 +13,20 @@ from ..diagnosis import Finding, findings
 from ..diagnosis.verdict import Verdict, verdict
 from ..ledger.budget import Budget, budget
 from ..model.intervals import joined
-from ..model.records import Sample
+from ..model.records import GraphBreak, Sample
 from ..store.run import Run, remembered
+from .speed import Speed, speed
 from .summary import whole_steps
 
 
 class Progress(Struct, frozen=True):
     done_bytes: int
     total_bytes: int
+
+
+class Break(Struct, frozen=True):
+    where: str | None
+    reason: str
 
 
 class Overview(Struct, frozen=True):
@@ -48,6 +54,8 @@ class Overview(Struct, frozen=True):
     """The other runs in the same directory, with their starts in epoch seconds."""
     ranks: int
     """How many there are, if several."""
+    speed: Speed
+    graph_breaks: list[Break]
     version: str = ""
     """Changes whenever any answer about this run may have changed."""
     progress: Progress | None = None
@@ -77,6 +85,8 @@ def overview(run: Run) -> Overview:
         logged_epochs(run),
         {name: start / 1e9 for name, start in run.siblings.items()},
         len(run.ranks),
+        speed(run),
+        list(dict.fromkeys(Break(one.where, one.reason) for one in run.records(GraphBreak))),
     )
 
 

@@ -8,6 +8,7 @@ import venv
 
 import pytest
 
+from tb_steptime.recorder.base import limits
 from tb_steptime.recorder.base import process as facts
 from tests.builders import faults, report
 from tests.recorder.harness import RECORD, SCRIPTS, command, line_of, logs_in, recorded, unwrapped
@@ -110,7 +111,7 @@ def test_the_cores_are_those_of_the_container(tmp_path, monkeypatch, files, limi
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(facts, "CGROUP", str(tmp_path))
+    monkeypatch.setattr(limits, "CGROUP", str(tmp_path))
     assert facts.describe()["cores"] == (limit or len(os.sched_getaffinity(0)))
 
 

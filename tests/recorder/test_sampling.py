@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tb_steptime.recorder.base import process, threads
+from tb_steptime.recorder.base import limits, threads
 from tb_steptime.recorder.timing import gauges
 from tb_steptime.recorder.timing.sampling import lines
 from tb_steptime.recorder.timing.sampling.operators import at_slow_line
@@ -88,7 +88,7 @@ def test_a_log_has_a_bounded_number_of_rows_and_frames(monkeypatch):
     [("cpu.stat", "nr_periods 9\nthrottled_usec 7\n"), ("cpu/cpu.stat", "throttled_time 7000\n")],
 )
 def test_a_containers_throttling(monkeypatch, tmp_path, name, text):
-    monkeypatch.setattr(process, "CGROUP", str(tmp_path))
+    monkeypatch.setattr(limits, "CGROUP", str(tmp_path))
     assert gauges._throttling() == {}
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text(text)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...model import clocks
 from ...model.intervals import Ints
-from ...model.trace import Counter
+from ...model.memory import Changes
 from ..groups import group_codes
 from . import wire
 from .schema import messages, text
@@ -67,19 +67,31 @@ class Nodes(NamedTuple):
             (name, slice(*ends)) for name, ends in zip(self.devices, pairwise(edges), strict=True)
         ]
 
-    def counters(self) -> list[Counter]:
-        """The running total of the step's own allocations on each device, from their records."""
-        counters = []
+    def changes(self) -> dict[str, Changes]:
+        """The step's own allocations on each device. Their `op` is the row of a node."""
+        found = {}
         for device, rows in self.by_device():
             (records,) = wire.every(self.messages[rows].tolist(), _CHANGES)
             time, change = wire.integers(records.values.tolist(), _TIME, _BYTES)
             is_sound = (time >= clocks.EPOCH.start // 1000) & (time < clocks.EPOCH.stop // 1000)
             is_sound &= (change > -1 << 48) & (change < 1 << 48)
-            order = np.flatnonzero(is_sound)[np.lexsort((change[is_sound], time[is_sound]))]
-            if len(order):
-                points = (time[order] * 1000).tolist(), change[order].cumsum().tolist()
-                counters.append(Counter(f"{device}, allocated in the step", *points))
-        return counters
+            if is_sound.any():
+                node = records.owner[is_sound] + rows.start
+                time, change = time[is_sound] * 1000, change[is_sound]
+                found[device] = Changes.of(time, _keys(node, change), change, node)
+        return found
+
+
+def _keys(node: Ints, change: Ints) -> Ints:
+    """Records have no address: a node's nth release of a size is taken to be of its nth block."""
+    is_release, size, at = change < 0, np.abs(change), np.arange(len(node))
+    order = np.lexsort((is_release, size, node))
+    is_new = (np.diff(node[order], prepend=-1) != 0) | (np.diff(size[order], prepend=-1) != 0)
+    turns = is_new | np.diff(is_release[order], prepend=False)
+    first, since = (np.maximum.accumulate(at * edge) for edge in (is_new, turns))
+    keys = np.empty_like(node)
+    keys[order] = first + at - since
+    return keys
 
 
 def _first_free(starts: list[int], durations: list[int]) -> list[int]:

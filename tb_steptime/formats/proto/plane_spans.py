@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,8 +13,10 @@ from ...dialects.lanes import is_stream, note_launches
 from ...frameworks.markers import MarkFinder
 from ...frameworks.tensorflow.dialect import PROFILER
 from ...frameworks.tensorflow.dialect.names import CALL, EXECUTOR, OP_STATS
+from ...frameworks.tensorflow.dialect.ops import by_name
 from ...model.codes import distinct, first_rows
 from ...model.intervals import Ints
+from ...model.memory import Changes, busiest
 from ...model.trace import Counter, Lane, Op, Origin, Trace
 from ..groups import group_codes
 from .planes import Line, Plane
@@ -42,7 +45,7 @@ class TraceBuilder:
         self._describe, self._calling = describe, calling
         self._ops: dict[Op, int] = {}
         self._by_name: dict[tuple[Plane, int], int] = {}  # -1 if the op depends on the stats
-        self._finder, self._counters = MarkFinder(), dict[str, Counter]()
+        self._finder, self._memory = MarkFinder(), _Memory()
         self._correlations: dict[int, str] = {}
         self._spans = 0
 
@@ -107,7 +110,7 @@ class TraceBuilder:
             if "correlation_id" in stats:
                 self._correlations[span] = str(stats["correlation_id"])
             if "requested_bytes" in stats:
-                _note_memory(self._trace, self._counters, name, stats, start)
+                self._memory.note(self._trace, name, stats, start)
             elif name.startswith((CALL, EXECUTOR)):
                 self._trace.calls[span] = hash(str(stats.get("id")))
             elif not plane.name.startswith("/device:"):
@@ -117,19 +120,41 @@ class TraceBuilder:
         trace = self._trace
         trace.ops = list(self._ops)
         note_launches(trace, self._correlations)
-        trace.marks, trace.counters = self._finder.marks(), list(self._counters.values())
+        trace.marks = self._finder.marks()
+        self._memory.finish(trace)
         trace.origin = replace(trace.origin, clock=self._finder.clock or trace.origin.clock)
         return trace
 
 
-def _note_memory(
-    trace: Trace, counters: dict[str, Counter], name: str, stats: Mapping[str, Any], time: int
-) -> None:
-    size, level = stats["requested_bytes"], stats.get("bytes_allocated")
-    if name == "MemoryAllocation" and isinstance(size, int) and 0 <= size < 1 << 60:
-        trace.allocations.append((time, str(stats.get("tf_op", "")).partition(":")[0], size))
-    if isinstance(level, int) and 0 <= level < 1 << 60:
-        allocator = str(stats.get("allocator_name"))
-        counter = counters.setdefault(allocator, Counter(allocator, [], []))
-        counter.time.append(time)
-        counter.bytes.append(level)
+class _Memory:
+    """The events of the allocators."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, list[tuple[int, int, int, int, int]]] = defaultdict(list)
+        self._names = {"": 0}
+
+    def note(self, trace: Trace, name: str, stats: Mapping[str, Any], time: int) -> None:
+        asked, level = stats["requested_bytes"], stats.get("bytes_allocated")
+        op, is_new = str(stats.get("tf_op", "")).partition(":")[0], name == "MemoryAllocation"
+        if is_new and _is_size(asked):
+            trace.allocations.append((time, op, asked))
+        if _is_size(level):
+            size, address = stats.get("allocation_bytes", asked), hash(str(stats.get("addr")))
+            size = (size if is_new else -size) if _is_size(size) else 0
+            number = self._names.setdefault(op, len(self._names)) if is_new else 0
+            self._rows[str(stats.get("allocator_name"))].append(
+                (time, address, size, number, level)
+            )
+
+    def finish(self, trace: Trace) -> None:
+        each = {name: Changes.of(*np.array(rows, np.int64).T) for name, rows in self._rows.items()}
+        trace.counters = [
+            Counter(k, one.time.tolist(), one.level.tolist()) for k, one in each.items()
+        ]
+        on_gpus = [one for name, one in each.items() if name.startswith("GPU_")]
+        if main := busiest(on_gpus or list(each.values())):
+            trace.changes = main._replace(op=np.array(by_name(trace, list(self._names)))[main.op])
+
+
+def _is_size(value: object) -> TypeGuard[int]:
+    return isinstance(value, int) and 0 <= value < 1 << 60

@@ -21,9 +21,10 @@ from ...model import clocks
 from ...model.codes import distinct
 from ...model.intervals import Ints
 from ...model.memo import for_ops
+from ...model.memory import busiest
 from ...model.runs import task_of, without_query
 from ...model.steps import number_in
-from ...model.trace import Lane, Op, Origin, Trace
+from ...model.trace import Counter, Lane, Op, Origin, Trace
 from ..chrome.document import Document
 from ..io.content import read_whole
 from ..io.reading import Reading
@@ -88,9 +89,13 @@ class StepCapture(Struct):
         nodes = self.nodes
         ops, op = ops_of(nodes, shapes=True)
         start, rows = self._mended(ops, op)
+        changes, of_node = nodes.changes(), np.zeros_like(op)
         if len(op := op[rows]) < len(nodes.start):
             kept, op = distinct(op)
             ops = [ops[at] for at in kept]
+        of_node[rows] = op
+        on_gpus = [one for name, one in changes.items() if "gpu" in name.lower()]
+        main = busiest(on_gpus or list(changes.values()))
         width = int(nodes.thread.max()) + 1
         used, lane = distinct((nodes.device * width + nodes.thread)[rows])
         lanes: dict[Lane, int] = {}  # a device may be listed twice
@@ -106,7 +111,13 @@ class StepCapture(Struct):
             start * 1000,
             nodes.duration[rows] * 1000,
             nodes.bytes[rows],
-            counters=nodes.counters(),
+            counters=[
+                Counter(
+                    f"{name}, allocated in the step", one.time.tolist(), one.bytes.cumsum().tolist()
+                )
+                for name, one in changes.items()
+            ],
+            changes=main and main._replace(op=of_node[main.op]),
         )
 
     def _mended(self, ops: list[Op], op: Ints) -> tuple[Ints, Ints | slice]:

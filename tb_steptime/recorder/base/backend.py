@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from contextlib import nullcontext
-from typing import Any, Callable, ContextManager, Hashable, NamedTuple
+from typing import Any, Callable, ContextManager, Hashable, Iterator, NamedTuple
 
-from .model import ModelNotes, Owner, Product, Record
+from .model import Holding, ModelNotes, Owner, Product, Record
 
 
 class Profiler:
@@ -49,6 +49,10 @@ class Profiler:
     def stop(self, keep: bool) -> None:
         """With `keep`, leaves the profile's files anywhere below `folder`."""
         raise NotImplementedError
+
+    def standing(self) -> list[Holding]:
+        """The memory that was held as the running profile began."""
+        return []
 
     def leave(self, name: str, profile: bytes) -> None:
         with open(os.path.join(self.folder, name), "wb") as file:
@@ -93,9 +97,9 @@ class Device:
         """An accelerator's current and peak bytes in use. May be called from any thread."""
         return None
 
-    def memory_by_layer(self, error: BaseException) -> dict[str, int] | None:
-        """For an out-of-memory error, the bytes that each layer held; otherwise None."""
-        return None
+    def holders(self, error: BaseException, is_exiting: bool) -> Iterator[tuple[str, Record]]:
+        """The records on an out-of-memory error, by type. Each is written as it is yielded."""
+        return iter(())
 
     def before_training(self) -> None:
         """Called on the training thread, just before its first training step."""
@@ -135,9 +139,6 @@ class Layers:
     def graph_work(self, owner: Owner) -> ContextManager[object]:
         """Marks the ops that the block adds to a graph as this owner's, if they need marking."""
         return nullcontext()
-
-    def note_output(self, inputs: Any, output: Any) -> None:
-        """Reports a layer's memory from its `eager_work`, if the profile has no allocations."""
 
     def note_sequence(self, inputs: Any, outputs: list[Any], product: Product) -> None:
         """Notes a recurrent layer's call. The shape of `inputs` is put before the product's own."""

@@ -7,6 +7,8 @@ from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 Record = Dict[str, Any]
 Shape = Optional[Tuple[int, ...]]
 """None unless every size is known."""
+Holding = Tuple[str, str, int]
+"""A kind of memory, a layer's path if it has one, and the bytes."""
 
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "optimizer"
 OPTIMIZER, LOSS, METRICS = "(optimizer)", "(loss)", "(metrics)"

@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 
-from . import active, frames
+from . import active, frames, limits
 from .guard import guarded
 from .model import Record
 from .settings import COMMAND_VARIABLE
@@ -16,7 +16,6 @@ OUTERMOST_VARIABLE = "TB_STEPTIME_OUTERMOST"
 _PARENTS_TASK_VARIABLE = "TB_STEPTIME_PARENTS_TASK"
 _RANK_VARIABLES = ("HOROVOD_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _SIZES = ("WORLD_SIZE", "HOROVOD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS")
-CGROUP = "/sys/fs/cgroup"
 _IMPORTED = os.urandom(6).hex()  # a container gives every process the same pid
 
 _replaced: dict[str, str | None] = {}  # what the variables that we have set were before
@@ -33,7 +32,7 @@ def describe() -> Record:
         "task": task(),
         "directory": frames.FIRST_DIRECTORY,
         "cores": _cores(),
-        "memory_bytes": _memory_bytes(),
+        "memory_bytes": limits.total_bytes(),
     }
 
 
@@ -48,17 +47,6 @@ def _pid_in(variable: str) -> int | None:
     return int(pid) if pid.isdigit() else None
 
 
-def _cgroup(*names: str) -> list[int]:
-    """The numbers in these files of the container's control group; none if there is no limit."""
-    with guarded(OSError, ValueError):
-        words = []
-        for name in names:
-            with open(os.path.join(CGROUP, name)) as file:
-                words += file.read().split()
-        return [number for number in map(int, words) if number > 0]
-    return []
-
-
 def schedulable_cores() -> int | None:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
@@ -66,16 +54,10 @@ def schedulable_cores() -> int | None:
 def _cores() -> int | None:
     """The cores that the process may run on, or the container's quota if that is lower."""
     cores = schedulable_cores()
-    quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    quota = limits.cgroup("cpu.max") or limits.cgroup(
+        "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
+    )
     return min(cores, max(quota[0] // quota[1], 1)) if cores and len(quota) == 2 else cores
-
-
-def _memory_bytes() -> int | None:
-    """The machine's memory, or the container's limit if that is lower."""
-    limits = _cgroup("memory.max") + _cgroup("memory/memory.limit_in_bytes")
-    with guarded(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    return min(limits, default=None)
 
 
 def claim_outermost() -> None:
@@ -136,14 +118,3 @@ def task() -> str | None:
         if os.environ.get(variable, "").isdigit():
             return f"worker:{os.environ[variable]}"
     return None
-
-
-def rss_bytes(with_files: bool = True) -> int | None:
-    """Resident memory, where the system has /proc or the user has loaded psutil."""
-    with guarded(OSError), open("/proc/self/statm", "rb") as statm:
-        resident, of_files = map(int, statm.read().split()[1:3])
-        return (resident if with_files else resident - of_files) * os.sysconf("SC_PAGE_SIZE")
-    psutil = sys.modules.get("psutil")
-    return (
-        int(psutil.Process().memory_info().rss) if hasattr(psutil, "Process") and psutil else None
-    )

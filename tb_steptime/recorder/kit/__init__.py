@@ -5,7 +5,8 @@ from ..base.active import add_backend, cannot_record, use_backend
 from ..base.active import get_backend as backend
 from ..base.backend import Backend, Datasets, Device, Graphs, Layers, Profiler
 from ..base.framework import Framework, Sign, list_contents
-from ..base.guard import guarded, let_through, uninterrupted
+from ..base.guard import entries, guarded, let_through, uninterrupted
+from ..base.limits import free_bytes
 from ..base.model import (
     BACKWARD,
     FORWARD,
@@ -13,6 +14,7 @@ from ..base.model import (
     METRICS,
     OPTIMIZER,
     UPDATE,
+    Holding,
     ModelNotes,
     Owner,
     Product,
@@ -22,7 +24,7 @@ from ..base.model import (
 from ..base.process import schedulable_cores
 from ..base.settings import Settings
 from ..base.threads import locals_of
-from ..log.contents import Contents
+from ..log.contents import Contents, censuses
 from ..log.journal import Journal
 from ..session import (
     Notes,

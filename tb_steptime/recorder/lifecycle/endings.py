@@ -65,9 +65,9 @@ def note(recorder: Recorder) -> None:
     # `sys.last_value` is the exception that ended the script, except at an interactive prompt.
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     if error is not None:
-        recorder.note_crash(error)
+        recorder.note_crash(error, is_exiting=True)
     elif _latest is not None and _latest.steps_done == recorder.state.steps_done:
         if _latest.is_signalled:
             recorder.log.write("terminated", time=clock.now())
         elif _latest.failure is not None:
-            recorder.note_crash(_latest.failure, _latest.where)
+            recorder.note_crash(_latest.failure, _latest.where, is_exiting=True)

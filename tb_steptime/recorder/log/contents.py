@@ -7,10 +7,15 @@ import weakref
 from collections import Counter, deque
 from typing import Callable
 
-from ..base.model import FORWARD, ModelNotes, Product, Record
+from ..base.guard import guarded
+from ..base.model import FORWARD, Holding, ModelNotes, Product, Record
 from .journal import Journal
 
 _MOST_REMEMBERED = 16  # a script may have new shapes in every step
+
+
+censuses: list[Callable[[], list[Holding]]] = []
+"""Each counts the memory that a library holds from step to step."""
 
 
 class Contents:
@@ -22,6 +27,7 @@ class Contents:
         self.products: Counter[Product] = Counter()
         self.counters: list[Callable[[Contents], None]] = []
         """Callbacks that run after the trace has ended."""
+        self.holdings: list[Holding] = []
         self.batch_size: int | None = None
         self.micro_batches = self.traced_micro_batches = 1
         self.cut: str | None = None
@@ -53,8 +59,13 @@ class ContentsWriter:
         if any(contents.eager.sizes()):
             models.append(self._once("model", contents.eager.since()))
         products = [(times, *product) for product, times in contents.products.items()]
+        held = list(contents.holdings)
+        for census in censuses:
+            with guarded():
+                held += census()
         self._journal.write(
             "traced_step",
+            held=self._once("held", {"holdings": held}) if held else None,
             models=list(dict.fromkeys(models)),
             products=self._once("products", {"products": products}) if products else None,
             batch_size=contents.batch_size,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable
 
-from ..base import process
+from ..base import limits
 
 
 class Footprint:
@@ -16,7 +16,7 @@ class Footprint:
 
     def begin(self) -> None:
         own, before = self._state
-        self._state = own, before or process.rss_bytes()
+        self._state = own, before or limits.rss_bytes()
 
     def end(self) -> None:
         """While a profile runs, this is left to its end."""
@@ -25,7 +25,7 @@ class Footprint:
 
     def measure(self) -> tuple[int | None, int]:
         """The resident bytes, and how many of them are ours. Any thread may call it."""
-        state, rss = self._state, process.rss_bytes()
+        state, rss = self._state, limits.rss_bytes()
         own, before = state
         if self._state is not state:  # a trace has begun or ended meanwhile
             return self.measure()

@@ -11,7 +11,7 @@ import time
 from collections import deque
 from typing import Callable, Hashable
 
-from ..base import active, clock, process
+from ..base import active, clock, limits
 from ..base.guard import guarded
 from .capture import Capture
 
@@ -25,7 +25,7 @@ _LARGE_PROFILE = 2.5e6  # in bytes on disk
 
 def _size() -> int:
     """Code that is paged in, and data that is mapped from a file, are no part of a profile."""
-    return process.rss_bytes(with_files=False) or 0
+    return limits.rss_bytes(with_files=False) or 0
 
 
 class Overflow:

@@ -148,6 +148,7 @@ class Tracing:
         number = self._state.next_number.get(step.kind, 0) if step.number is None else step.number
         span = active.backend.profiler.span(step.kind, step_num=number, _r=1, steptime_ns=now())
         step.marker = span
+        step.contents.holdings += active.backend.profiler.standing()
         step.cleanups.append(partial(span.__exit__, None, None, None))
         span.__enter__()
 

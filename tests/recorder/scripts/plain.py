@@ -10,7 +10,7 @@ import sys
 import time
 
 from tb_steptime import record, span, step
-from tb_steptime.recorder.base import process
+from tb_steptime.recorder.base import limits
 
 
 def steps(count=3):
@@ -76,7 +76,7 @@ def million():
     for _ in range(20):
         steps(50_000)
         time.sleep(1.1)
-        sizes.append(process.rss_bytes())
+        sizes.append(limits.rss_bytes())
     print(json.dumps(sizes))
 
 

@@ -61,6 +61,23 @@ class Flow:
                     found[row] = size, op
         return {row: op for row, (_, op) in found.items()}
 
+    def sizes(self) -> dict[str, tuple[int, str | None]]:
+        """Each variable's bytes, and the weight in whose update it is used.
+
+        A handle that is never read, as an optimizer's state is not, has the size of that weight.
+        """
+        sizes: dict[str, int] = {}
+        weights: dict[str, str] = {}
+        for name, op in self._ops.items():
+            variable = self._variable_behind(name)
+            if variable and op.type != "VarHandleOp" and (shapes := shapes_of(op)):
+                bits = re.search(r"\d+", op.dtype)
+                sizes[variable] = math.prod(shapes[0]) * int(bits[0] if bits else 32) // 8
+            if weight := self.updates.get(name):
+                weights |= dict.fromkeys(self._variables_read(name), weight)
+        unread = {name: sizes.get(weight, 0) for name, weight in weights.items()}
+        return {name: (max(size, 0), weights.get(name)) for name, size in (unread | sizes).items()}
+
     def _is_no_gradient(self, name: str) -> bool:
         return self._phases.get(name) is not Phase.BACKWARD
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 
 from ....dialects import xla
 from ....model import collectives
 from ....model.ops import Category, Phase
-from ....model.trace import Op
+from ....model.trace import Op, Trace
 from ...jax import dialect as jax
 
 _CATEGORIES: tuple[tuple[Category, re.Pattern[str]], ...] = (
@@ -105,3 +106,16 @@ def phase_of(name: str, op_type: str) -> Phase:
 def producer_of(tensor: str) -> str:
     """Returns the op that produced a tensor, without the suffixes added when it changes device."""
     return re.sub(r"^\^|(:\d+|/_\d+|_S\d+)+$", "", tensor)
+
+
+def by_name(trace: Trace, names: Sequence[str]) -> list[int]:
+    """The ops that allocations name. One that has no span is added to the trace."""
+    ops = trace.ops if names else []
+    found = {op.name: at for at, op in reversed(list(enumerate(ops))) if op.type}
+    missing = sorted(set(names) - found.keys())
+    found |= {name: at for at, name in enumerate(missing, len(trace.ops))}
+    if missing:
+        trace.ops = trace.ops + [
+            make_op(one or "(unnamed allocation)", "unknown") for one in missing
+        ]
+    return [found[name] for name in names]

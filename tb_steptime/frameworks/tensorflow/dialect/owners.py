@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from ....dialects.known import Known
 from ....model.ops import Phase
+from ....model.records import Holding
 from ....model.rows import NO_LAYER, OPTIMIZER, RUNTIME, is_layer
 from ....model.trace import Op
 from .flow import Flow
@@ -80,6 +81,16 @@ class Owners:
             if name in self._flow.weights or not self._flow.weights:
                 sizes[self.row_of_variable(name)] += size
         return sizes
+
+    def holdings(self) -> list[Holding]:
+        """The bytes of the variables in a session's trace, by kind and row."""
+        sums: Counter[tuple[str, str]] = Counter()
+        for name, (size, weight) in self._flow.sizes().items():
+            kind = (
+                "parameters" if name in self._flow.weights else "optimizer" if weight else "other"
+            )
+            sums[kind, self.row_of_variable(weight or name) if kind != "other" else ""] += size
+        return [Holding(kind, row, size) for (kind, row), size in sums.items()]
 
     def outputs(self) -> dict[str, Op]:
         """Returns the op that produces each row's output, if the trace has the data flow."""

@@ -12,17 +12,14 @@ from ....dialects.dialect import Links
 from ....dialects.kernels import UNTYPED
 from ....dialects.lanes import is_stream
 from ....model.codes import distinct, first_rows
-from ....model.intervals import Ints, Mask, depths, innermost
+from ....model.intervals import Ints, Mask
 from ....model.ops import Phase
 from ....model.roles import holders, where_op
 from ....model.rows import PAUSE
-from ....model.trace import Counter, Lane, Op, Trace
-from .names import BYTES, COMPILED, LINE, ON_DEVICE, is_layer_call
+from ....model.trace import Lane, Op, Trace
+from .allocations import Allocations
+from .names import BYTES, COMPILED, FREED, LINE, ON_DEVICE, is_layer_call
 from .owners import Owners
-
-
-def _is_size(value: object) -> bool:
-    return type(value) is int and 0 <= value < 1 << 60
 
 
 class TorchLinks(Links):
@@ -32,8 +29,7 @@ class TorchLinks(Links):
         self._launches: dict[str, int] = {}
         self._kernels: dict[int, str] = {}
         self._sequence: dict[int, str] = {}
-        self._allocations: list[tuple[int, int, int]] = []  # lane, time and bytes
-        self._levels: dict[str, Counter] = {}
+        self._memory = Allocations()
 
     def note(self, span: int, op: Op, args: Mapping[str, Any]) -> None:
         if "correlation" in args:
@@ -45,33 +41,26 @@ class TorchLinks(Links):
             self._sequence[span] = str(args["Sequence number"])
 
     def note_instant(self, lane: int, time: int, name: str, args: Mapping[str, Any]) -> None:
-        if name != "[memory]":
-            return
-        if _is_size(args.get("Bytes")):
-            self._allocations.append((lane, time, args["Bytes"]))
-        # A CPU's total counts only from the start of the trace.
-        if args.get("Device Type") == 1 and _is_size(args.get("Total Allocated")):
-            device = f"GPU {args.get('Device Id')}"
-            counter = self._levels.setdefault(device, Counter(device, [], []))
-            counter.time.append(time)
-            counter.bytes.append(args["Total Allocated"])
+        if name == "[memory]":
+            self._memory.note(lane, time, args)
 
     def apply(self, trace: Trace) -> None:
         kernels = where_op(trace, lambda op: op.type in ON_DEVICE)
         _name_streams(trace, kernels)
         kernels[list(self._kernels)] = True
         marks = where_op(trace, lambda op: op.name == LINE)
-        owners = Owners(trace, ~kernels & ~marks, marks, self._sequence)
+        freed = where_op(trace, lambda op: op.name == FREED)
+        owners = Owners(trace, ~kernels & ~marks & ~freed, marks, self._sequence)
         for span, layer in zip(*owners.outputs, strict=True):
             size = trace.ops[trace.op[span]].shapes
             if size.isdecimal() and len(size) < 18:
                 trace.bytes[layer] += int(size)
-        notes = marks | where_op(trace, lambda op: op.name == BYTES)
+        notes = marks | freed | where_op(trace, lambda op: op.name == BYTES)
         host_ops = where_op(trace, lambda op: op.type) & ~kernels & ~owners.is_container
-        self._allocate(trace, host_ops)
         table = {op: index for index, op in enumerate(trace.ops)}
         described = _describe(trace, owners, kernels, table)
         self._tie_kernels(trace, owners, host_ops, described, table)
+        self._memory.apply(trace, host_ops, freed, described)
         rows = []
         for span, start, end in owners.pauses:
             layer, phase = owners.of(span)
@@ -84,17 +73,6 @@ class TorchLinks(Links):
         for name, column in zip(("lane", "op", "start", "duration", "bytes"), added, strict=True):
             setattr(trace, name, np.concatenate([getattr(trace, name), column]))
         trace.keep(np.append(~notes, np.ones(len(rows), dtype=bool)))
-        trace.counters += self._levels.values()
-
-    def _allocate(self, trace: Trace, host_ops: Mask) -> None:
-        lanes, times, sizes = np.array(self._allocations, dtype=np.int64).reshape(-1, 3).T
-        end = trace.end
-        for lane in np.unique(lanes):
-            ops = np.flatnonzero(host_ops & (trace.lane == lane))
-            if len(ops):
-                ops = ops[depths(trace.lane[ops], trace.start[ops], end[ops]) == 0]
-                at = innermost(trace.start[ops], end[ops], times[lanes == lane])
-                np.add.at(trace.bytes, ops[at[at >= 0]], sizes[lanes == lane][at >= 0])
 
     def _tie_kernels(
         self, trace: Trace, owners: Owners, host_ops: Mask, described: Ints, table: dict[Op, int]

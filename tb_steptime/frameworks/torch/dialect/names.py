@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from ....dialects.flops import flops_of
+from ....dialects.flops import UNKNOWN, flops_of
 from ....dialects.kernels import UNTYPED
 from ....model import collectives
 from ....model.ops import Category, Phase
@@ -15,7 +15,9 @@ from ....model.trace import Op
 
 STEP_MARKERS = ("ProfilerStep#", "steptime.step#")
 BYTES, CLOSURE = "steptime.bytes", "steptime.closure"
-"""The recorder's spans: the new memory of a layer's output, and an optimizer's closure."""
+"""The recorder's spans: the size of a layer's output, in older logs; an optimizer's closure."""
+FREED = "steptime.freed"
+"""The recorder's mark as a block is freed that is older than the trace."""
 LINE = "steptime.line"
 """The recorder's mark at the start of each of the user's lines."""
 OTHER_THREADS = "(on other threads)"
@@ -33,6 +35,7 @@ _OPS = ("cpu_op", "Operator")
 _KERNELS = ("kernel", "Kernel")
 _COPIES = ("gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
 _COMMUNICATION = re.compile(r"nccl:|gloo:|c10d::|record_param_comms|Horovod|FSDP::")
+_NUMBERED = re.compile(r"^((?:cpp|triton)_\w+)_\d+$")
 _COMPILED = ("CompiledFunction", "Torch-Compiled Region", "## Call CompiledFxGraph")
 
 
@@ -49,6 +52,8 @@ def _recorders_op(name: str) -> Op:
     parts = name.split("#")
     if name.startswith(STEP_MARKERS):
         return Op(" ".join(parts[1:3]))
+    if parts[0] == FREED and len(parts) == 4:
+        return Op(FREED, inputs=tuple(parts[1:3]), layer=unquote(parts[3]), phase=Phase.FORWARD)
     if parts[0] == LINE:
         return Op(LINE, where=unquote("".join(parts[1:2])))
     return Op(parts[0], shapes="".join(parts[1:2]))
@@ -77,7 +82,10 @@ def kineto_op(name: str, category: object, args: Mapping[str, Any]) -> Op:
         return Op(name)
     shapes = args.get("Input Dims") or args.get("Input dims") or ""
     flops = flops_of(name, shapes, options=args.get("Concrete Inputs")) if shapes else 0
-    return _op(name, name.rpartition(": ")[2], shapes=str(shapes), flops=flops)
+    flops = UNKNOWN if name.startswith("triton_tem") else flops  # a product that Inductor wrote
+    return _op(
+        name, _NUMBERED.sub(r"\1", name.rpartition(": ")[2]), shapes=str(shapes), flops=flops
+    )
 
 
 def is_layer_call(op: Op) -> bool:

@@ -58,7 +58,7 @@ def for_kept_graphs(kept: records.Option) -> Fix:
         uses = [each for each in script.uses(name) if each.lineno == line]
         if len(uses) != 1 or not isinstance(uses[0].ctx, ast.Load):
             raise Refusal(f"{kept.where} doesn't use `{name}` exactly once")
-        _check_no_backward(script, script.statement(uses[0]))
+        check_no_backward(script, script.statement(uses[0]))
         yield calls.append(script, uses[0], ".detach()")
 
     edit = Edit(
@@ -69,7 +69,7 @@ def for_kept_graphs(kept: records.Option) -> Fix:
     return Fix(f"Keep `{name}.detach()`, which has no graph.", f"{name}.detach()", edit)
 
 
-def _check_no_backward(script: Script, statement: ast.stmt) -> None:
+def check_no_backward(script: Script, statement: ast.stmt) -> None:
     """Refuses if what the statement keeps may be differentiated later."""
     match statement:
         case (

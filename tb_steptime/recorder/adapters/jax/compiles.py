@@ -112,6 +112,9 @@ def _on_lowering(call: kit.Call, recorder: kit.Recorder) -> None:
 def _on_compile(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     with kit.compiles.timed(recorder):
         yield
+    if progress.traced is not None and progress.graph is not None:
+        with kit.guarded():  # not every backend has one
+            progress.graph.note_plan(call.result.get_compiled_memory_stats())
     _note(recorder, kit.clock.now())
 
 

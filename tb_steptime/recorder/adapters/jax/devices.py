@@ -42,6 +42,10 @@ class _Device(kit.Device):
         peak, current = max(found)
         return (current, peak) if peak else None
 
+    def before_training(self) -> None:
+        for client in (one for one in clients() if one.platform != "cpu"):
+            kit.note_option("gpu", None, model=str(client.local_devices()[0].device_kind))
+
 
 DEVICE = _Device()
 

@@ -165,6 +165,8 @@ def _run(
     if traced is not None and exact is not None:
         traced.contents.graphs.append(exact.notes)
         traced.contents.products.update(exact.products)
+        held = traced.contents.holdings, exact.holdings  # a step may call several functions
+        traced.contents.holdings = max(held, key=lambda rows: sum(row[2] for row in rows))
         function.varies |= graph is not None and exact.inputs != graph.inputs
     progress, before = compiles.progress, compiles.progress.graph
     try:

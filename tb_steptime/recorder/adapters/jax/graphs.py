@@ -28,6 +28,13 @@ class Graph:
         self.updates = self.initializes = False
         self.products: Counter[kit.Product] = Counter()
         self.inputs = kit.Step.inputs
+        self.holdings: list[kit.Holding] = []
+
+    def note_plan(self, plan: Any) -> None:
+        """Takes XLA's plan for the memory of one device."""
+        results = plan.output_size_in_bytes - plan.alias_size_in_bytes
+        given, scratch = int(plan.argument_size_in_bytes + results), int(plan.temp_size_in_bytes)
+        self.holdings = [("other", "", given), ("temporary", "", scratch)]
 
     def read(self, jaxpr: Any) -> None:
         trains = False

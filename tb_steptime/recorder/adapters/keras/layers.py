@@ -82,6 +82,11 @@ class Reporter(kit.Notes):
         log.write("layers", layers=[*by_path.values()], optimizer_scopes=_optimizer_scopes.copy())
 
 
+def alive() -> list[tuple[Any, str]]:
+    """The layers that have been called, with their paths."""
+    return [(layer, noted.path) for layer, noted in list(_by_layer.items())]
+
+
 def _edited(layer: _Layer | None = None) -> None:
     global _edits
     _edits += layer is None or layer.is_listed
@@ -146,7 +151,6 @@ def _owned(call: kit.Call, noted: _Layer, scope: str) -> kit.Running:
     is_counted = noted.holds_cell or bool(outer and outer.is_counted)
     with kit.owning(kit.Owner(noted.path, phase, scope, is_counted)):
         yield
-        kit.backend().layers.note_output((call.args[1:], call.kwargs), call.result)
     _note_output(layer, call)
     if noted.holds_cell and phase == kit.FORWARD:
         recurrent.note(call, (noted.cell or noted).path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 
 from ... import kit
-from . import layers
+from . import holdings, layers
 from .homes import KERAS_2, KERAS_3
 
 HOOKS = kit.Hooks("Keras' optimizers", "layers")
@@ -18,6 +18,7 @@ _SHARED = kit.Owner(kit.OPTIMIZER, kit.UPDATE)
 
 def _on_apply(call: kit.Call) -> kit.Running:
     step, recorder = kit.step_in_parts(), kit.current()
+    holdings.optimizers.add(call.args[0])
     if step is not None and recorder is not None:
         step.runs(recorder.programs.number(call.args[0]))
     with step.part(last=True) if step else nullcontext():

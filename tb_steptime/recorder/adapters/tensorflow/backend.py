@@ -89,6 +89,11 @@ class _Device(kit.Device):
             given = os.environ.get(_THREADS, "")
             count = int(given) if given.isdigit() else 0
             kit.note_default_threads(count or kit.schedulable_cores(), _THREADS)
+        with kit.guarded():  # before TensorFlow 2.3
+            context = TF.context.context_safe()
+            if context._context_handle is not None and self.used_gpus(context):
+                details = context.get_device_details(context.get_visible_devices("GPU")[0])
+                kit.note_option("gpu", None, model=details["device_name"])
         dtype = probe.chosen_dtype()
         if dtype and GRAPHS.is_eager() and TF.context.context_safe() and not self.is_asynchronous():
             with kit.guarded():  # this version lacks a kernel

@@ -19,6 +19,7 @@ from . import (
     trainers,
     trial,
 )
+from .inductor import spans
 
 _FRAMEWORK = kit.Framework(
     packages={"torch": r"2\.([3-9]|\d\d)\."},
@@ -34,5 +35,8 @@ _FRAMEWORK = kit.Framework(
     signs=signs.SIGNS,
     loops=signs.LOOPS,
 )
-_HOOKED = backend, profiler, calls, collectives, graphs, compiles, loaders, saves, options, trainers
+_HOOKED = (
+    *(backend, profiler, calls, collectives, graphs, compiles, spans),
+    *(loaders, saves, options, trainers),
+)
 ADAPTER = kit.Adapter(_FRAMEWORK, [module.HOOKS for module in _HOOKED], (calls.Gate,), trial.HOOKS)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, Callable, ContextManager
+from typing import Any, Callable, ContextManager, Iterator
 
 from ... import kit
-from . import cuda, devices, layers, memory
+from . import cuda, devices, layers
+from .memory import allocator, rehearsal
+from .memory.failure import Failure
 from .profiler import KINETO
+from .steps import Loop
 
 HOOKS = kit.Hooks("PyTorch's steps", "steps")
 
@@ -37,11 +40,14 @@ class _Device(kit.Device):
 
     def memory(self) -> tuple[int, int] | None:
         """That of the fullest GPU, which is the one that would run out."""
-        each = filter(None, map(memory.on_device, list(cuda.clocks)))
+        each = filter(None, map(allocator.on_gpu, list(cuda.clocks)))
         return max(each, key=lambda one: one[1], default=None)
 
-    def memory_by_layer(self, error: BaseException) -> dict[str, int] | None:
-        return memory.by_layer() if memory.has_run_out(error) else None
+    def holders(self, error: BaseException, is_exiting: bool) -> Iterator[tuple[str, kit.Record]]:
+        failure, recorder = Failure(error), kit.current()
+        yield "out_of_memory", failure.record()
+        if recorder is not None and is_exiting:
+            yield "rehearsal", rehearsal.rehearse(failure, recorder.notes(Loop))
 
     def before_training(self) -> None:
         count = sys.modules["torch"].get_num_threads()
@@ -55,12 +61,6 @@ class _Layers(kit.Layers):
 
     def eager_work(self, owner: kit.Owner) -> ContextManager[object]:
         return layers.span(owner.row, owner.phase)
-
-    def note_output(self, inputs: Any, output: Any) -> None:
-        watcher = layers.current()
-        if watcher is not None:
-            watcher.take_inputs(inputs)
-            watcher.mark_output(output)
 
 
 class _Loaders(kit.Datasets):

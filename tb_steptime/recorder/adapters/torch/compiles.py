@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from contextlib import contextmanager
 from types import CodeType
 from typing import Any, Iterator
@@ -12,6 +13,7 @@ from ...kit import Argument
 
 HOOKS = kit.Hooks("the compiles of torch.compile", "steps")
 
+_MOST_BREAKS = 200
 _SIZE = re.compile(r"tensor '(.+?)' (size|rank|stride) mismatch.*?expected (\S+?), actual (\S+)")
 _DTYPE = re.compile(r"tensor '(.+?)' dtype mismatch. expected (\S+?), actual (\S+)")
 _NUMBERED = re.compile(r"^[\d/]+: ")
@@ -25,6 +27,7 @@ The compiler runs modules and autograd on fake tensors, which is not a step.
 """
 has_run = False
 _reasons: list[str] = []
+_breaks: set[tuple[str | None, str]] = set()
 
 
 def hide_hooks(torch: Any, passing: CodeType) -> None:
@@ -100,6 +103,21 @@ def _on_reasons(call: kit.Call) -> kit.Running:
     _reasons.extend(map(str, call.result or ()))
 
 
+def _on_break(call: kit.Call) -> None:
+    """The first line of the error's text is the reason. The rest may show the script's values."""
+    error = call.argument(3, "exc")
+    stack = getattr(error, "real_stack", None) or call.argument(3, "user_stack")
+    stack = stack or sys.modules["torch._guards"].TracingContext.extract_stack()
+    lines = [(kit.frames.source(frame.filename), frame.lineno) for frame in stack]
+    own = [f"{file}:{line}" for (file, is_users, _), line in lines if is_users]
+    where = own[-1] if own else kit.frames.where()
+    reason = str(getattr(error, "msg", None) or call.argument(2, "reason")).strip()
+    key = where, reason.partition("\n")[0][:200]
+    if key not in _breaks and len(_breaks) < _MOST_BREAKS:
+        _breaks.add(key)
+        kit.remember("graph_break", where=where, reason=key[1])
+
+
 def _on_backward_compile(call: kit.Call, recorder: kit.Recorder) -> kit.Running:
     """Inductor compiles a backward pass only when it first runs."""
     if not is_under_way:
@@ -113,3 +131,6 @@ HOOKS.optional(_on_compile, "torch._dynamo.convert_frame:_compile")
 # Its name has no "s" until PyTorch 2.5.
 HOOKS.optional(_on_reasons, "torch._dynamo.guards:get_and_maybe_log_recompilation_reason(s|)")
 HOOKS.optional(_on_backward_compile, "torch._inductor.compile_fx:compile_fx_backward")
+HOOKS.optional(
+    _on_break, "torch._dynamo.symbolic_convert:InstructionTranslatorBase.log_graph_break"
+)

@@ -75,6 +75,7 @@ class DeviceClock:
             name = facts["model"] = self._cuda.get_device_name(self._index)
             lacks = is_amd or _WITHOUT_TENSOR_CORES.search(name)
             facts["tensor_cores"] = major >= 7 and not lacks
+            facts["tf32"] = sys.modules["torch"].get_float32_matmul_precision() != "highest"
         kit.note_option("gpu", None, **facts)
 
     def _time_of(self, event: Any, recorded: int, anchor: Any, then: int) -> int | None:

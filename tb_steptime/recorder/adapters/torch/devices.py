@@ -132,3 +132,12 @@ def in_use() -> frozenset[Any]:
 def gpus() -> list[int]:
     """The indices of the CUDA devices in use."""
     return [device.index for device in in_use() if device.type == "cuda"]
+
+
+def autocast_dtype() -> Any:
+    torch = sys.modules["torch"]
+    if not torch._C._is_any_autocast_enabled():
+        return None
+    with kit.guarded(AttributeError):  # before PyTorch 2.4
+        return torch.get_autocast_dtype("cuda" if torch.is_autocast_enabled() else "cpu")
+    return None

@@ -28,7 +28,7 @@ class Tally:
         self._model, self._has_grad, self._is_fed = 0, False, False
         self._first = self._earlier = self._carried = (0, 0, 0)  # examples, tokens, micro-batches
         self._shape: Sequence[int] = []
-        self._rows = self._repeats = self._backwards = self._updates = 0
+        self.rows = self._repeats = self._backwards = self._updates = 0
         self._given: object = None  # to the last routine step, unless another call came since
         self._counted = kit.Step.inputs
         self._time_major: set[int] = set()
@@ -53,20 +53,20 @@ class Tally:
             self._is_fed = step is self._step and self._is_fed
             self._step, self._model, self._has_grad = step, key, has_grad
             self._earlier = self._carried if step.kind == "train" else (0, 0, 0)
-            self._rows = self._updates = 0
+            self.rows = self._updates = 0
             self.varies = False
         elif key != self._model or self._updates or has_grad < self._has_grad:
             return
         elif self._backwards:
-            self._earlier, self._rows = step.inputs[:3], 0
+            self._earlier, self.rows = step.inputs[:3], 0
         self._backwards = 0
         shape, (rows, tokens) = self._shape, self._measure(call)
-        if has_grad and self._repeats >= _MOVES and 0 < self._rows * _LARGER <= rows:
+        if has_grad and self._repeats >= _MOVES and 0 < self.rows * _LARGER <= rows:
             self.acting[key] = shape
-        self._repeats = self._repeats + 1 if rows == self._rows else 1
-        self.varies |= bool(self._rows) and rows != self._rows
+        self._repeats = self._repeats + 1 if rows == self.rows else 1
+        self.varies |= bool(self.rows) and rows != self.rows
         examples, earlier_tokens, batches = self._earlier
-        self._rows, self.examples = rows, examples + rows
+        self.rows, self.examples = rows, examples + rows
         step.inputs = self.examples, earlier_tokens + tokens, batches + 1, +eval_mode
         if not batches:
             self._first = rows, tokens, 1
@@ -121,7 +121,7 @@ class Tally:
         is_new = self._model not in self._time_major
         if is_new and len(inner) == 3 and inner[1] == shape[1] != shape[0] == inner[0]:
             self._time_major.add(self._model)
-            self._rows, self.examples = shape[1], self._earlier[0] + shape[1]
+            self.rows, self.examples = shape[1], self._earlier[0] + shape[1]
             step.inputs = (self.examples, *step.inputs[1:])
 
     def after_backward(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any, ContextManager, Iterator
 from urllib.parse import quote
 
 from ... import kit
-from . import memory, padding, paths, tensors
+from . import padding, paths, tensors
 from .meter import sizing
 from .profiler import KINETO
 from .steps import Loop
@@ -20,12 +20,12 @@ from .steps import Loop
 _DEEPEST = 48  # calls; deeper ones count towards the layer around them
 _OUR_FRAMES = 4 * _DEEPEST + 64  # which must not count against the script's recursion limit
 _OTHER_THREADS = "(on other threads)"
-_MOST_WEIGHED = 8  # models, since a script may make one in every step
+_MOST_SIZED = 8  # models, since a script may make one in every step
 
 _watcher: Watcher | None = None
 _raised_limit: list[int] = []
-_weighed: set[int] = set()  # the ids of living models, since a new one may get a freed one's
-_ever_weighed: list[weakref.ref[Any]] = []
+_sized: set[int] = set()  # the ids of living models, since a new one may get a freed one's
+_ever_sized: list[weakref.ref[Any]] = []
 _threaded: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # models, by id
 
 
@@ -49,10 +49,10 @@ def current() -> Watcher | None:
 def watch(recorder: kit.Recorder, model: Any) -> Watcher | None:
     """The step's watcher, if its layers are watched.
 
-    They are in a traced step, and in each model's first step, where memory most often runs out.
+    They are in a traced step, and in each model's first step, which names and sizes them.
     """
     global _watcher
-    if _watcher is None and KINETO.profile is None and id(model) in _weighed:
+    if _watcher is None and KINETO.profile is None and id(model) in _sized:
         return None
     step, watcher = recorder.state.open_step(), current()
     if watcher is not None:
@@ -61,16 +61,16 @@ def watch(recorder: kit.Recorder, model: Any) -> Watcher | None:
         return None
     if KINETO.profile is None:
         key = id(model)
-        is_spared = key in _weighed or len(_ever_weighed) >= _MOST_WEIGHED or _is_bare(model)
+        is_spared = key in _sized or len(_ever_sized) >= _MOST_SIZED or paths.is_bare(model)
         if step.kind != "train" or is_spared:
             return None
-        _weighed.add(key)
+        _sized.add(key)
         with kit.guarded(TypeError):  # a compiled callable with slots
-            _ever_weighed.append(weakref.ref(model, lambda _: _weighed.discard(key)))
+            _ever_sized.append(weakref.ref(model, lambda _: _sized.discard(key)))
     elif not step.traced:  # the trace is another thread's
         return None
     step.on_close(_stop)
-    _watcher = Watcher(step, recorder.notes(Loop), recorder.settings.memory)
+    _watcher = Watcher(step, recorder.notes(Loop))
     if not _raised_limit:
         _raised_limit.append(sys.getrecursionlimit() + _OUR_FRAMES)
         sys.setrecursionlimit(_raised_limit[0])
@@ -86,10 +86,6 @@ def _stop() -> None:
         sys.setrecursionlimit(sys.getrecursionlimit() - _OUR_FRAMES)
 
 
-def _is_bare(module: Any) -> bool:
-    return hasattr(module, "_modules") and not module._modules and not module._parameters
-
-
 class _Stack(threading.local):
     def __init__(self) -> None:
         self.rows: list[str] = []
@@ -97,16 +93,17 @@ class _Stack(threading.local):
 
 
 class Watcher:
-    def __init__(self, step: kit.Step, loop: Loop, profiles_memory: bool) -> None:
+    def __init__(self, step: kit.Step, loop: Loop) -> None:
         self._step, self._loop, self._stack = step, loop, _Stack()
-        self.is_traced, self._profiles_memory = KINETO.profile is not None, profiles_memory
-        # Already counted, or inputs. Not a WeakSet: its callbacks would run each time a tensor is
-        # freed, and Python ignores an exception that lands in one, such as the user's Ctrl-C.
-        self._storages: dict[int, weakref.ref[Any]] = {}
-        self._scale = None if self.is_traced else memory.Scale()
+        self.is_traced = KINETO.profile is not None
         self._parameters: set[int] = set()
         self._model: Any = None  # the outermost one that is being called
         self.thread = get_ident()
+
+    @property
+    def row(self) -> str:
+        """That of the call that is under way."""
+        return self._stack.rows[-1] if self._stack.rows else ""
 
     @property
     def is_too_deep(self) -> bool:
@@ -140,15 +137,14 @@ class Watcher:
 
     def _calling(self, model: Any, call: kit.Call) -> Iterator[None]:
         names_itself = hasattr(type(model), "add_weight")  # a Keras layer, which its adapter names
-        if names_itself or (self._scale is not None and self._loop.in_backward):
+        if names_itself or (self._loop.in_backward and not self.is_traced):
             yield
             return
         row, rows = self._row_of(model), self._stack.rows
-        self.take_inputs((call.args, call.kwargs))
         rows.append(row)
         try:
-            if self._scale is not None:
-                with self._scale.weighing(row, lambda: self._new_bytes(call.result)), sizing(model):
+            if not self.is_traced:
+                with sizing(model):
                     yield
                 return
             padding.watch(self._step, model, call)
@@ -160,20 +156,9 @@ class Watcher:
                 yield
                 if lines is not None:
                     lines.pause()
-                self.mark_output(call.result)
         finally:
             rows.pop()
         self._note_output(model, row, call.result)
-
-    def take_inputs(self, inputs: Any) -> None:
-        self._new_bytes(inputs, depth=3)
-
-    def mark_output(self, output: Any) -> None:
-        """Marks the output's new memory, unless gradient checkpointing is only recomputing it."""
-        size = 0 if self._profiles_memory or self._loop.in_backward else self._new_bytes(output)
-        if size:
-            with KINETO.named(f"steptime.bytes#{size}"):
-                pass
 
     def _row_of(self, model: Any) -> str:
         rows = self._stack.rows
@@ -182,8 +167,7 @@ class Watcher:
             return self._row_of(owner) if hasattr(owner, "_modules") else name_of(model)
         if _threaded.get(id(model)) is model or rows[-1:] == [_OTHER_THREADS]:
             return _OTHER_THREADS
-        is_loss = type(model).__name__.endswith("Loss") and _is_bare(model)
-        if is_loss or rows[-1:] == [kit.LOSS]:
+        if paths.is_loss(model) or rows[-1:] == [kit.LOSS]:
             return kit.LOSS
         if type(model).__module__.startswith("torchmetrics."):
             return kit.METRICS
@@ -194,30 +178,23 @@ class Watcher:
                 paths.name_model(model)
         return paths.path_of(model) or ""
 
-    def _new_bytes(self, value: Any, depth: int = 2) -> int:
-        """The bytes of storage not seen before. Views and results of in-place ops add none."""
-        size, parameter = 0, sys.modules["torch"].nn.Parameter
-        for tensor in tensors.inside(value, depth):
-            with kit.guarded():  # a sparse tensor, or a transform's wrapper
-                storage = tensors.local(tensor).untyped_storage()
-                seen = self._storages.get(id(storage))
-                if (seen is None or seen() is not storage) and not isinstance(tensor, parameter):
-                    self._storages[id(storage)] = weakref.ref(storage)
-                    size += storage.nbytes()
-        return size
-
     def _note_output(self, model: Any, row: str, result: Any) -> None:
-        notes = self._step.contents.eager
-        if hasattr(model, "_modules") and not row.startswith("(") and notes.is_new(row):
-            output: kit.Record = {}
-            for tensor in list(tensors.inside(result))[:1]:
-                with kit.guarded():  # a nested tensor has no shape
-                    dtype = str(tensor.dtype).rpartition(".")[2]
-                    output = {"output_shape": list(map(int, tensor.shape)), "dtype": dtype}
-            notes.layers.append(partial(self._describe, paths.unwrapped(model), row, output))
+        if hasattr(model, "_modules") and self._is_new(row):
+            described = partial(self._describe, model, row, tensors.described(result))
+            self._step.contents.eager.layers.append(described)
+
+    def note_compiled(self, row: str, module: Any, output: kit.Record) -> None:
+        """Notes a layer that a compiled graph stands for. That may be another one like `module`."""
+        if module is not None and self._is_new(row):
+            own = module if paths.path_of(module) == row else paths.module_at(row)
+            described = partial(self._describe, module if own is None else own, row, output)
+            self._step.contents.eager.layers.append(described)
+
+    def _is_new(self, row: str) -> bool:
+        return not row.startswith("(") and self._step.contents.eager.is_new(row)
 
     def _describe(self, module: Any, row: str, output: kit.Record) -> kit.Record:
-        size = 0
+        size, module = 0, paths.unwrapped(module)
         for parameter in own_parameters(module, self._step.contents.eager):
             if id(parameter) not in self._parameters:  # tied weights count once
                 self._parameters.add(id(parameter))

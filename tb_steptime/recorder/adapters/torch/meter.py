@@ -18,9 +18,11 @@ _MOST_BYTES = 100e6
 _EVENT_BYTES, _EVENT_JSON_BYTES = 3500, 410
 # Events, as measured on linear and convolutional networks and on Transformers:
 _CALL, _CALL_WITHOUT_GRAD = 6, 16
+_KERNEL = 5  # of a compiled graph
 _NODE, _NODE_BACKWARD = 5.5, 4.5
 _GRADIENT, _UPDATE, _STATE = 14, 4, 8  # for each parameter, and each tensor of its optimizer state
 _RECOMPUTED = 40  # a call without gradients, if checkpointing repeats it in the backward pass
+_EXTRAS = 1.5  # for allocations and kernels, until a trace has shown how many there are
 _ENOUGH_TO_LEARN_FROM = 2000
 _LONGEST_INTERVAL_NS = 15_000_000
 
@@ -57,10 +59,9 @@ def _nodes_behind(outputs: Any, most: float) -> int:
 class Meter:
     """For one trace. Each `admits` method counts what comes next, if there is room for it."""
 
-    def __init__(self, has_extras: bool) -> None:
-        """`has_extras`: the trace also holds kernels or allocations."""
+    def __init__(self) -> None:
         self._torch = sys.modules["torch"]
-        self._room = _MOST_BYTES / _EVENT_BYTES / (_correction or (1.25 if has_extras else 1))
+        self._room = _MOST_BYTES / _EVENT_BYTES / (_correction or _EXTRAS)
         self._events = self._in_backward = 0.0
         self._node = self._torch._C._autograd._get_sequence_nr()
         self._modules: set[int] = set()
@@ -81,6 +82,9 @@ class Meter:
 
     def count_mark(self) -> None:
         self._events += 1
+
+    def count_kernel(self) -> None:
+        self._events += _KERNEL
 
     def admits_call(self, module: Any) -> bool:
         if self._events + _heavy.get(id(module), 0) * _NODE > self._room:

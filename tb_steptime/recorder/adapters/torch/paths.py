@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import weakref
-from typing import Any, Iterator
+from itertools import takewhile
+from typing import Any, Iterable, Iterator
 
 from ... import kit
 
@@ -38,6 +39,23 @@ def unwrapped(module: Any) -> Any:
     while module._modules.get(_WRAPPERS.get(type(module).__name__)) is not None:
         module = module._modules[_WRAPPERS[type(module).__name__]]
     return module
+
+
+def is_bare(module: Any) -> bool:
+    return hasattr(module, "_modules") and not module._modules and not module._parameters
+
+
+def is_loss(module: Any) -> bool:
+    return type(module).__name__.endswith("Loss") and is_bare(module)
+
+
+def common(lists: Iterable[list[str]]) -> list[str]:
+    """The parts with which several paths begin."""
+    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*lists))]
+
+
+def module_at(path: str) -> Any:
+    return next((unwrapped(module) for module, own in modules() if own == path), None)
 
 
 def name_model(module: Any) -> None:

@@ -13,6 +13,7 @@ from typing import Any, ContextManager
 from ... import kit
 from . import cuda, devices
 from .lines import Lines
+from .memory.standing import Standing
 from .meter import Meter
 from .ticker import Ticker
 
@@ -58,6 +59,7 @@ class _Kineto(kit.Profiler):
 
     def __init__(self) -> None:
         self._gpus: list[int] = []
+        self._standing: Standing | None = None
         self._spans: dict[_Span, None] = {}
 
     def is_in_use(self) -> bool:
@@ -83,14 +85,12 @@ class _Kineto(kit.Profiler):
         return not (in_backward or (devices.gpus() and cuda.is_capturing()))
 
     def start(self) -> None:
-        recorder, self._gpus = kit.current(), devices.gpus()
-        has_memory = recorder is not None and recorder.settings.memory
+        self._gpus, self._standing = devices.gpus(), Standing()
         profile = sys.modules[_MODULE].profile(
             use_kineto=True,
             use_device="cuda" if self._gpus else None,
             record_shapes=True,
-            # PyTorch then warns of each block that was allocated before the trace.
-            profile_memory=has_memory,
+            profile_memory=True,
         )
         self.is_starting = True
         try:
@@ -100,10 +100,13 @@ class _Kineto(kit.Profiler):
         finally:
             self.is_starting = False
         _note_rank()
-        meter = self.meter = Meter(has_extras=has_memory or bool(self._gpus))
+        meter = self.meter = Meter()
         self.profile, self.lines = profile, Lines(self._mark)
         if self.ticker is not None:
             self.ticker.run_while(lambda: self.meter is meter)
+
+    def standing(self) -> list[kit.Holding]:
+        return self._standing.holdings if self._standing else []
 
     def _on_our_gpu(self) -> Any:
         """The profiler uses the current device."""
@@ -118,6 +121,7 @@ class _Kineto(kit.Profiler):
         with self._on_our_gpu():
             results = _quietly(module._disable_profiler)
         module._run_on_profiler_stop()
+        self._stop_standing()
         if keep and meter is not None:
             path = os.path.join(self.folder, f"{socket.gethostname()}.pt.trace.json")
             _quietly(partial(results.save, path))
@@ -143,6 +147,12 @@ class _Kineto(kit.Profiler):
         if autograd._profiler_enabled():
             _quietly(autograd._disable_profiler)
         sys.modules[_MODULE]._run_on_profiler_stop()
+        self._stop_standing()
+
+    def _stop_standing(self) -> None:
+        if self._standing is not None:
+            self._standing.close()
+        self._standing = None
 
     def span(self, name: str, **facts: object) -> ContextManager[object]:
         """A step's span. Not every version writes a span's arguments, so they go into its name."""

@@ -16,16 +16,25 @@ before it tells which micro-batch will be the last.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import kit
-from . import gate
+from . import devices, gate
 from .inputs import Tally
 from .turns import Turns, optimizers
 
 _PRELUDE_NS = 300_000  # a shorter gap between a fetch and the model's call is `zero_grad` and `to`
 _SAME_BATCH_NS = 5_000_000  # a longer pause between two model calls separates two steps
 _PATIENCE, _PATIENCE_AFTER_AN_UPDATE = 64, 4096  # backward passes before assuming manual updates
+
+
+class Called(NamedTuple):
+    """How a model was called."""
+
+    learns: bool = True
+    has_grad: bool = True
+    precision: Any = None
+    """The dtype of autocast, if that was on."""
 
 
 class Loop(kit.Notes):
@@ -44,6 +53,7 @@ class Loop(kit.Notes):
     """The open step, if it is a routine step."""
     all_updates = 0
     updates_in_backward = False
+    latest_call = Called()
 
     def __init__(self) -> None:
         self.tally = Tally()
@@ -174,6 +184,7 @@ class Loop(kit.Notes):
         learns = key in self._trained or (is_training and bool(optimizers))
         learns = learns and has_grad and not (eval_mode or (call and self.tally.acts(key, call)))
         self._place_call(recorder, key, name, learns, is_training)
+        self.latest_call = Called(learns, has_grad, devices.autocast_dtype())
         if has_grad:
             self._modes[key] = is_training
         if self._step is not None:
