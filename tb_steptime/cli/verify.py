@@ -91,7 +91,8 @@ def _summary(found: Verification) -> str:
     count = sum(one.status == "verified" for one in found.edits)
     text = "no edit was verified." if found.edits else "there is no edit to try."
     if count:
-        text = f"{units.counted(count, 'edit')} verified{f', saving {found.saving}' * bool(found.saving)}."
+        saving = f", saving {found.saving}" if found.saving else ""
+        text = f"{units.counted(count, 'edit')} verified{saving}."
     elif found.stopped:
         text = "no edit was verified."
     if found.settings:

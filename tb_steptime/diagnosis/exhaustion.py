@@ -18,7 +18,7 @@ from ..model.units import percent, size
 from ..remedies.fix import Fix
 from ..store.run import Ending, Run
 
-_NAMED, _NOTABLE = 5, 0.02
+_NAMED, _NOTABLE, _EXPLAINED = 5, 0.02, 0.85
 _LAST_NS, _LITTLE_LEFT, _MUCH = 5 * SECOND, 0.05, 100e6
 _PHASES = {
     "forward": "the forward pass",
@@ -125,7 +125,16 @@ def _evidence(failed: Failure, ending: Ending) -> str:
         grows = rehearsal.growth_bytes > _NOTABLE / 20 * rehearsal.bytes
         growth = f" Each pass keeps {size(rehearsal.growth_bytes)} more." * grows
         said.append(f"Run again on fake tensors, it needs {size(rehearsal.bytes)}{room}.{growth}")
-        lines = [f"{where} {size(count)}" for where, count in rehearsal.lines.items()]
+        if rehearsal.bytes < _EXPLAINED * (record.room_bytes or 0):
+            said.append(
+                "So tensors alone don't explain it: fake ones show neither a kernel's scratch "
+                "space nor fragmentation, and the cures may fall short."
+            )
+        lines = [
+            f"{where} {size(count)}"
+            for where, count in rehearsal.lines.items()
+            if count > _NOTABLE * rehearsal.bytes
+        ]
         said += [f"The lines that allocate most of that peak: {', '.join(lines[:3])}."] * bool(
             lines
         )

@@ -8,7 +8,7 @@ from functools import partial
 from threading import get_ident
 from typing import Any, Sequence, TypeVar
 
-from .base import active, chatter, clock, frames, process, termination
+from .base import active, chatter, clock, frames, limits, process, termination
 from .base.guard import guarded, uninterrupted
 from .base.settings import VARIABLE, Settings
 from .log.journal import Journal
@@ -115,6 +115,8 @@ class Recorder:
         """Records the exception that ends the recording."""
         self.is_wanted |= self.is_a_job
         with guarded():
+            if is_exiting:
+                limits.make_room()
             where, step = frames.raised_at(error) or where, self.state.last_train_number
             self.sources.want(where)
             text = active.describe(error)

@@ -43,6 +43,7 @@ _ABOUT_MODELS = {
     records.Frameworks,
     records.Model,
     records.Products,
+    records.Held,
     records.TracedStep,
     records.Profiled,
 }

@@ -27,6 +27,7 @@ from .work import Work, lines_of, work
 
 Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed", "fused"]
 _EXPLAINS = 0.3  # the share of the difference that a cause must explain to be named
+_MUCH_FUSED = 0.05  # of a layer's own time
 _MOST_LINES, _MOST_NAMED = 20, 6
 
 
@@ -245,17 +246,26 @@ def _layers(base: Run, new: Run) -> list[Change]:
     ]
     names = before.keys() | after.keys()
     shared = {name for name in names if is_shared(name) and (name in before) != (name in after)}
-    sharers = {(name, layer) for name in shared for layer in sharers_of(name)}
+    times = before | after
+    elsewhere: dict[str, float] = defaultdict(float)  # by layer: its kernels in a layer around it
+    for row in shared:
+        parts = {name for layer in sharers_of(row) for name in names if within(layer, name)}
+        for name in (name for name in parts if not within(row, name)):
+            elsewhere[name] += float(times[row].mean())
     changes, none = [], np.zeros(0)
     for name in sorted(names - shared):
         change = _change(name, before.get(name, none), after.get(name, none), mean=True)
         if before and after and (name not in before or name not in after):
             verdict: Verdict = "added" if name in after else "removed"
             change = Change(name, change.base, change.new, verdict=verdict)
-        # Some of its time is in a kernel that only a layer around it has.
-        if any(within(layer, name) and not within(row, name) for row, layer in sharers):
+        if elsewhere[name] > _MUCH_FUSED * min(change.base or 0, change.new or 0):
             change = Change(name, change.base, change.new, verdict="fused")
-        changes.append(replace(change, approximate=any(within(row, name) for row in inferred)))
+        changes.append(
+            replace(
+                change,
+                approximate=bool(elsewhere[name]) or any(within(row, name) for row in inferred),
+            )
+        )
     return _ranked(changes)
 
 

@@ -69,7 +69,11 @@ def speed(run: Run) -> Speed:
 def _step_flops(run: Run) -> tuple[float | None, str, str | None]:
     """The mean of the traced steps, its basis, and the first op or layer that it lacks."""
     chosen = sample(run)
-    if chosen.kind != run.kind or not chosen.has_steps or chosen.windows["cut"].count():
+    if (
+        not (chosen.steps and chosen.has_steps)
+        or chosen.kind != run.kind
+        or chosen.windows["cut"].count()
+    ):
         return None, "", None
     if run.framework == "torch":
         ops = op_flops(run, chosen, (Phase.FORWARD, Phase.BACKWARD, Phase.OPTIMIZER))

@@ -65,6 +65,7 @@ export function embedded(data: ReportData): DataSource {
       return held(found, "the details of this save");
     },
     pipeline: (run) => run.pipeline,
+    memory: (run) => run.memory,
     code: (run) => run.code,
     ranks: (run) => run.ranks,
     patch: (run) => run.patch,

@@ -26,6 +26,7 @@ export interface Questions {
   op_matches: Stretch & { group: Group; search: string };
   save: { id: number };
   pipeline: Stretch;
+  memory: Stretch;
   code: Stretch;
   ranks: Stretch;
   patch: object;

@@ -5,7 +5,7 @@ import { buildTree, opNodes, pruned, type TreeNode, visibleLines } from "./tree"
 function row(name: string, forward_us: number, type: string | null = null): Row {
   const times = { op_us: forward_us, forward_us };
   const none = { backward_us: 0, optimizer_us: 0, wall_us: 0, host_us: 0, inferred_us: 0 };
-  const counts = { bytes: 0, executions: 1, kernels: 0, python_us: 0 };
+  const counts = { bytes: 0, peak_bytes: null, executions: 1, kernels: 0, python_us: 0 };
   const walls = { forward_wall_us: 0, backward_wall_us: 0, optimizer_wall_us: 0 };
   const sizes = { parameters: 10, flops: 100, flops_per_s: null, output_shape: null, dtype: null };
   return { name, kind: "layer", type, ...times, ...none, ...counts, ...sizes, ...walls };

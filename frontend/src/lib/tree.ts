@@ -57,7 +57,9 @@ function sizes(parts: Row[], forward_us: number) {
   const counted = parts.flatMap(({ parameters }) => parameters ?? []);
   const known = parts.flatMap(({ flops }) => flops ?? []);
   const flops = known.length === parts.length ? sum(known) : null;
+  const held = parts.flatMap(({ peak_bytes }) => peak_bytes ?? []);
   return {
+    peak_bytes: held.length ? sum(held) : null,
     parameters: counted.length ? sum(counted) : null,
     flops,
     flops_per_s: flops && forward_us ? (flops / forward_us) * 1e6 : null,
@@ -90,7 +92,12 @@ function nest(rows: Row[], prefix: string): TreeNode[] {
     if (!own && children.length === 1) {
       return { ...children[0], label: `${label}/${children[0].label}` };
     }
-    const isEmpty = own && !FIGURES.some((figure) => own[figure]) && !own.parameters && !own.flops;
+    const isEmpty =
+      own &&
+      !FIGURES.some((figure) => own[figure]) &&
+      !own.parameters &&
+      !own.flops &&
+      !own.peak_bytes;
     if (own && !isEmpty) children.push({ ...leaf(own, OWN), type: null, output_shape: null });
     const branch: TreeNode = {
       ...group[0],

@@ -71,7 +71,7 @@ export const FIELDS = {
   columns: choice("phases", "size"),
   sort: choice(
     ...(["time", "name", "forward", "backward", "optimizer", "python", "host", "memory"] as const),
-    ...(["parameters", "flops", "rate", "output"] as const),
+    ...(["parameters", "flops", "rate", "output", "allocated"] as const),
   ),
   reverse: flag,
   filter: text,

@@ -61,7 +61,7 @@ export function openSave(save: SaveRow): void {
   if (range && save.duration_s) view.viewport.value = padded(range, 0.1);
 }
 
-export type PanelName = "steps" | "layers" | "side" | "timeline" | "code" | "ranks";
+export type PanelName = "steps" | "layers" | "side" | "timeline" | "code" | "ranks" | "memory";
 
 /** The panel that was last asked to come into sight. A new object each time, so that it repeats. */
 export const revealed = signal<{ panel: PanelName } | null>(null);

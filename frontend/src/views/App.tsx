@@ -15,6 +15,7 @@ import { Compare, ComparisonCard } from "./Compare";
 import { Charts } from "./charts/Charts";
 import { Fits } from "./Fits";
 import { Layers } from "./layers/Layers";
+import { Memory } from "./memory/Memory";
 import { NoRuns, Notices, Progress } from "./Notices";
 import { RunTable } from "./RunTable";
 import { Ranks } from "./ranks/Ranks";
@@ -150,6 +151,7 @@ function Panels(props: { notices: string[]; error?: string; children: ComponentC
           <Layers />
           <Side />
         </div>
+        <Memory />
         {overview.recorded && <YourCode />}
         {(steps.count > 0 || overview.busy.length > 0) && <Timeline />}
       </div>

@@ -23,6 +23,7 @@ const VERDICTS: Record<Change["verdict"], string> = {
   same: "within noise",
   unknown: "(noise unknown)",
   added: "added",
+  fused: "fused with others",
   removed: "removed",
 };
 

@@ -15,6 +15,7 @@ from typing import Any, Callable, Iterator, TypeVar
 _Result = TypeVar("_Result")
 
 _PATIENCE_S = 2  # how long the script's exception waits for work on files
+_TO_START_S = 1
 _HAS_VARARGS = 4  # in `co_flags`
 _RAISE = opcode.opmap["RAISE_VARARGS"]
 _PACKAGE = __name__.rpartition(".base.")[0]
@@ -87,11 +88,13 @@ def uninterrupted(work: Callable[..., _Result], *args: Any) -> _Result:
     This is for work on files: it must not be left half done, and the standard library's functions
     would take the script's `TimeoutError` for a missing file.
     """
-    done = _thread.allocate_lock()
+    done, taken = _thread.allocate_lock(), _thread.allocate_lock()
     results: list[_Result] = []
     errors: list[BaseException] = []
 
     def run() -> None:
+        if not taken.acquire(blocking=False):
+            return
         try:
             results.append(work(*args))
         except BaseException as error:
@@ -102,9 +105,11 @@ def uninterrupted(work: Callable[..., _Result], *args: Any) -> _Result:
     done.acquire()
     try:
         _thread.start_new_thread(run, ())
-        done.acquire()
+        while not done.acquire(timeout=_TO_START_S):
+            if taken.acquire(blocking=False):  # without memory, a thread dies before it runs
+                raise MemoryError
     except BaseException as error:
-        if not is_the_scripts(error):  # no more threads, or Python is shutting down
+        if not is_the_scripts(error):  # no more threads or memory, or Python is shutting down
             return work(*args)
         if not results and not errors:
             done.acquire(timeout=_PATIENCE_S)

@@ -5,10 +5,19 @@ from __future__ import annotations
 import os
 import re
 import sys
+from typing import Iterator
 
 from .guard import guarded
 
 CGROUP = "/sys/fs/cgroup"
+_ROOM = 512 << 20
+_KINDS = []
+if sys.platform == "linux":
+    import resource
+
+    _KINDS = [(resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")]
+
+_lifted: dict[int, int] = {}
 
 
 def cgroup(*names: str) -> list[int]:
@@ -53,16 +62,25 @@ def available_bytes() -> int | None:
     return min((one for one in left if one is not None), default=None)
 
 
-def free_bytes() -> int | None:
-    """The same, within this process's own limits."""
-    left = [available_bytes()]
-    with guarded(ImportError):
-        import resource
+def _own_limits() -> Iterator[tuple[int, int, int, int]]:
+    """Each limit's kind, soft and hard value, and use."""
+    for kind, name in _KINDS:
+        soft, hard = resource.getrlimit(kind)
+        if soft != resource.RLIM_INFINITY:
+            yield kind, soft, hard, _field("/proc/self/status", name) or 0
 
-        for kind, name in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
-            limit, used = resource.getrlimit(kind)[0], _field("/proc/self/status", name)
-            left += [max(limit - used, 0)] if used and limit != resource.RLIM_INFINITY else []
-    return min((one for one in left if one is not None), default=None)
+
+def free_bytes() -> int | None:
+    """The same, within the limits that this process had while the script ran."""
+    left = [max(_lifted.get(kind, soft) - used, 0) for kind, soft, _, used in _own_limits()]
+    return min((one for one in (*left, available_bytes()) if one is not None), default=None)
+
+
+def make_room() -> None:
+    """Raises soft limits a little, for what is left to do once the script has crashed."""
+    for kind, soft, hard, _ in _own_limits():
+        _lifted.setdefault(kind, soft)
+        resource.setrlimit(kind, (min(soft + _ROOM, hard) if hard >= 0 else soft + _ROOM, hard))
 
 
 def rss_bytes(with_files: bool = True) -> int | None:

@@ -23,6 +23,7 @@ class _Exit(NamedTuple):
 
 
 _latest: _Exit | None = None
+_noted: list[Recorder] = []
 
 
 def watch() -> None:
@@ -61,7 +62,10 @@ def _on_threads_exception(call: Call) -> None:
 
 
 def note(recorder: Recorder) -> None:
-    """Called as Python exits."""
+    """Called as Python exits, perhaps more than once."""
+    if recorder in _noted:
+        return
+    _noted.append(recorder)
     # `sys.last_value` is the exception that ended the script, except at an interactive prompt.
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     if error is not None:

@@ -19,8 +19,13 @@ from ..kit.patching import Adapter, Hooks, Installer
 class ImportWatcher:
     """Runs installers on modules: now if they are loaded, or else as soon as they are."""
 
-    def __init__(self, adapters: Sequence[Adapter], before_framework: Callable[[], None]) -> None:
-        self._before_framework = before_framework
+    def __init__(
+        self,
+        adapters: Sequence[Adapter],
+        before_framework: Callable[[], None],
+        after_framework: Callable[[], object],
+    ) -> None:
+        self._before_framework, self._after_framework = before_framework, after_framework
         self._adapters = {name: each for each in adapters for name in each.framework.packages}
         self._waiting: dict[str, list[tuple[Hooks, Installer]]] = defaultdict(list)
         trials = [seeds.HOOKS, *(each.trial for each in adapters)] if witness.current else []
@@ -65,6 +70,7 @@ class ImportWatcher:
         self._waiting.pop(name, None)
         if name in self._adapters:
             self._check(name, str(getattr(module, "__version__", "")))
+            self._after_framework()
 
     def _check(self, package: str, version: str) -> None:
         adapter = self._adapters[package]

@@ -35,8 +35,9 @@ def install(adapters: Sequence[Adapter]) -> None:
         active.frameworks = [adapter.framework for adapter in adapters]
         session.standing_notes = [options.Reporter, *(n for each in adapters for n in each.notes)]
         _find_program()  # a framework may be loaded already
-        ImportWatcher(adapters, _before_framework).start()
         atexit.register(_at_exit)
+        # The later an exit handler is registered, the earlier it runs: before the framework's own.
+        ImportWatcher(adapters, _before_framework, partial(atexit.register, _note_ending)).start()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
         for name, hook in _LEAVING.items():
@@ -141,9 +142,13 @@ def _close_all(clean: bool = True) -> None:
     witness.finish()
 
 
-def _at_exit() -> None:
+def _note_ending() -> None:
     if _command is not None and _command in session.recorders.values():
         endings.note(_command)
+
+
+def _at_exit() -> None:
+    _note_ending()
     _close_all()
     if _command is not None:
         known = ", ".join(name for each in active.frameworks for name in each.packages)

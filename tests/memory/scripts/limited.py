@@ -34,9 +34,10 @@ class Net(nn.Module):
         return self.head(x.mean(1))
 
 
-def limit(megabytes):
+def limit(megabytes, is_hard=False):
     """Leaves the process so much more memory. Call it after making the optimizer."""
     more = int(os.environ.get("LIMIT_MB", megabytes)) * 10**6
     used = int(re.search(r"VmData:\s+(\d+)", Path("/proc/self/status").read_text())[1]) << 10
     if more:
-        resource.setrlimit(resource.RLIMIT_DATA, (used + more, resource.RLIM_INFINITY))
+        hard = used + more if is_hard else resource.RLIM_INFINITY
+        resource.setrlimit(resource.RLIMIT_DATA, (used + more, hard))

@@ -7,7 +7,7 @@ import { ceiling } from "../../lib/columns";
 import { largest, length, nearest, type Range } from "../../lib/range";
 import { bytes, capitalized, count, duration, instant, stepRange } from "../../lib/units";
 import { type Theme, theme } from "../../state/host";
-import { Facts } from "../../ui/Tooltip";
+import { type Fact, Facts } from "../../ui/Tooltip";
 import { centre, drawnAt, extent, type Frame } from "./frame";
 import { type Drawing, drawOffScale, Plot } from "./Plot";
 
@@ -93,20 +93,22 @@ export function StepChart({ frame }: { frame: Frame }) {
               ` (${count(steps.traced.length)} of ${count(steps.traced_total)}; zoom in for all)`}
           </li>
         )}
-        {steps.memory.time.length > 1 && (
-          <li>
-            <span class="key key-memory" /> process memory (right axis)
+        {memoriesOf(steps).map(({ key, label }) => (
+          <li key={key}>
+            <span class={`key key-${key}`} /> {label} (right axis)
           </li>
-        )}
-        {steps.device_memory.time.length > 1 && (
-          <li>
-            <span class="key key-device" /> peak device memory (right axis)
-          </li>
-        )}
+        ))}
       </ul>
     </>
   );
 }
+
+const memoriesOf = (steps: Frame["steps"]) =>
+  [
+    { ...steps.memory, key: "memory", label: "process memory", dash: [2, 3] },
+    { ...steps.workers_memory, key: "workers", label: "workers' memory", dash: [1, 6] },
+    { ...steps.device_memory, key: "device", label: "peak device memory", dash: [] },
+  ].filter((line) => line.time.length > 1);
 
 function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const { steps, axis } = frame;
@@ -137,10 +139,7 @@ function draw(frame: Frame, traced: TracedStep[], colors: Theme): Drawing {
   const lone = rows.filter(
     (_, n) => (rows[n - 1] ?? null) === null && (rows[n + 1] ?? null) === null,
   );
-  const memories = [
-    { ...steps.memory, dash: [2, 3] },
-    { ...steps.device_memory, dash: [] },
-  ].filter((line) => line.time.length > 1);
+  const memories = memoriesOf(steps);
   const topBytes = memories.length ? largest(memories.flatMap((line) => line.bytes)) * 1.06 : 0;
   const noPoints = { points: { show: false } };
 
@@ -203,8 +202,9 @@ function TracedTip({ step }: { step: TracedStep }) {
 function BucketTip({ steps, i, estimated }: { steps: StepSeries; i: number; estimated: boolean }) {
   const spread = steps.min_s[i] < steps.max_s[i];
   const period = steps.period_s[i];
-  const memory = steps.memory.bytes[nearest(steps.memory.time, steps.end[i])];
-  const device = steps.device_memory.bytes[nearest(steps.device_memory.time, steps.end[i])];
+  const memories = memoriesOf(steps).map(
+    (line): Fact => [capitalized(line.label), bytes(line.bytes[nearest(line.time, steps.end[i])])],
+  );
   return (
     <Facts
       title={stepRange(steps.first[i], steps.last[i])}
@@ -212,8 +212,7 @@ function BucketTip({ steps, i, estimated }: { steps: StepSeries; i: number; esti
         [steps.first[i] < steps.last[i] ? "Mean" : "Duration", duration(steps.mean_s[i])],
         ["Range", spread && `${duration(steps.min_s[i])} to ${duration(steps.max_s[i])}`],
         ["Start to start", period !== null && duration(period)],
-        ["Memory", memory !== undefined && bytes(memory)],
-        ["Peak device memory", device !== undefined && bytes(device)],
+        ...memories,
         ["At", instant(steps.start[i], 0.01)],
         ["Note", steps.warmup[i] ? "warm-up" : estimated && "estimated"],
       ]}

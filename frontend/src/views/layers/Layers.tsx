@@ -9,6 +9,7 @@ import { view } from "../../state/view";
 import { Prose, SearchBox, Segmented } from "../../ui/controls";
 import { Failure, Hints, Nothing, Panel } from "../../ui/Panel";
 import { hasSizes } from "./columns";
+import { Speed } from "./Speed";
 import { TreeTable } from "./TreeTable";
 
 export function Layers() {
@@ -63,6 +64,7 @@ export function Layers() {
             {Object.keys(table.sublayers).length > 0 &&
               " A class includes its sublayers, so the shares can add up to more than 100%."}
           </p>
+          <Speed />
           <Hints topic="layers" />
           <Hints topic="memory" />
         </>

@@ -83,7 +83,15 @@ export const hasSizes = (table: LayerTable) => SIZES.some(({ value }) => table.r
 const MEMORY: Column = {
   sort: "memory",
   label: "Memory",
-  explanation: "Allocated in a step",
+  explanation: "Held at the step's peak, of all kinds",
+  value: (row) => row.peak_bytes ?? 0,
+  format: bytes,
+};
+
+const ALLOCATED: Column = {
+  sort: "allocated",
+  label: "Allocated",
+  explanation: "The sum of a step's allocations. The peak is not known.",
   value: (row) => row.bytes,
   format: bytes,
 };
@@ -104,7 +112,8 @@ export function figureColumns(
   const phases = [...PHASES.map((name) => phase(name, metric)), PYTHON].filter((column) =>
     table.rows.some(column.value),
   );
-  return [...phases, ...(table.has_device ? [HOST] : []), ...(table.has_memory ? [MEMORY] : [])];
+  const memory = [MEMORY, ALLOCATED].filter((column) => table.rows.some(column.value)).slice(0, 1);
+  return [...phases, ...(table.has_device ? [HOST] : []), ...memory];
 }
 
 /** The sort in effect. If this table lacks the chosen column, it sorts by time. */

@@ -20,7 +20,7 @@ const LINKS_IN_SIGHT = 6;
 
 const sizeFacts = (span: SpanDetail): Fact[] => [
   ["Shapes", span.shapes],
-  ["Memory", span.bytes ? bytes(span.bytes) : null],
+  ["Allocated", span.bytes ? bytes(span.bytes) : null],
 ];
 
 export function ItemTip({ run, item, strings }: { run: OpenRun; item: Item; strings: string[] }) {

@@ -7,8 +7,9 @@ from typing import Any, Callable, ContextManager, Iterator
 
 from ... import kit
 from . import cuda, devices, layers
-from .memory import allocator, rehearsal
-from .memory.failure import Failure
+from .exhaustion import rehearsal
+from .memory import allocator
+from .exhaustion.failure import Failure
 from .profiler import KINETO
 from .steps import Loop
 

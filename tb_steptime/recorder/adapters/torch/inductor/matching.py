@@ -50,13 +50,9 @@ class Pass:
         return {node for value in values for node in self.parameters.get(value, ())}
 
     def _named(self, call: Call) -> set[Node]:
-        """Graphs inside a graph repeat names; there the next node of that name is meant."""
-        alike = (self.graph.by_name.get(name, ()) for name in call.sources if not self._forward)
-        return {
-            next((one for one in nodes if one.index > self._cursor), nodes[-1])
-            for nodes in alike
-            if nodes
-        }
+        """Graphs inside a graph repeat names. The node nearest to the last product is meant."""
+        alike = (self.graph.by_name.get(name) for name in call.sources if not self._forward)
+        return {min(some, key=lambda one: abs(one.index - self._cursor)) for some in alike if some}
 
     def _forward_product(self, call: Call) -> set[Node]:
         """Its comment also names the nodes that made its inputs."""
@@ -74,8 +70,8 @@ class Pass:
         siblings = [one for v in call.reads if v not in self._saved for one in v.readers]
         clues = (
             (256, [self._used(call.reads + call.writes)]),
-            (32, [before.get(one, set()) for value in saved for one in value.readers]),
-            (16, [before.get(one, set()) for value in saved for one in value.writers]),
+            (32, [before.get(one, set()) for v in saved for one in v.readers if one.product]),
+            (16, [before.get(one, set()) for v in saved for one in v.writers if one.product]),
             (4, [self.nodes.get(one, set()) for one in siblings if one is not call]),
             (1, [self._used(casts)]),
         )

@@ -89,6 +89,11 @@ class _Reader:
             if self._lines[statement.lineno - 1].endswith("# reuse"):
                 made = Value()
                 self._reused[made] = same
+            elif isinstance(value, ast.Subscript):  # one of a call's several results
+                made = Value()
+                made.writers = same.writers
+                for call in same.writers:
+                    call.writes.append(made)
             self._values[names[0]] = made
 
     def _inside(self, node: ast.AST) -> list[Value]:

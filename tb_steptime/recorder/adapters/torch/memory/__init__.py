@@ -1,1 +1,1 @@
-"""What holds a device's memory: as a trace begins, and when it has run out."""
+"""What holds a device's memory."""

@@ -82,7 +82,7 @@ class Census:
 
     def _add(self, kind: str, row: str, tensor: Any, may_be_foreign: bool = True) -> None:
         """Foreign memory is not the allocator's, as NumPy's is not."""
-        storage = None if tensor is None else tensors.storage_of(tensor)
+        storage: Any = None if tensor is None else tensors.storage_of(tensor)
         is_here = storage is not None and storage.device == self._device and self._is_new(storage)
         if is_here and (may_be_foreign or storage.resizable()):
             self.blocks.append(Block(kind, row, storage.nbytes(), storage))

@@ -117,11 +117,7 @@ def _from_source(frame: FrameType, line: int, block: Any, learns: bool) -> Repla
         )
         for one in kept
     ]
-    made: set[str] = set()
-    read: set[str] = set()
-    for one in kept:
-        read |= names(one, ast.Load) - made
-        made |= names(one, ast.Store)
+    read, made = statements.flow(kept)
     is_loop = isinstance(block, LOOPS)
     return Replay(
         frame,

@@ -54,6 +54,11 @@ def _set(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
     setattr(owner, name, value)
 
 
+def _restore(held: dict[str, Any], before: dict[str, Any]) -> None:
+    held.clear()
+    held.update(before)
+
+
 @contextmanager
 def harmless() -> Iterator[None]:
     import logging
@@ -180,11 +185,11 @@ def fake_world(scale: Scale) -> Iterator[Any]:
 
     with ExitStack() as stack:
         for module, _ in paths.modules():
+            stack.callback(_restore, vars(module), dict(vars(module)))
             for held in (module._parameters, module._buffers):
-                stack.callback(held.update, dict(held))
+                stack.callback(_restore, held, dict(held))
                 held.update({name: fake(one) for name, one in held.items()})
             if type(module).__name__ == "DistributedDataParallel":  # the other ranks are gone
-                stack.callback(vars(module).pop, "forward")
                 vars(module)["forward"] = module.module
         for optimizer in list(turns.optimizers):
             groups = [

@@ -9,8 +9,9 @@ from typing import Any
 
 from .... import kit
 from .. import paths
-from . import allocator, statements
-from .census import Census, variables_of
+from ..memory import allocator
+from . import statements
+from ..memory.census import Census, variables_of
 
 _MOST_OBJECTS = 1_000_000
 _MOST_VARIABLES = 8
@@ -36,7 +37,8 @@ class Failure:
 
     def _count(self) -> None:
         """What the layers were working on comes first, and what the script collects comes last."""
-        self.layer, named = "", []
+        self.layer = ""
+        named: list[tuple[str, Any, FrameType, Any]] = []
         for frame, line in self.frames:
             self.layer = paths.path_of(module_of(frame)) or self.layer
             if self.layer:

@@ -50,6 +50,20 @@ def names(node: ast.AST, use: type) -> set[str]:
     return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and type(one.ctx) is use}
 
 
+def flow(body: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
+    """The names that statements read before they assign them, and those that they assign."""
+    read: set[str] = set()
+    made: set[str] = set()
+    for statement in body:
+        inner = [*getattr(statement, "body", ()), *getattr(statement, "orelse", ())]
+        head = [one for one in ast.iter_child_nodes(statement) if one not in inner]
+        read |= {name for one in head for name in names(one, ast.Load)} - made
+        made |= {name for one in head for name in names(one, ast.Store)}
+        reads, makes = flow(inner)
+        read, made = read | (reads - made), made | makes
+    return read, made
+
+
 def collector(statement: ast.AST) -> str | None:
     """The variable to which a statement adds something: `a.append(b)`, `a += b` or `a[i] = b`."""
     value = getattr(statement, "value", None)

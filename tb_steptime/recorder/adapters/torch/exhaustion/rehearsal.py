@@ -16,13 +16,13 @@ from .... import kit
 from .. import compiles, paths, tensors, turns
 from ..steps import Loop
 from . import faking, replay
-from .census import Census, variables_of
+from ..memory.census import Census, variables_of
 from .failure import Failure
 from .faking import Forbidden, Scale
 
 _PATIENCE_NS = 30 * kit.clock.SECOND
 _USABLE = 0.9  # of the memory, since an allocator wastes some, and kernels take scratch space
-_NOTABLE = 0.05  # of the peak
+_NOTABLE, _LEAK = 0.05, 0.001  # of the peak
 _MOST_LINES, _MOST_OBJECTS = 5, 1_000_000
 
 
@@ -55,7 +55,6 @@ class _Rehearsal:
         self._call, self._rows = loop.latest_call, loop.tally.rows
         self._deadline = kit.clock.now() + _PATIENCE_NS
         facts = failure.record()
-        self._room = _USABLE * (facts["room_bytes"] or facts["bytes"])
         self._kept = [
             one for one in failure.variables if one["kept"] and one["name"] in step.remade
         ]
@@ -64,8 +63,10 @@ class _Rehearsal:
         self._plain = self._run()
         # An evaluation ends with its loop. Of training, only the passes so far are known.
         so_far = sum(one["bytes"] for one in self._kept) / max(self._plain.growth, 1)
-        self._passes = so_far if step.trains else step.passes or so_far
+        self._passes = step.passes if step.passes and not step.trains else so_far + 2
         self._plain = self._plain._replace(bytes=self._with_growth(*self._plain[:2]))
+        # Whatever seemed to be free, the step as it is has not fitted.
+        self._room = _USABLE * min(facts["room_bytes"] or facts["bytes"], self._plain.bytes)
 
     def _count_standing(self, failure: Failure) -> int:
         """What is held throughout, and a rehearsal doesn't make."""
@@ -86,7 +87,8 @@ class _Rehearsal:
 
     def record(self) -> kit.Record:
         step, plain, cures = self._step, self._plain, []
-        finders = (self._without_gradients, self._keeping_less, self._checkpointed, self._in_parts)
+        finders = [self._without_gradients, self._keeping_less]
+        finders += [] if self._is_endless(plain) else [self._checkpointed, self._in_parts]
         obstacle = None
         try:
             for find in finders:
@@ -109,9 +111,12 @@ class _Rehearsal:
             "obstacle": obstacle,
         }
 
+    def _is_endless(self, peak: Peak) -> bool:
+        """Training that keeps more with each step runs out sooner or later."""
+        return self._step.trains and peak.growth > _LEAK * peak.bytes
+
     def _cure(self, name: str, peak: Peak, **more: object) -> kit.Record:
-        is_endless = self._step.trains and peak.growth > _NOTABLE / 50 * peak.bytes
-        fits = peak.bytes <= self._room and not is_endless
+        fits = peak.bytes <= self._room and not self._is_endless(peak)
         return {
             "name": name,
             "bytes": peak.bytes,
@@ -215,7 +220,6 @@ class _Rehearsal:
                 torch.set_grad_enabled(has_grad and (self._call.has_grad or step.trains))
             )
             for block in blocks:
-                stack.callback(vars(block).pop, "forward")
                 vars(block)["forward"] = partial(checkpoint, block.forward, use_reentrant=False)
 
             def part(tensor: Any) -> Any:
