@@ -105,6 +105,8 @@ def _replayed(run: Run, window: int, number: int | None, start: int, held: list[
     spans = spans.filter(pl.col("role").is_in([Role.OP, Role.LAUNCH]))
     spans = spans.with_columns(phase=phases[spans["op"].to_numpy()]).filter(pl.col("phase") > 0)
     kind, size, op = _blocks(changes, phases, spans)
+    if run.framework == "jax":  # XLA allocates for a whole function, which has all the phases
+        kind = np.where(kind == _TEMPORARY, _TEMPORARY, _OTHER)
     standing = by_kind_and_layer(held, 0)[0]
     stack = np.array(
         [standing[name] + (size * (kind == at)).cumsum() for at, name in enumerate(KINDS)]
@@ -135,7 +137,7 @@ def _replayed(run: Run, window: int, number: int | None, start: int, held: list[
         kinds=kinds,
         layers=layers,
         step=number,
-        phase=Phase(phase).name.lower() if phase else None,
+        phase=Phase(phase).name.lower() if phase and run.framework != "jax" else None,
         layer=None if layer == NO_LAYER else layer,
         curve=_curve((changes.time - start) / 1e9, stack, at, dict(begins.iter_rows())),
     )

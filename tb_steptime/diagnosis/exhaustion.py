@@ -155,7 +155,7 @@ def _fix(failed: Failure) -> Fix:
         key=lambda pair: fitting.LEAST_CHANGE_FIRST.index(pair[0].name),
     )
     if not fits:
-        return Fix("No one cure is predicted to fit; combine them." * bool(failed.rehearsal.cures))
+        return Fix("No cure is predicted to fit by itself." * bool(failed.rehearsal.bytes))
     edit = None
     for one in filter(None, (fix.edit for _, fix in reversed(fits))):
         edit = one._replace(otherwise=edit)

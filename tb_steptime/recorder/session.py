@@ -123,12 +123,13 @@ class Recorder:
             self.log.write("crash", time=clock.now(), error=text, where=where, step=step)
             if "out of memory" in text:
                 self.capture.stop()
-                for type, facts in active.backend.device.holders(error, is_exiting):
-                    lines = (one["where"] for one in facts.get("variables", ()))
-                    for line in (*lines, *facts.get("lines", ())):
-                        self.sources.want(line)
-                    self.log.write(type, **facts)
-                    self.writer.flush_all(wanted=True)
+                self._note_holders(error, is_exiting)
+
+    def _note_holders(self, error: BaseException, is_exiting: bool) -> None:
+        with self.own_work("setup"):
+            for type, facts in active.backend.device.holders(error, is_exiting):
+                self.log.write(type, **facts)
+                self.writer.flush_all(wanted=True)
 
     def _prepare_for(self, kind: str) -> None:
         self.wake()

@@ -9,7 +9,7 @@ from ..analysis import layers
 from ..model.rows import is_layer
 from ..model.units import flops, percent, size
 from ..store.run import Run
-from .blocks import MOST_ROWS, Block, Heading, Table, left_out, micros
+from .blocks import MOST_ROWS, Block, Heading, Table, left_out, micros, shortened
 
 
 def about_layers(run: Run) -> Iterator[Block]:
@@ -51,7 +51,7 @@ def _tree(rows: list[layers.Row]) -> Iterator[tuple[int, layers.Row]]:
 
     def walk(parent: str, depth: int) -> Iterator[tuple[int, layers.Row]]:
         totals = [
-            (layers.total(path.rpartition("/")[2], members[path]), path)
+            (layers.total(shortened(path.rpartition("/")[2]), members[path]), path)
             for path in children[parent]
         ]
         for row, path in sorted(totals, key=lambda e: (not is_layer(e[1]), -e[0].op_us, e[1])):

@@ -64,7 +64,12 @@ def test_each_call_has_the_layers_that_inductor_gives(how):
             assert agrees or name.startswith("cpp_"), (name, row, modules)
             agreed, total = agreed + agrees * ns, total + ns
     assert agreed / total >= 0.95
-    assert attributed(run) >= 0.9 and re.match("net/blocks/1/mlp/[02]$", run.layers["name"][0])
+    assert attributed(run) >= 0.9
+
+
+@pytest.mark.parametrize("how", ["model", "checkpointed"])
+def test_the_heavy_layer_comes_first(how):
+    assert re.match("net/blocks/1/mlp/[02]$", load(recording(how)).layers["name"][0])
 
 
 def test_a_fused_kernel_is_shared_in_the_common_parent():

@@ -21,7 +21,7 @@ def steady(tmp_path, how):
     return run
 
 
-@pytest.mark.parametrize("how", ["convolutions", "checkpointed"])
+@pytest.mark.parametrize("how", ["convolutions", "checkpointed", "compiled"])
 def test_the_total_is_the_allocators(tmp_path, how):
     assert steady(tmp_path, how).memory.phase == "backward"
 

@@ -19,6 +19,7 @@ elif how in ("weights", "late_clearing"):
     )
 else:
     model = Net(3)
+model = torch.compile(model) if how == "compiled" else model
 optimizer = (torch.optim.SGD if how == "late_clearing" else torch.optim.Adam)(model.parameters())
 data = {"inputs": torch.randn(20, *rows), "labels": torch.randint(4, (20, 8))}
 for step in range(10):

@@ -1,4 +1,4 @@
-"""Runs a script with the profiler on from before its first tensor, and prints the allocator's peak."""
+"""Runs a script with the profiler on from before its first tensor, and prints the peak."""
 
 import json
 import runpy

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from ... import kit
+from . import compiles
 from .trainers import LIGHTNING
 
 HOOKS = kit.Hooks("PyTorch's options", "steps")
@@ -25,12 +26,13 @@ def _arguments(held: kit.Record, values: kit.Record) -> kit.Record:
 
 
 def _on_anomaly_switch(call: kit.Call) -> None:
-    if call.argument(1, "mode"):
+    if call.argument(1, "mode") and not compiles.is_under_way:
         kit.note_option("detect_anomaly", called=kit.plain(kit.frames.call_site()[1]))
 
 
 def _on_anomaly_block(call: kit.Call) -> None:
-    kit.note_option("detect_anomaly", called="detect_anomaly")
+    if not compiles.is_under_way:  # the compiler turns it on for itself
+        kit.note_option("detect_anomaly", called="detect_anomaly")
 
 
 def _on_threads(call: kit.Call) -> kit.Running:

@@ -31,9 +31,18 @@ class Failure:
         is_host = isinstance(error, MemoryError) or "CPUAllocator" in str(error)
         self.device = sys.modules["torch"].device("cpu") if is_host else allocator.fullest()
         self.free = allocator.free_bytes(self.device)
+        self._name_models()
         self.census = Census(self.device, _MOST_OBJECTS, has_graphs=True)
         self.variables: list[kit.Record] = []
         self._count()
+
+    def _name_models(self) -> None:
+        """A model is named in its first training step, but a loop without an optimizer has none."""
+        kind = sys.modules["torch"].nn.Module
+        for frame in (frame for frame, _ in self.frames if kit.frames.is_user_code(frame.f_code)):
+            for name, value in variables_of(frame).items():
+                if issubclass(type(value), kind) and not paths.is_bare(value):
+                    paths.name_tree(value, type(value).__name__ if name == "self" else name)
 
     def _count(self) -> None:
         """What the layers were working on comes first, and what the script collects comes last."""
@@ -48,6 +57,8 @@ class Failure:
                 named[:0] = [(k, v, frame, keepers.get(k)) for k, v in variables_of(frame).items()]
         for name, value, frame, keeper in sorted(named, key=lambda one: bool(one[3])):
             blocks = self.census.add_value(value)
+            if keeper is None and not issubclass(type(value), (list, dict)):
+                blocks = [one for one in blocks if one.kind == "other"]  # not the step's own graph
             size = sum(one.size for one in blocks)
             if size and re.fullmatch(r"\w{1,60}", name):
                 where = keeper and statements.where(frame, keeper)

@@ -59,6 +59,12 @@ def _restore(held: dict[str, Any], before: dict[str, Any]) -> None:
     held.update(before)
 
 
+def prepare() -> None:
+    """Imports what PyTorch would import on the way, since that makes its cache's directory."""
+    for name in ("torch._dynamo", "torch.utils.flop_counter", "torch.utils.checkpoint"):
+        import_module(name)
+
+
 @contextmanager
 def harmless() -> Iterator[None]:
     import logging
@@ -172,8 +178,7 @@ def _counting(scale: Scale) -> Any:
 @contextmanager
 def fake_world(scale: Scale) -> Iterator[Any]:
     """Gives the models and optimizers fake parameters, with no gradients and no state."""
-    import_module("torch.utils.flop_counter")
-    mode = import_module("torch._subclasses.fake_tensor").FakeTensorMode(allow_non_fake_inputs=True)
+    mode = sys.modules["torch._subclasses.fake_tensor"].FakeTensorMode(allow_non_fake_inputs=True)
     hooks = sys.modules["torch.nn.modules.module"]
     fakes: dict[int, Any] = {}
 

@@ -9,7 +9,6 @@ import sys
 from collections import Counter
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 from typing import Any, Iterator, NamedTuple, Sequence
 
 from .... import kit
@@ -37,6 +36,7 @@ def rehearse(failure: Failure, loop: Loop) -> kit.Record:
     try:
         if compiles.has_run:
             raise Forbidden("fake tensors can't show the memory of compiled code")
+        faking.prepare()
         with faking.harmless():
             step = replay.of(failure, loop.latest_call.learns)
             if step is None:
@@ -181,6 +181,9 @@ class _Rehearsal:
     def _in_parts(self) -> Iterator[kit.Record]:
         """The largest batch that fits, and divides this one."""
         rows, given = self._rows, self._step.inputs
+        modules = [module for module, _ in paths.modules()]
+        if not turns.optimizers and not all(vars(one).get("batch_first", True) for one in modules):
+            return  # no step has been watched, to see which axis is the batch
         parts = [name for name in given if any(map(self._is_batch, tensors.inside(given[name], 3)))]
         sizes = [size for size in range(rows // 2, 0, -1) if rows % size == 0]
         while parts and sizes:
@@ -193,7 +196,6 @@ class _Rehearsal:
                 or not sizes
                 or peak.bytes > (1 - _NOTABLE) * self._plain.bytes
             ):
-                modules = [module for module, _ in paths.modules()]
                 tensor = self._torch.Tensor
                 plain = sorted(parts) if all(isinstance(given[n], tensor) for n in parts) else []
                 facts = {"tensors": plain, "has_statistics": _has_statistics(modules)}
@@ -212,7 +214,7 @@ class _Rehearsal:
         rows: int | None = None,
     ) -> Peak:
         """Two passes, since the second has the optimizer's state and the first one's results."""
-        checkpoint = import_module("torch.utils.checkpoint").checkpoint
+        checkpoint = sys.modules["torch.utils.checkpoint"].checkpoint
         step, scale, torch = self._step, Scale(self._device, self._deadline), self._torch
         with ExitStack() as stack:
             fake = stack.enter_context(faking.fake_world(scale))

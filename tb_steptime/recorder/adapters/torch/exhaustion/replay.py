@@ -90,21 +90,11 @@ def _block(frame: FrameType, line: int, learns: bool) -> Any:
 
 
 def _from_source(frame: FrameType, line: int, block: Any, learns: bool) -> Replay | None:
-    variables, module = kit.frames.variables(frame), sys.modules["torch"].nn.Module
-    models = {name for name, value in variables.items() if issubclass(type(value), module)}
+    variables = kit.frames.variables(frame)
     failed = next((one for one in block.body if holds(one, line)), None)
     if failed is None or "fit" in called([failed]) or called([failed]) == {"train"}:
         return None
-    before = block.body[: block.body.index(failed) + 1]
-    forward = (s for s in before if names(s, ast.Load) & models and called([s]) - _NO_FORWARD)
-    start = block.body.index(next((s for s in forward if _is_computing(s)), failed))
-    while (
-        isinstance(failed, LOOPS)
-        and start
-        and isinstance(block.body[start - 1], ast.Assign)
-        and names(block.body[start - 1], ast.Store) & statements.keepers(frame, line).keys()
-    ):
-        start -= 1  # where the sum of an inner loop begins
+    start = _start(block.body, failed, variables)
     kept = [one for one in block.body[:start] if _clears(one)]
     kept += _computing(block.body[start:], line)
     backward = next((one for one in kept if called([one]) & _BACKWARD), None)
@@ -119,6 +109,7 @@ def _from_source(frame: FrameType, line: int, block: Any, learns: bool) -> Repla
     ]
     read, made = statements.flow(kept)
     is_loop = isinstance(block, LOOPS)
+    loops = [one for one in statements.around(frame, line) if isinstance(one, LOOPS)]
     return Replay(
         frame,
         lines,
@@ -126,12 +117,24 @@ def _from_source(frame: FrameType, line: int, block: Any, learns: bool) -> Repla
         {name: variables[name] for name in read - keepers.keys() if name in variables},
         (made - read) | keepers.keys(),
         backward is not None or (learns and not is_loop),
-        "zero_grad" not in called(block.body),
+        "zero_grad" not in called([block, *loops]),
         statements.where(frame, block.body[start]),
         statements.where(frame, backward or failed),
         _length(block.iter, variables) if isinstance(block, ast.For) else None,
         "autocast" in called(kept),
     )
+
+
+def _start(body: list[ast.stmt], failed: ast.stmt, variables: dict[str, Any]) -> int:
+    """The first statement that calls a model, or that begins the sum of an inner loop."""
+    module = sys.modules["torch"].nn.Module
+    models = {name for name, value in variables.items() if issubclass(type(value), module)}
+    sums = set(map(statements.collector, ast.walk(failed))) if isinstance(failed, LOOPS) else set()
+    for at, one in enumerate(body[: body.index(failed)]):
+        is_forward = names(one, ast.Load) & models and called([one]) - _NO_FORWARD
+        if (is_forward or names(one, ast.Store) & sums) and _assigns(one, body):
+            return at
+    return body.index(failed)
 
 
 def _from_call(frame: FrameType, learns: bool) -> Replay:
@@ -145,8 +148,12 @@ def _clears(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and called([statement]) == {"zero_grad"}
 
 
-def _is_computing(statement: ast.stmt) -> bool:
-    return isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.With, ast.Return))
+def _assigns(statement: ast.stmt, body: list[ast.stmt]) -> bool:
+    """A branch counts only if the statements after it need what it assigns."""
+    if isinstance(statement, ast.If):
+        needed = statements.flow(body[body.index(statement) + 1 :])[0]
+        return bool(names(statement, ast.Store) & needed)
+    return isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.With))
 
 
 def _computing(body: list[ast.stmt], line: int) -> Iterator[ast.stmt]:
@@ -157,9 +164,9 @@ def _computing(body: list[ast.stmt], line: int) -> Iterator[ast.stmt]:
             target = ast.Name(RESULT, ast.Store())
             assigned = ast.Assign([target], statement.value or ast.Constant(None))
             yield ast.fix_missing_locations(ast.copy_location(assigned, statement))
-        elif isinstance(statement, ast.With) or (
-            is_wanted and isinstance(statement, (ast.If, ast.For))
-        ):
+        elif isinstance(statement, (ast.With, ast.If, ast.For)):
+            if not (is_wanted or _assigns(statement, body)):
+                continue
             inner = copy.copy(statement)
             nothing = [ast.copy_location(ast.Pass(), statement)]
             for part in {"body", "orelse"} & vars(inner).keys():
@@ -173,7 +180,7 @@ def _computing(body: list[ast.stmt], line: int) -> Iterator[ast.stmt]:
                 or statements.collector(statement)
             ):
                 yield statement
-        elif _is_computing(statement) or isinstance(statement, ast.Delete):
+        elif _assigns(statement, body) or isinstance(statement, ast.Delete):
             yield statement
 
 

@@ -66,13 +66,13 @@ class Census:
         found = [one for one in self._tensors(value, _DEEPEST) if id(one) not in self._rows]
         if self._has_graphs:
             nodes = self._nodes_behind(one.grad_fn for one in found)
+        for node, own in zip(nodes, self._rows_of(nodes)):
+            for saved in _saved_by(node):
+                self._add("activations", own, saved)
         for tensor in found:
             if not isinstance(tensor, self._torch.nn.Parameter):
                 is_made = tensor.grad_fn is not None or bool(row)
                 self._add("activations" if is_made else "other", row, tensor, may_be_foreign=False)
-        for node, own in zip(nodes, self._rows_of(nodes)):
-            for saved in _saved_by(node):
-                self._add("activations", own, saved)
         return self.blocks[before:]
 
     def _add_parameter(self, parameter: Any) -> None:
