@@ -22,7 +22,7 @@ from tb_steptime.ledger.budget import LABELS
 from tb_steptime.plugin.loader import StepTimeLoader
 from tb_steptime.recorder import launch
 from tests.analysis.test_code import nested_calls
-from tests.builders import command
+from tests.builders import command, recorded
 from tests.support import ROOT, every, interpreter, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,6 +31,7 @@ SCRIPT = ROOT / "examples/tutorial/train.py"
 DEMO = ROOT / "demo_logs"
 RANKS = ROOT / "tests/recorder/frozen/v1-ranks/ddp"
 RESUMED = ROOT / "tests/recorder/frozen/v1-fits/resumed"
+RAN_OUT = ROOT / "tests/recorder/frozen/v1-memory/ran_out"
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -149,6 +150,9 @@ def test_every_key_of_the_json_exists(tmp_path):
     (example,) = blocks("docs/report.md", "jsonc")
     named = keys(json.loads(re.sub(r"//.*", "", example)))
     logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED, RANKS, nested_calls(tmp_path)
+    broken = {"type": "graph_break", "where": "model.py:3", "reason": "print"}
+    recorded(tmp_path / "compiled", [0.1], more=[broken])
+    logs += RAN_OUT, tmp_path / "compiled"
     assert named - keys(json.loads(command("report", *logs, "--format", "json")[1])) == set()
 
     compared = json.loads(command("compare", *logs[:2], "--format", "json")[1])

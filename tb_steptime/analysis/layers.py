@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -12,9 +13,9 @@ from msgspec.structs import replace
 from ..model.ops import Phase
 from ..model.records import LayerFacts, Layers, Model
 from ..model.roles import Role
-from ..model.rows import IDLE, LOSS, METRICS, OPTIMIZER, PYTHON, is_layer, within
+from ..model.rows import IDLE, LOSS, METRICS, NO_LAYER, OPTIMIZER, PYTHON, is_layer, within
 from ..store.run import Run, remembered
-from .peak import by_row, peak_of
+from .peak import Peak, peak_of
 from .selection import LENGTH, WHOLE, Sample, Stretch, main_windows, sample, totals_of
 from .sizes import Flops, layer_facts, layer_flops
 
@@ -195,10 +196,9 @@ def _table(run: Run, chosen: Sample, grouping: Grouping, inside: str | None) -> 
         rows = _rows(ops, _key(grouping), label, steps)
         if grouping == "layer":
             rows = _with_sizes(rows, layer_facts(run, chosen), layer_flops(run, chosen))
-            if (peak := peak_of(run, chosen)) and peak.layers:
-                held = by_row(peak, {row.name for row in rows})
-                rows = [replace(row, peak_bytes=held[row.name]) for row in rows]
         rows.append(Row(IDLE, "idle", wall_us=max(step_us - sum(row.wall_us for row in rows), 0)))
+        if grouping == "layer" and (peak := peak_of(run, chosen)) and peak.layers:
+            rows = _with_memory(rows, peak)
     else:
         rows = _op_rows(ops.filter(_key(grouping) == inside), steps)
         if len(lighter := rows[_OPS_SHOWN:]) > 1:
@@ -297,6 +297,19 @@ def _with_sizes(
             )
         described.append(row)
     return described
+
+
+def _with_memory(rows: list[Row], peak: Peak) -> list[Row]:
+    """A layer without a row counts in the one around it, so the rows add up to the peak."""
+    names, held = {row.name for row in rows}, Counter[str]()
+    for holder in peak.layers:
+        name = holder.name
+        while name and name not in names:
+            name = name.rpartition("/")[0]
+        held[name or NO_LAYER] += holder.bytes
+    if held[NO_LAYER] and NO_LAYER not in names:
+        rows = [*rows[:-1], Row(NO_LAYER, "compute"), rows[-1]]
+    return [replace(row, peak_bytes=held[row.name]) for row in rows]
 
 
 def _about_the_optimizer(run: Run, compute: pl.DataFrame) -> str:

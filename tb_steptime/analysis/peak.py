@@ -168,14 +168,3 @@ def _curve(time: np.ndarray, stack: Ints, peak: int, begins: dict[int, float]) -
         int(np.searchsorted(kept, peak)),
         {Phase(phase).name.lower(): max(begin, 0) for phase, begin in begins.items()},
     )
-
-
-def by_row(peak: Peak | None, rows: set[str]) -> dict[str, int]:
-    """The bytes of each of a table's rows. A layer without a row counts in the one around it."""
-    found: dict[str, int] = defaultdict(int)
-    for holder in peak.layers if peak else ():
-        name = holder.name
-        while name and name not in rows:
-            name = name.rpartition("/")[0]
-        found[name] += holder.bytes
-    return found

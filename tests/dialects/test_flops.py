@@ -82,3 +82,17 @@ def test_a_sessions_einsum_is_counted_unless_its_operands_vary():
     number, _ = contexts.find("log", 0, 9)
     assert contexts.describe(number, ops)[1].flops == {mix: 420}
     assert contexts.describe(number, [*ops, op("x", "_Arg", OUT)])[1].flops == {mix: UNKNOWN}
+
+
+@pytest.mark.parametrize(("mask", "times"), [("[True, True, True]", 2), ("[False, True, True]", 1)])
+def test_each_gradient_of_a_convolution_takes_as_much_as_its_forward_pass(mask, times):
+    shapes = [[2, 16, 30, 30], [2, 3, 32, 32], [16, 3, 3, 3]]
+    options = ["", "", "", "[16]", "[1, 1]", "[0, 0]", "[1, 1]", "False", "[0, 0]", "1", mask]
+    found = flops_of("aten::convolution_backward", shapes, options=options)
+    assert found == times * 2 * (2 * 30 * 30) * (16 * 3 * 3 * 3)
+
+
+def test_a_gpus_attention_has_five_products_in_its_backward_pass():
+    heads, one = [[2, 4, 64, 16]] * 4, 2 * (2 * 4 * 64) * 64 * 16
+    assert flops_of("aten::_scaled_dot_product_flash_attention", heads) == 2 * one
+    assert flops_of("aten::_scaled_dot_product_efficient_attention_backward", heads) == 5 * one

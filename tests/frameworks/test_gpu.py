@@ -256,7 +256,9 @@ class TestOnSimulatedDevices:
         assert peaks == sorted(peaks) and 700e6 < peaks[0] < peaks[-1]
         assert report(untraced().recording.logdir)["device_peak_bytes"] == peaks[-1]
 
-    def test_running_out_shows_the_layers_that_held_most(self):
+    def test_running_out_has_the_allocators_total_and_the_layer_that_failed(self):
         crash = untraced().run.findings[0]
         assert crash.id == "crash" and "OutOfMemoryError" in crash.summary
-        assert crash.evidence.index("/1` 600 MB") < crash.evidence.index("/0` 100 MB")
+        memory = untraced().run.memory  # the simulated layers keep no real tensors
+        assert memory.peak_bytes == memory.kinds["other"] > 1000e6
+        assert memory.phase == "forward" and memory.layer.endswith("/1")

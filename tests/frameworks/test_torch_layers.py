@@ -67,13 +67,14 @@ def test_layers_have_their_paths_and_three_phases_also_under_checkpointing(run):
     paths = [f"net/encoder/layers/{block}/mlp/0" for block in range(4)]
     for row in (rows[path] for path in (*paths, "net/stem", "net/memory", 'net/odd/a "b" \\ é#')):
         assert every(row[f"{phase}_us"] > 0 for phase in ("forward", "backward", "optimizer")), row
-    sizes = {(rows[p]["bytes"], rows[p]["flops"], rows[p]["parameters"]) for p in paths}
-    assert sizes == {(ROWS * 256 * 4, 2 * ROWS * 64 * 256, 65 * 256)}
+    sizes = {(rows[p]["flops"], rows[p]["parameters"]) for p in paths}
+    assert sizes == {(2 * ROWS * 64 * 256, 65 * 256)}
+    assert every(rows[path]["bytes"] >= (ROWS + 64) * 256 * 4 for path in paths)  # and a gradient
 
 
-def test_work_in_place_takes_time_and_no_memory(run):
+def test_work_in_place_allocates_only_its_gradient(run):
     relu = by_name(run)["net/encoder/layers/0/mlp/1"]
-    assert (relu["type"], relu["bytes"]) == ("ReLU", 0) and relu["backward_us"] > 0
+    assert (relu["type"], relu["bytes"]) == ("ReLU", ROWS * 256 * 4) and relu["backward_us"] > 0
 
 
 def test_a_shared_module_has_one_row_for_both_calls(run):
@@ -88,8 +89,3 @@ def test_a_shared_module_has_one_row_for_both_calls(run):
 def test_parameters_and_flops_agree_with_pytorchs_own_counts(found, run):
     totals = run.layers.select("parameters", "flops").sum().row(0)
     assert totals == (found.printed["parameters"], found.printed["flops"])
-
-
-def test_allocations_are_recorded_on_request():
-    run = trial("torch_loops.py", "plain", options=("--memory", "--trace-every", "9")).run
-    assert by_name(run)["net/0"]["bytes"] >= 16 * 1024 * 4 + 256 * 1024 * 4  # output and gradient

@@ -70,7 +70,7 @@ def test_keras(backend):
     assert (wide["type"], wide["parameters"]) == ("Dense", 513 * 1024)
     assert wide["flops"] == 2 * 256 * 512 * 1024
     assert wide["forward_us"] > 0 and wide["backward_us"] > 0
-    assert wide["bytes"] == (256 * 1024 * 4 if backend == "torch" else 0)
+    assert (wide["bytes"] >= 256 * 1024 * 4) == (backend == "torch")
     assert attributed(run) >= 0.9
 
     (waits,) = (one for one in run.findings if one.id == "input-bound")

@@ -89,7 +89,12 @@ def test_memory_is_what_pytorch_counts(cases):
     case = cases["loop"]
     assert report(case.logs)["device_peak_bytes"] == case.recorded["peak_bytes"]
     assert (case.recorded["peak_bytes"] or 0) <= 1.01 * (case.plain["peak_bytes"] or 0)
-    assert by_name(case.run)["model/wide"]["bytes"] == case.recorded["wide_bytes"]
+    assert by_name(case.run)["model/wide"]["bytes"] >= case.recorded["wide_bytes"]
+    memory = case.run.memory
+    assert memory.kinds["parameters"] == case.recorded["parameter_bytes"]
+    assert memory.kinds["activations"] + memory.kinds["temporary"] >= case.recorded["wide_bytes"]
+    if GPU_LOGS:
+        assert memory.peak_bytes == pytest.approx(case.recorded["peak_bytes"], rel=0.02)
 
 
 def test_the_overhead_before_and_after_the_first_trace_is_small_and_not_the_scripts(cases):

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.frameworks.trials import by_name, trial
-from tests.memory.running import project, record, true_peak
-from tests.recorder.harness import load
+from tests.memory.running import SCRIPTS, project, record, true_peak
+from tests.recorder.harness import load, recorded
 
 pytestmark = pytest.mark.long
 WEIGHTS = 4 * (9 * 1000 + 1001 * 1000 + 1001 * 4)
@@ -58,3 +58,25 @@ def test_jax_has_xlas_plan_and_says_what_it_lacks():
     assert (memory.basis, memory.peak_bytes) == ("planned", found.printed["bytes"])
     assert memory.kinds["temporary"] == found.printed["temporary"] > 0
     assert not memory.layers and "neither layers" in memory.note
+
+
+@pytest.mark.parametrize("stack", ["tf2", "torch"])
+def test_keras_has_its_weights_and_their_state_by_layer(tmp_path, stack):
+    options, backend = ("--memory", "--trace-every", "4"), {"tf2": "tensorflow", "torch": "torch"}
+    script = SCRIPTS / "keras_fit.py"
+    recording = recorded(
+        tmp_path, stack, script, options=options, env={"KERAS_BACKEND": backend[stack]}
+    )
+    memory = load(recording).memory
+    assert memory.kinds["parameters"] == WEIGHTS
+    widest = next(one.kinds for one in memory.layers if one.name.endswith("wide"))
+    assert widest["optimizer"] == pytest.approx(2 * widest["parameters"], rel=0.01)
+    assert memory.kinds["gradients"] > 0.9 * WEIGHTS
+    assert memory.kinds["other"] < WEIGHTS / 2  # no copy of them, but the allocator's rounding
+
+
+def test_a_killed_run_has_its_last_memory_and_its_workers(tmp_path):
+    run = load(record(project(tmp_path), "killed.py", status=-9))
+    assert run.memory.workers_bytes > 200e6
+    evidence = run.findings[0].evidence
+    assert "more than" in evidence and "its workers" in evidence and "killed.py:" in evidence

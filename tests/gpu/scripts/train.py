@@ -89,6 +89,7 @@ weights = b"".join(one.detach().cpu().numpy().tobytes() for one in model.paramet
 devices = range(torch.cuda.device_count() if on_gpu else 0)
 printed.update(
     device=torch.cuda.get_device_name(device) if on_gpu else None,
+    parameter_bytes=len(weights),
     weights=hashlib.sha256(weights).hexdigest(),
     peak_bytes=torch.cuda.max_memory_allocated(device) if on_gpu else None,
     contexts=[index for index in devices if torch._C._cuda_hasPrimaryContext(index)],

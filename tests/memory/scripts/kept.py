@@ -8,7 +8,7 @@ model = Net(1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 probe, history = torch.randn(64, 80, 8), []
 limit(900)
-for step in range(20):
+for _ in range(20):
     x, y = torch.randn(4, 80, 8), torch.randint(4, (4,))
     loss = functional.cross_entropy(model(x), y)
     optimizer.zero_grad()
@@ -16,4 +16,4 @@ for step in range(20):
     optimizer.step()
     spread = model(probe).std()
     history.append(spread)
-print(step, loss.item(), float(sum(history)))
+print(loss.item(), float(sum(history)))

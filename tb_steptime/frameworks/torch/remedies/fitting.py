@@ -101,15 +101,16 @@ def _checkpointed(cure: Cure, step: Rehearsal) -> Fix:
     def make(open_: Opener) -> Iterator[Replacement]:
         script, first = _statement(open_, step.first)
         model = cure.variable or ""
+        variable = model.removesuffix(".module")
         if (
-            model not in scopes.reads(script.tree)
+            variable not in scopes.reads(script.tree)
             or len({path.split("/")[0] for path in cure.blocks}) > 1
         ):
             raise Refusal(f"no variable at {step.first} is the model that has those blocks")
         if not all(re.fullmatch(r"[\w.-]+", one, re.ASCII) for one in names):
             raise Refusal("the blocks' names are not plain")
         loops = [
-            one for one in scopes.loops_around(script, first) if model not in scopes.bound(one)
+            one for one in scopes.loops_around(script, first) if variable not in scopes.bound(one)
         ]
         partial, imports = scopes.imported(script, first, "functools", "functools")
         checkpoint, more = scopes.imported(script, first, "torch.utils.checkpoint", "checkpointing")

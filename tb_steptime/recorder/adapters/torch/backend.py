@@ -8,8 +8,8 @@ from typing import Any, Callable, ContextManager, Iterator
 from ... import kit
 from . import cuda, devices, layers
 from .exhaustion import rehearsal
-from .memory import allocator
 from .exhaustion.failure import Failure
+from .memory import allocator
 from .profiler import KINETO
 from .steps import Loop
 
@@ -48,7 +48,9 @@ class _Device(kit.Device):
         failure, recorder = Failure(error), kit.current()
         yield "out_of_memory", failure.record()
         if recorder is not None and is_exiting:
-            yield "rehearsal", rehearsal.rehearse(failure, recorder.notes(Loop))
+            rehearsed = rehearsal.rehearse(failure, recorder.notes(Loop))
+            recorder.sources.want(rehearsed.get("first"))  # for its file's hash
+            yield "rehearsal", rehearsed
 
     def before_training(self) -> None:
         count = sys.modules["torch"].get_num_threads()

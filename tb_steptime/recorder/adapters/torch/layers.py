@@ -185,7 +185,7 @@ class Watcher:
 
     def note_compiled(self, row: str, module: Any, output: kit.Record) -> None:
         """Notes a layer that a compiled graph stands for. That may be another one like `module`."""
-        if module is not None and self._is_new(row):
+        if module is not None and row != self.row and self._is_new(row):
             own = module if paths.path_of(module) == row else paths.module_at(row)
             described = partial(self._describe, module if own is None else own, row, output)
             self._step.contents.eager.layers.append(described)

@@ -10,8 +10,8 @@ from typing import Any
 from .... import kit
 from .. import paths
 from ..memory import allocator
-from . import statements
 from ..memory.census import Census, variables_of
+from . import statements
 
 _MOST_OBJECTS = 1_000_000
 _MOST_VARIABLES = 8

@@ -65,14 +65,29 @@ def prepare() -> None:
         import_module(name)
 
 
+class _Ending:
+    """Ends the block at a `Forbidden`, and notes its reason."""
+
+    def __init__(self, record: kit.Record) -> None:
+        self._record = record
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, trace: object) -> bool:
+        if kind is Forbidden:
+            self._record["obstacle"] = str(error)
+        return kind is Forbidden
+
+
 @contextmanager
-def harmless() -> Iterator[None]:
+def harmless(record: kit.Record) -> Iterator[None]:
     import logging
 
     if not _guard.is_installed:
         _guard.is_installed = True
         sys.addaudithook(_guard.on_event)
-    with ExitStack() as stack, warnings.catch_warnings():
+    with _Ending(record), ExitStack() as stack, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         stack.enter_context(redirect_stdout(io.StringIO()))
         stack.enter_context(redirect_stderr(io.StringIO()))

@@ -13,11 +13,11 @@ from typing import Any, Iterator, NamedTuple, Sequence
 
 from .... import kit
 from .. import compiles, paths, tensors, turns
+from ..memory.census import Census, variables_of
 from ..steps import Loop
 from . import faking, replay
-from ..memory.census import Census, variables_of
 from .failure import Failure
-from .faking import Forbidden, Scale
+from .faking import Scale
 
 _PATIENCE_NS = 30 * kit.clock.SECOND
 _USABLE = 0.9  # of the memory, since an allocator wastes some, and kernels take scratch space
@@ -33,20 +33,21 @@ class Peak(NamedTuple):
 
 
 def rehearse(failure: Failure, loop: Loop) -> kit.Record:
+    """The record has as much as was done before any obstacle."""
+    if compiles.has_run:
+        return {"obstacle": "fake tensors can't show the memory of compiled code"}
+    record: kit.Record = {}
     try:
-        if compiles.has_run:
-            raise Forbidden("fake tensors can't show the memory of compiled code")
         faking.prepare()
-        with faking.harmless():
+        with faking.harmless(record):
             step = replay.of(failure, loop.latest_call.learns)
             if step is None:
-                raise Forbidden("the error came from no model's call, backward pass or update")
-            return _Rehearsal(failure, step, loop).record()
-    except Forbidden as reason:
-        return {"obstacle": str(reason)}
+                return {"obstacle": "the error came from no model's call, backward pass or update"}
+            _Rehearsal(failure, step, loop).fill(record)
     except Exception as error:
         kit.let_through(error)
-        return {"obstacle": f"the step does not run on fake tensors ({type(error).__name__})"}
+        record["obstacle"] = f"the step does not run on fake tensors ({type(error).__name__})"
+    return record
 
 
 class _Rehearsal:
@@ -85,31 +86,19 @@ class _Rehearsal:
     def _with_growth(self, peak: int, growth: int) -> int:
         return peak + round(growth * max(self._passes - 2, 0))
 
-    def record(self) -> kit.Record:
-        step, plain, cures = self._step, self._plain, []
-        finders = [self._without_gradients, self._keeping_less]
-        finders += [] if self._is_endless(plain) else [self._checkpointed, self._in_parts]
-        obstacle = None
-        try:
-            for find in finders:
-                with kit.guarded():
-                    cures += [one for one in find() if one["bytes"] < (1 - _NOTABLE) * plain.bytes]
-        except Forbidden as reason:
-            obstacle = str(reason)
+    def fill(self, record: kit.Record) -> None:
+        step, plain = self._step, self._plain
         lines: Counter[str] = Counter()
         for (_, where), size in plain.scale.at_peak.items():
             lines.update({where: size} if where and size else {})
-        return {
-            "first": step.first,
-            "last": step.last,
-            "trains": step.trains,
-            "batch_size": self._rows or None,
-            "bytes": plain.bytes,
-            "growth_bytes": plain.growth,
-            "lines": dict(lines.most_common(_MOST_LINES)),
-            "cures": cures,
-            "obstacle": obstacle,
-        }
+        record.update(first=step.first, last=step.last, trains=step.trains, cures=[])
+        record.update(batch_size=self._rows or None, bytes=plain.bytes, growth_bytes=plain.growth)
+        record.update(lines=dict(lines.most_common(_MOST_LINES)))
+        finders = [self._without_gradients, self._keeping_less]
+        finders += [] if self._is_endless(plain) else [self._checkpointed, self._in_parts]
+        for find in finders:
+            with kit.guarded():
+                record["cures"] += [c for c in find() if c["bytes"] < (1 - _NOTABLE) * plain.bytes]
 
     def _is_endless(self, peak: Peak) -> bool:
         """Training that keeps more with each step runs out sooner or later."""
@@ -174,9 +163,13 @@ class _Rehearsal:
         )
 
     def _name_of(self, path: str) -> str | None:
-        """The step's variable for a model, unless that is a wrapper."""
+        """How the step's code can name a model."""
         model = paths.module_at(path)
-        return next((name for name, one in self._step.variables.items() if one is model), None)
+        for name, value in self._step.variables.items():
+            is_wrapper = type(value).__name__ == "DistributedDataParallel"
+            if (value.module if is_wrapper else value) is model:
+                return name + ".module" * is_wrapper
+        return None
 
     def _in_parts(self) -> Iterator[kit.Record]:
         """The largest batch that fits, and divides this one."""

@@ -36,14 +36,18 @@ def reach(starts: Iterable[Node], side: str, passes: Callable[[Node], bool]) -> 
 
 
 class Graph:
-    """`modules` has the module behind each key of a node's `nn_module_stack`."""
+    """`modules` has the module behind each key of a node's `nn_module_stack`, which leaves out
+    the `owner`: the module whose own method was compiled, if any.
+    """
 
-    def __init__(self, traced: Any, given: list[Any], modules: dict[str, weakref.ref[Any]]) -> None:
+    def __init__(
+        self, traced: Any, given: list[Any], modules: dict[str, weakref.ref[Any]], owner: Any
+    ) -> None:
         self.nodes: list[Node] = []
         self.by_name: dict[str, list[Node]] = {}
         self._modules, parameter = modules, sys.modules["torch"].nn.Parameter
         inputs = [Node(-1, [], False) for _ in given]
-        self._add(traced, inputs, [])
+        self._add(traced, inputs, [] if owner is None else [weakref.ref(owner)])
         self._parameters = {
             tensors.address(one): node
             for one, node in zip(given, inputs)

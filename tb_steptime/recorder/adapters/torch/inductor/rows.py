@@ -41,7 +41,7 @@ class Rows:
     def of(self, nodes: Iterable[Node], outer: str) -> str:
         """A kernel of several layers gets a row in their nearest common parent.
 
-        `outer` is the row of the compiled module, whose own ops Dynamo gives no module.
+        `outer` is the row of the compiled function, for its ops outside any module.
         """
         in_order = sorted(nodes, key=lambda node: node.index)
         rows = list(dict.fromkeys(self._rows.get(node, outer) for node in in_order))

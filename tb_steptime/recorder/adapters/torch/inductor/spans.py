@@ -141,7 +141,9 @@ def _compile_id() -> str:
 def _on_graph(call: kit.Call) -> None:
     _graphs.pop(_compile_id(), None)
     if _modules:
-        _graphs[_compile_id()] = Graph(call.args[1], call.args[2], dict(_modules))
+        owner = call.args[0].root_tx.f_locals.get("self")
+        owner = owner if isinstance(owner, sys.modules["torch"].nn.Module) else None
+        _graphs[_compile_id()] = Graph(call.args[1], call.args[2], dict(_modules), owner)
         _modules.clear()
 
 
