@@ -27,7 +27,10 @@ class Files:
         self._changed = changed or {}
         self.doubts: list[Refusal] | None = None if changed is None else []
         process = next(reversed(run.records(records.Process)), records.Process(0))
-        self._hashes = {k: v for one in run.records(records.Source) for k, v in one.hashes.items()}
+        # Before the first step, the main process may be a launcher.
+        everyone = sorted(run.processes, key=lambda one: one.main)
+        told = (one for each in everyone for one in records.select(each.records, records.Source))
+        self._hashes = {file: digest for one in told for file, digest in one.hashes.items()}
         self._installed = {one.values.get("package") for one in options(run, "installed")}
         self._homes = [(process.directory or "", process.started_in or process.directory or "")]
         with suppress(OSError):

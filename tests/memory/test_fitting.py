@@ -51,7 +51,7 @@ def test_what_is_kept_is_named_with_its_line(tmp_path):
     crash = load(record(home, "kept.py", status=1)).findings[0]
     assert "`model/blocks/0/down`" in crash.summary
     assert "The variable `history` holds" in crash.evidence
-    assert f"{line_of(home / 'kept.py', 'history.append')} adds to it" in crash.evidence
+    assert f"{line_of(home / 'kept.py', '.append(')} adds to it" in crash.evidence
 
 
 def test_a_sum_that_is_differentiated_later_keeps_its_graph(tmp_path):
@@ -113,3 +113,14 @@ def test_the_process_ends_though_no_memory_is_left_for_the_recorder(tmp_path, ha
     if not hard:
         (run,) = tb_steptime.load(tmp_path / "logs")
         assert "The variable `kept` holds" in run.findings[0].evidence
+
+
+def test_ranks_that_fail_in_their_first_step_get_a_patch(tmp_path):
+    home, logs = project(tmp_path), tmp_path / "logs"
+    launcher = "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"
+    command = [interpreter("torch"), *launcher, "--nproc-per-node", "2", "ranks.py"]
+    subprocess.run([*COMMAND, "record", "--logdir", logs, *command], cwd=home, capture_output=True)
+    diff = subprocess.check_output([*COMMAND, "fix", logs], cwd=home)
+    assert b"model.module.get_submodule" in diff
+    subprocess.run(["git", "apply"], input=diff, cwd=home, check=True)
+    subprocess.run(command, cwd=home, check=True)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 model = Net(1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-probe, history = torch.randn(64, 80, 8), []
+probe, history = torch.randn(64, 80, 8), {"spread": []}
 limit(900)
 for _ in range(20):
     x, y = torch.randn(4, 80, 8), torch.randint(4, (4,))
@@ -15,5 +15,5 @@ for _ in range(20):
     loss.backward()
     optimizer.step()
     spread = model(probe).std()
-    history.append(spread)
-print(loss.item(), float(sum(history)))
+    history["spread"].append(spread)
+print(loss.item(), float(sum(history["spread"])))

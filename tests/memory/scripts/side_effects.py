@@ -4,8 +4,8 @@ import atexit
 import logging
 import sys
 
-held = []
-atexit.register(lambda: print(type(held[0].latest).__name__, type(held[0].head.weight).__name__))
+held, losses = [], []
+atexit.register(lambda: print(type(held[0].latest), type(held[0].head.weight), losses))
 
 import torch  # noqa: E402
 from limited import Net, limit  # noqa: E402
@@ -37,4 +37,5 @@ for _ in range(2):
     loss = model(torch.randn(64, 80, 8)).square().mean()
     log.write(f"{loss.item()}\n")
     loss.backward()
+    losses.append(loss.item())
     optimizer.step()

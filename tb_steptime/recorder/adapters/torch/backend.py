@@ -48,9 +48,7 @@ class _Device(kit.Device):
         failure, recorder = Failure(error), kit.current()
         yield "out_of_memory", failure.record()
         if recorder is not None and is_exiting:
-            rehearsed = rehearsal.rehearse(failure, recorder.notes(Loop))
-            recorder.sources.want(rehearsed.get("first"))  # for its file's hash
-            yield "rehearsal", rehearsed
+            yield "rehearsal", rehearsal.rehearse(failure, recorder.notes(Loop))
 
     def before_training(self) -> None:
         count = sys.modules["torch"].get_num_threads()

@@ -23,7 +23,9 @@ _MODULE = "torch.autograd.profiler"
 _KERNEL = re.compile(rb'"cat": ?"kernel"')
 _LINE = rb":\d{4}-\d\d-\d\d [^\]\n]*\] "
 # A build for CUDA on a machine without a GPU also complains of that, in a trace of the CPU.
-_PROGRESS = re.compile(rb"((STAGE|USDT)%b|ERROR%bcudaGetDeviceCount)[^\n]*\n" % (_LINE, _LINE))
+_PROGRESS = re.compile(
+    rb"((STAGE|USDT)%b|ERROR%b(cuda|gpu)GetDeviceCount)[^\n]*\n" % (_LINE, _LINE)
+)
 _quietly = partial(kit.chatter.without, _PROGRESS)
 
 

@@ -206,6 +206,8 @@ def fake_world(scale: Scale) -> Iterator[Any]:
     with ExitStack() as stack:
         for module, _ in paths.modules():
             stack.callback(_restore, vars(module), dict(vars(module)))
+            own = {k: v for k, v in vars(module).items() if type(v) in (list, dict) and k[0] != "_"}
+            vars(module).update({name: value.copy() for name, value in own.items()})
             for held in (module._parameters, module._buffers):
                 stack.callback(_restore, held, dict(held))
                 held.update({name: fake(one) for name, one in held.items()})

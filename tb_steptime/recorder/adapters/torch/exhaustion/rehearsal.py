@@ -222,11 +222,8 @@ class _Rehearsal:
 
             variables, levels = dict(step.variables), []
             inputs = {name: replay.mapped(one, part) for name, one in step.inputs.items()}
-            for name in step.remade & variables.keys():
-                empty = type(variables[name]) in (list, dict)
-                variables[name] = (
-                    type(variables[name])() if empty else replay.mapped(variables[name], fake)
-                )
+            for name in step.collected & variables.keys():
+                variables[name] = replay.copied(variables[name], fake)
             for _ in range(2):
                 variables.update(inputs)
                 self._pass(variables, keeps, clears=rows is None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import sys
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from types import CodeType, FrameType
 from typing import Any, Callable, Iterator, NamedTuple
@@ -34,6 +35,8 @@ class Replay(NamedTuple):
     """What the statements read before they assign it."""
     remade: set[str]
     """The variables that each pass makes anew, or adds to."""
+    collected: set[str]
+    """Those that it adds to, whatever it adds."""
     trains: bool
     clears: bool
     """Whether the gradients are cleared by code that is not among the lines."""
@@ -108,14 +111,17 @@ def _from_source(frame: FrameType, line: int, block: Any, learns: bool) -> Repla
         for one in kept
     ]
     read, made = statements.flow(kept)
+    inside = (one for statement in kept for one in ast.walk(statement))
+    collected = {*filter(None, map(statements.collector, inside))} & read
     is_loop = isinstance(block, LOOPS)
     loops = [one for one in statements.around(frame, line) if isinstance(one, LOOPS)]
     return Replay(
         frame,
         lines,
         variables,
-        {name: variables[name] for name in read - keepers.keys() if name in variables},
+        {name: variables[name] for name in read - collected if name in variables},
         (made - read) | keepers.keys(),
+        collected,
         backward is not None or (learns and not is_loop),
         "zero_grad" not in called([block, *loops]),
         statements.where(frame, block.body[start]),
@@ -141,7 +147,7 @@ def _from_call(frame: FrameType, learns: bool) -> Replay:
     """For a trainer's loop, which is not the script's own code."""
     given = {name: frame.f_locals[name] for name in ("self", "args", "kwargs")}
     line = Line(compile(f"{RESULT} = self(*args, **kwargs)", "<call>", "exec"), False, True)
-    return Replay(frame, [line], given, given, set(), learns, True, None, None, None, False)
+    return Replay(frame, [line], given, given, set(), set(), learns, True, None, None, None, False)
 
 
 def _clears(statement: ast.stmt) -> bool:
@@ -203,3 +209,17 @@ def mapped(value: Any, change: Callable[[Any], Any], depth: int = 3) -> Any:
     if depth and (type(value) is dict or type(value).__name__ == "BatchEncoding"):
         return {key: mapped(one, change, depth - 1) for key, one in Mapping.items(value)}
     return value
+
+
+def copied(value: Any, fake: Callable[[Any], Any], depth: int = 3) -> Any:
+    """A stand-in for what the statements add to. It is None for an object that can't have one."""
+    torch = sys.modules["torch"]
+    if isinstance(value, torch.Tensor):
+        return fake(value)
+    if type(value) in (dict, defaultdict, OrderedDict) and depth:
+        made = copy.copy(value)
+        made.update({key: copied(one, fake, depth - 1) for key, one in value.items()})
+        return made
+    if type(value) in (list, set, deque):
+        return copy.copy(value)
+    return value if isinstance(value, (int, float, str, torch.nn.Module)) else None

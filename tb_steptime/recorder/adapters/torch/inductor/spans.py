@@ -131,7 +131,8 @@ class _Follower:
 
 
 def _on_module(call: kit.Call) -> None:
-    _modules[call.args[0]] = weakref.ref(call.args[3])
+    if sys.modules["torch"].__version__ >= (2, 6):  # before, Inductor has none of the other hooks
+        _modules[call.args[0]] = weakref.ref(call.args[3])
 
 
 def _compile_id() -> str:
@@ -143,7 +144,9 @@ def _on_graph(call: kit.Call) -> None:
     if _modules:
         owner = call.args[0].root_tx.f_locals.get("self")
         owner = owner if isinstance(owner, sys.modules["torch"].nn.Module) else None
-        _graphs[_compile_id()] = Graph(call.args[1], call.args[2], dict(_modules), owner)
+        _graphs[_compile_id()] = Graph(
+            call.args[1], call.args[0].example_inputs(), dict(_modules), owner
+        )
         _modules.clear()
 
 
@@ -170,7 +173,8 @@ def _on_call(call: kit.Call) -> kit.Running:
             compiled.match_backward(code.source_code, inputs, forward)
     else:
         forward = compiled.begin_forward(code.source_code, inputs)
-        _forwards[torch._C._autograd._get_sequence_nr() - 1] = forward
+        if not code.fx_kwargs.get("is_inference"):
+            _forwards[torch._C._autograd._get_sequence_nr() - 1] = forward
         if len(_forwards) > _MOST_WAITING:
             del _forwards[next(iter(_forwards))]
     if forward is None or compiled.matched is None:

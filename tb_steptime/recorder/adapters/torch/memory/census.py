@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections import Counter, deque
 from functools import lru_cache
@@ -35,6 +36,7 @@ class Census:
         self.blocks: list[Block] = []
         self._torch, self._device = sys.modules["torch"], device
         self._most, self._has_graphs = most, has_graphs
+        self._unpacks = has_graphs and _may_unpack(self._torch)
         self._seen: dict[int, Any] = {}  # which keeps each id taken
         self._rows: dict[int, str] = {}
         for module, path in paths.modules():
@@ -67,7 +69,7 @@ class Census:
         if self._has_graphs:
             nodes = self._nodes_behind(one.grad_fn for one in found)
         for node, own in zip(nodes, self._rows_of(nodes)):
-            for saved in _saved_by(node):
+            for saved in _saved_by(node, self._unpacks):
                 self._add("activations", own, saved)
         for tensor in found:
             if not isinstance(tensor, self._torch.nn.Parameter):
@@ -169,14 +171,21 @@ def _saved_names(kind: type) -> list[str]:
     return [name for name in dir(kind) if name.startswith("_raw_saved_")]
 
 
-def _saved_by(node: Any) -> Iterator[Any]:
-    """Reads them without unpacking them, which under checkpointing would compute them again."""
+def _saved_by(node: Any, unpacks: bool) -> Iterator[Any]:
     for name in _saved_names(node.__class__):
-        found = []
+        found: list[Any] = []
         with kit.guarded():  # a backward pass has freed them
-            saved = getattr(node, name)
-            found = [one.data for one in (saved if type(saved) is tuple else [saved])]
+            saved = getattr(node, name[len("_raw") :] if unpacks else name)
+            found = list(saved) if type(saved) is tuple else [saved]
+            found = found if unpacks else [one.data for one in found]
         yield from tensors.inside(found, most=len(found))
+
+
+def _may_unpack(torch: Any) -> bool:
+    """Older versions must unpack a saved tensor, which under checkpointing computes it again."""
+    if hasattr(torch._C._autograd.SavedTensor, "data"):
+        return False
+    return not any(type(one).__name__ == "_CheckpointFrame" for one in gc.get_objects())
 
 
 def variables_of(frame: Any) -> dict[str, Any]:
