@@ -65,10 +65,9 @@ def test_only_the_scripts_own_profile_prints(found):
 
 
 def test_a_sharded_tensor_counts_with_its_shard():
-    (crash,) = trial(SCRIPT, "sharded", options=("--budget", "0"), status=1).recording.log.all(
-        "crash"
-    )
-    assert list(crash["held"].values()) == [3 * 250 * 1000 * 4]  # weight, gradient and output
+    run = trial(SCRIPT, "sharded", options=("--budget", "0"), status=1).run
+    assert run.memory.kinds["parameters"] == run.memory.kinds["gradients"] == 250 * 1000 * 4
+    assert "a sharded model" in run.findings[0].evidence
 
 
 def test_threads_that_train_at_once_each_have_all_their_steps():

@@ -74,7 +74,7 @@ def test_a_compiled_step_is_timed_and_traced():
     laps = compiled().printed["with_inductor"]["train"]
     assert median_ratio(steps, laps) == pytest.approx(1, abs=0.1)
     top = compiled().during("with_inductor").layers.row(0, named=True)
-    assert top["name"] == "net" and top["forward_us"] > 0 and top["backward_us"] > 0
+    assert top["name"] == "net/body/0" and top["forward_us"] > 0 and top["backward_us"] > 0
 
 
 def test_a_recompile_has_its_line_and_the_size_that_changed():

@@ -124,3 +124,8 @@ def test_ranks_that_fail_in_their_first_step_get_a_patch(tmp_path):
     assert b"model.module.get_submodule" in diff
     subprocess.run(["git", "apply"], input=diff, cwd=home, check=True)
     subprocess.run(command, cwd=home, check=True)
+
+
+def test_a_rehearsal_that_waits_is_ended(tmp_path):
+    run = load(record(project(tmp_path), "side_effects.py", tmp_path / "log", "waits", status=1))
+    assert "it took too long" in run.findings[0].evidence

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import queue
 import sys
 
 held, losses = [], []
@@ -13,6 +14,8 @@ from limited import Net, limit  # noqa: E402
 path, how = sys.argv[1:]
 log = open(path, "w")  # noqa: SIM115
 logging.basicConfig(stream=log, level=logging.INFO)
+batches = queue.Queue()
+batches.put(None)
 
 
 class Noisy(Net):
@@ -20,6 +23,8 @@ class Noisy(Net):
         self.latest = x * 1
         if how == "handle":
             log.write("forward\n")
+        elif how == "waits":
+            batches.get()
         elif how == "file":
             with open(path, "a") as file:
                 file.write("forward\n")

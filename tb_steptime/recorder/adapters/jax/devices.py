@@ -44,7 +44,8 @@ class _Device(kit.Device):
 
     def before_training(self) -> None:
         for client in (one for one in clients() if one.platform != "cpu"):
-            kit.note_option("gpu", None, model=str(client.local_devices()[0].device_kind))
+            with kit.guarded():
+                kit.note_option("gpu", None, model=str(client.local_devices()[0].device_kind))
 
 
 DEVICE = _Device()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import io
 import os
+import signal
 import sys
 import warnings
 import weakref
@@ -17,6 +18,7 @@ from typing import Any, Iterator
 from .... import kit
 from .. import compiles, paths, tensors, turns
 
+_PATIENCE_S = 30
 _WRITES = {"write", "writelines", "send", "sendall", "sendto", "put", "execute"}
 _EVENTS = ("socket.", "subprocess.", "shutil.", "os.system", "os.fork", "os.exec", "os.posix_spawn")
 _EVENTS += ("os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate")  # type: ignore[assignment]
@@ -59,6 +61,10 @@ def _restore(held: dict[str, Any], before: dict[str, Any]) -> None:
     held.update(before)
 
 
+def _give_up(*_: object) -> None:
+    raise Forbidden("it took too long")
+
+
 def prepare() -> None:
     """Imports what PyTorch would import on the way, since that makes its cache's directory."""
     for name in ("torch._dynamo", "torch.utils.flop_counter", "torch.utils.checkpoint"):
@@ -97,6 +103,8 @@ def harmless(record: kit.Record) -> Iterator[None]:
         _set(stack, sys, "dont_write_bytecode", True)
         _set(stack, compiles, "is_under_way", True)  # so that the hooks see no step
         _set(stack, _guard, "thread", get_ident())
+        stack.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, _give_up))
+        stack.callback(signal.alarm, signal.alarm(_PATIENCE_S))
         yield
 
 
@@ -114,8 +122,8 @@ def watched() -> Iterator[None]:
 class Scale:
     """The bytes of the fake tensors that are alive on a device, and the FLOPs that made them."""
 
-    def __init__(self, device: Any, deadline: int) -> None:
-        self._device, self._deadline = device, deadline
+    def __init__(self, device: Any) -> None:
+        self._device = device
         self._alive: dict[int, tuple[weakref.ref[Any], int, Any]] = {}
         self._dead: list[weakref.ref[Any]] = []
         self._keys: dict[int, int] = {}
@@ -140,8 +148,6 @@ class Scale:
         self.modules.pop()
 
     def note(self, function: Any, args: Any, kwargs: Any, result: Any) -> None:
-        if kit.clock.now() > self._deadline:
-            raise Forbidden("it took too long")
         formula = sys.modules["torch.utils.flop_counter"].flop_registry.get(
             function._overloadpacket
         )

@@ -5,6 +5,7 @@ The step's own statements are run again on fake tensors, as the process exits.
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -19,7 +20,6 @@ from . import faking, replay
 from .failure import Failure
 from .faking import Scale
 
-_PATIENCE_NS = 30 * kit.clock.SECOND
 _USABLE = 0.9  # of the memory, since an allocator wastes some, and kernels take scratch space
 _NOTABLE, _LEAK = 0.05, 0.001  # of the peak
 _MOST_LINES, _MOST_OBJECTS = 5, 1_000_000
@@ -36,6 +36,12 @@ def rehearse(failure: Failure, loop: Loop) -> kit.Record:
     """The record has as much as was done before any obstacle."""
     if compiles.has_run:
         return {"obstacle": "fake tensors can't show the memory of compiled code"}
+    modules = [module for module, _ in paths.modules()]
+    kinds = {
+        type(one).__name__ for module in modules for one in (module, *module.parameters(False))
+    }
+    if kinds & {"DTensor", "FullyShardedDataParallel"} or any(k.startswith("FSDP") for k in kinds):
+        return {"obstacle": "a sharded model can't run without the other ranks"}
     record: kit.Record = {}
     try:
         faking.prepare()
@@ -54,7 +60,6 @@ class _Rehearsal:
     def __init__(self, failure: Failure, step: replay.Replay, loop: Loop) -> None:
         self._torch, self._device, self._step = sys.modules["torch"], failure.device, step
         self._call, self._rows = loop.latest_call, loop.tally.rows
-        self._deadline = kit.clock.now() + _PATIENCE_NS
         facts = failure.record()
         self._kept = [
             one for one in failure.variables if one["kept"] and one["name"] in step.remade
@@ -119,7 +124,7 @@ class _Rehearsal:
             yield self._cure("no_grad", self._run(has_grad=False))
 
     def _keeping_less(self) -> Iterator[kit.Record]:
-        if self._kept and self._plain.growth:
+        if self._kept and self._plain.growth and any(one.collects for one in self._step.lines):
             facts = {"variable": self._kept[0]["name"], "where": self._kept[0]["where"]}
             detached = self._run(keeps="values")
             if detached.growth < 0.9 * self._plain.growth:
@@ -208,7 +213,7 @@ class _Rehearsal:
     ) -> Peak:
         """Two passes, since the second has the optimizer's state and the first one's results."""
         checkpoint = sys.modules["torch.utils.checkpoint"].checkpoint
-        step, scale, torch = self._step, Scale(self._device, self._deadline), self._torch
+        step, scale, torch = self._step, Scale(self._device), self._torch
         with ExitStack() as stack:
             fake = stack.enter_context(faking.fake_world(scale))
             stack.enter_context(
@@ -227,6 +232,7 @@ class _Rehearsal:
             for _ in range(2):
                 variables.update(inputs)
                 self._pass(variables, keeps, clears=rows is None)
+                gc.collect()  # so that garbage doesn't pass for growth
                 levels.append(scale.level)
         growth = max(levels[1] - levels[0], 0)
         if rows and not step.trains:  # the same examples are kept, in more passes
