@@ -293,6 +293,7 @@ class Cure(Struct, frozen=True):
     where: str | None = None
     blocks: list[str] = field(default_factory=list)
     more_flops: float = 0
+    more_bytes: float = 0
     batch_size: Natural | None = None
     tensors: list[str] = field(default_factory=list)
     has_statistics: bool = False

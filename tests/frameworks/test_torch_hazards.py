@@ -4,6 +4,7 @@ import pytest
 
 from tests.builders import report
 from tests.frameworks.trials import SCRIPTS, by_name, new_logdir, trial
+from tests.recorder import harness
 from tests.recorder.warm import recorded
 from tests.stopwatch import is_mean_of
 
@@ -65,7 +66,7 @@ def test_only_the_scripts_own_profile_prints(found):
 
 
 def test_a_sharded_tensor_counts_with_its_shard():
-    run = trial(SCRIPT, "sharded", options=("--budget", "0"), status=1).run
+    run = trial(SCRIPT, "sharded", options=("--budget", "0"), status=1, run=harness.recorded).run
     assert run.memory.kinds["parameters"] == run.memory.kinds["gradients"] == 250 * 1000 * 4
     assert "a sharded model" in run.findings[0].evidence
 

@@ -130,8 +130,9 @@ def _checkpointed(cure: Cure, step: Rehearsal) -> Fix:
         "their `forward` changes no other state",
     )
     more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    low, high = map(percent, sorted((cure.more_flops, cure.more_bytes)))
     cost = (
-        f" That adds {percent(cure.more_flops)} to a step's FLOPs, and about as much to its time."
+        f" A step should take {low} to {high} longer, by the FLOPs and the writes that this adds."
     )
     return Fix(
         f"Checkpoint {', '.join(f'`{one}`' for one in names[:_MOST_NAMED])}{more}, so that their "

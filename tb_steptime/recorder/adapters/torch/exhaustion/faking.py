@@ -128,7 +128,7 @@ class Scale:
         self._dead: list[weakref.ref[Any]] = []
         self._keys: dict[int, int] = {}
         self._makers: Counter[Any] = Counter()
-        self._level = self.peak = self.flops = 0
+        self._level = self.peak = self.flops = self.allocated = 0
         self.modules: list[Any] = []
         self.at_peak: Counter[Any] = Counter()
         """By the path of the innermost module, and the user's line."""
@@ -170,6 +170,7 @@ class Scale:
             self._alive[id(storage)] = reference, storage.nbytes(), maker
             self._keys[id(reference)] = id(storage)
             self._level += storage.nbytes()
+            self.allocated += storage.nbytes()
             self._makers[maker] += storage.nbytes()
 
 

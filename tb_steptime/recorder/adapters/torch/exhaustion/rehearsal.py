@@ -164,6 +164,7 @@ class _Rehearsal:
             blocks=[path for path in blocks if path in chosen],
             variable=self._name_of(chosen[0].partition("/")[0]),
             more_flops=peak.scale.flops / max(self._plain.scale.flops, 1) - 1,
+            more_bytes=peak.scale.allocated / max(self._plain.scale.allocated, 1) - 1,
             has_statistics=_has_statistics(modules),
         )
 
