@@ -65,6 +65,7 @@ def test_each_call_has_the_layers_that_inductor_gives(how):
             agreed, total = agreed + agrees * ns, total + ns
     assert agreed / total >= 0.95
     assert attributed(run) >= 0.9
+    assert not [row for row in run.layers["name"] if re.search(r"/.*/\(shared: .*\bloss", row)]
 
 
 @pytest.mark.parametrize("how", ["model", "checkpointed"])

@@ -48,7 +48,7 @@ class Rows:
         if len(rows) < 2:
             return next(iter(rows), outer)
         parts = [row.split("/") for row in rows if row != kit.LOSS]
-        parent = paths.common(parts)
+        parent = paths.common(parts)[: 1 if kit.LOSS in rows else None]  # the loss is in no layer
         names = [
             "loss" if row == kit.LOSS else ".".join(row.split("/")[len(parent) :]) or "own ops"
             for row in rows
