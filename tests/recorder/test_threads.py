@@ -9,6 +9,7 @@ import weakref
 import pytest
 
 from tb_steptime.recorder.base import threads
+from tb_steptime.recorder.timing import snapshots
 from tb_steptime.recorder.timing.sampling import inputs
 from tb_steptime.recorder.timing.sampling.sampler import Sampler
 from tb_steptime.recorder.timing.state import State
@@ -76,3 +77,24 @@ def test_nothing_else_reads_other_threads():
     assert [one.name for one in files if re.search(r"\b_current_frames", one.read_text())] == [
         "threads.py"
     ]
+
+
+def test_a_look_at_the_stacks_keeps_none_of_their_variables_alive():
+    class Tensor:
+        pass
+
+    is_seen = []
+
+    def step():
+        tensor, training = Tensor(), threading.get_ident()
+        watch = threading.Thread(target=lambda: is_seen.append(training in snapshots.chains()))
+        watch.start()
+        watch.join()
+        return weakref.ref(tensor)
+
+    gc.disable()
+    try:
+        assert step()() is None
+    finally:
+        gc.enable()
+    assert is_seen == [True]

@@ -44,8 +44,11 @@ class Effort:
 
 
 def chains() -> dict[int, threads.Chain]:
-    """Of the script's threads. The recorder's begin in its own code."""
-    found = {key: threads.chain(frame) for key, frame in threads.innermost_frames().items()}
+    """Of the script's threads, but not the caller's. The recorder's begin in its own code."""
+    innermost = threads.innermost_frames()
+    # This frame would hold itself, and the cycle would keep every thread's tensors alive.
+    del innermost[threading.get_ident()]
+    found = {key: threads.chain(frame) for key, frame in innermost.items()}
     return {key: chain for key, chain in found.items() if not frames.is_ours(chain[-1][0].f_code)}
 
 
