@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -34,9 +35,6 @@ class Changes(NamedTuple):
         order = np.argsort(columns[0], kind="stable")
         return cls(*(column[order] for column in (*columns, unknown, unknown)[:6]))
 
-    def take(self, rows: Ints) -> Changes:
-        return Changes(*(column[rows] for column in self))
-
     def partners(self) -> Ints:
         """For each change, the row of its release or its allocation, or -1.
 
@@ -54,7 +52,8 @@ class Changes(NamedTuple):
         return found
 
 
-def busiest(devices: list[Changes]) -> Changes | None:
-    """The device with the highest level, or else with the highest rise."""
-    known = [one for one in devices if len(one.time)]
+def busiest(devices: dict[str, Changes]) -> Changes | None:
+    """The device with the highest level, or else with the highest rise. GPUs come first."""
+    on_gpus = [one for name, one in devices.items() if re.search(r"(?i)\bGPU[ :_]?\d", name)]
+    known = [one for one in on_gpus or devices.values() if len(one.time)]
     return max(known, key=lambda one: (one.level.max(), one.bytes.cumsum().max()), default=None)

@@ -52,7 +52,9 @@ class Rescue:
                 self._note(
                     Outcome(id=crash.id, where=crash.where, status="not tried", reason=reason)
                 )
-            any(self._attempt(crash, edit) for edit in crash.edits)
+            for edit in crash.edits:
+                if self._attempt(crash, edit):
+                    break
         except Failed as failure:
             raise StepTimeError(f"the command can't be tried, since {failure}") from None
         except TimeIsUp:

@@ -151,8 +151,7 @@ class _Memory:
         trace.counters = [
             Counter(k, one.time.tolist(), one.level.tolist()) for k, one in each.items()
         ]
-        on_gpus = [one for name, one in each.items() if name.startswith("GPU_")]
-        if main := busiest(on_gpus or list(each.values())):
+        if main := busiest(each):
             trace.changes = main._replace(op=np.array(by_name(trace, list(self._names)))[main.op])
 
 

@@ -94,8 +94,7 @@ class StepCapture(Struct):
             kept, op = distinct(op)
             ops = [ops[at] for at in kept]
         of_node[rows] = op
-        on_gpus = [one for name, one in changes.items() if "gpu" in name.lower()]
-        main = busiest(on_gpus or list(changes.values()))
+        main = busiest(changes)
         width = int(nodes.thread.max()) + 1
         used, lane = distinct((nodes.device * width + nodes.thread)[rows])
         lanes: dict[Lane, int] = {}  # a device may be listed twice

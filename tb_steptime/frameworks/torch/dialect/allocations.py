@@ -45,8 +45,7 @@ class Allocations:
             each[device] = one = Changes.of(time, address, size, op, level)
             if device != _HOST and (level >= 0).all():
                 trace.counters.append(Counter(device, one.time.tolist(), one.level.tolist()))
-        on_gpus = [one for device, one in each.items() if device != _HOST]
-        if main := busiest(on_gpus or list(each.values())):
+        if main := busiest(each):
             trace.changes = _with_older(main, trace, np.flatnonzero(freed), described)
 
 

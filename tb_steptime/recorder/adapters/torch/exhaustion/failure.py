@@ -13,7 +13,7 @@ from ..memory import allocator
 from ..memory.census import Census, variables_of
 from . import statements
 
-_MOST_OBJECTS = 1_000_000
+MOST_OBJECTS = 1_000_000
 _MOST_VARIABLES = 8
 _PHASES = {"_engine_run_backward": kit.BACKWARD, "backward": kit.BACKWARD, "step": kit.UPDATE}
 
@@ -32,7 +32,7 @@ class Failure:
         self.device = sys.modules["torch"].device("cpu") if is_host else allocator.fullest()
         self.free = allocator.free_bytes(self.device)
         self._name_models()
-        self.census = Census(self.device, _MOST_OBJECTS, has_graphs=True)
+        self.census = Census(self.device, MOST_OBJECTS, has_graphs=True)
         self.variables: list[kit.Record] = []
         self._count()
 

@@ -17,12 +17,12 @@ from .. import compiles, paths, tensors, turns
 from ..memory.census import Census, variables_of
 from ..steps import Loop
 from . import faking, replay
-from .failure import Failure
+from .failure import MOST_OBJECTS, Failure
 from .faking import Scale
 
 _USABLE = 0.9  # of the memory, since an allocator wastes some, and kernels take scratch space
 _NOTABLE, _LEAK = 0.05, 0.001  # of the peak
-_MOST_LINES, _MOST_OBJECTS = 5, 1_000_000
+_MOST_LINES = 5
 
 
 class Peak(NamedTuple):
@@ -76,7 +76,7 @@ class _Rehearsal:
 
     def _count_standing(self, failure: Failure) -> int:
         """What is held throughout, and a rehearsal doesn't make."""
-        census, step = Census(self._device, _MOST_OBJECTS, has_graphs=True), self._step
+        census, step = Census(self._device, MOST_OBJECTS, has_graphs=True), self._step
         for frame, _ in failure.frames:
             if kit.frames.is_user_code(frame.f_code) or frame is step.frame:
                 is_own = frame is step.frame or frame.f_locals is step.frame.f_globals
@@ -255,7 +255,7 @@ class _Rehearsal:
                 clears or "zero_grad" not in line.code.co_names
             ):
                 self._execute(line, variables)
-            if is_due and {"backward", "manual_backward"} & set(line.code.co_names):
+            if is_due and replay.BACKWARD & set(line.code.co_names):
                 is_due = self._update(optimizers)
         if is_due:
             results = tensors.inside(variables.pop(replay.RESULT))

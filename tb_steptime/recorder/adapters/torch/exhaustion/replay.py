@@ -16,7 +16,7 @@ from .failure import Failure, module_of
 from .statements import LOOPS, called, holds, names
 
 RESULT = "steptime_result"
-_BACKWARD = {"backward", "manual_backward"}
+BACKWARD = {"backward", "manual_backward"}
 _NO_FORWARD = {"zero_grad", "train", "eval", "to", "parameters", "state_dict", "clip_grad_norm_"}
 
 
@@ -66,7 +66,7 @@ def of(failure: Failure, learns: bool) -> Replay | None:
 
 def _trains(block: Any) -> bool:
     inner = (one for one in block.body if not isinstance(one, (ast.FunctionDef, ast.ClassDef)))
-    return bool(called(inner) & _BACKWARD)
+    return bool(called(inner) & BACKWARD)
 
 
 def _leads_to_backward(block: Any, line: int) -> bool:
@@ -76,7 +76,7 @@ def _leads_to_backward(block: Any, line: int) -> bool:
         if made and isinstance(one, LOOPS):
             break
         if holds(one, line) or names(one, ast.Load) & made:
-            if made and called([one]) & _BACKWARD:
+            if made and called([one]) & BACKWARD:
                 return True
             made |= names(one, ast.Store) | {
                 *filter(None, map(statements.collector, ast.walk(one)))
@@ -100,7 +100,7 @@ def _from_source(frame: FrameType, line: int, block: Any, learns: bool) -> Repla
     start = _start(block.body, failed, variables)
     kept = [one for one in block.body[:start] if _clears(one)]
     kept += _computing(block.body[start:], line)
-    backward = next((one for one in kept if called([one]) & _BACKWARD), None)
+    backward = next((one for one in kept if called([one]) & BACKWARD), None)
     keepers = statements.keepers(frame, line) if not isinstance(failed, LOOPS) else {}
     lines = [
         Line(
@@ -165,7 +165,7 @@ def _assigns(statement: ast.stmt, body: list[ast.stmt]) -> bool:
 def _computing(body: list[ast.stmt], line: int) -> Iterator[ast.stmt]:
     """Leaves out the statements that may print, log or save, and the update."""
     for statement in body:
-        is_wanted = holds(statement, line) or bool(called([statement]) & _BACKWARD)
+        is_wanted = holds(statement, line) or bool(called([statement]) & BACKWARD)
         if isinstance(statement, ast.Return):
             target = ast.Name(RESULT, ast.Store())
             assigned = ast.Assign([target], statement.value or ast.Constant(None))
