@@ -31,13 +31,17 @@ XSPACE_HOSTNAMES = 4  # the field's number in xplane.proto
 # Each run's environment, and the options of `record`.
 RUNS = {
     "fine_tuning": ("tf2", []),  # the first by name, so the tab opens it
-    "healthy": ("tf2", ["--memory"]),
-    "slow_first_save": ("tf1", ["--trace-every", "49"]),  # the budget would not pay for 8
+    "healthy": ("tf2", ["--memory", "--trace-every", "45"]),
+    "slow_first_save": ("tf1", ["--trace-every", "199"]),  # each trace takes 1.3 MB
     "growing_graph": ("tf1", []),
     "starved_input": ("tf2", []),
     "pytorch_loop": ("torch", []),
+    "late_rank": ("torch", []),
+    "stuck_loader": ("torch", []),
+    "out_of_memory": ("torch", ["--trace-every", "40"]),
     "gpflow_timelines": ("tf1", None),  # not recorded
 }
+FAILING = {"stuck_loader", "out_of_memory"}
 
 
 def make(script, stack, options, target):
@@ -51,7 +55,9 @@ def make(script, stack, options, target):
             record = [Path(sys.executable).with_name("tb-steptime"), "record", "--logdir=logs"]
             command = [*record, *options, "--", *command]
         environment = {**os.environ, "NO_GCE_CHECK": "true"}
-        subprocess.run(command, cwd=scratch, env=environment, check=True)
+        status = subprocess.run(command, cwd=scratch, env=environment, check=False).returncode
+        if bool(status) != (script.stem in FAILING):
+            sys.exit(f"{script.name} ended with status {status}")
 
         shutil.rmtree(target, ignore_errors=True)
         for pattern, rewrite in (

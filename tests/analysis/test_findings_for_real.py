@@ -65,6 +65,10 @@ def test_the_slow_save_fix_as_printed_writes_the_same_weights(tmp_path):
         ("slow_first_save", ["slow-first-save"]),
         ("growing_graph", ["graph-growth"]),
         ("starved_input", ["input-bound"]),
+        ("pytorch_loop", ["input-bound"]),
+        ("late_rank", ["straggler"]),
+        ("stuck_loader", ["stuck"]),
+        ("out_of_memory", ["crash"]),
     ],
 )
 def test_the_demo_logs(name, expected):

@@ -1,6 +1,7 @@
 """Real failures under `RLIMIT_DATA`: what held the memory, the cures, and their patches."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 import tb_steptime
 from tests.memory.running import printed, project, record, true_peak
 from tests.recorder.harness import line_of, load
-from tests.support import interpreter
+from tests.support import ROOT, interpreter
 
 pytestmark = pytest.mark.long
 COMMAND = [sys.executable, "-m", "tb_steptime"]
@@ -129,3 +130,11 @@ def test_ranks_that_fail_in_their_first_step_get_a_patch(tmp_path):
 def test_a_rehearsal_that_waits_is_ended(tmp_path):
     run = load(record(project(tmp_path), "side_effects.py", tmp_path / "log", "waits", status=1))
     assert "it took too long" in run.findings[0].evidence
+
+
+def test_what_a_compiled_graph_saves_is_of_all_its_layers(tmp_path):
+    home = project(tmp_path)
+    shutil.copy(ROOT / "examples/out_of_memory.py", home)
+    held = load(record(home, "out_of_memory.py", status=1)).memory
+    assert held.layers[0].name == "model"
+    assert held.layers[0].bytes > 0.9 * held.peak_bytes

@@ -118,7 +118,7 @@ def test_eight_clients_at_once_get_the_same_answers():
     get("layers", run="healthy")
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(browse, range(8)))
-    assert len(answers[0]) == 49
+    assert len(answers[0]) == 70
     assert [len(json.dumps(answer)) for answer in answers] == pytest.approx(
         [len(json.dumps(answers[0]))] * 8, rel=0.01
     )

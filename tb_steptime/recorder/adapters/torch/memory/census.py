@@ -143,16 +143,14 @@ class Census:
         return rows
 
     def _row_of(self, node: Any, hops: int) -> str | None:
-        """A weight may be transposed or cast first."""
+        """A weight may be transposed or cast first. A compiled graph's are of many layers."""
+        rows = []
         for one, _ in node.next_functions:
             if hasattr(one, "variable"):
-                row = self._rows.get(id(one.variable))
-            else:
-                is_plain = hops and type(one).__name__.startswith(("TBack", "ToCopyBack"))
-                row = self._row_of(one, hops - 1) if is_plain else None
-            if row:
-                return row
-        return None
+                rows.append(self._rows.get(id(one.variable)))
+            elif hops and type(one).__name__.startswith(("TBack", "ToCopyBack")):
+                rows.append(self._row_of(one, hops - 1))
+        return "/".join(paths.common(row.split("/") for row in rows if row)) or None
 
 
 @lru_cache(maxsize=1024)
