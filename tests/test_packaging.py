@@ -40,5 +40,5 @@ def test_installed_from_git_into_an_empty_environment_it_serves_the_tab(tmp_path
         run("env/bin/python", "-c", SERVE, ROOT / "demo_logs", cwd=tmp_path) == "Step Time True\n"
     )
     assert "Layers" in run(
-        "env/bin/tb-steptime", "report", ROOT / "demo_logs/healthy", cwd=tmp_path
+        "env/bin/tb-steptime", "report", ROOT / "demo_logs/healthy", "--full", cwd=tmp_path
     )

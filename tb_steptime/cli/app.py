@@ -63,6 +63,7 @@ def _parser() -> ArgumentParser:
 
     add = about_runs("report", "say where the time went: steps, layers, saves and findings")
     add("paths", metavar="PATH", nargs="+", help="a file, a directory or a glob")
+    add("--full", action="store_true", help="in text, also every layer, line and save")
     add(
         "--table",
         choices=["layers", "steps", "saves", "findings", "budget", "fits", "ranks", "code"],

@@ -25,9 +25,8 @@ def run(arguments: Namespace) -> int:
     runs = common.read(arguments.paths, arguments)
     for one in runs:
         one.peak_flops = peak
-    common.write(
-        render_report(runs, common.format_of(arguments), arguments.table), arguments.output
-    )
+    form = common.format_of(arguments)
+    common.write(render_report(runs, form, arguments.table, arguments.full), arguments.output)
     judged = [one for one in runs if one.processes] or runs  # not a folder of checkpoints alone
     if not gates and common.format_of(arguments) == "csv":  # which has no place for a verdict
         for one in judged:

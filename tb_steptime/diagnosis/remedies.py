@@ -28,14 +28,20 @@ from .finding import Find
 
 FEWEST_STEPS = 12
 Mechanism = Literal["ending", "repeat", "share", "idle", "heavy", "contrast"]
-_NEEDS: dict[str, tuple[Callable[[Run], object], str]] = {
-    "steps": (lambda run: len(run.main_steps) >= FEWEST_STEPS, "too few step times"),
-    "recorder": (lambda run: run.recorded, "not recorded"),
-    "samples": (has_lines, "no samples of your lines"),
-    "traces": (lambda run: not sample(run).windows.is_empty(), "no traced step"),
-    "GPU": (lambda run: run.windows["device_busy"].count(), "no GPU trace"),
-    "workers": (lambda run: len(run.processes) > len(run.main_processes), "no other worker"),
+_NEEDS: dict[str, tuple[Callable[[Run], object], str, str]] = {
+    "steps": (lambda run: len(run.main_steps) >= FEWEST_STEPS, "too few step times", "more steps"),
+    "recorder": (lambda run: run.recorded, "not recorded", "`tb-steptime record`"),
+    "samples": (has_lines, "no samples of your lines", "samples of your lines"),
+    "traces": (lambda run: len(sample(run).windows), "no traced step", "a traced step"),
+    "GPU": (lambda run: run.windows["device_busy"].count(), "no GPU trace", "a GPU trace"),
+    "workers": (
+        lambda run: len(run.processes) > len(run.main_processes),
+        "no other worker",
+        "a second rank",
+    ),
 }
+NEEDED = {reason: needed for _, reason, needed in _NEEDS.values()}
+"""For each reason why a check could not run, what it would take."""
 _NOTABLE = WASTE._replace(is_always_told=True)
 _LINES, _OPS, _BOTH = "recorder samples", "recorder traces", "recorder samples traces"
 
@@ -50,7 +56,7 @@ class Remedy(NamedTuple):
 
     def lacking(self, run: Run) -> str | None:
         needs = map(_NEEDS.__getitem__, self.needs.split())
-        return next((reason for has, reason in needs if not has(run)), None)
+        return next((reason for has, reason, _ in needs if not has(run)), None)
 
 
 # fmt: off

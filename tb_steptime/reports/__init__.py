@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from ..store.run import Run
 from ..views.compare import Comparison
-from . import as_csv, as_html, as_json, as_markdown, as_text, prose
+from . import as_csv, as_html, as_json, as_markdown, as_text, brief, prose
 from .blocks import Block
 from .comparison import blocks as comparison_blocks
 
 
-def render_report(runs: list[Run], form: str, table: str) -> str:
+def render_report(runs: list[Run], form: str, table: str, is_full: bool) -> str:
     if form == "json":
         return as_json.report(runs)
     if form == "csv":
         return as_csv.report(runs, table)
     if form == "html":
         return as_html.page(runs, None)
-    return _render([block for run in runs for block in prose.report(run)], form)
+    report = brief.report if form == "text" and not is_full else prose.report
+    return _render([block for run in runs for block in report(run)], form)
 
 
 def render_comparison(comparison: Comparison, base: Run, new: Run, form: str) -> str:

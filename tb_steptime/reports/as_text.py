@@ -14,16 +14,17 @@ _WIDTH = 100
 
 def render(blocks: list[Block]) -> str:
     lines: list[str] = []
-    for block in blocks:
+    for before, block in zip([None, *blocks], blocks, strict=False):
         if isinstance(block, Heading):
             text = printable(block.text)
             rule = {1: ["=" * cell_len(text)], 2: ["-" * cell_len(text)]}.get(block.level, [])
-            lines += [""] * (bool(lines) and not lines[-1].startswith("--")) + [text, *rule]
+            lines += [""] * (bool(lines) and not lines[-1].startswith(("--", "=="))) + [text, *rule]
         elif isinstance(block, Code):
             lines += ["", *(f"    {printable(line)}".rstrip() for line in block.text.split("\n"))]
         elif isinstance(block, Table):
             lines += [""] * (not lines[-1].startswith("--")) + _table(block)
         else:
+            lines += [""] * isinstance(before, Table | Code)
             lines += textwrap.wrap(
                 printable(block), _WIDTH, break_long_words=False, break_on_hyphens=False
             )

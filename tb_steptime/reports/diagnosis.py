@@ -6,7 +6,8 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from ..diagnosis import ENDINGS, findings
+from ..diagnosis import ENDINGS, REMEDIES, findings
+from ..diagnosis.remedies import NEEDED
 from ..diagnosis.verdict import verdict
 from ..ledger.budget import budget
 from ..model.units import counted, duration, percent, printable
@@ -21,13 +22,19 @@ _LEAST_SHARE = 0.005
 _WIDTH = 100
 
 
-def about_findings(run: Run) -> Iterator[Block]:
+def about_findings(run: Run, is_brief: bool = False) -> Iterator[Block]:
+    """In brief, a finding that is no fault gets only its first sentences."""
     judged, outcomes = verdict(run), {one.finding: one for one in patch(run).outcomes}
-    yield Heading("Findings")
     if judged.state not in ("crashed", "hung"):  # the first finding says that
         yield judged.text
+        yield from [Code(judged.code)] if is_brief and judged.code else []
     for index, finding in enumerate(findings(run)):
         place = f" at {finding.where}" if finding.where else ""
+        if is_brief and finding.severity == "info":
+            follows_fault = index > 0 and findings(run)[index - 1].severity == "fault"
+            yield from [Heading("Also", 3)] * follows_fault
+            yield f"Note{place}: {finding.summary}"
+            continue
         yield Heading(f"{finding.severity.capitalize()}: {finding.id}{place}", 3)
         yield f"{finding.summary} {finding.evidence}"
         for thread in judged.threads if finding.id == "stuck" else ():
@@ -41,9 +48,17 @@ def about_findings(run: Run) -> Iterator[Block]:
                 yield f"`tb-steptime fix` prints a patch. {one.notes}"
             yield from [Code(finding.fix_code)] if finding.fix_code else []
         yield from about_cures(run) if finding.id == "crash" else ()
-    if judged.unchecked and run.kind:
-        yield Heading("Checks that could not run", 3)
-        yield from (f"{', '.join(one.ids)}: {one.reason}." for one in judged.unchecked)
+
+
+def about_checks(run: Run) -> Iterator[Block]:
+    """What could not be checked. The JSON report has the ids."""
+    unchecked = verdict(run).unchecked if run.kind else []
+    if needs := [NEEDED[one.reason] for one in unchecked if one.reason in NEEDED]:
+        count = sum(len(one.ids) for one in unchecked if one.reason in NEEDED)
+        wanted = " or ".join(filter(None, [", ".join(needs[:-1]), needs[-1]]))
+        yield f"{count} of the {len(REMEDIES)} checks could not run without {wanted}."
+    for one in (one for one in unchecked if one.reason not in NEEDED):
+        yield f"{', '.join(one.ids)}: {one.reason}."
 
 
 def about_code(run: Run) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""A report for people, and a comparison, as blocks."""
+"""The full report for people, as blocks."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from statistics import median
 
 from ..analysis.pipeline import pipeline
 from ..analysis.saves import SaveRow
+from ..analysis.steps import StepStats
+from ..ledger.budget import Share
 from ..model.units import counted, duration, percent, size
 from ..store.run import Run
 from ..views.overview import Overview, overview
 from .blocks import MOST_ROWS, Block, Code, Heading, Table, left_out, micros
 from .calls import about_calls
-from .diagnosis import about_code, about_findings
+from .diagnosis import about_checks, about_code, about_findings
 from .layer_tables import about_layers
 from .memory import about_memory
 from .ranks import about_ranks
@@ -20,23 +22,23 @@ from .ranks import about_ranks
 
 def report(run: Run) -> list[Block]:
     whole = overview(run)
-    scope = f", only {run.scope}" if run.scope else ""
-    blocks: list[Block] = [Heading(f"{run.name}{scope}: {duration(whole.duration_s)}", 1)]
+    blocks: list[Block] = [title(run), Heading("Findings")]
     for section in (
         about_findings(run),
+        about_checks(run),
         _budget(whole),
         about_ranks(run),
         about_code(run),
         about_calls(run),
         _steps(whole),
-        _epochs(whole),
+        about_epochs(run),
         filter(None, [whole.speed.note]),
         _fits(whole),
         about_layers(run),
         _graph_breaks(whole),
         about_memory(run),
-        _pipeline(run),
-        _saves(whole),
+        about_pipeline(run),
+        about_saves(run),
     ):
         blocks += section
     if whole.hints:
@@ -45,29 +47,41 @@ def report(run: Run) -> list[Block]:
     return blocks
 
 
+def title(run: Run) -> Heading:
+    scope = f", only {run.scope}" if run.scope else ""
+    return Heading(f"{run.name}{scope}: {duration(overview(run).duration_s)}", 1)
+
+
+def budget_table(parts: list[Share], total_s: float) -> Table:
+    rows = [[p.label, duration(p.seconds), percent(p.seconds / total_s), p.basis] for p in parts]
+    return Table(["", "time", "share", "basis"], rows, range(1, 3))
+
+
 def _budget(whole: Overview) -> Iterator[Block]:
     if whole.budget.parts:
-        total = whole.budget.total_s
-        rows = [
-            [p.label, duration(p.seconds), percent(p.seconds / total), p.basis]
-            for p in whole.budget.parts
-        ]
-        yield Heading("Time budget")
-        yield Table(["", "time", "share", "basis"], rows, range(1, 3))
+        yield from (Heading("Time budget"), budget_table(whole.budget.parts, whole.budget.total_s))
+
+
+def pace(steps: StepStats) -> str:
+    if steps.median_s is None or steps.p95_s is None:
+        return steps.source
+    return (
+        f"{counted(steps.count, f'{steps.kind} step')}, {steps.traced:,} traced: median "
+        f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}. {steps.source}"
+    )
 
 
 def _steps(whole: Overview) -> Iterator[Block]:
     steps = whole.steps
     yield Heading("Steps")
-    if steps.median_s is None or steps.p95_s is None:
-        yield steps.source
+    if steps.median_s is None:
+        yield pace(steps)
         return
     others = ", ".join(
         f"{count:,} {kind}" for kind, count in steps.kinds.items() if kind != steps.kind
     )
     yield (
-        f"{counted(steps.count, f'{steps.kind} step')}, {steps.traced:,} traced: median "
-        f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}. {steps.source}"
+        pace(steps)
         + (f" Batch size {steps.batch_size:,}" if steps.batch_size else "")
         + (f", {steps.examples_per_s:,.0f} examples a second" if steps.examples_per_s else "")
         + (f", {steps.tokens_per_s:,.0f} tokens a second" if steps.tokens_per_s else "")
@@ -83,8 +97,8 @@ def _steps(whole: Overview) -> Iterator[Block]:
         )
 
 
-def _epochs(whole: Overview) -> Iterator[Block]:
-    if times := sorted(epoch.end - epoch.start for epoch in whole.logged_epochs):
+def about_epochs(run: Run) -> Iterator[Block]:
+    if times := sorted(epoch.end - epoch.start for epoch in overview(run).logged_epochs):
         yield (
             f"{counted(len(times), 'epoch')}: median {duration(median(times))}, from "
             f"{duration(times[0])} to {duration(times[-1])}. Estimated from when Keras wrote each "
@@ -133,7 +147,7 @@ def _fits(whole: Overview) -> Iterator[Block]:
         yield f"{counted(len(whole.restarts) - MOST_ROWS, 'later restart')} left out."
 
 
-def _pipeline(run: Run) -> Iterator[Block]:
+def about_pipeline(run: Run) -> Iterator[Block]:
     found = pipeline(run)
     if found.stages:
         rows = [
@@ -157,7 +171,7 @@ def _pipeline(run: Run) -> Iterator[Block]:
         yield Table(["stage", "own time", "function", ""], rows, range(1, 2))
 
 
-def _took(save: SaveRow) -> str:
+def took(save: SaveRow) -> str:
     if save.duration_s is None:
         return "–"
     text = "≤ " * (save.basis == "bounded") + duration(save.duration_s)
@@ -166,7 +180,8 @@ def _took(save: SaveRow) -> str:
     return text
 
 
-def _saves(whole: Overview) -> Iterator[Block]:
+def about_saves(run: Run) -> Iterator[Block]:
+    whole = overview(run)
     if not whole.saves:
         return
     by_length = sorted(whole.saves, key=lambda save: -(save.duration_s or 0))
@@ -175,7 +190,7 @@ def _saves(whole: Overview) -> Iterator[Block]:
         [
             save.kind if save.state == "done" else f"{save.kind} ({save.state})",
             "–" if save.step is None else f"{save.step:,}",
-            _took(save),
+            took(save),
             size(save.bytes) if save.bytes else "–",
             save.basis,
             save.where or (save.path or "").rpartition("/")[2],

@@ -116,11 +116,14 @@ def test_the_tree_follows_the_selection(nested):
 
 
 def test_the_text_has_a_tree_unless_it_would_repeat_the_lines(nested, tmp_path_factory):
-    text = command("report", nested)[1].partition("Call tree")[2]
+    text = command("report", nested, "--full")[1].partition("Call tree")[2]
     assert "estimate_loss()" in text and "\n      resize" in text
     bare = tmp_path_factory.mktemp("bare")
     recorded(bare, [0.1] * 20, more=[line_samples(1, 2, ("train", 2, "t.py:5", "ops"))])
-    assert "Call tree" not in command("report", bare)[1] and report(bare)["code"]["calls"] == []
+    assert (
+        "Call tree" not in command("report", bare, "--full")[1]
+        and report(bare)["code"]["calls"] == []
+    )
 
 
 FETCH = ["_MapDatasetFetcher.fetch", "torch/fetch.py", 1, False]
@@ -142,7 +145,7 @@ def test_a_slow_loader_has_its_function_and_call(tmp_path, names, function, call
     recorded(tmp_path, [0.1] * 20, more=[stacks, versions], input_ns=[5 * 10**7] * 20)
     stage = report(tmp_path)["pipeline"]["stages"][1]
     assert (stage["function"], stage["ops"][0]["type"]) == (function, call)
-    assert f"{function} data.py:3, in {call}" in command("report", tmp_path)[1]
+    assert f"{function} data.py:3, in {call}" in command("report", tmp_path, "--full")[1]
 
 
 def test_a_launchers_time_is_start_up_as_in_the_budget(tmp_path):

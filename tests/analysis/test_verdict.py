@@ -1,5 +1,7 @@
 """What is said when no fault shows, and what a failing rule costs."""
 
+import re
+
 import pytest
 
 from tb_steptime.diagnosis import REMEDIES
@@ -70,7 +72,10 @@ def test_no_fault_needs_enough_steps_and_lists_what_was_not_checked(tmp_path, st
         "input-bound"
         in {one["reason"]: one["ids"] for one in verdict["unchecked"]}["no traced step"]
     )
-    assert "Checks that could not run" in command("report", tmp_path)[1]
+    text = " ".join(command("report", tmp_path)[1].split())
+    count = sum(len(one["ids"]) for one in verdict["unchecked"])
+    (sentence,) = re.findall(rf"{count} of the \d+ checks could not run without [^.]*\.", text)
+    assert "a traced step" in sentence and "input-bound" not in text
 
 
 def test_no_fault_does_not_stand_bare_above_a_large_cost(tmp_path):

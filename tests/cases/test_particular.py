@@ -42,7 +42,7 @@ def test_a_pipelines_bottleneck(stored, pipeline, function, ms):
 def test_a_crash_comes_first_with_its_step_and_line(stored):
     name = "everyday/crashed_run"
     logdir = stored(name).trial().logdir
-    first = command("report", logdir)[1].split("Findings\n--------\n")[1].splitlines()[:2]
+    first = command("report", logdir)[1].splitlines()[2:4]
     assert first[0] == f"Fault: crash at {line_of(CASES[name].script, 'raise RuntimeError')}"
     assert every(text in first[1] for text in ("after step 20", "RuntimeError"))
     slowest = command("report", logdir, "--format", "csv", "--table", "code")[1].splitlines()

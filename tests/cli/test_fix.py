@@ -146,7 +146,7 @@ def test_only_python_files_are_read_even_with_the_right_hash(tmp_path, name):
 def test_no_report_holds_the_unmasked_lines_of_a_diff(tmp_path, form):
     _, logs = project(tmp_path)
     assert "hunter2" in command("fix", logs)[1]
-    assert "hunter2" not in command("report", logs, "--format", form)[1]
+    assert "hunter2" not in command("report", logs, "--full", "--format", form)[1]
 
 
 def test_a_file_that_does_not_parse_gets_advice(tmp_path):

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -45,7 +46,7 @@ def test_json_holds_what_scripts_rely_on():
 
 
 def test_text_has_every_section():
-    text = command("report", DEMO / "starved_input")[1] + command("report", DEMO / "healthy")[1]
+    text = command("report", DEMO / "starved_input", DEMO / "healthy", "--full")[1]
     for section in (
         "Fault: input-bound",
         "Time budget",
@@ -55,6 +56,33 @@ def test_text_has_every_section():
         "Saves",
     ):
         assert f"\n{section}" in text
+
+
+@pytest.mark.parametrize("name", ["healthy", "fine_tuning"])
+def test_a_healthy_run_fits_a_screen(name):
+    lines = command("report", DEMO / name)[1].splitlines()
+    assert lines[2].startswith("No fault found.")
+    assert len(lines) <= 25 and max(map(len, lines)) <= 100
+    whole = report(DEMO / name)
+    heaviest = max(whole["layers"], key=lambda row: row["op_us"])["name"]
+    assert any(line.startswith(f"{heaviest} ") for line in lines)
+    assert f"{len(whole['saves'])} saves; the longest took" in "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "section"),
+    [
+        ("starved_input", "Input pipeline"),
+        ("slow_first_save", "Saves"),
+        ("late_rank", "Ranks"),
+        ("out_of_memory", "Memory"),
+        ("stuck_loader", None),
+    ],
+)
+def test_a_fault_comes_first_and_brings_only_its_own_evidence(name, section):
+    text = command("report", DEMO / name)[1]
+    assert text.index("\nFault: ") < text.index("\nWhere the time went")
+    assert re.findall(r"(?m)^(.+)\n-{3,}$", text)[1:] == [section] * bool(section)
 
 
 @pytest.mark.parametrize("table", ["layers", "steps", "saves", "findings", "budget"])
@@ -82,9 +110,9 @@ def test_names_stay_text(tmp_path):
     )
 
     def rendered(form):
-        return command("report", tmp_path, "--format", form)[1]
+        return command("report", tmp_path, "--full", "--format", form)[1]
 
-    assert "\x1b" not in rendered("text") + rendered("markdown")
+    assert "\x1b" not in rendered("text") + rendered("markdown") + command("report", tmp_path)[1]
     assert "| =cmd\\|&lt;img src=x&gt;" in rendered("markdown")
     name = next(csv.DictReader(io.StringIO(rendered("csv"))))["name"]
     assert name == f"'{HOSTILE}".replace("\x1b", "\\x1b")
@@ -170,6 +198,6 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 
 def test_a_recording_without_steps_is_not_called_healthy(tmp_path):
     recorded(tmp_path, [])
-    text = command("report", tmp_path)[1]
+    text = command("report", tmp_path, "--full")[1]
     assert "The recorder saw no step" in text and "Not in the logs" in text
     assert "No fault" not in text and "Start-up" not in text

@@ -36,6 +36,7 @@ VIEWS = ("overview", "summary", "steps", "layer_series", "layers", "pipeline", "
 def check_everything_answers(logs, output):
     for form in FORMATS:
         assert command("report", logs, "--format", form)[0] == 0
+    assert command("report", logs, "--full")[0] == 0
     for name in ("all.json", "all.pftrace"):
         assert command("merge", logs, "-o", output / name)[0] == 0
     get = serve(logs)
@@ -161,7 +162,11 @@ def test_no_name_can_break_or_reorder_a_line(tmp_path, form):
     name = f"a{steering}层"
     write_trace(tmp_path / name / "t.json", timeline(ops=[(f"{name}/Mul", "Mul", 0, 9)]))
     (tmp_path / name / f"{name}.trace.json").write_text("[{")
-    for arguments in (["report", tmp_path], ["compare", tmp_path, tmp_path]):
+    for arguments in (
+        ["report", tmp_path],
+        ["report", tmp_path, "--full"],
+        ["compare", tmp_path, tmp_path],
+    ):
         _, out, err = command(*arguments, "--format", form)
         assert not set(steering) & set(out + err)
         assert "u202e" in out and "层" in out and "u202e" in err

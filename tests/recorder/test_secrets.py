@@ -27,6 +27,7 @@ def words_in(data):
 
 def all_that_is_shown(logs):
     reports = [["--format", form] for form in ("text", "json", "markdown", "html")]
+    reports += [["--full"]]
     reports += [["--format", "csv", "--table", table] for table in TABLES]
     commands = [["report", logs, *options] for options in reports]
     commands += [["compare", logs, logs], ["fix", logs], ["merge", logs, "-o", "-"]]

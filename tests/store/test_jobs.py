@@ -104,7 +104,7 @@ def test_a_resume_stays_one_run_with_its_downtime_and_repeated_steps(resumed, ho
     assert (budget(run)["downtime"], budget(run)["repeated"]) == (97, 40)
     assert (budget(run)["compute"], sum(budget(run).values())) == (150, 291)
     assert [fit["steps"] for fit in run["fits"]] == [100, 90]
-    assert "resumed at step 60" in command("report", resumed)[1]
+    assert "resumed at step 60" in command("report", resumed, "--full")[1]
 
     part = report(resumed, "--steps", "70:80")
     assert (part["steps"]["count"], part["duration_s"]) == (11, 11)
