@@ -233,6 +233,13 @@ def _op_rows(ops: pl.DataFrame, steps: int) -> list[Row]:
     return _rows(ops, name, pl.col("type").first(), steps)
 
 
+def spans_of_op(run: Run, grouping: Grouping, row: str, name: str) -> tuple[pl.Series, pl.Expr]:
+    """The ops behind one line of a row's ops, and which of their spans the line counts."""
+    ops = run.ops.with_columns(role=Role.OP)
+    mine = ops.select((_key(grouping) == row) & (pl.col("name") == name)).to_series()
+    return mine, COUNTED | (ROLE == Role.LAUNCH)
+
+
 def op_matches(run: Run, stretch: Stretch, grouping: Grouping, search: str) -> OpMatches:
     """The ops whose name, type or kernel contains `search`, in rows whose own name doesn't."""
 

@@ -14,7 +14,8 @@ from ..model.roles import Role
 from ..store.run import Run
 from ..store.schemas import END
 from .layers import ROLE, with_ops
-from .timeline import device_lane_id, layer_lane_id, matching_ops
+from .selection import Stretch, sample
+from .timeline import Sought, device_lane_id, layer_lane_id
 
 Span = dict[str, Any]
 
@@ -176,13 +177,13 @@ def locate(run: Run, span_id: int, start: float, name: str) -> int | None:
 
 
 def find(
-    run: Run, search: str, after: float | None, backwards: bool, span_id: int | None = None
+    run: Run, sought: Sought, after: float | None, backwards: bool, span_id: int | None = None
 ) -> SpanDetail | None:
     """The next match after a time, or before it. Wraps around.
 
     Matches that start together are in the order of their ids; `span_id` is the current one.
     """
-    ops = matching_ops(run, None, search).arg_true()
+    ops, is_match = sought.among(run)
     edge = run.end + 1 if backwards else run.start - 1
     for time in (edge if after is None else run.time(after), edge):
         beyond = time > _START if backwards else time < _START
@@ -190,11 +191,23 @@ def find(
             beyond |= (time == _START) & (
                 pl.col("id") < span_id if backwards else pl.col("id") > span_id
             )
-        best = run.spans.next_of_ops(ops, time, backwards, beyond)
-        if best is not None and (found := detail(run, best)):
-            step = run.spans.around(best)
-            assert step is not None
-            mine = step.filter(pl.col("op").is_in(ops.implode()), ROLE != Role.REPEAT)
-            ids = mine.sort("start", "id")["id"].to_list()
-            return replace(found, rank=ids.index(best) + 1, matches=len(ids))
+        best = run.spans.next_of_ops(ops, time, backwards, is_match & beyond)
+        if best is not None:
+            return _as_match(run, best, is_match)
     return None
+
+
+def first_counted(run: Run, sought: Sought, stretch: Stretch) -> SpanDetail | None:
+    """The first match in the traced steps of a selection's layer table."""
+    ops, is_match = sought.among(run)
+    windows = sample(run, stretch).windows
+    counted = pl.col("window").is_in(windows["window"].implode())
+    best = run.spans.next_of_ops(ops, run.start, False, is_match & counted)
+    return None if best is None else _as_match(run, best, is_match)
+
+
+def _as_match(run: Run, span_id: int, is_match: pl.Expr) -> SpanDetail:
+    found, step = detail(run, span_id), run.spans.around(span_id)
+    assert found is not None and step is not None
+    ids = step.filter(is_match).sort("start", "id")["id"].to_list()
+    return replace(found, rank=ids.index(span_id) + 1, matches=len(ids))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from ..model.roles import Role
 from ..model.rows import is_layer
 from ..store.blocks import merge_short
 from ..store.run import Run, remembered
+from . import layers
 from .layers import COUNTED, ROLE, with_ops
 from .pipeline import pipeline
 from .selection import WHOLE, Stretch, sample
@@ -68,7 +69,26 @@ class Timeline(Struct, frozen=True):
     note: str | None
 
 
-def matching_ops(run: Run, layer: str | None, search: str | None) -> pl.Series:
+class Sought(NamedTuple):
+    """One op of a row of the layer table; or else the spans in a layer that contain a text."""
+
+    search: str | None = None
+    layer: str | None = None
+    op: str | None = None
+    row: str = ""
+    by: layers.Grouping = "layer"
+
+    def among(self, run: Run) -> tuple[pl.Series, pl.Expr]:
+        """The numbers of its ops, and which spans are its own."""
+        if self.op:
+            mine, roles = layers.spans_of_op(run, self.by, self.row, self.op)
+        else:
+            mine, roles = _matching_ops(run, self.layer, self.search), ROLE != Role.REPEAT
+        ops = mine.arg_true()
+        return ops, pl.col("op").is_in(ops.implode()) & roles
+
+
+def _matching_ops(run: Run, layer: str | None, search: str | None) -> pl.Series:
     """For each op: whether it is in a layer, and has a text in its name, type, kernel or layer."""
     match = pl.col("name").is_not_null()
     if layer:
@@ -131,16 +151,15 @@ def timeline(
     stretch: Stretch = WHOLE,
     resolution: float | None = None,
     grouping: Grouping = "device",
-    layer: str | None = None,
-    search: str | None = None,
+    sought: Sought | None = None,
 ) -> Timeline:
     start, end = stretch.times(run)
     pixel = max(round(resolution * 1e9) if resolution is not None else (end - start) // 1500, 1)
-    builder = _Builder(run, bool(layer or search))
+    builder = _Builder(run, sought is not None)
     _add_run_lanes(builder, run, start, end, pixel)
     spans, exact = run.spans.visible(start, end)
-    if layer or search:
-        spans = spans.with_columns(match=matching_ops(run, layer, search).gather(spans["op"]))
+    if sought:
+        spans = spans.with_columns(match=sought.among(run)[1])
     _add_span_lanes(builder, run, spans, pixel, grouping)
     note = None if exact else "Too many spans to draw: each block shows its longest span. Zoom in."
     return Timeline(builder.lanes, list(builder.strings), _counters(run, start, end), note)

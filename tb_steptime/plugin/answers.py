@@ -25,7 +25,7 @@ from ..analysis.span_details import SpanDetail
 from ..analysis.stages import Pipeline
 from ..analysis.steps import StepSeries, TracedStep, neighbour, series
 from ..analysis.timeline import Grouping as LaneGrouping
-from ..analysis.timeline import Timeline
+from ..analysis.timeline import Sought, Timeline
 from ..formats.io.listing import Listing
 from ..formats.io.reading import Limits
 from ..merger.jobs import Align, Options
@@ -162,9 +162,13 @@ class Answers:
         group: LaneGrouping = "device",
         layer: str | None = None,
         search: str | None = None,
+        op: str | None = None,
+        row: str = "",
+        by: Grouping = "layer",
     ) -> Timeline:
         """`resolution` is in seconds per pixel. Shorter spans are merged into blocks."""
-        return timeline.timeline(self._run(run), stretch, resolution, group, layer, search)
+        sought = Sought(search, layer, op, row, by) if search or layer or op else None
+        return timeline.timeline(self._run(run), stretch, resolution, group, sought)
 
     def span(self, run: str, id: Id, start: Number | None = None, name: str = "") -> SpanDetail:
         """Ids change when a run gains files, so `start` and `name` win if they are given."""
@@ -177,12 +181,20 @@ class Answers:
     def find(
         self,
         run: str,
-        search: str,
+        stretch: Stretch,
+        search: str | None = None,
+        op: str | None = None,
+        row: str = "",
+        by: Grouping = "layer",
         after: Number | None = None,
         backwards: bool = False,
         id: Id | None = None,
     ) -> SpanDetail | None:
-        return span_details.find(self._run(run), search, after, backwards, id)
+        """An `op` of a `row` is first looked for in the steps that its table counts."""
+        sought = Sought(search, None, op, row, by)
+        if op and after is None:
+            return span_details.first_counted(self._run(run), sought, stretch)
+        return span_details.find(self._run(run), sought, after, backwards, id)
 
     def compare(self, run: str, base: str) -> Comparison:
         return compare(self._run(base, latest=True), self._run(run))

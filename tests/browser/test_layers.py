@@ -48,6 +48,26 @@ def test_a_layer_drills_down_to_an_op_in_the_timeline(tab):
     expect(tab.canvas).to_be_in_viewport()
 
 
+def test_an_op_that_many_layers_run_is_followed_in_its_own_layer(visit, demo_url):
+    tab = visit(demo_url, run="pytorch_loop", filter="aten::addcdiv_")
+    ops = tab.layers.get_by_role("row").filter(has_text="aten::addcdiv_")
+    layers = set()
+    for op in (ops.first, ops.last):
+        op.click()
+        chip = tab.timeline.locator(".chip .name")
+        layer = chip.get_attribute("title").removeprefix("aten::addcdiv_ in ")
+        layers.add(layer)
+        expect(tab.span).to_contain_text(layer)
+        said = tab.timeline.locator("output")
+        expect(said).to_contain_text(re.compile(r"^1 of [24] in step"))  # one for each weight
+        tab.button("Next match").click()
+        expect(said).to_contain_text("2 of")
+        expect(tab.span).to_contain_text(layer)
+    assert len(layers) == 2
+    tab.button("Clear the op").click()
+    expect(tab.root.get_by_label("Search ops")).to_be_visible()
+
+
 def test_of_2000_layers_only_those_in_sight_are_drawn(visit, url):
     tab = visit(url, run="wide", sort="name")
     table = tab.layers.get_by_role("treegrid")

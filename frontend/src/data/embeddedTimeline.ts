@@ -39,7 +39,7 @@ export function detail({ strings }: Timeline, lane: Lane, i: number): SpanDetail
 }
 
 export function find(timeline: Timeline, steps: TracedStep[], params: Params<"find">) {
-  const { search, after, id, backwards } = params;
+  const { search, after = -Infinity, id, backwards } = params;
   const found = spanLanes(timeline)
     .flatMap((lane) =>
       matches(timeline, lane, search, null).flatMap((match, i) =>

@@ -2,7 +2,7 @@
 
 import type * as api from "../api";
 import type { Range } from "../lib/range";
-import type { Pointer, ViewState } from "../state/link";
+import type { ChosenOp, Pointer, ViewState } from "../state/link";
 
 export interface Stretch {
   from?: number;
@@ -13,6 +13,9 @@ export const stretch = (range: Range | null): Stretch =>
   range ? { from: range[0], to: range[1] } : {};
 
 type Group = ViewState["group"];
+
+/** The spans of one op, or else those that contain a text. */
+export type Sought = { search: string } & Partial<ChosenOp>;
 
 /** The parameters of each question about a run. `plugin/answers.py` checks them. */
 export interface Questions {
@@ -30,14 +33,11 @@ export interface Questions {
   code: Stretch;
   ranks: Stretch;
   patch: object;
-  timeline: Stretch & {
-    resolution: number;
-    group: ViewState["lanes"];
-    layer: string | null;
-    search: string;
-  };
+  timeline: Stretch &
+    Sought & { resolution: number; group: ViewState["lanes"]; layer: string | null };
   span: Pointer;
-  find: { search: string; after: number; id: number | null; backwards: boolean };
+  /** Without `after`: the first match in the traced steps that the layer table counts. */
+  find: Stretch & Sought & { after?: number; id?: number | null; backwards: boolean };
   compare: { base: string; base_version?: string };
 }
 

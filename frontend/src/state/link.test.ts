@@ -13,6 +13,7 @@ test("a view comes back from its link", () => {
     fold: true,
     save: { id: 0, start: null, name: "" },
     span: { id: 7, start: 1.5, name: "a~b/MatMul" },
+    op: { op: "aten::mm", row: "a~b/fc", by: "layer" },
     origin: 1700000000.123456,
   };
   expect(readLink(writeLink("#steptime", state))).toEqual(state);

@@ -45,6 +45,24 @@ const range: Field<Range | null> = {
   },
 };
 
+const group = choice("layer", "type", "class");
+
+/** One op of the layer table: its name, its row, and what the rows are grouped by. */
+export interface ChosenOp {
+  op: string;
+  row: string;
+  by: typeof group.initial;
+}
+
+const chosenOp: Field<ChosenOp | null> = {
+  initial: null,
+  parse(value) {
+    const [grouping, row, ...name] = value.split("\n");
+    const by = group.parse(grouping);
+    return by && name.length > 0 ? { op: name.join("\n"), row, by } : undefined;
+  },
+};
+
 /** One of `options`; by default the first. */
 function choice<const T extends (string | null)[]>(...options: T): Field<T[number]> {
   return { initial: options[0], parse: (value) => options.find((option) => option === value) };
@@ -66,7 +84,7 @@ export const FIELDS = {
   /** The charts' axis; null takes the one that suits the run. */
   axis: choice(null, "time", "step"),
   metric: choice("op", "wall"),
-  group: choice("layer", "type", "class"),
+  group,
   /** Which figures the layer table shows beside the time. */
   columns: choice("phases", "size"),
   sort: choice(
@@ -83,6 +101,8 @@ export const FIELDS = {
   lanes: choice("device", "layer"),
   fold: flag,
   search: text,
+  /** The op that the timeline lights up and searches for, in place of `search`. */
+  op: chosenOp,
   span: pointer,
   /** The epoch second from which the times above count. A run's start can move as files arrive. */
   origin: number,
@@ -102,6 +122,7 @@ export const holdsView = (hash: string) => items(hash).some((item) => item.start
 function print(value: ViewState[keyof ViewState]): string {
   const time = (seconds: number) => Number(seconds.toFixed(9));
   if (value === null || typeof value !== "object") return String(value);
+  if ("op" in value) return [value.by, value.row, value.op].join("\n");
   if (!("id" in value)) return value.map(time).join("~");
   return [value.id, value.start === null ? "" : time(value.start), value.name].join("~");
 }

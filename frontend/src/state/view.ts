@@ -26,7 +26,7 @@ export function openRun(run: string): void {
   if (run === view.run.value) return;
   batch(() => {
     update({ run, base, selection: null, layer: null, zoom: null, viewport: null, origin: null });
-    update({ rank: null, side: null, save: null, span: null, search: "", filter: "" });
+    update({ rank: null, side: null, save: null, span: null, search: "", op: null, filter: "" });
   });
 }
 
@@ -39,7 +39,7 @@ export function openRank(rank: number | null): void {
 }
 
 export function toggleLayer(layer: string): void {
-  update({ layer: view.layer.value === layer ? null : layer, search: "" });
+  update({ layer: view.layer.value === layer ? null : layer, search: "", op: null });
 }
 
 export function saveRange({ start, duration_s }: SaveRow): Range | null {
@@ -76,7 +76,7 @@ export function showEvidence(focus: Finding["focus"], saves: SaveRow[]): void {
   const save = found ? pointerTo(found) : null;
   const range: Range | null = start !== null && end !== null && start < end ? [start, end] : null;
   batch(() => {
-    update({ layer, zoom: null, search: "" });
+    update({ layer, zoom: null, search: "", op: null });
     // Selecting a save would leave the other panels without a step to show.
     select(panel === "saves" ? null : range);
     if (panel === "saves") update({ save, viewport: range && padded(range, 0.1) });

@@ -58,8 +58,8 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
     if (isPath(node)) toggleLayer(node.name);
     else if (canOpen(node)) setOpen(node, !open);
     else if (node.role === "op" && isLayer(node.name)) {
-      update({ search: node.name });
-      findSpan(run, { start: view.selection.value?.[0] ?? 0, id: null }, false);
+      update({ search: "", op: { op: node.name, row: node.owner, by: asked.group } });
+      findSpan(run, { from: asked.from, to: asked.to, backwards: false });
       reveal("timeline");
     }
   }

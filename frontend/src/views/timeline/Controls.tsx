@@ -6,10 +6,10 @@ import { times } from "../../lib/axis";
 import { length } from "../../lib/range";
 import { duration, instant } from "../../lib/units";
 import { update, view } from "../../state/view";
-import { SearchBox, Segmented } from "../../ui/controls";
+import { Chip, Name, SearchBox, Segmented } from "../../ui/controls";
 import { IconButton } from "../../ui/Icon";
 import type { Camera } from "./camera";
-import { findSpan, goToStep, outcome } from "./moves";
+import { findSpan, goToStep, outcome, searchKey } from "./moves";
 
 const ZOOM_STEP = 2.5;
 
@@ -17,9 +17,10 @@ export function Controls({ camera, selected }: { camera: Camera; selected: SpanD
   const run = useRun();
   const shown = () => times(camera.axis, camera.range.peek());
   const search = view.search.value;
+  const op = view.op.value;
   const find = (backwards: boolean) =>
-    findSpan(run, selected ?? { start: shown()[0], id: null }, backwards);
-  const said = outcome.value?.search === search ? outcome.value : null;
+    findSpan(run, { after: selected?.start ?? shown()[0], id: selected?.id, backwards });
+  const said = outcome.value?.search === searchKey() ? outcome.value : null;
   const hasTraces = useAnswer("neighbour", { at: 0, backwards: false }).data;
 
   return (
@@ -29,12 +30,20 @@ export function Controls({ camera, selected }: { camera: Camera; selected: SpanD
       <span class="spacer" />
       <span class="control">
         {said && <output class={said.failed ? "alarming" : "muted"}>{said.text}</output>}
-        <SearchBox
-          label="Search ops"
-          value={view.search}
-          onKeyDown={(event) => event.key === "Enter" && view.search.value && find(event.shiftKey)}
-        />
-        {search && (
+        {op ? (
+          <Chip clear="Clear the op" onClear={() => update({ op: null })}>
+            <Name text={op.op} full={`${op.op} in ${op.row}`} />
+          </Chip>
+        ) : (
+          <SearchBox
+            label="Search ops"
+            value={view.search}
+            onKeyDown={(event) =>
+              event.key === "Enter" && view.search.value && find(event.shiftKey)
+            }
+          />
+        )}
+        {(search || op) && (
           <>
             <IconButton icon="previous" label="Previous match" onClick={() => find(true)} />
             <IconButton icon="chevron" label="Next match" onClick={() => find(false)} />

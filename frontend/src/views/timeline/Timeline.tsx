@@ -40,12 +40,14 @@ export function Timeline() {
   );
   const covered: ReturnType<typeof coverage> | null = JSON.parse(request.value);
   const search = useSettled(view.search.value);
-  const layer = search ? null : view.layer.value; // what the user asked for last lights up
+  const op = view.op.value;
+  const layer = search || op ? null : view.layer.value; // what the user asked for last lights up
+  const lit = { layer, search, ...op };
   const {
     data = NO_LANES,
     asked,
     error,
-  } = useAnswer("timeline", covered && { ...covered, group: view.lanes.value, layer, search });
+  } = useAnswer("timeline", covered && { ...covered, group: view.lanes.value, ...lit });
   const look = { palette, theme: theme.value, stepKind: overview.steps.kind ?? "" };
   // Lanes stay while the user pans and zooms; another grouping lays them out anew.
   const laidOut = useMemo(() => ({ tracks: [] as Track[] }), [asked?.group]);
@@ -71,7 +73,13 @@ export function Timeline() {
         scene={scene}
         camera={camera}
         selected={selected}
-        highlight={JSON.stringify([asked?.group, asked?.layer, asked?.search])}
+        highlight={JSON.stringify([
+          asked?.group,
+          asked?.layer,
+          asked?.search,
+          asked?.op,
+          asked?.row,
+        ])}
         canvas={canvas}
         width={width}
       />

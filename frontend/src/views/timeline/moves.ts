@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 import type { Place } from "../../api";
 import { message, type OpenRun } from "../../data/hooks";
+import type { Params, Sought } from "../../data/source";
 import { length, middle, padded, type Range } from "../../lib/range";
 import { count } from "../../lib/units";
 import { select, update, view } from "../../state/view";
@@ -11,6 +12,11 @@ import { select, update, view } from "../../state/view";
 export const SHORTEST = 1e-7;
 /** A step that takes this share of the view is the one being looked at. */
 const FILLS = 0.9;
+
+const sought = (): Sought => ({ search: view.search.value, ...view.op.value });
+
+/** Changes with what is searched for. */
+export const searchKey = () => JSON.stringify(sought());
 
 /** How the last search or step went: which match it found, or why it led nowhere. */
 export const outcome = signal<{ search: string; text: string; failed: boolean } | null>(null);
@@ -22,19 +28,17 @@ export function goToSpan({ id, name, start, duration }: Place) {
 }
 
 function fail(text: string): void {
-  outcome.value = { search: view.search.value, text, failed: true };
+  outcome.value = { search: searchKey(), text, failed: true };
 }
 
 /** Goes to the next span that matches the search, after or before a span or a time. */
 export async function findSpan(
   run: OpenRun,
-  { start: after, id }: { start: number; id: number | null },
-  backwards: boolean,
+  where: Omit<Params<"find">, keyof Sought>,
 ): Promise<void> {
-  const search = view.search.value;
+  const search = searchKey();
   try {
-    const params = { search, after, id, backwards };
-    const found = await run.source.ask(run.overview.name, "find", params);
+    const found = await run.source.ask(run.overview.name, "find", { ...sought(), ...where });
     if (!found) return fail("No match");
     const { rank, matches, step } = found;
     const text =
