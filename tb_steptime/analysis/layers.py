@@ -240,11 +240,20 @@ def spans_of_op(run: Run, grouping: Grouping, row: str, name: str) -> tuple[pl.S
     return mine, COUNTED | (ROLE == Role.LAUNCH)
 
 
+def contains(text: pl.Expr, search: str) -> pl.Expr:
+    """In any case, and with PyTorch's `encoder.layers[0]` for the path `encoder/layers/0`."""
+
+    def plain(text: pl.Expr) -> pl.Expr:
+        return text.str.to_lowercase().str.replace_many([".", "[", "]"], ["/", "/", ""])
+
+    return plain(text).str.contains(plain(pl.lit(search.strip())), literal=True)
+
+
 def op_matches(run: Run, stretch: Stretch, grouping: Grouping, search: str) -> OpMatches:
     """The ops whose name, type or kernel contains `search`, in rows whose own name doesn't."""
 
     def has(column: str) -> pl.Expr:
-        return pl.col(column).str.to_lowercase().str.contains(search.lower(), literal=True)
+        return contains(pl.col(column), search)
 
     chosen = sample(run, stretch)
     ops = _by_op(run, chosen).with_columns(row=_key(grouping)).filter(~has("row"))

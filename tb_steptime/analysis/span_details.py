@@ -15,7 +15,7 @@ from ..store.run import Run
 from ..store.schemas import END
 from .layers import ROLE, with_ops
 from .selection import Stretch, sample
-from .timeline import Sought, device_lane_id, layer_lane_id
+from .timeline import HAS_LAYER, Sought, device_lane_id, layer_lane_id
 
 Span = dict[str, Any]
 
@@ -35,7 +35,7 @@ class Place(Struct, frozen=True):
     duration: float
     depth: int
     lane: str
-    layer_lane: str
+    layer_lane: str | None
 
 
 class Input(Struct, frozen=True):
@@ -72,7 +72,7 @@ def _place(run: Run, span: Span, by_kernel: bool = False) -> Place:
         span["duration"] / 1e9,
         span["depth"],
         device_lane_id(run, span["lane"]),
-        layer_lane_id(span["layer"]),
+        layer_lane_id(span["layer"], span["role"] == Role.LAUNCH) if span["owned"] else None,
     )
 
 
@@ -80,7 +80,8 @@ class _Step:
     """The spans of one traced step, and the links between them."""
 
     def __init__(self, run: Run, spans: pl.DataFrame) -> None:
-        self.spans = with_ops(run, spans, "name", "layer", "inputs", "kernel").sort("start", "id")
+        spans = with_ops(run, spans, "name", "type", "layer", "inputs", "kernel")
+        self.spans = spans.with_columns(owned=HAS_LAYER).sort("start", "id")
         self._graph = self.spans.filter(ROLE.is_in([Role.OP, Role.LAUNCH]))
         self._launches = self.spans.filter(ROLE == Role.LAUNCH)
         self._kernels = self.spans.filter(ROLE == Role.KERNEL).with_columns(launched=_LAUNCHED)
@@ -143,7 +144,7 @@ def detail(run: Run, span_id: int) -> SpanDetail | None:
     in_step = pl.col("window") == span["window"]
     # A profile lists memory by op, apart from the spans.
     size = span["bytes"] or run.totals.filter(in_step, pl.col("op") == span["op"])["bytes"].sum()
-    owned = op["type"] and span["role"] not in (Role.FUNCTION, Role.OTHER)
+    owned = span["owned"]
     return SpanDetail(
         **asdict(_place(run, span)),
         type=op["type"],

@@ -15,13 +15,12 @@ from ..model.units import duration
 from ..store.run import Run, remembered
 from ..store.schemas import END
 from .lingering import lingering
-from .selection import MIDDLE, WHOLE, Stretch, main_windows
+from .selection import WHOLE, Stretch, main_windows
 from .sizes import step_size
 
 EACH = pl.col("duration") / pl.col("count")
 START_TO_START = (pl.col("start").shift(-1) - pl.col("start")) / pl.col("count")
 _TRACED_SHOWN = 2000
-_ROUNDING = 10  # nanoseconds that a time may be off after its trip through the browser
 _RECORDED: dict[str | None, tuple[Literal["measured", "estimated"], str]] = {
     None: ("measured", "Measured by the recorder."),
     "often": ("measured", "Measured by the recorder, with the wait for each step's result."),
@@ -256,13 +255,6 @@ def traced_steps(run: Run, windows: pl.DataFrame) -> list[TracedStep]:
     return [
         TracedStep(n, kind, run.seconds(a), run.seconds(b), *rest) for n, kind, a, b, *rest in rows
     ]
-
-
-def neighbour(run: Run, time: float, backwards: bool) -> TracedStep | None:
-    """The traced step whose middle comes next after a time, or before it. Wraps around."""
-    windows, at = run.windows.sort(MIDDLE, descending=backwards), run.time(time)
-    beyond = windows.filter(at - _ROUNDING > MIDDLE if backwards else at + _ROUNDING < MIDDLE)
-    return next(iter(traced_steps(run, pl.concat([beyond.head(1), windows.head(1)]))), None)
 
 
 def thinned(frame: pl.DataFrame, most: int) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from ..model.clocks import natural
 from ..model.intervals import rows_without_overlap
 from ..model.ops import Phase
 from ..model.roles import Role
-from ..model.rows import is_layer
+from ..model.rows import NO_LAYER, is_layer
 from ..store.blocks import merge_short
 from ..store.run import Run, remembered
 from . import layers
@@ -30,6 +30,12 @@ _Heading = tuple[str, str, str, Kind]  # a lane's id, group, label and kind
 MOST_BLOCKS = 40_000
 _MOST_STEPS = 4000
 _COUNTER_POINTS = 2000
+HAS_LAYER = (
+    (pl.col("type") != "")
+    & (ROLE != Role.FUNCTION)
+    & ((ROLE != Role.OTHER) | (pl.col("layer") != NO_LAYER))
+)
+"""Which spans show a layer and a phase. An op inside another does, though it adds no op time."""
 
 
 class Lane(Struct, frozen=True):
@@ -103,7 +109,7 @@ def _matching_ops(run: Run, layer: str | None, search: str | None) -> pl.Series:
             separator=" ",
             ignore_nulls=True,
         )
-        match &= text.str.to_lowercase().str.contains(search.lower(), literal=True)
+        match &= layers.contains(text, search)
     return run.ops.select(match).to_series()
 
 
@@ -198,8 +204,12 @@ def _add_span_lanes(
     builder.add(_described(run, _restacked(_merged(staged, pixel, []))), stage_places)
     if grouping == "layer":
         keys, places = _layer_lanes(run)
-        ops = spans.filter(COUNTED)
-        ops = _restacked(_merged(ops.with_columns(key=keys.gather(ops["op"])), pixel, []))
+        is_drawn = COUNTED | (ROLE == Role.LAUNCH)
+        if "match" in spans.columns:
+            is_drawn |= pl.col("match") & HAS_LAYER
+        ops = with_ops(run, spans, "type", "layer").filter(is_drawn).drop("type", "layer")
+        key = 2 * keys.gather(ops["op"]) + (ops["role"] == Role.LAUNCH).cast(pl.UInt32)
+        ops = _restacked(_merged(ops.with_columns(key=key), pixel, []))
     else:
         places = _device_lanes(run)
         ops = _merged(spans.with_columns(key="lane"), pixel, ["depth"])
@@ -230,9 +240,8 @@ def _restacked(spans: pl.DataFrame, keep_nesting: bool = False) -> pl.DataFrame:
 
 def _described(run: Run, spans: pl.DataFrame) -> pl.DataFrame:
     facts = run.ops.select("name", "layer", "phase", "type", "kernel")[spans["op"]]
-    is_op = (pl.col("type") != "") & (ROLE != Role.FUNCTION) & (ROLE != Role.OTHER)
     return spans.hstack(facts).with_columns(
-        layer=pl.when(is_op).then("layer"), phase=pl.when(is_op).then("phase").otherwise(0)
+        layer=pl.when(HAS_LAYER).then("layer"), phase=pl.when(HAS_LAYER).then("phase").otherwise(0)
     )
 
 
@@ -240,8 +249,8 @@ def device_lane_id(run: Run, lane: int) -> str:
     return "{0.device} | {0.thread}".format(run.spans.lanes[lane])
 
 
-def layer_lane_id(layer: str) -> str:
-    return f"layer | {layer}"
+def layer_lane_id(layer: str, is_launch: bool) -> str:
+    return f"{'host' if is_launch else 'layer'} | {layer}"
 
 
 @remembered
@@ -267,7 +276,7 @@ def _device_lanes(run: Run) -> dict[int, _Heading]:
 
 @remembered
 def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
-    """Layers in the order in which they first run."""
+    """Layers in the order in which they first run. Each has a second lane for its launches."""
     first = run.spans.of_windows(sample(run).windows["window"].head(1))
     step = pl.concat([run.spans.blocks.clear(), *first], how="diagonal")
     # All variables are read at the very start, so order each layer by its longest forward op.
@@ -278,7 +287,11 @@ def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
     seen = [*longest["layer"], *run.ops["layer"].unique().sort()]
     rows = sorted(dict.fromkeys(seen), key=lambda row: not is_layer(row))
     keys = run.ops["layer"].replace_strict(rows, range(len(rows)), return_dtype=pl.UInt32)
-    return keys, {i: (layer_lane_id(row), "Layers", row, "ops") for i, row in enumerate(rows)}
+    return keys, {
+        2 * i + is_launch: (layer_lane_id(row, is_launch), group, row, "ops")
+        for is_launch, group in ((False, "Layers"), (True, "Layers, on the host"))
+        for i, row in enumerate(rows)
+    }
 
 
 @remembered

@@ -23,7 +23,7 @@ from ..analysis.pipeline import pipeline
 from ..analysis.selection import WHOLE, Stretch, windows_in
 from ..analysis.span_details import SpanDetail
 from ..analysis.stages import Pipeline
-from ..analysis.steps import StepSeries, TracedStep, neighbour, series
+from ..analysis.steps import StepSeries, TracedStep, series, traced_steps
 from ..analysis.timeline import Grouping as LaneGrouping
 from ..analysis.timeline import Sought, Timeline
 from ..formats.io.listing import Listing
@@ -112,8 +112,9 @@ class Answers:
     def summary(self, run: str, stretch: Stretch) -> Summary:
         return summary(self._run(run), stretch)
 
-    def neighbour(self, run: str, at: Number = 0, backwards: bool = False) -> TracedStep | None:
-        return neighbour(self._run(run), at, backwards)
+    def traced_steps(self, run: str) -> list[TracedStep]:
+        tables = self._run(run)
+        return traced_steps(tables, tables.windows)
 
     def steps(self, run: str, stretch: Stretch, points: Number = 1000) -> StepSeries:
         return series(self._run(run), stretch, min(max(int(points), 1), 10_000))

@@ -33,7 +33,7 @@ class RunTable:
             if found is None or time.monotonic() - self._asked > _ABANDONED:
                 continue
             listing = found[1]
-            files = listing.readable, listing.checkpoint_files
+            files = listing.readable, listing.checkpoint_files, len(listing.errors)
             before, row = self._rows.get(name, (None, RunRow(name)))
             if files == before and not row.live:
                 continue

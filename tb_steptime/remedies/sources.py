@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from ..edits.origins import Origin, Outside
 from ..edits.script import Refusal, Replacement, Script
@@ -20,7 +21,8 @@ class Files:
     """The user's source files.
 
     They are looked up in the run's directory and then in the current directory, in case the project
-    has moved. For a trial, `changed` has those that it has edited so far, by real path.
+    has moved. A relative directory, as in the demo, counts from any folder above the logs. For a
+    trial, `changed` has those that it has edited so far, by real path.
     """
 
     def __init__(self, run: Run, changed: Mapping[str, bytes] | None = None) -> None:
@@ -32,8 +34,12 @@ class Files:
         told = (one for each in everyone for one in records.select(each.records, records.Source))
         self._hashes = {file: digest for one in told for file, digest in one.hashes.items()}
         self._installed = {one.values.get("package") for one in options(run, "installed")}
-        self._homes = [(process.directory or "", process.started_in or process.directory or "")]
+        directory, start = process.directory or "", process.started_in or process.directory or ""
+        self._homes = [(directory, start)]
         with suppress(OSError):
+            if directory and not os.path.isabs(directory):
+                above = Path(os.path.abspath(run.logdir)).parents
+                self._homes += [(str(one / directory), str(one / start)) for one in above]
             self._homes.append((os.getcwd(), os.getcwd()))
         self.scripts: dict[str, Script] = {}
         self.paths: dict[str, str] = {}

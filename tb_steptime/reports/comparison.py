@@ -27,7 +27,9 @@ def blocks(found: Comparison) -> Iterator[Block]:
         yield Heading("What else changed")
         yield Table(header[:3], [[one.name, one.base, one.new] for one in found.changed], range(0))
     if found.parts:
-        rows = [*map(_difference, found.parts), _difference(found.work, "Total")]
+        bases = {part.label: (part.base_basis, part.new_basis) for part in found.budget}
+        rows = [_difference(one, bases=bases.get(one.name)) for one in found.parts]
+        rows.append(_difference(found.work, "Total"))
         yield Heading(f"Training time per {found.unit}")
         yield Table(header, rows, range(1, 4))
     if found.lines:
@@ -52,9 +54,13 @@ def _marked(seconds: float, basis: str) -> str:
     return _MARKS.get(basis, "≈ ") + duration(seconds)
 
 
-def _difference(one: Change, name: str | None = None) -> list[str]:
+def _difference(
+    one: Change, name: str | None = None, bases: tuple[str, str] | None = None
+) -> list[str]:
     mark = "≈ " * one.approximate
-    sides = (mark + duration(value) if value else "–" for value in (one.base, one.new))
+    marks = [_MARKS[basis] if basis == "bounded" else mark for basis in bases or ("", "")]
+    values = zip(marks, (one.base, one.new), strict=True)
+    sides = (own + duration(value) if value else "–" for own, value in values)
     return [name or one.name, *sides, mark + "+" * (one.difference > 0) + duration(one.difference)]
 
 

@@ -46,7 +46,10 @@ class Choice:
 
     def siblings(self, run: str) -> dict[str, int]:
         """The name and start time of each other job. `run` is the directory's name in the tab."""
-        return {f"{run}@{at}": job.start for at, job in self._others.items()}
+        return {self._listed(run, at): job.start for at, job in self._others.items()}
+
+    def _listed(self, run: str, job: int) -> str:
+        return run if job == self.newest else f"{run}@{job}"
 
     def owns(self, checkpoint: Checkpoint) -> bool:
         return not any(job.has_written(checkpoint, self.job) for job in self._others.values())
@@ -60,13 +63,14 @@ class Choice:
 
         others = [
             f"{files(job)}: left out, as it is another run (started {job.began}). The tab lists it "
-            f"as {run}@{at}; on the command line, add @{at} to the directory's path"
+            f"as {self._listed(run, at)}; on the command line, add @{at} to the directory's path"
             for at, job in self._others.items()
         ]
         if len(others) > _MOST_NAMED:
             others = [
                 f"this directory holds {self.jobs:,} runs. The tab lists them by start time as "
-                f"{run}@N; on the command line, add @N to the directory's path"
+                f"{run}@N, and the newest as {run}; on the command line, add @N to the "
+                "directory's path"
             ]
         return others + [
             f"{files(job)}: left out: it dates from {job.began}, more than a day from this run. To "

@@ -29,7 +29,7 @@ from .indexer import Indexer, StoredPart
 from .lives import life_of
 from .processes import find_processes, side_by_side
 from .ranks import number_ranks, rank_in
-from .recorded import SILENCE
+from .recorded import may_be_running
 from .restarts import find_restarts
 from .run import Run
 from .traces import Earlier, Traces, captures_of, join_traces, place_captures
@@ -146,7 +146,9 @@ class Follower:
         times = [time for process in processes for time in (process.start, process.end)]
         times += [time for extent in traces.spans.extents for time in extent]
         times += [t for s in saves if s.start for t in (s.start, s.start + (s.duration or 0))]
-        notices = [*self._notices(now), *notes, *side_by_side(processes, steps)]
+        damage = list(self._damage(now))
+        copies = (about_copy(*map(self._name, pair)) for pair in self.listing.copies.items())
+        notices = [*damage, *copies, *notes, *side_by_side(processes, steps)]
         if self._unread and len({one.rank for one in processes}) > _RANKS_READ:
             notices.append(
                 f"the traces of only the first {_RANKS_READ} ranks were read; another rank's are "
@@ -179,6 +181,7 @@ class Follower:
             saves=saves,
             files=self._parts.keys() - foreign,
             notices=list(dict.fromkeys(notices)),
+            damage=damage,
             untimed=sum(stored.part.log.untimed for stored in parts),
             logdir=self._logdir(),
             siblings=choice.siblings(self.name.removesuffix(f"@{self._job}")),
@@ -247,10 +250,8 @@ class Follower:
     def _name(self, path: str) -> str:
         return shown(without_query(path).removeprefix(self.directory + "/"))
 
-    def _notices(self, now: int) -> Iterable[str]:
+    def _damage(self, now: int) -> Iterable[str]:
         yield from (f"{self._name(path)}: skipped: {cause}" for path, cause in self.problems())
-        for copy, original in self.listing.copies.items():
-            yield about_copy(self._name(copy), self._name(original))
         for path, parts in self._parts.items():
             yield from (
                 f"{self._name(path)}: {text}" for one in parts for text in one.part.warnings
@@ -312,8 +313,8 @@ def _facts(listing: Listing) -> object:
 
 
 def _depends_on_clock(run: Run) -> bool:
-    """Whether a live process has been silent long enough to count as dead, with no file change."""
-    return any(p.live and time.time_ns() - p.end > SILENCE for p in run.processes)
+    """Whether a live process has exited or fallen silent, with no file change."""
+    return any(p.live and not may_be_running(p, time.time_ns()) for p in run.processes)
 
 
 def _merged_saves(parts: list[StoredPart], known: list[Save]) -> list[Save]:

@@ -53,8 +53,12 @@ def read_recorded(
         process.end = max(process.end, steps.select(END.max()).item())
     process.ended = bool(records.select(log.records, records.End))
     is_over = process.ended or records.select(log.records, records.Terminated)
-    process.live = not is_over and now - process.end < SILENCE and not _is_gone(born)
+    process.live = not is_over and may_be_running(process, now)
     return process, steps
+
+
+def may_be_running(process: Process, now: int) -> bool:
+    return now - process.end < SILENCE and not _is_gone(process.born)
 
 
 def _is_gone(born: records.Process | None) -> bool:

@@ -157,6 +157,8 @@ class Run(Struct, kw_only=True):
     notices: list[str]
     untimed: int
     """The number of RunMetadata without timings."""
+    damage: list[str] = field(default_factory=list)
+    """The notices about files that could not be read in full."""
     logdir: str = "logs"
     """The directory that suggested commands record into."""
     siblings: dict[str, int] = field(default_factory=dict)

@@ -107,6 +107,8 @@ class RunRow(Struct, frozen=True):
     finding: str = ""
     """The first fault; without one, the verdict or the reason for the failure."""
     live: bool = False
+    damage: str | None = None
+    """The first notice about a file that could not be read in full."""
 
 
 def run_row(run: Run) -> RunRow:
@@ -119,4 +121,5 @@ def run_row(run: Run) -> RunRow:
         judged.state,
         next(faults, judged.text),
         run.is_live,
+        next(iter(run.damage), None),
     )

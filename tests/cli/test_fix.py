@@ -166,6 +166,11 @@ def test_the_demo_has_a_patch_and_a_healthy_run_none(monkeypatch):
     assert (status, diff, "nothing to fix" in err) == (0, "", True)
 
 
+def test_the_demo_has_its_patch_from_any_directory(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert "+++ b/growing_graph.py" in command("fix", ROOT / "demo_logs/growing_graph")[1]
+
+
 def test_an_installed_program_is_not_patched(tmp_path):
     option = {"type": "option", "name": "installed", "where": "kit/__init__.py:1"}
     more = [option | {"values": {"package": "kit"}}]

@@ -65,7 +65,7 @@ def test_the_download_is_the_selection_and_runs_no_filter(get):
         ("steps", "run=run&points=many", 400, "points: Expected `float`"),
         ("steps", "run=run&from=2&to=1", 400, "to lies before from"),
         ("layers", "run=run&group=x", 400, "group: must be one of layer, type, class"),
-        ("neighbour", "run=run&backwards=2", 400, "backwards: Expected `bool`"),
+        ("find", "run=run&backwards=2", 400, "backwards: Expected `bool`"),
         ("save", "run=run&id=0", 404, "no such save"),
         ("span", f"run=run&id={10**17}", 404, "no longer in this run"),
         ("span", "run=run&id=-1", 400, "id: Expected `int` >= 0"),

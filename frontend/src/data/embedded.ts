@@ -1,7 +1,7 @@
 /** The data inside an HTML report as a `DataSource`. It looks answers up, and computes none. */
 
 import type { Lane, ReportData, StepSeries } from "../api";
-import { detail, find, matches, neighbour, spanLanes } from "./embeddedTimeline";
+import { detail, find, matches, spanLanes } from "./embeddedTimeline";
 import type { Answer, DataSource, Params, Question, Stretch } from "./source";
 
 type Run = ReportData["runs"][number];
@@ -50,7 +50,7 @@ export function embedded(data: ReportData): DataSource {
       ...{ budget, steps, traces: 0 },
       ...numbersWithin(run.steps, params),
     }),
-    neighbour: (run, params) => neighbour(run.timeline_steps, params),
+    traced_steps: (run) => run.timeline_steps,
     op_matches: () => ({ ops: {}, total: 0 }),
     steps: (run, params) => stepsWithin(run.steps, params),
     layer_series: (run, { metric }) => run.layer_series[metric],

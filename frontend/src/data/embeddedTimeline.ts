@@ -1,6 +1,7 @@
 /** Searches and span details from the timeline inside an HTML report. */
 
 import type { Lane, SpanDetail, Timeline, TracedStep } from "../api";
+import { containing } from "../lib/names";
 import { isWithin, PHASES } from "../lib/palette";
 import { plural } from "../lib/units";
 import type { Params } from "./source";
@@ -9,8 +10,7 @@ export const spanLanes = (timeline: Timeline) =>
   timeline.lanes.filter((lane) => lane.kind !== "saves" && lane.kind !== "steps");
 
 export function matches({ strings }: Timeline, lane: Lane, search: string, layer: string | null) {
-  const needle = search.toLowerCase();
-  const found = strings.map((text) => text.toLowerCase().includes(needle));
+  const found = strings.map(containing(search));
   return lane.name.map(
     (name, i) =>
       [name, lane.layer[i], lane.type[i], lane.kernel[i]].some((text) => found[text]) &&
@@ -61,12 +61,4 @@ export function find(timeline: Timeline, steps: TracedStep[], params: Params<"fi
     rank: inStep.indexOf(next) + 1,
     matches: inStep.length,
   };
-}
-
-export function neighbour(steps: TracedStep[], { at, backwards }: Params<"neighbour">) {
-  const middle = ({ start, end }: TracedStep) => (start + end) / 2;
-  const next = backwards
-    ? (steps.findLast((step) => middle(step) < at) ?? steps.at(-1))
-    : (steps.find((step) => middle(step) > at) ?? steps[0]);
-  return next ?? null;
 }

@@ -21,7 +21,7 @@ export type Sought = { search: string } & Partial<ChosenOp>;
 export interface Questions {
   overview: object;
   summary: Stretch;
-  neighbour: { at: number; backwards: boolean };
+  traced_steps: object;
   steps: Stretch & { points: number };
   layer_series: { metric: ViewState["metric"]; layer: string | null };
   layers: Stretch & { group: Group };

@@ -28,7 +28,9 @@ function moments({ steps, series }: LayerSeries, model: number): Moment[] {
   const groups: number[][] = [];
   for (const i of steady.length ? steady : own) {
     const before = steps[groups.at(-1)?.at(-1) ?? -1];
-    if (before && before.number + before.count === steps[i].number) groups.at(-1)?.push(i);
+    // Each rank has its own trace of a step.
+    const follows = before && [0, before.count].includes(steps[i].number - before.number);
+    if (follows) groups.at(-1)?.push(i);
     else groups.push([i]);
   }
   return groups.map((group) => {

@@ -1,4 +1,12 @@
-/** Long names, shortened to the part that tells them apart. */
+/** Names: searched, and shortened to the part that tells them apart. */
+
+const plain = (text: string) => text.toLowerCase().replace(/[.[]/g, "/").replaceAll("]", "");
+
+/** A test for `search`, as the server's: PyTorch's `encoder.layers[0]` is `encoder/layers/0`. */
+export function containing(search: string): (text: string) => boolean {
+  const needle = plain(search.trim());
+  return (text) => plain(text).includes(needle);
+}
 
 /** A device or thread without the parts that are the same for all, or that nobody reads. */
 export function laneName(name: string): string {

@@ -1,6 +1,7 @@
 /** The rows of a layer table as a tree, and the lines of it that show. */
 
 import type { LayerTable, Row } from "../api";
+import { containing } from "./names";
 import { isLayer, type Phase } from "./palette";
 import { sum } from "./range";
 
@@ -143,9 +144,9 @@ export function buildTree(table: Pick<LayerTable, "rows" | "sublayers">, nested:
  * around those. Every node keeps its full figures.
  */
 export function pruned(nodes: TreeNode[], filter: string, withOps: Set<string>): TreeNode[] {
-  const needle = filter.toLowerCase();
+  const matches = containing(filter);
   return nodes.flatMap((node) => {
-    if (`${node.name}\n${node.type ?? ""}`.toLowerCase().includes(needle)) return [node];
+    if (matches(`${node.name}\n${node.type ?? ""}`)) return [node];
     const children = pruned(node.children, filter, withOps);
     const holdsMatch = children.length > 0 || (node.role === "row" && withOps.has(node.name));
     return holdsMatch ? [{ ...node, children, holdsMatch }] : [];

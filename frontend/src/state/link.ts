@@ -74,6 +74,9 @@ export const FIELDS = {
   base: name,
   /** Whether the table of runs is open. */
   runs: flag,
+  runSort: choice("name", "step", "steps", "wall", "budget", "finding"),
+  runReverse: flag,
+  runFilter: text,
   /** The rank whose own view of the run is shown. */
   rank: number,
   /** The stretch that every panel follows. */

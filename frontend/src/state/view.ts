@@ -30,6 +30,14 @@ export function openRun(run: string): void {
   });
 }
 
+/** The comparison opens at the top of the page. */
+export function compareWith(base: string | null): void {
+  update({ base });
+  if (base === null) return;
+  update({ runs: false });
+  scrollTo(0, 0);
+}
+
 export function select(selection: Range | null): void {
   update({ selection, viewport: null, save: null });
 }

@@ -12,11 +12,11 @@ export function showTip(at: { clientX: number; clientY: number }, content: Compo
   tip.value = content ? { x: at.clientX, y: at.clientY, content } : null;
 }
 
-/** Shows a tooltip below an element that has the keyboard's focus. */
-export function showTipAt(element: Element, content: ComponentChild): void {
+/** Shows a tooltip below an element that has the keyboard's focus, or below a `part` of it. */
+export function showTipAt(element: Element, content: ComponentChild, part?: () => Element | null) {
   // After the scroll that brings the element into sight, which would hide the tooltip.
   requestAnimationFrame(() => {
-    const { left, bottom } = element.getBoundingClientRect();
+    const { left, bottom } = (part?.() ?? element).getBoundingClientRect();
     if (element.matches(":focus-visible")) showTip({ clientX: left, clientY: bottom }, content);
   });
 }

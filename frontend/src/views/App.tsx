@@ -7,11 +7,11 @@ import { RunContext, SelectionContext, useAnswer, usePolled, useRun } from "../d
 import { type DataSource, seenBy, stretch } from "../data/source";
 import { assignHues, type Hues } from "../lib/palette";
 import { correct } from "../state/address";
-import { theme } from "../state/host";
+import { reloads, theme } from "../state/host";
 import { useOrigin } from "../state/origin";
 import { openRun, view } from "../state/view";
 import { Failure } from "../ui/Panel";
-import { Compare, ComparisonCard } from "./Compare";
+import { Compare, ComparisonCard, NoComparison } from "./Compare";
 import { Charts } from "./charts/Charts";
 import { Fits } from "./Fits";
 import { Layers } from "./layers/Layers";
@@ -33,6 +33,10 @@ const FEW_RUNS = 8;
 /** A longer name may not fit in the picker, so it is also written out. */
 const LONG_NAME = 30;
 
+/** `logs@1` is a job in `logs`, and may exist before the list has it. */
+const isIn = ({ runs }: RunList, name: string) =>
+  [name, name.replace(/@\d+$/, "")].some((one) => runs.includes(one));
+
 interface AppProps {
   source: DataSource;
   /** A report's own comparison. */
@@ -48,10 +52,7 @@ export function App({ source, comparison }: AppProps) {
   const wanted = view.run.value;
   const rank = source.frozen ? null : view.rank.value;
   const seen = useMemo(() => seenBy(source, rank), [source, rank]);
-  // `logs@1` is a job in `logs`, and may exist before the list has it.
-  const known =
-    wanted !== null &&
-    [wanted, wanted.replace(/@\d+$/, "")].some((one) => list?.runs.includes(one));
+  const known = wanted !== null && list !== undefined && isIn(list, wanted);
   // A link's run may be one that the search has yet to reach.
   const run = known ? wanted : wanted !== null && list?.scanning ? undefined : list?.runs[0];
   useEffect(() => {
@@ -115,20 +116,26 @@ function Run({ source, list, name, children }: RunProps) {
   }
   return (
     <RunContext.Provider value={run}>
-      <Panels notices={list.notices} error={error}>
+      <Panels list={list} error={error}>
         {children}
       </Panels>
     </RunContext.Provider>
   );
 }
 
-function Panels(props: { notices: string[]; error?: string; children: ComponentChildren }) {
-  const { overview } = useRun();
+function Panels(props: { list: RunList; error?: string; children: ComponentChildren }) {
+  const { source, overview } = useRun();
   const { name, progress, scope, steps } = overview;
+  const { list } = props;
   const base = view.base.value;
   const selection = view.selection.value;
   const summary = useAnswer("summary", selection && stretch(selection));
   useOrigin(overview);
+  // Opening a run can turn up other jobs in its directory, which its notices name.
+  const unlisted = Object.keys(overview.siblings).filter((one) => !list.runs.includes(one));
+  useEffect(() => {
+    if (unlisted.length > 0 && !source.frozen) reloads.value++;
+  }, [unlisted.join("\n")]);
   const partial =
     scope === null || view.rank.value !== null
       ? []
@@ -140,13 +147,18 @@ function Panels(props: { notices: string[]; error?: string; children: ComponentC
         <Failure error={props.error && `${props.error} Trying again…`} />
         {name.length > LONG_NAME && <p class="run-name">{name}</p>}
         {progress && <Progress label="Reading the logs" {...progress} />}
-        <Notices notices={[...partial, ...props.notices, ...overview.notices]} />
+        <Notices notices={[...partial, ...list.notices, ...overview.notices]} />
         {props.children}
-        {base !== null && <Compare key={base} base={base} />}
+        {base !== null &&
+          (isIn(list, base) || list.scanning ? (
+            <Compare key={base} base={base} />
+          ) : (
+            <NoComparison reason={`Cannot compare with “${base}”: there is no such run here.`} />
+          ))}
         <Summary />
+        <Charts />
         {overview.ranks > 0 && <Ranks />}
         <Fits />
-        <Charts />
         <div class="split">
           <Layers />
           <Side />

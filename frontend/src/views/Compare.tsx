@@ -1,15 +1,15 @@
 /** Two runs side by side: training time, its parts and each layer, with confidence intervals. */
 
 import { useState } from "preact/hooks";
-import type { Change, Comparison } from "../api";
+import type { BudgetChange, Change, Comparison } from "../api";
 import { useAnswer, usePolled, useRun } from "../data/hooks";
 import { largest } from "../lib/range";
 import { change, duration, micros, plural } from "../lib/units";
-import { update, view } from "../state/view";
+import { compareWith, view } from "../state/view";
 import { Bar, Name, Prose, Swatch } from "../ui/controls";
 import { IconButton } from "../ui/Icon";
-import { Failure } from "../ui/Panel";
 import { Progress } from "./Notices";
+import { bound } from "./summary/Budget";
 
 const LAYERS_IN_SIGHT = 8;
 const LINES_IN_SIGHT = 3;
@@ -27,20 +27,36 @@ const VERDICTS: Record<Change["verdict"], string> = {
   removed: "removed",
 };
 
+const stop = () => compareWith(null);
+
 export function Compare({ base }: { base: string }) {
   const { source } = useRun();
-  const base_version = usePolled(
+  const version = usePolled(
     async () => (await source.ask(base, "overview", {})).version,
     () => BASE_WAIT_MS,
-  ).data;
-  const { data, error } = useAnswer("compare", { base, base_version });
-  if (error) return <Failure error={error} />;
+  );
+  const { data, error } = useAnswer("compare", { base, base_version: version.data });
+  const failure = version.error ?? error;
+  if (failure) return <NoComparison reason={`Cannot compare with “${base}”: ${failure}`} />;
   if (!data) return <Progress label={`Comparing with ${base}`} />;
-  return <ComparisonCard comparison={data} onClose={() => update({ base: null })} />;
+  return <ComparisonCard comparison={data} onClose={stop} />;
+}
+
+export function NoComparison({ reason }: { reason: string }) {
+  return (
+    <section class="card compare" aria-label="Comparison">
+      <header>
+        <h2>Comparison</h2>
+        <span role="alert">{reason}</span>
+        <span class="spacer" />
+        <IconButton icon="close" label="Stop comparing" onClick={stop} />
+      </header>
+    </section>
+  );
 }
 
 export function ComparisonCard(props: { comparison: Comparison; onClose?(): void }) {
-  const { base, new: name, summary, step, work, unit, parts, lines } = props.comparison;
+  const { base, new: name, summary, step, work, unit, parts, lines, budget } = props.comparison;
   const layers = props.comparison.layer_totals;
   const [all, setAll] = useState(false);
   const [allLines, setAllLines] = useState(false);
@@ -71,7 +87,7 @@ export function ComparisonCard(props: { comparison: Comparison; onClose?(): void
       <p class="compare-summary">
         <Prose text={summary} />
       </p>
-      <div class="compare-tables">
+      <div class="pair compare-tables">
         <div>
           <table>
             <Head title={`Training time per ${unit}`} />
@@ -83,7 +99,12 @@ export function ComparisonCard(props: { comparison: Comparison; onClose?(): void
                     {lines.includes(part) && <span class="muted">By line: </span>}
                     {part.name}
                   </th>
-                  <Pair {...part} scale={longest} format={duration} />
+                  <Pair
+                    {...part}
+                    whole={budget.find(({ label }) => label === part.name)}
+                    scale={longest}
+                    format={duration}
+                  />
                   <td class="compare-change">{difference(part)}</td>
                 </tr>
               ))}
@@ -157,7 +178,10 @@ interface Scaled {
   format(value: number): string;
 }
 
-function Pair(props: Scaled & Pick<Change, "base" | "new" | "approximate">) {
+type PairProps = Scaled & Pick<Change, "base" | "new" | "approximate"> & { whole?: BudgetChange };
+
+function Pair(props: PairProps) {
+  const markOf = (side: "base" | "new") => bound(props.whole?.[`${side}_basis`]) || mark(props);
   const sides = ["base", "new"] as const;
   return (
     <>
@@ -168,7 +192,7 @@ function Pair(props: Scaled & Pick<Change, "base" | "new" | "approximate">) {
       </td>
       {sides.map((side) => (
         <td key={side} class="number">
-          {props[side] === null ? "–" : mark(props) + props.format(props[side])}
+          {props[side] === null ? "–" : markOf(side) + props.format(props[side])}
         </td>
       ))}
     </>

@@ -8,6 +8,7 @@ import { clamp } from "../lib/range";
 import { count, duration, instant, perSecond, plural } from "../lib/units";
 import { select, view } from "../state/view";
 import { useRowsInSight } from "../ui/measure";
+import { markOf } from "./saves/describe";
 
 const ROW_HEIGHT = 26;
 
@@ -54,6 +55,7 @@ function describe({ start, step, downtime_s, repeated_steps, checkpoint }: Resta
 }
 
 function FitList({ fits }: { fits: FitRow[] }) {
+  const marks: Record<string, string> = { Saves: markOf(useRun().overview.saves) };
   const grid = useRef<HTMLDivElement>(null);
   const rows = useRowsInSight(grid, fits.length, ROW_HEIGHT);
   const chosen = selected(fits, view.selection.value);
@@ -106,7 +108,7 @@ function FitList({ fits }: { fits: FitRow[] }) {
             </span>
             {COLUMNS.map(([label, value, format]) => (
               <span key={label} role="gridcell" class="number">
-                {value(fit) ? format(value(fit) ?? 0) : "–"}
+                {value(fit) ? (marks[label] ?? "") + format(value(fit) ?? 0) : "–"}
               </span>
             ))}
           </div>

@@ -1,16 +1,16 @@
 /** Every run with its step time, its time budget and its first finding. */
 
-import { useSignal } from "@preact/signals";
 import { useState } from "preact/hooks";
 import type { RunRow } from "../api";
 import { usePolled } from "../data/hooks";
 import type { DataSource } from "../data/source";
-import { count, duration, percent } from "../lib/units";
-import { openRun, update } from "../state/view";
+import { count, duration } from "../lib/units";
+import type { ViewState } from "../state/link";
+import { compareWith, openRun, update, view } from "../state/view";
 import { Prose, SearchBox, Swatch } from "../ui/controls";
 import { Icon, IconButton } from "../ui/Icon";
 import { Failure } from "../ui/Panel";
-import { BudgetBar, partColor } from "./summary/Budget";
+import { BudgetBar, partColor, shareOf } from "./summary/Budget";
 
 const WAIT = { pending: 500, done: 3000 };
 const IN_SIGHT = 100;
@@ -24,19 +24,21 @@ const computeShare = ({ budget }: RunRow) =>
     ? (budget.parts.find(({ id }) => id === "compute")?.seconds ?? 0) / budget.total_s
     : null;
 
-/** Each column's sort key. The first click puts the highest value first, except for names. */
-const COLUMNS: Record<string, (row: RunRow) => number | null | undefined> = {
-  Run: () => 0,
-  "Median step": (row) => row.steps?.median_s,
-  Steps: (row) => row.steps?.count,
-  "Wall clock": (row) => row.budget?.total_s,
-  "Time budget": computeShare,
-  "First finding": (row) => -STATES.indexOf(row.state),
-};
-const NUMERIC = ["Median step", "Steps", "Wall clock"];
+type Sort = ViewState["runSort"];
 
-function sorted(rows: RunRow[], column: string, reverse: boolean): RunRow[] {
-  const value = COLUMNS[column];
+/** Each column's sort key. The first click puts the highest value first, except for names. */
+const COLUMNS: Record<Sort, [label: string, (row: RunRow) => number | null | undefined]> = {
+  name: ["Run", () => 0],
+  step: ["Median step", (row) => row.steps?.median_s],
+  steps: ["Steps", (row) => row.steps?.count],
+  wall: ["Wall clock", (row) => row.budget?.total_s],
+  budget: ["Time budget", computeShare],
+  finding: ["First finding", (row) => -STATES.indexOf(row.state)],
+};
+const NUMERIC: Sort[] = ["step", "steps", "wall"];
+
+function sorted(rows: RunRow[], column: Sort, reverse: boolean): RunRow[] {
+  const [, value] = COLUMNS[column];
   return rows.toSorted((a, b) => {
     const [first, second] = [value(a) ?? null, value(b) ?? null];
     if (first === null || second === null) return Number(first === null) - Number(second === null);
@@ -50,12 +52,12 @@ export function RunTable(props: { source: DataSource; names: string[]; current: 
     if (source.frozen) return null;
     return rows.some(({ state }) => state === "pending") ? WAIT.pending : WAIT.done;
   });
-  const filter = useSignal("");
-  const [[column, reverse], setOrder] = useState<[string, boolean]>(["Run", false]);
+  const filter = view.runFilter;
+  const [column, reverse] = [view.runSort.value, view.runReverse.value];
   const [all, setAll] = useState(false);
 
   const blank = { steps: null, budget: null, state: "pending", finding: "", live: false } as const;
-  const rows = data?.rows ?? names.map((name): RunRow => ({ name, ...blank }));
+  const rows = data?.rows ?? names.map((name): RunRow => ({ name, damage: null, ...blank }));
   const needle = filter.value.trim().toLowerCase();
   const matching = sorted(
     rows.filter(({ name, finding }) => `${name}\n${finding}`.toLowerCase().includes(needle)),
@@ -94,21 +96,23 @@ export function RunTable(props: { source: DataSource; names: string[]; current: 
         <table>
           <thead>
             <tr>
-              {Object.keys(COLUMNS).map((label) => {
-                const direction = (label === "Run") !== reverse ? "ascending" : "descending";
+              {(Object.keys(COLUMNS) as Sort[]).map((sort) => {
+                const direction = (sort === "name") !== reverse ? "ascending" : "descending";
                 return (
                   <th
-                    key={label}
+                    key={sort}
                     scope="col"
-                    class={NUMERIC.includes(label) ? "number" : undefined}
-                    aria-sort={label === column ? direction : undefined}
+                    class={NUMERIC.includes(sort) ? "number" : undefined}
+                    aria-sort={sort === column ? direction : undefined}
                   >
                     <button
                       type="button"
-                      title={label === "Time budget" ? "Sort by the share of compute" : undefined}
-                      onClick={() => setOrder([label, label === column && !reverse])}
+                      title={sort === "budget" ? "Sort by the share of compute" : undefined}
+                      onClick={() =>
+                        update({ runSort: sort, runReverse: sort === column && !reverse })
+                      }
                     >
-                      {label}
+                      {COLUMNS[sort][0]}
                     </button>
                   </th>
                 );
@@ -131,7 +135,7 @@ export function RunTable(props: { source: DataSource; names: string[]; current: 
                       type="button"
                       class="link"
                       title={`Compare ${current} with this run`}
-                      onClick={() => update({ base: row.name, runs: false })}
+                      onClick={() => compareWith(row.name)}
                     >
                       Compare
                     </button>
@@ -161,9 +165,9 @@ export function RunTable(props: { source: DataSource; names: string[]; current: 
 const MARKS = { measured: "", estimated: "≈ ", traced: "", none: "" };
 
 function Figures({ row }: { row: RunRow }) {
-  const { steps, budget, state, finding, live } = row;
+  const { steps, budget, state, finding, live, damage } = row;
   const isFault = BAD.includes(state);
-  const shares = budget?.parts.map((p) => `${p.label} ${percent(p.seconds / budget.total_s)}`);
+  const shares = budget?.parts.map((p) => `${p.label} ${shareOf(p, budget)}`);
   return (
     <>
       <td class="number" title={steps?.source}>
@@ -179,6 +183,11 @@ function Figures({ row }: { row: RunRow }) {
       <td class={isFault ? "runs-finding" : "runs-finding muted"}>
         {live && <span class="live">Live</span>}
         {isFault && <Icon name="fault" />} <Prose text={finding || "Reading…"} />
+        {damage && (
+          <p class="runs-damage">
+            <span class="badge">Damaged</span> {damage}
+          </p>
+        )}
       </td>
     </>
   );

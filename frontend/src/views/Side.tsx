@@ -11,8 +11,12 @@ import { Saves } from "./saves/Saves";
 export function Side() {
   const { source, overview } = useRun();
   const { findings, saves } = overview;
-  const pipeline = useAnswer("pipeline", stretch(source.frozen ? null : view.selection.value));
-  const bare = saves.length === 0 && pipeline.data?.stages.length === 0;
+  const selection = source.frozen ? null : view.selection.value;
+  const whole = useAnswer("pipeline", {});
+  const selected = useAnswer("pipeline", selection && stretch(selection));
+  const pipeline = selected.data || selected.error ? selected : whole;
+  const hasInput = whole.error || whole.data?.stages.length || whole.data?.wait_us;
+  if (saves.length === 0 && !hasInput) return null;
   const faulty = findings
     .filter((finding) => finding.severity === "fault")
     .map((finding) => finding.focus.panel)
@@ -41,7 +45,7 @@ export function Side() {
   );
   return (
     <Panel name="side" label="Saves and input pipeline">
-      <div class={bare ? "tabs tabs-bare" : "tabs"} role="tablist">
+      <div class="tabs" role="tablist">
         {tab("saves", "Saves", saves.filter(({ kind }) => kind === "save").length)}
         {tab("pipeline", "Input pipeline")}
       </div>

@@ -5,7 +5,7 @@ import { useRun, useSelection } from "../data/hooks";
 import { layerColor } from "../lib/palette";
 import { length, type Range } from "../lib/range";
 import { count, duration, instant, stepRange } from "../lib/units";
-import { openRank, openRun, select, toggleLayer, update, view } from "../state/view";
+import { compareWith, openRank, openRun, select, toggleLayer, update, view } from "../state/view";
 import { Chip, Name, Swatch } from "../ui/controls";
 import { Download } from "./Download";
 
@@ -37,7 +37,7 @@ export function RunPickers(props: { runs: string[]; run: string; inReport: boole
           <select
             id="base"
             value={base ?? ""}
-            onChange={(event) => update({ base: event.currentTarget.value || null })}
+            onChange={(event) => compareWith(event.currentTarget.value || null)}
           >
             <option value="">none</option>
             {options(
@@ -97,11 +97,11 @@ function SelectionChip({ selection }: { selection: Range }) {
   );
 }
 
-/** How long a run counts as live after it last grew. */
+/** How long plain logs count as live after they last grew. A recorder says when it ends. */
 const LIVE_MS = 30_000;
 
 function Live() {
-  const { duration_s, progress, saves } = useRun().overview;
+  const { duration_s, progress, saves, recorded, live } = useRun().overview;
   const [grew, setGrew] = useState(false);
   const known = useRef<number | null>(null);
   useEffect(() => {
@@ -113,7 +113,7 @@ function Live() {
   }, [duration_s, progress === null]);
 
   const running = saves.find((save) => save.state === "running");
-  if (!running) return grew ? <output class="live">Live</output> : null;
+  if (!running) return (recorded ? live : grew) ? <output class="live">Live</output> : null;
   return (
     <output class="live live-saving">
       {running.kind === "save" ? "Saving" : "Loading"} for {duration(running.duration_s ?? 0)}

@@ -27,6 +27,7 @@ export function YourCode() {
   const shown = all ? lines : lines.slice(0, IN_SIGHT);
   const rest = lines.slice(shown.length);
   const holdsSource = frozen && lines.some((line) => line.text !== null);
+  if (!selection && !error && lines.length === 0) return null;
   return (
     <Panel name="code" label="Your code">
       <header>

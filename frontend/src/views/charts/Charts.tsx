@@ -1,4 +1,4 @@
-/** Step time and time by layer, over one axis. */
+/** Time by layer and step time, over one axis. */
 
 import { useMemo, useRef } from "preact/hooks";
 import type { Overview } from "../../api";
@@ -39,46 +39,53 @@ export function Charts() {
   );
   const selection = view.selection.value;
   const hasSteps = overview.steps.count > 0 || overview.steps.traced > 0;
+  const hasLayers = overview.steps.traced > 0;
+  const controls = (
+    <>
+      {selection && (
+        <button
+          type="button"
+          class="link"
+          onClick={() => update({ zoom: confined(padded(selection, 0.1), whole) })}
+        >
+          Zoom to selection
+        </button>
+      )}
+      {view.zoom.value && (
+        <button type="button" class="link" onClick={() => update({ zoom: null })}>
+          Zoom out
+        </button>
+      )}
+      {hasSteps && !selection && <span class="muted">Drag to select steps</span>}
+      <EpochPicker />
+      {hasSteps && (
+        <Segmented
+          label="Axis"
+          value={view.axis}
+          shown={axis}
+          options={[
+            ["time", "Time"],
+            ["step", "Step"],
+          ]}
+        />
+      )}
+    </>
+  );
   return (
     <Panel name="steps" label="Steps over the run">
+      {hasLayers && <LayerChart frame={frame}>{controls}</LayerChart>}
       <header>
         <h2>Step time</h2>
         {hasSteps && <Statistics />}
         <span class="spacer" />
-        {selection && (
-          <button
-            type="button"
-            class="link"
-            onClick={() => update({ zoom: confined(padded(selection, 0.1), whole) })}
-          >
-            Zoom to selection
-          </button>
-        )}
-        {view.zoom.value && (
-          <button type="button" class="link" onClick={() => update({ zoom: null })}>
-            Zoom out
-          </button>
-        )}
-        <EpochPicker />
-        {hasSteps && !selection && <span class="muted">Drag to select steps</span>}
-        {hasSteps && (
-          <Segmented
-            label="Axis"
-            value={view.axis}
-            shown={axis}
-            options={[
-              ["time", "Time"],
-              ["step", "Step"],
-            ]}
-          />
-        )}
+        {!hasLayers && controls}
       </header>
       <Failure error={error} />
-      <div ref={body} class={hasSteps && !frame ? "charts-pending" : undefined}>
-        {frame && hasSteps && <StepChart frame={frame} />}
-        {frame && overview.steps.traced > 0 && <LayerChart frame={frame} />}
+      <div ref={body} class={hasSteps && !frame ? "chart-pending" : undefined}>
+        {frame && hasSteps && <StepChart frame={frame} labelSaves={!hasLayers} />}
         <Epochs />
-        {overview.steps.traced === 0 && <Hints topic="traces" />}
+        {!hasLayers && <Hints topic="traces" />}
+        {!hasLayers && <Hints topic="layers" />}
         {hasSteps ? (
           <Hints topic="steps" />
         ) : (

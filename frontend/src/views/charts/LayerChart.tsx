@@ -1,5 +1,6 @@
 /** Step time over the run as a stack of layers; or, for the chosen layer, of its phases. */
 
+import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import type { LayerSeries } from "../../api";
 import { useAnswer, useRun } from "../../data/hooks";
@@ -22,7 +23,9 @@ const BAR = { narrowest: 5, widest: 9, reach: 40 };
 /** A series that is not a layer is left out of the legend below this share. */
 const NEGLIGIBLE = 0.01;
 
-export function LayerChart({ frame }: { frame: Frame }) {
+/** Its children are the controls that both charts share. */
+export function LayerChart(props: { frame: Frame | null; children: ComponentChildren }) {
+  const { frame } = props;
   const { source } = useRun();
   const metric = view.metric.value;
   const layer = source.frozen ? null : view.layer.value;
@@ -34,6 +37,7 @@ export function LayerChart({ frame }: { frame: Frame }) {
         <h2>{shown === null ? "Time by layer" : `Time in ${shown}`}</h2>
         <span class="muted">in a step</span>
         <span class="spacer" />
+        {props.children}
         <Segmented
           label="Measure"
           value={view.metric}
@@ -48,10 +52,10 @@ export function LayerChart({ frame }: { frame: Frame }) {
         />
       </header>
       <Failure error={error} />
-      {data ? (
+      {data && frame ? (
         <Stacks frame={frame} data={data} layer={shown} />
       ) : (
-        <div class="layer-chart-pending" />
+        <div class="chart-pending" />
       )}
       {data?.note && (
         <p class="note">
@@ -136,7 +140,14 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
 
   return (
     <>
-      <Plot label="Time by layer" frame={frame} height={156} drawing={drawing} probe={probe} />
+      <Plot
+        label="Time by layer"
+        frame={frame}
+        height={156}
+        drawing={drawing}
+        probe={probe}
+        labelSaves
+      />
       <ul class="legend chart-legend">
         {data.series.map(({ name }, s) => (
           <li key={name} hidden={!isListed(s)}>

@@ -4,11 +4,13 @@ import { signal } from "@preact/signals";
 import type { ComponentChild } from "preact";
 import { useRef } from "preact/hooks";
 import { useRun } from "../../data/hooks";
+import { selected } from "../../lib/fits";
 import { clamp, type Range } from "../../lib/range";
+import { extent, stopAt, stopsOf } from "../../lib/stops";
 import { openSave, reveal, saveRange, select, view } from "../../state/view";
 import { Facts, hideTip, showTip } from "../../ui/Tooltip";
 import { saveFacts, saveTitle } from "../saves/describe";
-import { extent, type Frame } from "./frame";
+import type { Frame } from "./frame";
 import { oneStepOf } from "./oneStep";
 
 /** A press that moves less than this, in pixels, is a click. */
@@ -132,9 +134,12 @@ export function Overlay({ label, frame, inset, probe }: OverlayProps) {
 
 /** The traced step after or before `current`; any step, in a run without traces. */
 function neighbour({ steps }: Frame, current: Range | null, forwards: boolean): Range | undefined {
-  const stops = steps.traced.length
-    ? steps.traced.map(extent)
+  const traced = stopsOf(steps.traced).filter(({ start, end }) => start < end);
+  const stops = traced.length
+    ? traced.map(extent)
     : steps.start.map((start, i): Range => [start, steps.end[i]]);
+  const on = stopAt(traced, current);
+  if (on && selected([on], current)) return stops[traced.indexOf(on) + (forwards ? 1 : -1)];
   const outside = ([from, to]: Range) => {
     const at = (from + to) / 2;
     return from < to && (!current || (forwards ? at > current[1] : at < current[0]));

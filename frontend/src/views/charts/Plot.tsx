@@ -37,11 +37,11 @@ interface PlotProps {
   height: number;
   /** The chart is drawn again whenever this is a new object. */
   drawing: Drawing;
-  labelSaves?: boolean;
+  labelSaves: boolean;
   probe: Probe;
 }
 
-export function Plot({ label, frame, height, drawing, labelSaves = false, probe }: PlotProps) {
+export function Plot({ label, frame, height, drawing, labelSaves, probe }: PlotProps) {
   const { saves } = useRun().overview;
   const holder = useRef<HTMLDivElement>(null);
   const colors = theme.value;
@@ -96,7 +96,7 @@ export function Plot({ label, frame, height, drawing, labelSaves = false, probe 
       holder.current,
     );
     return () => plot.destroy();
-  }, [frame, height, drawing, saves, colors]);
+  }, [frame, height, drawing, saves, colors, labelSaves]);
 
   return (
     <div class="plot" style={{ height: `${height}px` }}>

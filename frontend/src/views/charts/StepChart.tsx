@@ -5,10 +5,11 @@ import type { StepSeries, TracedStep } from "../../api";
 import { useRun } from "../../data/hooks";
 import { ceiling } from "../../lib/columns";
 import { largest, length, nearest, type Range } from "../../lib/range";
+import { extent, stopsOf } from "../../lib/stops";
 import { bytes, capitalized, count, duration, instant, stepRange } from "../../lib/units";
 import { type Theme, theme } from "../../state/host";
 import { type Fact, Facts } from "../../ui/Tooltip";
-import { centre, drawnAt, extent, type Frame } from "./frame";
+import { centre, drawnAt, type Frame } from "./frame";
 import { type Drawing, drawOffScale, Plot } from "./Plot";
 
 /** How near the pointer must be to a dot, and to the line, in pixels. */
@@ -29,11 +30,14 @@ function hasGaps({ period_s, mean_s }: StepSeries): boolean {
 
 const perStep = (step: TracedStep) => length(extent(step)) / step.count;
 
-export function StepChart({ frame }: { frame: Frame }) {
+export function StepChart({ frame, labelSaves }: { frame: Frame; labelSaves: boolean }) {
   const { kind, basis } = useRun().overview.steps;
   const colors = theme.value;
   const { steps } = frame;
-  const traced = useMemo(() => steps.traced.filter((step) => step.kind === kind), [steps, kind]);
+  const traced = useMemo(
+    () => stopsOf(steps.traced).filter((step) => step.kind === kind),
+    [steps, kind],
+  );
   const drawing = useMemo(() => draw(frame, traced, colors), [frame, traced, colors]);
 
   const firstStep = steps.mean_s[steps.warmup.indexOf(true)];
@@ -62,10 +66,10 @@ export function StepChart({ frame }: { frame: Frame }) {
       <Plot
         label="Step time"
         frame={frame}
-        height={150}
+        height={140}
         drawing={drawing}
         probe={probe}
-        labelSaves
+        labelSaves={labelSaves}
       />
       <ul class="legend chart-legend">
         <li>

@@ -51,8 +51,6 @@ export function afterStartUp(steps: StepSeries, overview: Overview): number {
   return first < end ? Math.max(0, first - 0.02 * (end - first)) : 0;
 }
 
-export const extent = (step: TracedStep): Range => [step.start, step.end];
-
 /** When a step is drawn: at its middle; a long warm-up at its end, where a time axis begins. */
 export const drawnAt = (frame: Frame, start: number, end: number, warmup: boolean) =>
   warmup && frame.x(start) < 0 ? end : (start + end) / 2;

@@ -1,6 +1,7 @@
 /** One line of the layer table. */
 
 import { useRun } from "../../data/hooks";
+import { fitted } from "../../lib/names";
 import { isLayer, layerColor, PHASES, shade } from "../../lib/palette";
 import { sum } from "../../lib/range";
 import { isCompute, type Line, phaseTime, type TreeNode } from "../../lib/tree";
@@ -12,6 +13,9 @@ import { Icon } from "../../ui/Icon";
 import { Facts, hideTip, showTip } from "../../ui/Tooltip";
 import { type Column, hasShare, timeOf } from "./columns";
 
+/** In pixels. An op's name may take two lines. */
+const [INDENT, TWISTY, LETTER] = [11, 16, 7];
+
 interface LayerRowProps {
   line: Line;
   index: number;
@@ -19,6 +23,8 @@ interface LayerRowProps {
   group: ViewState["group"];
   /** The time that is 100%, and the time that fills a bar. */
   scale: { total: number; fullBar: number };
+  /** In pixels. */
+  nameWidth: number;
   selected: boolean;
   /** Whether it has the keyboard's focus. */
   current: boolean;
@@ -42,6 +48,9 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
 
   const uncounted = node.kind === "layer" && node.role !== "op" && node.flops === null;
 
+  const letters = Math.floor((props.nameWidth - level * INDENT - TWISTY) / LETTER);
+  const isCrowded = `${node.label} ${node.type}`.length > letters || node.label === node.type;
+
   function toggle(event: MouseEvent) {
     event.stopPropagation();
     props.onToggle?.();
@@ -58,7 +67,7 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
       aria-selected={props.selected}
       onClick={props.onActivate}
     >
-      <span role="gridcell" class="layer-name" style={{ "--level": level }}>
+      <span role="gridcell" class="layer-name" style={{ "--indent": `${level * INDENT}px` }}>
         {props.onToggle ? (
           <button
             type="button"
@@ -73,8 +82,14 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
           <span class="twisty" />
         )}
         <span class={isLayer(node.label) ? "layer-label" : "layer-label muted"}>
-          <Name text={node.label} full={node.name} />{" "}
-          {node.type && node.type !== node.label && (
+          {node.role === "op" ? (
+            <span class="op-name" title={node.name}>
+              {fitted(node.label, 2 * letters)}
+            </span>
+          ) : (
+            <Name text={node.label} full={node.name} />
+          )}{" "}
+          {node.type && !(node.role === "op" ? isCrowded : node.type === node.label) && (
             <small class="clipped" title={node.type}>
               {node.type}
             </small>
@@ -100,12 +115,13 @@ export function LayerRow({ line, index, columns, group, scale, ...props }: Layer
   );
 }
 
-function Tip({ node }: { node: TreeNode }) {
+export function Tip({ node }: { node: TreeNode }) {
   const inferred = node.inferred_us / node.op_us;
   return (
     <Facts
       title={node.name}
       facts={[
+        [node.role === "op" ? "Type" : "Class", node.type !== node.name && node.type],
         ["Op time", node.op_us > 0 && micros(node.op_us)],
         ["Wall time", micros(node.wall_us)],
         ["Python and dispatch", node.python_us > 0 && micros(node.python_us)],

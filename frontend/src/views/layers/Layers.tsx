@@ -21,35 +21,32 @@ export function Layers() {
   const params = { ...stretch(selection), group: view.group.value };
   const { data: table, asked, error } = useAnswer("layers", params);
   const filled = table && asked && table.rows.length > 0;
+  if (overview.steps.traced === 0 && !filled && !error) return null;
   return (
     <Panel name="layers" label="Layers">
       <header>
         <h2>Layers</h2>
         <span class="spacer" />
-        {(filled || overview.steps.traced > 0) && (
-          <>
-            <SearchBox label="Filter layers" value={view.filter} />
-            {table && hasSizes(table) && (
-              <Segmented
-                label="Columns"
-                value={view.columns}
-                options={[
-                  ["phases", "Phases", "Forward, backward and optimizer time, and memory"],
-                  ["size", "Size", "Parameters, FLOPs and the output"],
-                ]}
-              />
-            )}
-            <Segmented
-              label="Group by"
-              value={view.group}
-              options={[
-                ["layer", "Layer"],
-                ["type", "Op type"],
-                ["class", "Class"],
-              ]}
-            />
-          </>
+        <SearchBox label="Filter layers" value={view.filter} />
+        {table && hasSizes(table) && (
+          <Segmented
+            label="Columns"
+            value={view.columns}
+            options={[
+              ["phases", "Phases", "Forward, backward and optimizer time, and memory"],
+              ["size", "Size", "Parameters, FLOPs and the output"],
+            ]}
+          />
         )}
+        <Segmented
+          label="Group by"
+          value={view.group}
+          options={[
+            ["layer", "Layer"],
+            ["type", "Op type"],
+            ["class", "Class"],
+          ]}
+        />
       </header>
       <Failure error={error} />
       {filled && (
@@ -69,9 +66,7 @@ export function Layers() {
           <Hints topic="memory" />
         </>
       )}
-      {table && !filled && (
-        <Nothing title={overview.steps.traced ? table.note : "No op was traced."} topic="layers" />
-      )}
+      {table && !filled && <Nothing title={table.note} topic="layers" />}
     </Panel>
   );
 }

@@ -1,5 +1,6 @@
 /** The tree table: its header, its keys, and the rows in sight. */
 
+import type { Ref } from "preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { LayerTable } from "../../api";
 import { useRun } from "../../data/hooks";
@@ -11,12 +12,12 @@ import { plural } from "../../lib/units";
 import type { ViewState } from "../../state/link";
 import { reveal, toggleLayer, update, view } from "../../state/view";
 import { Swatch } from "../../ui/controls";
-import { useRowsInSight } from "../../ui/measure";
+import { useRowsInSight, useSize } from "../../ui/measure";
 import { Failure } from "../../ui/Panel";
-import { hideTip } from "../../ui/Tooltip";
+import { hideTip, showTipAt } from "../../ui/Tooltip";
 import { findSpan } from "../timeline/moves";
 import { figureColumns, hasShare, hasSizes, timeOf } from "./columns";
-import { LayerRow } from "./LayerRow";
+import { LayerRow, Tip } from "./LayerRow";
 import { useOutline } from "./useOutline";
 
 const ROW_HEIGHT = 26;
@@ -35,6 +36,8 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
   );
   const grid = useRef<HTMLDivElement>(null);
   const rows = useRowsInSight(grid, lines.length, ROW_HEIGHT);
+  const nameHead = useRef<HTMLSpanElement>(null);
+  const nameWidth = useSize(nameHead).width;
   const [cursor, setCursor] = useState<string | null>(null);
   const cursorLine = lines.findIndex((line) => line.node.key === cursor);
   const at = Math.max(0, cursorLine);
@@ -64,6 +67,13 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
     }
   }
 
+  /** What the pointer gets by hovering, for the keyboard: above all, the whole name. */
+  function describe(i: number) {
+    if (!grid.current || !lines[i]) return;
+    const row = () => document.getElementById(`layer-line-${i}`);
+    showTipAt(grid.current, <Tip node={lines[i].node} />, row);
+  }
+
   function onKeyDown(event: KeyboardEvent) {
     if (event.target !== event.currentTarget || lines.length === 0) return;
     const { node, open, level } = lines[at];
@@ -71,6 +81,7 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
       const to = clamp(line, 0, lines.length - 1);
       setCursor(lines[to].node.key);
       rows.scrollTo(to);
+      describe(to);
     };
     const parent = () => lines.findLastIndex((line, i) => i < at && line.level < level);
     const action = {
@@ -82,6 +93,7 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
       End: () => moveTo(lines.length),
       ArrowRight: () => (open ? moveTo(at + 1) : canOpen(node) && setOpen(node, true)),
       ArrowLeft: () => (open ? setOpen(node, false) : level > 0 && moveTo(parent())),
+      Escape: hideTip,
       Enter: () => activate(at),
       " ": () => activate(at),
     }[event.key];
@@ -103,12 +115,15 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
         ref={grid}
         onScroll={rows.onScroll}
         onKeyDown={onKeyDown}
+        onFocus={() => describe(at)}
+        onBlur={hideTip}
         onPointerLeave={hideTip}
       >
         <div class="grid-head" role="row">
           <Heading
             by={sorting}
             sort="name"
+            cell={nameHead}
             label={TITLES[asked.group]}
             explanation="Sort by name"
           />
@@ -133,6 +148,7 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
                 columns={columns}
                 group={asked.group}
                 scale={{ total, fullBar }}
+                nameWidth={nameWidth}
                 selected={i === chosen}
                 current={i === at}
                 onActivate={() => activate(i)}
@@ -162,6 +178,7 @@ interface HeadingProps {
   by: Pick<ViewState, "sort" | "reverse">;
   label: string;
   explanation: string;
+  cell?: Ref<HTMLSpanElement>;
 }
 
 function Heading(props: HeadingProps) {
@@ -173,6 +190,7 @@ function Heading(props: HeadingProps) {
   return (
     <span
       role="columnheader"
+      ref={props.cell}
       class={sort === "name" ? undefined : "number"}
       aria-sort={active ? (ascending ? "ascending" : "descending") : undefined}
     >

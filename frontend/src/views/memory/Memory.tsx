@@ -28,7 +28,7 @@ export function Memory() {
         </span>
       </header>
       <Failure error={error} />
-      <div class="memory">
+      <div class="pair memory">
         <div>
           {curve ? <Curve curve={curve} /> : <Stack kinds={kinds} whole={peak} />}
           <ul class="legend" aria-label="Kinds of memory">

@@ -47,7 +47,7 @@ export function Ranks() {
           {!frozen && " Click a rank for its own lines, layers and timeline."}
         </span>
       </header>
-      <div class="ranks">
+      <div class="pair">
         {data.buckets.length > 0 && (
           <HeatMap
             ranks={data}

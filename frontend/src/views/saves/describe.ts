@@ -19,11 +19,16 @@ const STATES: Record<Exclude<SaveRow["state"], "done">, string> = {
 export const saveTitle = ({ kind, step }: SaveRow) =>
   capitalized(kind) + (step === null ? "" : ` at step ${count(step)}`);
 
-export function saveDuration({ duration_s, basis, state }: SaveRow): string {
+export function saveDuration(save: SaveRow): string {
+  const { duration_s, state } = save;
   if (duration_s === null) return "unknown";
   if (state === "running" || state === "unfinished") return `≥ ${duration(duration_s)}`;
-  return (basis === "bounded" ? "≤ " : "") + duration(duration_s);
+  return markOf([save]) + duration(duration_s);
 }
+
+/** The mark of a sum of these saves' durations. */
+export const markOf = (saves: SaveRow[]) =>
+  saves.some(({ basis }) => basis === "bounded") ? "≤ " : "";
 
 /** Its state if it failed or is unfinished, and otherwise its basis. */
 export function saveStatus({ state, basis, background_s }: SaveRow): string {

@@ -19,13 +19,20 @@ export const partColor = (id: string) => `var(--${id}, var(--unknown))`;
 
 const amount = (part: Part) => BASES[part.basis].mark + duration(part.seconds);
 
-export function BudgetBar({ budget: { total_s, parts } }: { budget: api.Budget }) {
+/** The mark of an upper bound, which a figure keeps wherever it shows. */
+export const bound = (basis: string | undefined) => (basis === "bounded" ? BASES[basis].mark : "");
+
+export const shareOf = (part: Part, { total_s }: api.Budget) =>
+  bound(part.basis) + percent(part.seconds / total_s);
+
+export function BudgetBar({ budget }: { budget: api.Budget }) {
+  const { total_s, parts } = budget;
   const tip = (part: Part) => (
     <Facts
       title={part.label}
       facts={[
         ["Time", amount(part)],
-        ["Share", percent(part.seconds / total_s)],
+        ["Share", shareOf(part, budget)],
         ["Basis", BASES[part.basis].meaning],
       ]}
     />
@@ -56,8 +63,7 @@ export function Budget({ budget, label }: { budget: api.Budget; label: string })
         {parts.map((part) => (
           <li key={part.id} title={BASES[part.basis].meaning}>
             <Swatch color={partColor(part.id)} />
-            {part.label} <b>{percent(part.seconds / total_s)}</b>{" "}
-            <span class="muted">{amount(part)}</span>
+            {part.label} <b>{shareOf(part, budget)}</b> <span class="muted">{amount(part)}</span>
           </li>
         ))}
         {caveats.length > 0 && (

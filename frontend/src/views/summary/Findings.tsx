@@ -7,6 +7,7 @@ import { duration, plural } from "../../lib/units";
 import { showEvidence, view } from "../../state/view";
 import { Code, Prose } from "../../ui/controls";
 import { Icon } from "../../ui/Icon";
+import { markOf } from "../saves/describe";
 import { Patch } from "./Patch";
 
 const IN_SIGHT = 3;
@@ -78,6 +79,7 @@ function Item({ finding, threads }: { finding: Finding; threads: ThreadStack[] }
   const [open, setOpen] = useState(false);
   const { saves } = useRun().overview;
   const isFault = finding.severity === "fault";
+  const mark = finding.focus.panel === "saves" ? markOf(saves) : "";
   return (
     <li class={`finding finding-${finding.severity}`}>
       <Icon name={finding.severity} />
@@ -92,7 +94,7 @@ function Item({ finding, threads }: { finding: Finding; threads: ThreadStack[] }
       <span class="finding-facts">
         <WholeRun />
         {finding.where && <code>{finding.where}</code>}
-        {isFault && finding.cost_s > 0 && <b>{duration(finding.cost_s)} avoidable</b>}
+        {isFault && finding.cost_s > 0 && <b>{mark + duration(finding.cost_s)} avoidable</b>}
       </span>
       <button type="button" class="link" aria-expanded={open} onClick={() => setOpen(!open)}>
         {isFault && finding.fix ? "Fix" : "Details"} <Icon name="chevron" />

@@ -1,27 +1,29 @@
 /** The timeline's header: where it is, and the ways to move and regroup it. */
 
-import type { SpanDetail } from "../../api";
+import { useMemo } from "preact/hooks";
+import type { TracedStep } from "../../api";
 import { useAnswer, useRun } from "../../data/hooks";
 import { times } from "../../lib/axis";
 import { length } from "../../lib/range";
-import { duration, instant } from "../../lib/units";
+import { stopAt, stopsOf } from "../../lib/stops";
+import { count, duration, instant } from "../../lib/units";
 import { update, view } from "../../state/view";
 import { Chip, Name, SearchBox, Segmented } from "../../ui/controls";
 import { IconButton } from "../../ui/Icon";
 import type { Camera } from "./camera";
-import { findSpan, goToStep, outcome, searchKey } from "./moves";
+import { findNext, goToStep, outcome, sought, wanted } from "./moves";
 
 const ZOOM_STEP = 2.5;
 
-export function Controls({ camera, selected }: { camera: Camera; selected: SpanDetail | null }) {
+export function Controls({ camera }: { camera: Camera }) {
   const run = useRun();
-  const shown = () => times(camera.axis, camera.range.peek());
-  const search = view.search.value;
+  const { search } = sought();
   const op = view.op.value;
   const find = (backwards: boolean) =>
-    findSpan(run, { after: selected?.start ?? shown()[0], id: selected?.id, backwards });
-  const said = outcome.value?.search === searchKey() ? outcome.value : null;
-  const hasTraces = useAnswer("neighbour", { at: 0, backwards: false }).data;
+    findNext(run, () => times(camera.axis, camera.range.peek()), backwards);
+  const said = outcome.value;
+  const traced = useAnswer("traced_steps", {}).data;
+  const stops = useMemo(() => stopsOf(traced ?? []), [traced]);
 
   return (
     <header>
@@ -38,9 +40,7 @@ export function Controls({ camera, selected }: { camera: Camera; selected: SpanD
           <SearchBox
             label="Search ops"
             value={view.search}
-            onKeyDown={(event) =>
-              event.key === "Enter" && view.search.value && find(event.shiftKey)
-            }
+            onKeyDown={(event) => event.key === "Enter" && search && find(event.shiftKey)}
           />
         )}
         {(search || op) && (
@@ -50,18 +50,18 @@ export function Controls({ camera, selected }: { camera: Camera; selected: SpanD
           </>
         )}
       </span>
-      {hasTraces && (
+      {stops.length > 0 && (
         <span class="control stepper">
           <IconButton
             icon="previous"
             label="Previous traced step"
-            onClick={() => goToStep(run, shown(), true)}
+            onClick={() => goToStep(stops, true)}
           />
-          Traced step
+          <StepName stops={stops} />
           <IconButton
             icon="chevron"
             label="Next traced step"
-            onClick={() => goToStep(run, shown(), false)}
+            onClick={() => goToStep(stops, false)}
           />
         </span>
       )}
@@ -92,6 +92,16 @@ export function Controls({ camera, selected }: { camera: Camera; selected: SpanD
         />
       )}
     </header>
+  );
+}
+
+function StepName({ stops }: { stops: TracedStep[] }) {
+  const stop = stopAt(stops, wanted());
+  const place = stop && `Traced step ${count(stops.indexOf(stop) + 1)} of ${count(stops.length)}`;
+  return (
+    <span class="step-name" title={place}>
+      {stop ? `Step ${count(stop.number)}` : "Traced step"}
+    </span>
   );
 }
 

@@ -39,7 +39,7 @@ export function Timeline() {
     [camera, width],
   );
   const covered: ReturnType<typeof coverage> | null = JSON.parse(request.value);
-  const search = useSettled(view.search.value);
+  const search = useSettled(view.search.value.trim());
   const op = view.op.value;
   const layer = search || op ? null : view.layer.value; // what the user asked for last lights up
   const lit = { layer, search, ...op };
@@ -67,7 +67,7 @@ export function Timeline() {
   }, [selected]);
   return (
     <Panel name="timeline" label="Timeline">
-      <Controls camera={camera} selected={selected} />
+      <Controls camera={camera} />
       <Failure error={error ?? span.error} />
       <Lanes
         scene={scene}
