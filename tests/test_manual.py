@@ -13,20 +13,24 @@ import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
 import tb_steptime
 from tb_steptime.__main__ import main
+from tb_steptime.diagnosis.remedies import REMEDIES
 from tb_steptime.ledger.budget import LABELS
 from tb_steptime.plugin.loader import StepTimeLoader
 from tb_steptime.recorder import launch
+from tests import promised
 from tests.analysis.test_code import nested_calls
 from tests.builders import command, recorded
 from tests.support import ROOT, every, interpreter, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "SKILL.md", *sorted(ROOT.glob("docs/*.md"))]
 CHANGELOG = ROOT / "CHANGELOG.md"
+SCHEMA = ROOT / "docs/report.schema.json"
 SCRIPT = ROOT / "examples/tutorial/train.py"
 DEMO = ROOT / "demo_logs"
 RANKS = ROOT / "tests/recorder/frozen/v1-ranks/ddp"
@@ -54,6 +58,51 @@ def test_the_tables_that_are_made_from_the_code_are_current():
     assert pages and {path: path.read_text() for path in pages} == pages
 
 
+def test_the_schema_is_current():
+    """Run `.venv/bin/python scripts/report_schema.py`."""
+    script = runpy.run_path(str(ROOT / "scripts/report_schema.py"))
+    assert SCHEMA.read_text() == script["text"]()
+
+
+@pytest.mark.parametrize(
+    "logs", [*sorted(DEMO.glob("*/")), RANKS, RESUMED, RAN_OUT], ids=lambda path: path.name
+)
+def test_a_report_has_the_schemas_keys_and_no_others(logs):
+    schema = json.loads(SCHEMA.read_text())
+    for definition in schema["$defs"].values():
+        definition["additionalProperties"] = False
+    report = json.loads(command("report", logs, "--format", "json")[1])
+    assert report["runs"]
+    jsonschema.validate(report, schema)
+
+
+@pytest.mark.parametrize(
+    ("page", "demo"),
+    [
+        ("hangs", "stuck_loader"),
+        ("layers", "healthy"),
+        ("memory", "out_of_memory"),
+        ("ranks", "late_rank"),
+    ],
+)
+def test_a_quoted_report_is_the_demos_but_for_its_figures(page, demo):
+    def words(text):
+        return " ".join(re.sub(r"\d[\d.,]*( [µm]?s| [kMG]?B)?", "0", text).split())
+
+    (quotation,) = blocks(f"docs/{page}.md", "text")
+    report = words(command("report", DEMO / demo, "--full")[1])
+    assert [part for part in map(words, quotation.split("…")) if part not in report] == []
+
+
+def test_the_source_names_only_pages_that_exist():
+    folders = ("tb_steptime", "benchmarks", "examples", "scripts", "tests")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    named = {
+        page for file in files for page in re.findall(rb"\bdocs/[\w.-]+\.md", file.read_bytes())
+    }
+    assert named and [page for page in named if not (ROOT / page.decode()).exists()] == []
+
+
 def test_every_link_has_its_target():
     links = [
         (page, path, anchor)
@@ -71,7 +120,7 @@ def test_every_link_has_its_target():
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def quoted(text):
@@ -82,6 +131,10 @@ def table(page, heading):
     """The rows of the table whose first column has this heading, as lists of cells."""
     text = re.search(rf"^\| {heading} \|.*\n.*\n((?:\|.*\n)+)", prose(ROOT / page), re.M)[1]
     return [line.strip("| ").split(" | ") for line in text.splitlines()]
+
+
+def first_column(page, heading):
+    return {name for row in table(page, heading) for name in quoted(row[0])}
 
 
 def commands():
@@ -129,26 +182,31 @@ def test_every_flag_and_choice_exists():
     ours = r"-|tb-steptime|tensorboard|record|report|compare|merge|index|fix"
     spans = [one for page in PAGES for one in quoted(prose(page)) if re.match(ours, one)]
     named = set(re.findall(flag, " ".join(spans)))
-    assert named and named - set(re.findall(flag, usage)) == set()
+    assert set(promised.FLAGS.split()) - named == set()
+    assert named - set(re.findall(flag, usage)) == set()
     choices = dict(re.findall(r"(--[\w-]+) \{(.*?)\}", usage))
-    options = {quoted(row[0])[0]: quoted(row[1]) for row in table("docs/report.md", "option")}
-    aligns = {one.split()[1] for one in spans if one.startswith("--align ")}
+    for name, values in promised.CHOICES.items():
+        assert set(values.split()) == set(choices[name].split(","))
+    aligns = {value for one in spans if one.startswith("--align ") for value in one[8:].split(",")}
     assert aligns == set(choices["--align"].split(","))
-    for name in ("--format", "--table"):
-        assert set(options[name]) - {"OUT"} == set(choices[name].split(","))
+
+
+def test_every_finding_and_verdict_exists():
+    assert set(promised.FINDINGS.split()) <= REMEDIES.keys()
+    states = json.loads(SCHEMA.read_text())["$defs"]["Verdict"]["properties"]["state"]["enum"]
+    assert first_column("docs/slow.md", "verdict") == set(states)
 
 
 def keys(value, path=""):
     if isinstance(value, list):
-        return {key for item in value for key in keys(item, path)}
+        return {path}.union(*(keys(item, path) for item in value))
     if isinstance(value, dict) and not path.endswith(".kinds"):
         return {path}.union(*(keys(item, f"{path}.{name}") for name, item in value.items()))
     return {path}
 
 
 def test_every_key_of_the_json_exists(tmp_path):
-    (example,) = blocks("docs/report.md", "jsonc")
-    named = keys(json.loads(re.sub(r"//.*", "", example)))
+    named = {f"{path}.{key}" for path, names in promised.REPORT.items() for key in names.split()}
     logs = DEMO / "starved_input", DEMO / "pytorch_loop", RESUMED, RANKS, nested_calls(tmp_path)
     broken = {"type": "graph_break", "where": "model.py:3", "reason": "print"}
     recorded(tmp_path / "compiled", [0.1], more=[broken])
@@ -156,9 +214,9 @@ def test_every_key_of_the_json_exists(tmp_path):
     assert named - keys(json.loads(command("report", *logs, "--format", "json")[1])) == set()
 
     compared = json.loads(command("compare", *logs[:2], "--format", "json")[1])
-    named = {key for row in table("docs/report.md", "JSON key") for key in quoted(row[0])}
+    named = first_column("docs/python.md", "JSON key")
     assert named and named - compared.keys() == set()
-    assert {quoted(row[0])[0] for row in table("docs/report.md", "part")} == LABELS.keys()
+    assert first_column("docs/slow.md", "part") == LABELS.keys()
 
 
 def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
@@ -168,7 +226,7 @@ def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
     exec(example, names := {})
     assert "Training waits for input" in capsys.readouterr().out
     page = (ROOT / "docs/python.md").read_text()
-    keywords, fields = page.partition("## `merge(")[2].split("`MergeResult`")
+    keywords, fields = page.partition("## `merge(")[2].partition("\n## ")[0].split("`MergeResult`")
     assert set(quoted(fields)) <= set(dir(names["result"]))
     keywords = set(filter(str.isidentifier, quoted(keywords.partition("\n")[2])))
     assert keywords and keywords <= inspect.signature(tb_steptime.merge).parameters.keys()
@@ -234,6 +292,20 @@ def test_the_tutorial(shell, tmp_path):
     assert (tmp_path / "train.py").read_text() == SCRIPT.read_text().replace(removed, added)
     assert re.search(r"`before` (takes \S+ times as long as|is \S+ slower than)", comparison)
     assert "The largest part of the difference is “Input wait”" in comparison
+
+
+@pytest.mark.long
+@pytest.mark.timed
+def test_the_skill(shell, tmp_path):
+    shutil.copy(SCRIPT, tmp_path)
+    results = [shell(commands) for commands in blocks("SKILL.md", "sh")]
+    assert every(status == 0 for _, status in results), results
+    report, verified, comparison = (text for text, _ in results)
+
+    assert '"faults" { "id": "input-bound",' in report and '"where": "train.py:15"' in report
+    assert '"status": "verified"' in verified
+    assert (tmp_path / "train.py").read_text() != SCRIPT.read_text()
+    assert '[] { "verdict": "faster", "change": -' in comparison
 
 
 @pytest.mark.long

@@ -1,4 +1,8 @@
-"""Ops that take far longer than their FLOPs and sizes need, at the rates of the run's other ops."""
+"""Ops that take far longer than their FLOPs and sizes need, at the rates of the run's other ops.
+
+Kinds of op that are slow anyway, such as dropout and pooling, get an allowance. The optimizer's ops
+are not judged.
+"""
 
 from __future__ import annotations
 

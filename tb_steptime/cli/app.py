@@ -53,10 +53,18 @@ def _parser() -> ArgumentParser:
         add("--steps", metavar="A:B", help=_STEPS)
         add("--fit", metavar="N", type=int, help="only the Nth fit, counted from 1")
         add("--rank", metavar="N", type=int, help="the run as this rank saw it")
-        add("-o", "--output", metavar="OUT", default="-", help="by default, standard output")
+        add(
+            "-o",
+            "--output",
+            metavar="OUT",
+            default="-",
+            help="the file to write; by default, standard output",
+        )
         if has_formats:
             formats = ["text", "json", "csv", "markdown", "html"]
-            add("--format", choices=formats, help="by default, text or what OUT's name says")
+            add(
+                "--format", choices=formats, help="by default, chosen by OUT's suffix, or else text"
+            )
         return add
 
     commands.add_parser("record", help="run a training command, and record it")
@@ -68,7 +76,7 @@ def _parser() -> ArgumentParser:
         "--table",
         choices=["layers", "steps", "saves", "findings", "budget", "fits", "ranks", "code"],
         default="layers",
-        help="which table a CSV holds (layers)",
+        help="which table a CSV holds; by default, layers",
     )
     add("--peak-flops", metavar="FLOP/S", help="the device's peak, such as 312e12 or 312T, for MFU")
     add(
@@ -77,7 +85,7 @@ def _parser() -> ArgumentParser:
         nargs="+",
         action="extend",
         default=[],
-        help="exit 1 if one of these is a fault; `any` for all",
+        help="exit 1 if one of these findings is a fault; `any` stands for all",
     )
 
     add = about_runs("fix", "print a patch for the faults that were found; it edits nothing", False)
@@ -87,10 +95,10 @@ def _parser() -> ArgumentParser:
         action="store_true",
         help="run trials of the command after `--`, and print only the edits that pass",
     )
-    add("--time", metavar="TIME", help="how long --verify may take in all, such as 90s (10min)")
+    add("--time", metavar="TIME", help="the time limit of --verify, such as 90s; by default, 10min")
     add("--allow-numerics", action="store_true", help="also try edits that change the arithmetic")
     add("--allow-network", action="store_true", help="let trials read and write remote data")
-    add("--format", choices=["text", "json"], help="with --verify; by default, the diff")
+    add("--format", choices=["text", "json"], help="what --verify prints; by default, the diff")
 
     add = about_runs("compare", "compare two runs, telling change from noise")
     add("base", metavar="BASE")

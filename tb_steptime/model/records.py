@@ -646,7 +646,7 @@ class Thread(Struct, frozen=True, array_like=True):
 
 
 class Stall(_Record, tag="stall"):
-    """While no step, fetch or save ends for [unusually long](findings.md#hangs), whenever the state
+    """While no step, fetch or save ends for [unusually long](hangs.md), whenever the state
     or the line changes. `since` is the last sign of progress. `state` is `working`, `still` or
     `hung`. Unless it is `working`, `threads` is `[[role, pid, [frame, …]], …]`: `role` is
     `training`, `input` or `other`, and `pid` is null but in a loader's worker.

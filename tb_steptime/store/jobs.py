@@ -1,4 +1,9 @@
-"""The jobs that have written into one directory. Each is a run; `docs/inputs.md` has the rules."""
+"""The jobs that have written into one directory. Each is a run.
+
+A process joins a job if it runs beside it with another rank, on another host or under the same
+`record` command, or is a parent or a child of one of its processes. It resumes a job if it starts
+later, and loads one of its checkpoints before training or continues its step numbers.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 Each thing that is compared may differ by as much as the original's two runs do, and further only in
 a way that the edit names.
+
+A batch is known by a hash of each row, from up to 1,024 of its values, and the weights by 128
+values of up to 128 tensors. Each batch of a loader has its own seed in a trial, so workers can be
+shown to give the same batches, though in a real run the draws shift.
 """
 
 from __future__ import annotations
