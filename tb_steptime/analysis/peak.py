@@ -23,6 +23,7 @@ from ..store.run import Run
 from .selection import Sample
 
 _POINTS = 240
+_NEARLY = 0.95  # of a phase's op time
 _NEVER = len(Phase)
 _PARAMETERS, _GRADIENTS, _OPTIMIZER, _ACTIVATIONS, _TEMPORARY, _OTHER = range(len(KINDS))
 # By the phase of the allocation, and then of the release: none, forward, backward, update, never.
@@ -130,7 +131,6 @@ def _replayed(run: Run, window: int, number: int | None, start: int, held: list[
         alive = [one for one in alive if one.kind != "other"]
     kinds, layers = by_kind_and_layer(alive, int(total[at]))
     phase, layer = run.ops.select("phase", "layer").row(int(op[at]))
-    begins = spans.group_by("phase").agg((pl.min("start") - start) / 1e9).sort("phase")
     return Peak(
         bytes=sum(kinds.values()),
         basis="counted" if is_counted else "allocator",
@@ -139,8 +139,19 @@ def _replayed(run: Run, window: int, number: int | None, start: int, held: list[
         step=number,
         phase=Phase(phase).name.lower() if phase and run.framework != "jax" else None,
         layer=None if layer == NO_LAYER else layer,
-        curve=_curve((changes.time - start) / 1e9, stack, at, dict(begins.iter_rows())),
+        curve=_curve((changes.time - start) / 1e9, stack, at, _begins(spans, start)),
     )
+
+
+def _begins(spans: pl.DataFrame, origin: int) -> dict[int, float]:
+    """A graph mixes its phases, so each begins only once the one before is nearly done."""
+    begins, after = {}, 0
+    for (phase,), own in sorted(spans.sort("start").partition_by("phase", as_dict=True).items()):
+        if len(later := own.filter(pl.col("start") >= after)):
+            begins[phase] = (later["start"][0] - origin) / 1e9
+            done = pl.col("duration").cum_sum() >= _NEARLY * pl.sum("duration")
+            after = max(after, own.filter(done)["start"][0])
+    return begins
 
 
 def _blocks(changes: Changes, phases: Ints, spans: pl.DataFrame) -> tuple[Ints, Ints, Ints]:

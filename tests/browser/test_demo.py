@@ -65,3 +65,18 @@ def test_which_line_of_a_pytorch_dataset_is_slow(visit, demo_url):
     bottleneck = tab.side.get_by_role("row").filter(has_text="Bottleneck")
     expect(bottleneck).to_contain_text(re.compile(r"Tones.__getitem__.*pytorch_loop.py:\d+", re.S))
     expect(bottleneck).to_be_in_viewport()
+
+
+def test_where_a_run_hangs(visit, demo_url):
+    tab = visit(demo_url, run="stuck_loader")
+    expect(first_fault(tab)).to_contain_text("hung")
+    expect(tab.findings.locator("pre").first).to_contain_text("batches.get()")
+    tab.page.mouse.move(*tab.point(tab.step_chart, 0.9))  # the hang leaves the steps their room
+    expect(tab.tooltip).to_contain_text(re.compile(r"[Ss]teps? 2\d\d"))
+
+
+def test_why_a_compiled_model_ran_out_of_memory(visit, demo_url):
+    tab = visit(demo_url, run="out_of_memory")
+    first_fault(tab).click()
+    expect(tab.region("Memory")).to_be_in_viewport()
+    expect(tab.region("Memory").get_by_label("Kinds")).to_contain_text("activations 8")

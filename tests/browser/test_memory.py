@@ -1,5 +1,6 @@
 """The Memory panel."""
 
+import re
 import shutil
 
 import pytest
@@ -28,6 +29,9 @@ def test_a_step_is_stacked_by_kind_with_its_peak_and_its_layers(visit, url):
     expect(tab.row("conv_wide")).to_contain_text("29.0 MB")
     curve = panel.get_by_role("img", name="Memory through the step")
     expect(curve).to_contain_text("peak, 52.0 MB")
+    expect(curve).to_contain_text(re.compile("forward.*backward"))
+    backward = curve.get_by_text("backward").bounding_box()["x"]
+    assert backward < curve.locator(".memory-peak").bounding_box()["x"]
     curve.hover()
     expect(tab.tooltip).to_contain_text("Optimizer456 kB")
 

@@ -11,7 +11,8 @@ from tests.browser import logs
 from tests.browser.logs import EPOCH, MS, Log, model
 from tests.browser.server import tensorboard
 from tests.browser.tab import Tab, link
-from tests.builders import US0, EventFile, timeline, write_trace
+from tests.builders import US0, EventFile, command, timeline, write_trace
+from tests.support import CORPUS
 
 SWEEP = "sweep/resnet50_imagenet_adamw_cosine_warmup5_wd0.05_mixup0.2_ema0.9999_seed"
 
@@ -61,6 +62,7 @@ def test_many_runs_open_on_a_table_that_sorts_filters_and_leads_on(page, server)
     expect(tab.root.locator(".run-name")).to_have_text(f"{SWEEP}11")
 
     tab.root.get_by_role("button", name=re.compile(r"All \d+ runs")).click()
+    table.get_by_role("searchbox").fill("")
     rows.filter(has_text="seed0").get_by_role("button", name="Compare").click()
     expect(tab.region("Comparison")).to_contain_text("+50% slower")
 
@@ -147,3 +149,75 @@ def test_a_failed_save_says_why_and_a_download_keeps_the_runs_name(server, open_
         "It failed: OSError: [Errno 28] No space left"
     )
     assert tab.download("Chrome trace .json").suggested_filename == "実験 1 & co.json"
+
+
+def test_the_table_keeps_its_order_and_marks_a_damaged_run(page, server, open_new):
+    logs.write_small(server[0] / "torn/whole")
+    logs.write_slower(server[0] / "torn/cut")
+    (log,) = (server[0] / "torn/cut/steptime").iterdir()
+    log.write_bytes(log.read_bytes()[:-9])
+    tab = open_new("torn/cut", runs="true")
+    table = tab.region("All runs")
+    rows = table.locator("tbody tr")
+    table.get_by_role("searchbox").fill("torn")
+    table.get_by_role("button", name="Wall clock").click()
+    expect(rows).to_contain_text(["torn/whole", re.compile("torn/cut.*Damaged.* at byte")])
+    expect(rows.first).not_to_contain_text("Damaged")
+
+    table.get_by_role("button", name="torn/whole").click()
+    tab.ready().root.get_by_role("button", name=re.compile(r"All \d+ runs")).click()
+    expect(rows.locator("th")).to_have_text(["torn/whole", "torn/cut"])
+
+
+def test_a_comparison_comes_into_sight_and_outlives_its_base(page, server, open_new):
+    logs.write_small(server[0] / "doomed")
+    open_new("doomed").ready()
+    tab = open_new(f"{SWEEP}1").ready()
+    expect(tab.row("extra")).to_be_visible()
+    tab.canvas.scroll_into_view_if_needed()
+    tab.root.get_by_label("Compare with").select_option("doomed")
+    comparison = tab.region("Comparison")
+    expect(comparison.get_by_text("slower than")).to_be_in_viewport()
+
+    shutil.rmtree(server[0] / "doomed")
+    expect(comparison).to_contain_text("Cannot compare with “doomed”: there is no such run here")
+    expect(tab.row("extra")).to_be_visible()
+    tab.button("Stop comparing").click()
+    expect(comparison).to_have_count(0)
+    page.problems[:] = [one for one in page.problems if "404" not in one or "doomed" not in one]
+
+
+def test_live_shows_from_the_start_and_goes_when_the_recording_ends(server, open_new):
+    log = Log(server[0] / "ending", start=time.time_ns() + 3_600_000 * MS)  # it never falls silent
+    log.train(40, model())
+    live = open_new("ending").ready().root.locator(".live")
+    expect(live).to_have_text("Live")
+    log.train(40, model())
+    log.end()
+    expect(live).to_have_count(0, timeout=20_000)
+
+
+def test_a_notice_names_the_other_job_as_the_list_does(server, open_new):
+    for pid in (1, 2):
+        log = Log(server[0] / "twice", start=EPOCH + pid * 3_600_000 * MS, pid=pid)
+        log.train(40, model())
+        log.end()
+    for run, other in (("twice", "twice@1"), ("twice@1", "twice")):
+        tab = open_new(run).ready()
+        expect(tab.region("Notices")).to_contain_text(f"The tab lists it as {other};")
+        picker = tab.root.get_by_label("Run", exact=True)
+        expect(picker.get_by_role("option", name=other, exact=True)).to_have_count(1)
+
+
+def test_a_bound_keeps_its_mark_everywhere(server, open_new):
+    for name in ("monitored", "estimator"):
+        shutil.copytree(CORPUS / "tf1" / name, server[0] / name)
+    open_new("estimator").ready()
+    tab = open_new("monitored", base="estimator", runs="true").ready()
+    bounded = re.compile(r"Saves and loads ≤ [\d.]+%")
+    expect(tab.root.get_by_label("Time budget")).to_contain_text(bounded)
+    expect(tab.region("All runs").get_by_role("row", name="monitored")).to_contain_text(bounded)
+    saves = tab.region("Comparison").get_by_role("row", name="Saves and loads")
+    expect(saves.locator(".number")).to_contain_text(["≤", "≤"])
+    text = command("compare", server[0] / "estimator", server[0] / "monitored")[1]
+    assert [line.count("≤") for line in text.splitlines() if line.startswith("Saves and")] == [2, 2]

@@ -115,3 +115,30 @@ def test_a_tooltip_stays_in_the_window_as_its_details_arrive(page, visit, url):
     page.mouse.move(*tab.lane_point("thread", 0.25))
     expect(tab.tooltip).to_contain_text("Inputs")
     expect(tab.tooltip).to_be_in_viewport(ratio=1)
+
+
+def test_search_goes_on_from_the_step_in_sight_and_forgets_its_count(tab):
+    search, said = tab.root.get_by_label("Search ops"), tab.timeline.locator("output")
+    search.fill(" ApplyAdam ")
+    search.press("Enter")
+    expect(said).to_have_text("1 of 1 in step 10")
+    for _ in range(3):
+        tab.button("Next traced step").click()
+    expect(said).to_have_count(0)
+    search.press("Enter")
+    expect(said).to_have_text("1 of 1 in step 70")
+
+    tab.drag(tab.step_chart, 0.87, 0.96)
+    search.press("Shift+Enter")
+    expect(said).to_have_text("1 of 1 in step 170")
+    tab.span.get_by_role("button", name="Conv2DBackpropFilter").click()
+    expect(said).to_have_count(0)
+
+
+def test_quick_presses_of_enter_each_go_one_match_on(tab):
+    search = tab.root.get_by_label("Search ops")
+    search.fill("ApplyAdam")
+    search.evaluate("""box => {
+        for (const _ of "1234") box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+    }""")
+    expect(tab.timeline.locator("output")).to_have_text("1 of 1 in step 70")

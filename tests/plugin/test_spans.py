@@ -88,6 +88,12 @@ def test_a_kernel_is_linked_to_its_launch_and_to_the_kernels_before_and_after(tm
     assert kernel["launch"]["id"] == launch["id"]
     times = [kernel["inputs"][0]["span"]["start"], kernel["start"], kernel["consumers"][0]["start"]]
     assert times == pytest.approx([10e-6, 30e-6, 50e-6])
+    lanes = {lane["id"]: lane for lane in get("timeline", group="layer", resolution=0)["lanes"]}
+    drawn = [lanes[one["layer_lane"]] for one in (kernel, launch)]
+    assert [(lane["group"], lane["label"], lane["span"]) for lane in drawn] == [
+        ("Layers", "b", [kernel["id"]]),
+        ("Layers, on the host", "b", [launch["id"]]),
+    ]
 
 
 def test_a_pytorch_kernel_is_found_by_its_own_name(tmp_path):

@@ -99,6 +99,7 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
     return { stacks, strips, drawing: drawStacks({ stacks, strips, saves, width, colors, muted }) };
   }, [frame, data, overview.saves, colors.join()]);
   const total = sum(data.series.map(({ us }) => sum(us)));
+  const estimated = sum(strips.map(({ us }) => sum(us)));
   const isListed = (s: number) =>
     isLayer(data.series[s].name) || sum(data.series[s].us) > total * NEGLIGIBLE;
 
@@ -169,6 +170,11 @@ function Stacks({ frame, data, layer }: { frame: Frame; data: LayerSeries; layer
         {stacks.some(({ us }) => sum(us) / 1e6 > drawing.top) && (
           <li>
             <span class="key key-off-scale key-muted" /> above the axis
+          </li>
+        )}
+        {sum(strips.map((strip) => strip.unexplainedUs)) > estimated * NEGLIGIBLE && (
+          <li>
+            <span class="key key-unexplained" /> not in any trace
           </li>
         )}
         {strips.length > 0 && (

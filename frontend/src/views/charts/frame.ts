@@ -48,7 +48,16 @@ export function afterStartUp(steps: StepSeries, overview: Overview): number {
     saves.find((save) => save.start !== null)?.start,
   ].filter((time) => typeof time === "number");
   const first = Math.min(end, ...firsts);
-  return first < end ? Math.max(0, first - 0.02 * (end - first)) : 0;
+  const drawn = beforeLongTail(steps, overview, first) - first;
+  return drawn > 0 ? Math.max(0, first - 0.02 * drawn) : 0;
+}
+
+/** Where they end. After a hang, the steps would be squeezed into a corner. */
+export function beforeLongTail(steps: StepSeries, overview: Overview, start: number): number {
+  const { busy, duration_s: end } = overview;
+  const last = Math.max(steps.end.at(-1) ?? end, busy.at(-1)?.[1] ?? 0);
+  const drawn = last - start;
+  return drawn > 0 && end - last > drawn ? last + 0.02 * drawn : end;
 }
 
 /** When a step is drawn: at its middle; a long warm-up at its end, where a time axis begins. */

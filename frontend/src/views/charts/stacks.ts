@@ -80,9 +80,8 @@ export function drawStacks({ stacks, strips, saves, width, colors, muted }: Pict
           ctx.fillRect(Math.round(x - width / 2), upper, Math.round(width), lower - upper);
         });
         if (sum(us) / 1e6 <= top) continue;
-        ctx.translate(0, -11);
+        ctx.clearRect(Math.round(x - width / 2), 0, Math.round(width), 11);
         drawOffScale(ctx, x, muted);
-        ctx.translate(0, 11);
       }
     },
   };

@@ -174,7 +174,9 @@ export function Lanes({ scene, camera, selected, highlight, canvas, width }: Lan
   const needed = useRef(0);
   needed.current = Math.max(needed.current, scene.height + 8);
 
-  const everyLabel = [...scene.headings, ...scene.tracks].map(({ label }) => laneName(label));
+  const everyLabel = [...scene.headings, ...scene.tracks, ...scene.counters].map(({ label }) =>
+    laneName(label),
+  );
   const shorten = withoutSharedStart(everyLabel);
   const name = (label: string) => <Name text={shorten(laneName(label))} full={label} />;
   const letters = largest(everyLabel.map((label) => shorten(label).length));
