@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,8 @@ from msgspec import Raw
 from ...frameworks.layers import LayerMap
 from ...model.intervals import Ints
 from ...model.trace import Op
-from ..chrome.batch import Batch
-from ..chrome.events import ABSENT, Event, encode, to_us
-from ..groups import group_codes, group_values
+from ..chrome.batch import LONGEST_US, Batch, Columns
+from ..chrome.events import ABSENT, Event, decoded, encode, to_us
 from .planes import Line, Plane
 
 
@@ -29,31 +27,30 @@ def attribution(op: Op, layers: LayerMap) -> dict[str, Any]:
 def as_events(
     plane: Plane, line: Line, pid: int, tid: int, op: Ints, extras: Sequence[dict[str, Any]]
 ) -> Batch:
-    """`extras` has more arguments for each op. Only one of the events that are alike is decoded."""
-    groups, firsts = group_codes(line.metadata, op, _same_stats(line))
-    names = [plane.names.get(key, "") for key in line.metadata[firsts].tolist()]
-    examples = zip(line.events(firsts), op[firsts].tolist(), strict=True)
-    found = (_jsonable(plane.event_stats(data)) | extras[at] for data, at in examples)
-    args = [Raw(encode(one)) if one else ABSENT for one in found]
-    rows = zip(*(column.tolist() for column in (groups, *line.times())), strict=True)
-    return Batch(
-        [
-            Event(
-                "X", None, names[group], pid, tid, to_us(start), to_us(duration), None, args[group]
-            )
-            for group, start, duration in rows
-        ]
-    )
+    """`extras` has more arguments for each op. Each distinct stat is decoded once."""
+    owner, codes, listed = line.stats()
+    known = np.fromiter(map(_jsonable, plane.stat_items(listed)), object, len(listed))
+    has_value = known.astype(bool)[codes]
+    stats = known[codes[has_value]].tolist()
+    edges = np.searchsorted(owner[has_value], np.arange(len(op) + 1)).tolist()
+    keys = line.metadata.tolist()
+    names = {key: plane.names.get(key, "") for key in set(keys)}
+    shared = {key: list(map(_jsonable, plane.shared.get(key, {}).items())) for key in names}
+    start, duration = line.times()
+    times = (map(to_us, column.tolist()) for column in (start, duration))
+    columns = keys, edges, edges[1:], op.tolist(), *times
+    events = []
+    for key, first, last, at, ts, dur in zip(*columns, strict=False):
+        args = dict(shared[key] + stats[first:last], **extras[at])
+        events.append(Event("X", None, names[key], pid, tid, ts, dur, None, args or ABSENT))
+    phase, lane = np.full(len(op), ord("X"), np.uint8), np.zeros_like(op)
+    start, duration = np.clip([start, duration], -LONGEST_US * 1000, LONGEST_US * 1000)
+    return Batch(events, Columns(phase, lane == 0, start, duration, lane, [(pid, tid)]))
 
 
-def _same_stats(line: Line) -> Ints:
-    """A column that is equal only for events with the same stats."""
-    owner, codes, _ = line.stats()
-    edges = (np.searchsorted(owner, np.arange(len(line.row) + 1)) * codes.itemsize).tolist()
-    data = codes.tobytes()
-    return group_values([data[start:end] for start, end in pairwise(edges)])[0]
-
-
-def _jsonable(stats: dict[str, Any]) -> dict[str, Any]:
-    """Turns large integers into strings: viewers read numbers as doubles, which rounds ids."""
-    return {k: str(v) if type(v) is int and abs(v) > 1 << 53 else v for k, v in stats.items()}
+def _jsonable(stat: Any) -> Any:
+    """Turns a large integer into a string: viewers read numbers as doubles, which rounds ids."""
+    kind = stat and type(stat[1])
+    if kind in (bytes, float):  # as JSON has them: in base64, and without NaN
+        return stat[0], decoded(Raw(encode(stat[1])))
+    return (stat[0], str(stat[1])) if kind is int and abs(stat[1]) > 1 << 53 else stat

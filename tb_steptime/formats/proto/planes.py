@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,13 +118,18 @@ class Plane:
                 columns.setdefault(name, np.zeros_like(line.offset))[owner[mine]] = codes[mine] + 1
         return columns, [b"", *listed]
 
+    def stat_items(self, stats: list[bytes]) -> list[tuple[str, Any] | None]:
+        """The name and value of each stat that has a value. Most are ids, decoded all at once."""
+        keys, unsigned, signed = wire.integers(stats, 1, 3, 4)
+        names = map(self._stat_names.get, keys.tolist(), repeat(""))
+        items: list[Any] = list(zip(names, (unsigned | signed).tolist(), strict=True))
+        for row in np.flatnonzero((unsigned | signed) <= 0).tolist():
+            items[row] = next(iter(self._stat(stats[row]).items()), None)
+        return items
+
     def stat_texts(self, stats: list[bytes]) -> list[str]:
         """The value of each stat, as text."""
-        unsigned, signed = wire.integers(stats, 3, 4)
-        texts = list(map(str, (unsigned | signed).tolist()))
-        for row in np.flatnonzero((unsigned | signed) <= 0).tolist():
-            texts[row] = str(next(iter(self._stat(stats[row]).values()), None))
-        return texts
+        return [str(item and item[1]) for item in self.stat_items(stats)]
 
 
 def _decode_stats(names: Mapping[int, str], stats: Any) -> dict[str, Any]:
