@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 import polars as pl
 
 from .analysis import layers
+from .analysis.collectives import seen_by
 from .diagnosis import Finding, findings
 from .diagnosis.verdict import Verdict, verdict
 from .errors import InputError, StepTimeError
@@ -23,7 +24,7 @@ from .model.steps import StepRange
 from .model.units import counted
 from .reports import as_notebook, prose, tables
 from .store.library import Library
-from .store.narrowing import to_fit, to_rank, to_steps
+from .store.narrowing import to_fit, to_steps
 from .store.run import Run as Tables
 from .views.code import code
 from .views.memory import Memory, memory
@@ -229,7 +230,7 @@ def read_runs(
     if fit is not None:
         runs = [to_fit(run, fit) for run in [one for one in runs if one.fits] or runs]
     if steps:
-        runs = [to_steps(run, steps) for run in runs]
+        runs = [to_steps(run, steps, rank) for run in runs]
     if rank is not None:
-        runs = [to_rank(run, rank) for run in [one for one in runs if one.ranks] or runs]
+        runs = [seen_by(run, rank) for run in [one for one in runs if one.ranks] or runs]
     return runs, list(map(str, library.errors))

@@ -13,6 +13,7 @@ from polars import col
 
 from ..model import records
 from ..model.collectives import NEGOTIATION
+from ..store.narrowing import to_rank
 from ..store.run import Run, remembered
 from ..store.schemas import END
 
@@ -158,6 +159,11 @@ def traced(run: Run) -> pl.DataFrame:
 
 EXPOSED_WAIT = col.exposed * (col.wait / col.duration.clip(lower_bound=1))
 """For a row of `traced`. Compute is taken to hide both parts of a collective alike."""
+
+
+def seen_by(run: Run, rank: int) -> Run:
+    """The run as one rank saw it. Its waits are told from every rank's collectives."""
+    return run.remember(("rank", rank), lambda: share(run, to_rank(run, rank)))
 
 
 def share(run: Run, view: Run) -> Run:

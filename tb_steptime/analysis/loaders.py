@@ -10,12 +10,14 @@ import numpy as np
 import polars as pl
 
 from ..model import records
+from ..model.intervals import covered
 from ..model.records import Frame
 from ..model.units import counted
 from ..store.run import Run, remembered
-from .selection import WHOLE, Stretch
+from .selection import WHOLE, Stretch, steps_and_fetches
 from .stacks import place_of
 from .stages import MATTERS, OpTime, Pipeline, Stage
+from .steps import record_spans, spans_of
 
 _MOST_STAGES = 8
 _CALLS = ("forward", "__call__")
@@ -72,16 +74,24 @@ class Work(NamedTuple):
 
 
 def work(run: Run, stretch: Stretch) -> Counter[Work]:
-    """Returns the sampled nanoseconds that went into making batches."""
-    start, end = stretch.times(run)
+    """Returns the sampled nanoseconds that went into making batches.
+
+    A selection has the share of a period's samples that it has of the period's steps and fetches.
+    """
+    sampled = [one for one in run.records(records.Stacks) if one.during == "input"]
+    shares = np.ones(len(sampled))
+    if stretch != WHOLE:
+        own, every = (
+            covered(*record_spans(sampled), *spans_of(steps))
+            for steps in (steps_and_fetches(run, stretch), run.steps)
+        )
+        shares = own / np.maximum(every, 1)
     found: Counter[Work] = Counter()
     places: dict[tuple[str, str], str] = {}
-    for record in run.records(records.Stacks):
-        inside = min(end, record.start + record.duration_ns) - max(start, record.start)
-        if record.during == "input" and inside > 0:
-            for frames, ns in record.stacks:
-                if one := _work(frames, places):
-                    found[one] += ns * inside // record.duration_ns
+    for record, share in zip(sampled, shares.tolist(), strict=True):
+        for frames, ns in record.stacks if share else ():
+            if one := _work(frames, places):
+                found[one] += round(ns * share)
     return found
 
 
@@ -106,7 +116,7 @@ def _work(frames: list[Frame], places: dict[tuple[str, str], str]) -> Work | Non
 
 
 def python_pipeline(run: Run, stretch: Stretch) -> Pipeline:
-    steps = run.steps.filter(pl.col("start").is_between(*stretch.times(run)))
+    steps = steps_and_fetches(run, stretch)
     kind = pl.when(pl.col("kind") != "input").then("kind").backward_fill()
     mine = steps.filter(kind == (run.kind or ""), ~pl.col("warmup"))
     count = int(mine.filter(kind=run.kind or "")["count"].sum())

@@ -30,7 +30,7 @@ from ..store.run import Run
 from .layers import ROLE, with_ops
 from .loaders import python_pipeline
 from .pipelines import find_sources, named, stage_names
-from .selection import LENGTH, WHOLE, Stretch, moments, sample
+from .selection import LENGTH, WHOLE, Stretch, moments, sample, steps_and_fetches
 from .stages import MATTERS, OpTime, Pipeline, Stage
 from .waiting import is_input_timed
 
@@ -71,7 +71,7 @@ def pipeline(run: Run, stretch: Stretch = WHOLE) -> Pipeline:
 
 def _fetching(run: Run, stretch: Stretch) -> float:
     """Returns a custom loop's fetch time per step, in nanoseconds, as the recorder timed it."""
-    steps = run.steps.filter(pl.col("start").is_between(*stretch.times(run)), ~pl.col("warmup"))
+    steps = steps_and_fetches(run, stretch).filter(~pl.col("warmup"))
     others = len(steps.filter(pl.col("kind").is_in(["train", "eval", "predict"])))
     return (
         float(steps.filter(kind="input")["duration"].sum()) / others

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ..model.steps import main_kind
 from ..model.units import counted, duration
+from ..store.fetches import LEADS_UP, first_fetch
 from ..store.run import Run, remembered
 from ..store.schemas import END
 from .pauses import find_pauses
@@ -16,6 +17,7 @@ from .pauses import find_pauses
 LENGTH = pl.col("end") - pl.col("start") + pl.col("untraced")
 """The time that a traced step's totals stand for."""
 MIDDLE = pl.col("start") + (pl.col("end") - pl.col("start")) // 2
+_ROUNDING = 10  # nanoseconds that a time may be off after its trip through the browser
 _ENDS = {
     "forward": "in the forward pass",
     "backward": "before the backward pass",
@@ -82,6 +84,29 @@ def steps_in(run: Run, stretch: Stretch) -> pl.DataFrame:
     return run.steps.filter(2 * inside >= pl.col("duration"))
 
 
+def with_its_input(run: Run, stretch: Stretch) -> tuple[int, int]:
+    """A time range. One that begins with a step, or its trace, has that step's wait for input."""
+    start, end = stretch.times(run)
+    begins = (pl.col("start") - start).abs() <= _ROUNDING
+    is_step = stretch != WHOLE and any(len(one.filter(begins)) for one in (run.steps, run.windows))
+    return _from_first_fetch(run, stretch) if is_step else start, end
+
+
+def steps_and_fetches(run: Run, stretch: Stretch) -> pl.DataFrame:
+    """The rows of `steps_in`, with all the fetches of the first step."""
+    if stretch == WHOLE:
+        return run.steps
+    return steps_in(run, Stretch(run.seconds(_from_first_fetch(run, stretch)), stretch.end))
+
+
+def _from_first_fetch(run: Run, stretch: Stretch) -> int:
+    start, steps = stretch.times(run)[0], steps_in(run, stretch).filter(~LEADS_UP)
+    if not run.recorded or steps.is_empty():
+        return start
+    fetch = first_fetch(run.steps, steps["start"][0])
+    return min(start, fetch) if fetch < steps["start"][0] else start
+
+
 def steps_touching(run: Run, stretch: Stretch) -> pl.DataFrame:
     start, end = stretch.times(run)
     return run.steps.filter(pl.col("start") < end, start < END)
@@ -140,9 +165,19 @@ def main_model(run: Run, stretch: Stretch = WHOLE) -> tuple[int | None, str]:
     model = max(sorted(spent), key=lambda model: (model in traced, spent[model]))
     if len(spent) == 1:
         return model, ""
-    fits = sorted(steps.filter(model=model)["fit"].unique())
-    which = f"fit {fits[0]}" if len(fits) == 1 else f"{len(fits):,} fits, from fit {fits[0]} on"
+    which = _fits_of(steps.filter(model=model))
     return model, f"Only {which}, the longest of {len(spent):,} models or phases. "
+
+
+def _fits_of(steps: pl.DataFrame) -> str:
+    fits = sorted(steps["fit"].unique())
+    return f"fit {fits[0]}" if len(fits) == 1 else f"{len(fits):,} fits, from fit {fits[0]} on"
+
+
+def sampled_fits(run: Run) -> str | None:
+    """The fits that the whole run's `sample` is of, if it leaves out other models."""
+    model, choice = main_model(run)
+    return _fits_of(run.all_steps.filter(kind="train", model=model)) if choice else None
 
 
 def sample(run: Run, stretch: Stretch = WHOLE) -> Sample:

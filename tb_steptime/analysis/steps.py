@@ -58,6 +58,10 @@ class StepStats(Struct, frozen=True):
     """With evaluations, saves and all else between steps, and without start-up."""
     steady_examples_per_s: float | None = None
     """At that pace."""
+    with_input_s: float | None = None
+    """The median with the wait for input, if batches are fetched between the steps."""
+    epoch_s: float | None = None
+    """The median epoch, estimated from Keras' summaries in plain logs."""
 
 
 class TracedStep(Struct, frozen=True):

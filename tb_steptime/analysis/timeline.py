@@ -30,6 +30,7 @@ _Heading = tuple[str, str, str, Kind]  # a lane's id, group, label and kind
 MOST_BLOCKS = 40_000
 _MOST_STEPS = 4000
 _COUNTER_POINTS = 2000
+_MERGED = 100  # spans to a block, at most, so that a report has every step that was asked for
 HAS_LAYER = (
     (pl.col("type") != "")
     & (ROLE != Role.FUNCTION)
@@ -174,10 +175,10 @@ def timeline(
 def excerpt(run: Run, most: int) -> tuple[Timeline, list[TracedStep]]:
     """A timeline of the whole run with at most `most` spans, and the traced steps that it has."""
     blocks, most = run.spans.blocks, min(most, MOST_BLOCKS)
-    total = int(blocks["count"].sum())
     windows = run.windows
-    if total > most:
-        windows = thinned(sample(run).windows, max(most * len(windows) // total, 1))
+    total = int(blocks.filter(pl.col("window").is_in(windows["window"].implode()))["count"].sum())
+    if total > most * (_MERGED if run.asked else 1):
+        windows = _whole_steps(run, most * len(windows) // total)
     tables = [
         table.filter(ROLE != Role.REPEAT).select(blocks.columns)
         for table in run.spans.of_windows(windows["window"])
@@ -188,11 +189,22 @@ def excerpt(run: Run, most: int) -> tuple[Timeline, list[TracedStep]]:
     _add_span_lanes(
         builder, run, _merged(spans.with_columns(key="lane"), 1, ["depth"], most), 1, "device"
     )
-    note = f"The timeline has the ops of {len(windows):,} of the {len(run.windows):,} traced steps"
+    which = f"{len(windows):,} of the" if len(windows) < len(run.windows) else "all"
+    note = f"The timeline has the ops of {which} {len(run.windows):,} traced steps"
     note += ", with the shortest merged into blocks." if len(spans) > most else "."
     counters = _counters(run, run.start, run.end)
     found = Timeline(builder.lanes, list(builder.strings), counters, note if total > most else None)
     return found, traced_steps(run, windows)
+
+
+def _whole_steps(run: Run, most: int) -> pl.DataFrame:
+    """About so many of the usual traced steps, but each of every rank or GPU that ran it."""
+    usual = sample(run).windows
+    steps = usual.select("kind", "number").unique(maintain_order=True)
+    chosen = thinned(steps, max(most * len(steps) // len(usual), 1))
+    windows = run.windows.join(chosen, ["kind", "number"], "semi", maintain_order="left")
+    others = usual.filter(~pl.col("process").is_in(windows["process"].implode()))
+    return windows.vstack(others.unique("process", keep="first")).sort("start")
 
 
 def _add_span_lanes(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 from msgspec.structs import replace
 
-from ..analysis.selection import without_cut_traces
+from ..analysis.selection import sampled_fits, without_cut_traces
 from ..edits.script import Edit
 from ..store.run import Run, remembered
 from .claims import Books
@@ -60,7 +60,7 @@ def diagnose(run: Run) -> Diagnosis:
                     minor += [name] * (severity == "info")
                     if severity == wanted and key not in found:
                         fixed = _with_own_fix(cause) if severity == "fault" else cause
-                        finding = fixed.finding(name, severity)
+                        finding = _with_scope(run, fixed).finding(name, severity)
                         found[key] = finding, fixed.fix.edit
                         if cause.claim and cause.claim.seconds:
                             onsets[name, finding.subject, finding.where] = cause.claim.start
@@ -72,6 +72,14 @@ def diagnose(run: Run) -> Diagnosis:
         names = [name for name in dict.fromkeys(minor) if name not in failed]
     ranked = sorted(found.values(), key=lambda one: _rank(one[0]))
     return Diagnosis(ranked, dict(unchecked), failed, onsets)
+
+
+def _with_scope(run: Run, cause: Cause) -> Cause:
+    """The layer table is of one model, and so is what follows from it."""
+    if cause.focus.panel != "layers" or not (fits := sampled_fits(run)):
+        return cause
+    summary = f"{cause.summary} This is in {fits}."
+    return replace(cause, summary=summary, focus=replace(cause.focus, scope=fits))
 
 
 def _with_own_fix(cause: Cause) -> Cause:

@@ -22,6 +22,8 @@ class Focus(Struct, frozen=True):
     end: float | None = None
     layer: str | None = None
     save: int | None = None
+    scope: str | None = None
+    """Set if the finding is not about the whole run, such as "fit 2"."""
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -65,7 +67,7 @@ class Cause(Struct, frozen=True, kw_only=True):
     @property
     def seconds(self) -> float:
         """The cost is net of what would remain after the fix."""
-        return self.claim.seconds * self.fix.saves if self.claim else 0
+        return float(self.claim.seconds * self.fix.saves) if self.claim else 0
 
     def finding(self, name: str, severity: Severity) -> Finding:
         return Finding(

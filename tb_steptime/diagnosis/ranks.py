@@ -17,7 +17,6 @@ from ..ledger.build import BLOCKED, TRAINING, training_seconds
 from ..ledger.samples import Spent
 from ..model import units
 from ..remedies.fix import Fix
-from ..store.narrowing import to_rank
 from ..store.run import Run
 from . import workers
 from .bars import MUCH, WORTH_TELLING_S
@@ -98,7 +97,7 @@ def _late(run: Run, books: Books, meetings: pl.DataFrame, place: dict[str, str])
         where=where,
         fix=Fix(advice),
         focus=Focus("ranks"),
-        seen_by=collectives.share(run, to_rank(run, last)) if where and cause != MODEL else None,
+        seen_by=collectives.seen_by(run, last) if where and cause != MODEL else None,
     )
 
 

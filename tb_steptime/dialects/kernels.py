@@ -7,6 +7,7 @@ import re
 from msgspec.structs import replace
 
 from ..model import collectives
+from ..model.ops import Phase
 from ..model.trace import Op
 from .flops import UNKNOWN
 
@@ -27,12 +28,17 @@ _KINDS = (
 
 
 def by_own_name(op: Op) -> Op:
-    """A kernel of no known kind keeps its name, without arguments, as its type."""
+    """A kernel of no known kind keeps its name, without arguments, as its type.
+
+    The forward phase is only what an op gets for lack of another, so it needs a layer to stay.
+    """
     name = op.kernel or op.name
     kind = next((kind for kind, sign in _KINDS if re.search(sign, name, re.IGNORECASE)), None)
+    has_owner = op.layer or (op.scoped and op.kernel)
     return replace(
         op,
         type=kind or re.sub(r"^void |\(anonymous namespace\)|[<(].*", "", name) or "kernel",
         category="communication" if kind == "communication" else op.category,
+        phase=Phase.NONE if op.phase is Phase.FORWARD and not has_owner else op.phase,
         flops=op.flops or UNKNOWN * (kind in _PRODUCTS),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import polars as pl
 from msgspec import Struct
 
-from ..analysis.selection import WHOLE, Stretch
+from ..analysis.selection import WHOLE, Stretch, with_its_input
 from ..analysis.steps import intervals
 from ..model.intervals import Spans, intersection, length
 from ..store.run import Run
@@ -30,7 +30,7 @@ class Budget(Struct, frozen=True):
 
 
 def selected(run: Run, stretch: Stretch) -> Spans:
-    start, end = stretch.times(run)
+    start, end = with_its_input(run, stretch)
     return intervals([(start, max(end - start, 0))])
 
 
@@ -42,12 +42,14 @@ def budget(run: Run, stretch: Stretch = WHOLE) -> Budget:
 
 def budget_in(run: Run, spans: Spans) -> Budget:
     sums = ledger(run).within(spans).group_by("part", "basis").agg(pl.sum("seconds"))
-    found = {part: Share(part, _label(run, part), s, basis) for part, basis, s in sums.iter_rows()}
+    found = {
+        part: Share(part, label_of(run, part), s, basis) for part, basis, s in sums.iter_rows()
+    }
     total = length(intersection(spans, selected(run, WHOLE))) / 1e9
     return Budget(total, [found[part] for part in LABELS if part in found])
 
 
-def _label(run: Run, part: str) -> str:
+def label_of(run: Run, part: str) -> str:
     if part == "compute" and any(process.whole for process in run.main_processes):
         return "Steps, with the Python between them"
     if part == "compute" and all(process.basis == "traced" for process in run.main_processes):

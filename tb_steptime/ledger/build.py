@@ -7,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from ..analysis import collectives
 from ..model.intervals import Ints, Spans, covered
+from ..store.narrowing import as_seen_by
 from ..store.run import Run, remembered
 from .periods import FIELDS, periods, pools, with_unfinished, with_unseen_waits
-from .pieces import NOT_THE_SCRIPTS, Floats, basis_of, pieces
+from .pieces import NOT_THE_SCRIPTS, Floats, basis_of, pieces, training_spans
 
 BLOCKED = pl.col("part").is_in(["communication", "waiting"])
 TRAINING = pl.col("is_training") & ~pl.col("part").is_in(NOT_THE_SCRIPTS)
 """The rows of the training time."""
 FETCHING = ("input", "reading", "slicing")
-_CELL = ["period", "during", "part", "is_training", "is_brief"]
+_CELL = ["period", "during", "part", "is_training", "is_brief", "is_first"]
 _HOMES = {
     **dict.fromkeys(FETCHING, "input"),
     **dict.fromkeys(("importing", "tracing", "compiling"), "startup"),
@@ -24,7 +26,9 @@ _HOMES = {
     "unsampled": "brief",
 }
 """The cells that a sample of an activity most likely fell in, if its period has such a cell."""
-_UNLIKELY, _ROUNDS = 1e-8, 24
+_UNLIKELY, _RULED_OUT, _ROUNDS = 1e-8, 1e-60, 24
+_OVERSAMPLED, _TICKS_NS = 1.5, 20_000_000
+"""By chance, samples may add up to so many times the time of their cells, and so much more."""
 
 
 class Ledger(NamedTuple):
@@ -63,6 +67,8 @@ class Ledger(NamedTuple):
 @remembered
 def ledger(run: Run) -> Ledger:
     """Each second of the main processes, and of the time between them, stands in it once."""
+    if run.job and (run.job.start, run.job.end) != (run.start, run.end):
+        return _part_of(ledger(_seen_alike(run.job, run)), run)
     sampled = periods(run)
     frame = pieces(run, np.concatenate(sampled.spans))
     frame = frame.with_columns(
@@ -82,6 +88,41 @@ def ledger(run: Run) -> Ledger:
     spans = frame["start"].to_numpy(), frame["end"].to_numpy()
     seconds, sums = (table["time"].to_numpy() / 1e9 for table in (frame, cells))
     return Ledger(rows, spans, seconds, cell.cast(pl.Int64).to_numpy(), sums)
+
+
+def _seen_alike(job: Run, part: Run) -> Run:
+    main = {one.index for one in part.main_processes}
+    if main <= {one.index for one in job.main_processes}:
+        return job
+    return collectives.share(job, as_seen_by(job, sorted(main)))
+
+
+def _part_of(whole: Ledger, run: Run) -> Ledger:
+    """Some steps or a fit have the seconds that the whole run gives them, as a selection does."""
+    some, inside = whole.inside((np.array([run.start]), np.array([run.end])))
+    start, end = (edges[some].clip(run.start, run.end) for edges in whole.spans)
+    frame = pl.DataFrame({"start": start, "end": end, "old": whole.cell[some]}).with_columns(
+        seconds=whole.seconds[some] * inside,
+        is_training=2 * covered(start, end, *training_spans(run)) > end - start,
+    )
+    frame, key = frame.filter(pl.col("seconds") > 0), ["old", "is_training"]
+    cells = frame.group_by(key, maintain_order=True).agg(pl.min("start"), pl.sum("seconds"))
+    cells = cells.with_row_index("cell").with_columns(
+        share=cells["seconds"] / whole.cell_seconds[cells["old"].to_numpy()]
+    )
+    rows = cells.drop("seconds").join(
+        whole.rows.drop("start", "is_training").rename({"cell": "old"}).cast({"old": pl.Int64}),
+        "old",
+        maintain_order="left_right",
+    )
+    cell = frame.select(key).join(cells, key, maintain_order="left")["cell"]
+    return Ledger(
+        rows.with_columns(pl.col("seconds") * pl.col("share")).select(whole.rows.columns),
+        (frame["start"].to_numpy(), frame["end"].to_numpy()),
+        frame["seconds"].to_numpy(),
+        cell.cast(pl.Int64).to_numpy(),
+        cells["seconds"].to_numpy(),
+    )
 
 
 def _with_lines(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
@@ -108,15 +149,24 @@ def _with_lines(cells: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     part = pl.when(pl.col("part").is_in(["input", "startup"])).then("part").otherwise(pl.lit(""))
     kind = pl.when("is_brief").then(pl.lit("brief")).otherwise(part)
     kind = pl.when(BLOCKED).then(pl.lit("communication")).otherwise(kind)
-    is_at_home = pl.col("activity").replace_strict(_HOMES, default="") == kind
-    rows = rows.with_columns(seconds=_fitted(rows, rows.select(is_at_home).to_series()) / 1e9)
+    home = pl.col("activity").replace_strict(_HOMES, default="")
+    rows = rows.with_columns(
+        is_at_home=(home == kind) | ((home == "startup") & pl.col("is_first")),
+        starts_up=home == "startup",
+    )
+    # What start-up was oversampled by is not to be spread over the steps after it.
+    room = (time * (pl.col("is_at_home") & pl.col("starts_up"))).sum().over("sample")
+    seen = (pl.col("ns") * pl.col("starts_up")).sum().over("cell")
+    is_chance = (room > 0) & (seen < _OVERSAMPLED * room + _TICKS_NS)
+    odds = pl.when("is_at_home").then(1.0).when(is_chance).then(_RULED_OUT)
+    start = rows.select(odds.otherwise(_UNLIKELY)).to_series().to_numpy(writable=True)
+    rows = rows.with_columns(seconds=_fitted(rows, start) / 1e9)
     columns = "cell", "start", "seconds", "part", "is_training", *FIELDS
     return rows.select(*columns, pl.col("is_in_fit").fill_null(False))
 
 
-def _fitted(rows: pl.DataFrame, is_at_home: pl.Series) -> Floats:
+def _fitted(rows: pl.DataFrame, found: Floats) -> Floats:
     """Iterative proportional fitting: each cell keeps its time, and each sample its share."""
-    found: Floats = np.where(is_at_home.to_numpy(), 1.0, _UNLIKELY)
     margins = [
         (rows[key].to_numpy().astype(np.int64), rows[total].to_numpy())
         for key, total in (("sample", "ns"), ("cell", "time"))

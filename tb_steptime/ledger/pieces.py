@@ -73,10 +73,10 @@ def training_spans(run: Run) -> Spans:
 
 
 def pieces(run: Run, cuts: Ints) -> pl.DataFrame:
-    """Returns `start`, `end`, `weight`, `part`, `during`, `is_training` and `is_brief`.
+    """Returns `start`, `end`, `weight`, `part`, `during`, `is_training`, `is_brief` and `is_first`.
 
     A step that belongs to several parts has a piece for each, and their weights add up to 1. No
-    piece lies across one of the `cuts`.
+    piece lies across one of the `cuts`. `is_first` marks a first call, which may compile.
     """
     kinds = run.steps.select("kind", "start", "duration").group_by("kind", maintain_order=True)
     recorded = [p for p in run.main_processes if p.basis == "recorded"]
@@ -89,7 +89,9 @@ def pieces(run: Run, cuts: Ints) -> pl.DataFrame:
         *(("train" if k == "accumulate" else str(k), spans_of(steps)) for (k,), steps in kinds),
     ]
     parts, gaps = _parts(run), without(whole, *(spans for _, spans in durings))
-    layers = [training_spans(run), *(spans for _, spans in (*parts, *durings))]
+    warmups = run.steps.filter("warmup", ~pl.col("kind").is_in([run.kind or "", "input"]))
+    firsts = joined(spans_of(warmups), record_spans(run.records(records.ShapeCompile)))
+    layers = [training_spans(run), firsts, *(spans for _, spans in (*parts, *durings))]
     edges = np.concatenate([cuts, *whole, *(edge for spans in layers for edge in spans)])
     edges = np.sort(edges.clip(run.start, max(run.end, run.start)), kind="stable")
     edges = edges[np.append(True, edges[1:] > edges[:-1])]
@@ -103,6 +105,7 @@ def pieces(run: Run, cuts: Ints) -> pl.DataFrame:
         during=pl.Series([name for name, _ in durings], dtype=names)[_first_cover(edges, durings)],
         is_training=_covers(edges, training_spans(run)),
         is_brief=_covers(edges, (gaps[0][is_brief], gaps[1][is_brief])),
+        is_first=_covers(edges, firsts),
     )
     is_step = (frame["part"] == "compute") & pl.Series(_covers(edges, spans_of(run.main_steps)))
     parts_of_steps = _divided(run, frame.filter(is_step))

@@ -33,7 +33,6 @@ from ..merger.merging import Merge
 from ..redaction import without_credentials
 from ..reports.patch import ShownPatch, shown_patch
 from ..store.library import Library
-from ..store.narrowing import to_rank
 from ..store.run import Run
 from ..views.code import Code, code
 from ..views.compare import Comparison, compare
@@ -49,9 +48,7 @@ _RANK = re.compile(r"(?s)(.*)#([0-9]{1,8})")
 
 
 def _seen_by(run: Run, rank: int | None) -> Run:
-    if rank is None:
-        return run
-    return run.remember(("rank", rank), lambda: collectives.share(run, to_rank(run, rank)))
+    return run if rank is None else collectives.seen_by(run, rank)
 
 
 class RunList(Struct):
@@ -150,7 +147,7 @@ class Answers:
         return code(self._run(run), stretch)
 
     def ranks(self, run: str, stretch: Stretch) -> Ranks:
-        return ranks(self._run(self._split(run)[0]), stretch)
+        return ranks(self._run(run), stretch)
 
     def patch(self, run: str) -> ShownPatch:
         return shown_patch(self._run(run))

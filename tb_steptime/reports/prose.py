@@ -65,9 +65,11 @@ def _budget(whole: Overview) -> Iterator[Block]:
 def pace(steps: StepStats) -> str:
     if steps.median_s is None or steps.p95_s is None:
         return steps.source
+    waiting = f" With its wait for input, the median is {duration(steps.with_input_s or 0)}."
     return (
         f"{counted(steps.count, f'{steps.kind} step')}, {steps.traced:,} traced: median "
-        f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}. {steps.source}"
+        f"{duration(steps.median_s)}, 95th percentile {duration(steps.p95_s)}."
+        f"{waiting if steps.with_input_s else ''} {steps.source}"
     )
 
 

@@ -28,7 +28,7 @@ from .fits import find_fits
 from .indexer import Indexer, StoredPart
 from .lives import life_of
 from .processes import find_processes, side_by_side
-from .ranks import number_ranks, rank_in
+from .ranks import number_ranks, owners, rank_in
 from .recorded import may_be_running
 from .restarts import find_restarts
 from .run import Run
@@ -169,7 +169,7 @@ class Follower:
             windows=windows,
             ops=traces.ops,
             totals=traces.totals,
-            spans=traces.spans,
+            spans=traces.spans.apart(owners(processes, windows)),
             counters=traces.counters,
             held=traces.held,
             contexts=traces.contexts,

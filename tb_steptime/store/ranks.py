@@ -19,6 +19,20 @@ def rank_in(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def owners(processes: Sequence[Process], windows: pl.DataFrame) -> dict[int, str]:
+    """Who ran each traced step, if some ran side by side. One rank's attempts have one name."""
+    if all(one.main for one in processes):
+        return {}
+    first = min((one.index for one in processes if one.main), default=0)
+    names = {
+        one.index: f"process {(first if one.main else one.index) + 1}"
+        if one.rank is None
+        else f"rank {one.rank}"
+        for one in processes
+    }
+    return {window: names[index] for window, index in windows["window", "process"].iter_rows()}
+
+
 def number_ranks(processes: Sequence[Process], steps: pl.DataFrame) -> None:
     """Ranks keep their own numbers if all have one. Otherwise they are counted by name."""
     stepping = set(steps["process"].unique())

@@ -13,7 +13,7 @@ from ..frameworks.dialects import framework_of
 from ..model.records import Crash, Epoch, Frameworks, Holding, R, Record, Thread, select
 from ..model.records import Process as Born
 from ..model.saves import Save
-from ..model.steps import main_kind
+from ..model.steps import StepRange, main_kind
 from ..model.trace import Counter
 from .contexts import Context
 from .spans import Spans
@@ -165,6 +165,10 @@ class Run(Struct, kw_only=True):
     """The other runs in the same directory: each one's name and start."""
     scope: str | None = None
     """Set if this is only a part of a run, such as "steps 10 to 20"."""
+    job: Run | None = None
+    """If this is only a part of a run: the whole of it, with every rank."""
+    asked: StepRange | None = None
+    """The steps that it was narrowed to."""
     peak_flops: float | None = None
     """The FLOP/s of its device, if the user has given them."""
     _memo: dict[Hashable, Any] = field(default_factory=dict)

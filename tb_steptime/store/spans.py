@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from ..model.memory import Changes
 from ..model.roles import Role
+from ..model.runs import is_cluster_device
 from ..model.trace import Lane
 from .indexer import StoredPart
 from .schemas import SPAN_SCHEMA
@@ -75,6 +77,28 @@ class Spans:
         """Those of the parts that hold some traced steps."""
         wanted = set(windows)
         return Spans([part for part in self._parts if wanted & set(part.windows)], self.lanes)
+
+    def apart(self, owners: Mapping[int, str]) -> Spans:
+        """If the owners of some traced steps would share a lane, names each lane after its own."""
+        whose = [{owners[w] for w in part.windows if w in owners} for part in self._parts]
+        users: dict[int, set[str]] = defaultdict(set)
+        for part, own in zip(self._parts, whose, strict=True):
+            for lane in part.lanes if len(own) == 1 else ():
+                users[lane] |= set() if is_cluster_device(self.lanes[lane].device) else own
+        if all(len(names) < 2 for names in users.values()):
+            return self
+        lanes: dict[Lane, int] = {}
+        parts = []
+        for part, own in zip(self._parts, whose, strict=True):
+            named = (
+                Lane(f"{self.lanes[at].device} [{min(own)}]", self.lanes[at].thread)
+                if len(own) == 1 and users[at]
+                else self.lanes[at]
+                for at in part.lanes
+            )
+            numbers = [lanes.setdefault(one, len(lanes)) for one in named]
+            parts.append(part._replace(lanes=pl.Series(numbers, dtype=pl.UInt32)))
+        return Spans(parts, list(lanes))
 
     def _read(self, index: int) -> pl.DataFrame:
         table = self._parts[index].stored.spans().with_row_index("row")

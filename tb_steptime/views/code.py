@@ -7,7 +7,7 @@ from collections import defaultdict
 import polars as pl
 from msgspec import Struct
 
-from ..analysis.selection import WHOLE, Stretch
+from ..analysis.selection import WHOLE, Stretch, with_its_input
 from ..ledger.activities import doing
 from ..ledger.budget import selected
 from ..ledger.build import ledger
@@ -61,7 +61,7 @@ def _label(one: Spent) -> str:
 
 
 def code(run: Run, stretch: Stretch = WHOLE) -> Code:
-    start, end = stretch.times(run)
+    start, end = with_its_input(run, stretch)
     total = max(min(end, run.end) - max(start, run.start), 0) / 1e9
     if not run.recorded:
         return Code(total, [], "Only the recorder sees your lines.", [])

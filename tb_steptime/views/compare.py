@@ -13,11 +13,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ..analysis import layers
+from ..analysis.fits import logged_epochs
 from ..analysis.selection import main_model, main_windows, sample, without_cut_traces
 from ..analysis.sizes import StepSize, step_size
 from ..analysis.steps import paced, stats, steady
 from ..diagnosis.verdict import objection
-from ..ledger.budget import LABELS, Basis, Share, budget
+from ..ledger.budget import LABELS, Basis, Share, budget, label_of
 from ..model import records, units
 from ..model.rows import is_layer, is_shared, sharers_of, within
 from ..store.run import Run
@@ -29,6 +30,10 @@ Verdict = Literal["slower", "faster", "same", "unknown", "added", "removed", "fu
 _EXPLAINS = 0.3  # the share of the difference that a cause must explain to be named
 _MUCH_FUSED = 0.05  # of a layer's own time
 _MOST_LINES, _MOST_NAMED = 20, 6
+_OF_EPOCHS = (
+    "A log has only the times of epochs, which include validation and are taken to be the same "
+    "work in both runs. The first is left out."
+)
 
 
 class Change(Struct, frozen=True):
@@ -106,9 +111,11 @@ def compare(base: Run, new: Run) -> Comparison:
         parts, lines = _breakdown((base, works[0]), (new, works[1]), scales)
         rates = list(_rates(sizes[0], sizes[1], before / scales[0], after / scales[1]))
     totals = _layers(base, new)
-    summary = _summary(base.name, new.name, whole, between) + _explanation(
-        whole, parts, lines, totals, scales
-    )
+    summary = _summary(base.name, new.name, whole, _included(between))
+    summary += _explanation(whole, parts, lines, totals, scales, _lumped(base, new))
+    if not (works[0] and works[1]) and (by_epoch := _by_epoch(base, new)):
+        whole, unit = by_epoch, by_epoch.name
+        summary = _summary(base.name, new.name, whole, _OF_EPOCHS)
     if base.kind and new.kind and base.kind != new.kind:
         step, whole = (Change(one.name, one.base, one.new) for one in (step, whole))
         summary = (
@@ -145,6 +152,35 @@ def compare(base: Run, new: Run) -> Comparison:
         changed,
         paid,
     )
+
+
+def _by_epoch(base: Run, new: Run) -> Change | None:
+    """The first epoch compiles the model, so it counts in neither run."""
+
+    def times(run: Run) -> Values:
+        logged = [one.end - one.start for one in logged_epochs(run) if one.number > 1]
+        recorded = [one.duration_ns / 1e9 for one in run.records(records.Epoch) if one.number]
+        return np.array(logged or recorded)
+
+    change = _change("epoch", times(base), times(new), mean=True)
+    return None if change.change is None else replace(change, approximate=True)
+
+
+def _lumped(base: Run, new: Run) -> str | None:
+    """If a log times a step together with all that comes before the next: its name for that."""
+    lumping = (run for run in (base, new) if any(one.whole for one in run.main_processes))
+    return next((label_of(run, "compute") for run in lumping), None)
+
+
+def _alike(base: Run, new: Run, parts: list[Share]) -> dict[str, Share]:
+    """By id. What one log cannot tell apart is one part in both."""
+    lumped, found = _lumped(base, new), dict[str, Share]()
+    for part in parts:
+        if lumped and part.id in ("compute", "python"):
+            other = found.get("compute", replace(part, seconds=0))
+            part = Share("compute", lumped, other.seconds + part.seconds, other.basis)
+        found[part.id] = part
+    return found
 
 
 def _unit(base: Run, new: Run, one: StepSize, other: StepSize) -> tuple[str, list[float]]:
@@ -191,14 +227,21 @@ def _rates(one: StepSize, other: StepSize, before: float, after: float) -> Itera
 
 
 def _budgets(base: Run, new: Run) -> list[BudgetChange]:
-    before, after = ({part.id: part for part in budget(run).parts} for run in (base, new))
+    before, after = (_alike(base, new, budget(run).parts) for run in (base, new))
     nothing = Share("", "", 0, "measured")
     pairs = ((part, before.get(part, nothing), after.get(part, nothing)) for part in LABELS)
     return [
-        BudgetChange(part, LABELS[part], a.seconds, b.seconds, a.basis, b.basis)
+        BudgetChange(part, _label(base, new, part), a.seconds, b.seconds, a.basis, b.basis)
         for part, a, b in pairs
         if a.seconds or b.seconds
     ]
+
+
+def _label(base: Run, new: Run, part: str) -> str:
+    labels = {label_of(run, part) for run in (base, new)}
+    return (part == "compute" and _lumped(base, new)) or (
+        labels.pop() if len(labels) == 1 else LABELS[part]
+    )
 
 
 def _steps_alone(times: Values) -> Work | None:
@@ -213,9 +256,10 @@ def _breakdown(
     names, rough = {}, set()
     sampled = lines_of(*base), lines_of(*new)
     for side, ((_, one), scale) in enumerate(zip((base, new), scales, strict=True)):
-        for part in one.parts:
-            parts[LABELS[part.id]][side] = part.seconds * scale
-            rough |= {LABELS[part.id]} if part.basis != "measured" else set()
+        for part in _alike(base[0], new[0], one.parts).values():
+            label = _label(base[0], new[0], part.id)
+            parts[label][side] = part.seconds * scale
+            rough |= {label} if part.basis != "measured" else set()
         for key, (names[key], seconds) in sampled[side].items():
             lines[key][side] = seconds * scale
     by_part = [Change(label, a, b, approximate=label in rough) for label, (a, b) in parts.items()]
@@ -241,6 +285,8 @@ def _step_times(run: Run, between: bool) -> Values:
 def _layers(base: Run, new: Run) -> list[Change]:
     base, new = without_cut_traces(base), without_cut_traces(new)
     before, after = (_layer_times(run) for run in (base, new))
+    if not (before and after):
+        return []
     inferred = [
         row.name for run in (base, new) for row in layers.table(run).rows if row.inferred_us
     ]
@@ -255,7 +301,7 @@ def _layers(base: Run, new: Run) -> list[Change]:
     changes, none = [], np.zeros(0)
     for name in sorted(names - shared):
         change = _change(name, before.get(name, none), after.get(name, none), mean=True)
-        if before and after and (name not in before or name not in after):
+        if name not in before or name not in after:
             verdict: Verdict = "added" if name in after else "removed"
             change = Change(name, change.base, change.new, verdict=verdict)
         if elsewhere[name] > _MUCH_FUSED * min(change.base or 0, change.new or 0):
@@ -302,7 +348,13 @@ def _judged(
     return Change(name, before, after, after / before - 1, low, high, verdict)
 
 
-def _summary(base: str, new: str, whole: Change, between: bool) -> str:
+def _included(between: bool) -> str:
+    if between:
+        return "Stalls, saves and other time between steps are included."
+    return "Time between steps is left out, because one of the logs lacks it."
+
+
+def _summary(base: str, new: str, whole: Change, included: str) -> str:
     if whole.base is None or whole.new is None or whole.change is None:
         return "The runs cannot be compared: one has no step times."
     base, new = f"`{base}`", f"`{new}`"
@@ -310,14 +362,10 @@ def _summary(base: str, new: str, whole: Change, between: bool) -> str:
         f"{new} takes {'≈ ' * whole.approximate}{units.duration(whole.new)} per {whole.name} and "
         f"{base} takes {units.duration(whole.base)}"
     )
-    included = (
-        "Stalls, saves and other time between steps are included."
-        if between
-        else "Time between steps is left out, because one of the logs lacks it."
-    )
     if whole.low is None or whole.high is None:
+        timed = "epochs" if whole.name == "epoch" else "steps"
         return (
-            f"{figures} ({whole.change:+.1%}), but there are too few steps to tell a change from "
+            f"{figures} ({whole.change:+.1%}), but there are too few {timed} to tell a change from "
             f"noise. {included}"
         )
     figures += (
@@ -338,6 +386,7 @@ def _explanation(
     lines: list[Change],
     totals: list[Change],
     scales: list[float],
+    lumped: str | None,
 ) -> str:
     if whole.verdict not in ("slower", "faster") or not whole.difference:
         return ""
@@ -351,6 +400,8 @@ def _explanation(
         )
 
     part = next(iter(explaining(parts)), None)
+    is_lumped = part is not None and part.name == lumped
+    part = None if is_lumped else part
     text = f" The largest part of the difference is “{part.name}” ({amount(part)})." if part else ""
     if part is None or part.name == LABELS["compute"]:
         before, after = scales
@@ -364,6 +415,12 @@ def _explanation(
             large = (one for one in candidates if abs(one.difference) >= most / 2)
             top = max(large, key=lambda one: one.name.count("/"))
             return f"{text} The layer that changed most is `{top.name}` ({amount(top)} of op time)."
+    if is_lumped:
+        return (
+            f" {'No layer explains the difference' if totals else 'The cause is not known'}: a "
+            "plain log times a step together with the Python before the next. `tb-steptime record` "
+            "tells them apart."
+        )
     for line in explaining(lines)[:1]:
         text += f" The line that changed most is {line.name}, by {amount(line)}."
     return text

@@ -60,10 +60,17 @@ class Ranks(Struct, frozen=True):
 
 
 def ranks(run: Run, stretch: Stretch = WHOLE) -> Ranks:
-    numbers = steps_in(run, stretch).filter(kind=run.kind or "")["number"]
-    chosen = pl.lit(True) if stretch == WHOLE else col.step.is_in(numbers.implode())
-    found = rows(run) if stretch == WHOLE else _rows(run, chosen)
+    """Those of the whole job, in the steps that `run` has in a stretch."""
+    chosen = _chosen(run, stretch)
+    found = rows(run) if stretch == WHOLE else _rows(run.job or run, chosen)
     return Ranks(found, note(run), *_heat(run, [one.rank for one in found], chosen))
+
+
+def _chosen(run: Run, stretch: Stretch) -> pl.Expr:
+    job = run.job or run
+    if stretch == WHOLE and (run.start, run.end) == (job.start, job.end):
+        return pl.lit(True)
+    return col.step.is_in(steps_in(run, stretch).filter(kind=run.kind or "")["number"].implode())
 
 
 def note(run: Run) -> str:
@@ -72,7 +79,7 @@ def note(run: Run) -> str:
 
 @remembered
 def rows(run: Run) -> list[RankRow]:
-    return _rows(run, pl.lit(True))
+    return _rows(run.job or run, _chosen(run, WHOLE))
 
 
 def _rows(run: Run, chosen: pl.Expr) -> list[RankRow]:
@@ -151,7 +158,8 @@ def _recorded(run: Run, chosen: pl.Expr) -> pl.DataFrame:
 
 
 def _heat(run: Run, order: list[int], chosen: pl.Expr) -> tuple[list[Bucket], list[list[int]]]:
-    calls = arrivals(run).filter(chosen, col("rank").is_in(order))
+    job = run.job or run
+    calls = arrivals(job).filter(chosen, col("rank").is_in(order))
     steps = calls["step"].unique().sort()
     if steps.is_empty():
         return [], []
@@ -166,7 +174,7 @@ def _heat(run: Run, order: list[int], chosen: pl.Expr) -> tuple[list[Bucket], li
         (np.searchsorted(order, cells["rank"]), cells["bucket"].to_numpy()),
         cells["behind"].to_numpy(),
     )
-    meetings, places = lateness(run)
+    meetings, places = lateness(job)
     lines = dict(places["cause", "where"].iter_rows()) if len(places) else {}
     costs = meetings.filter(chosen).group_by("rank", "cause", bucket=bucket).agg(pl.sum("cost"))
     worst = {at: (rank, lines.get(cause)) for rank, cause, at, _ in costs.sort("cost").iter_rows()}

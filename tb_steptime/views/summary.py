@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from statistics import median as middle
+
 import polars as pl
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..analysis.fits import logged_epochs
 from ..analysis.rounds import collections
 from ..analysis.selection import (
     LENGTH,
     WHOLE,
     Stretch,
     main_windows,
+    steps_and_fetches,
     steps_in,
     steps_touching,
     windows_in,
@@ -19,8 +23,9 @@ from ..analysis.selection import (
 from ..analysis.sizes import step_size
 from ..analysis.steps import EACH, StepStats, quantile, spans_of, stats, steady, throughput
 from ..ledger.budget import Budget, budget
-from ..model.intervals import covered
+from ..model.intervals import covered, length, union
 from ..model.steps import main_kind
+from ..store.fetches import IS_FETCH, with_fetches
 from ..store.run import Run, remembered
 from .work import steady_pace
 
@@ -54,10 +59,11 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
         found = replace(
             found,
             kind=kind,
-            count=int(main["count"].sum()),
+            count=_count(run, main),
             traced=int(windows.filter(pl.col("kind") == (kind or ""))["count"].sum()),
             median_s=median and median / 1e9,
             p95_s=p95 and p95 / 1e9,
+            with_input_s=_with_input(steps_and_fetches(run, stretch), kind),
             kinds=_kinds(run, steps),
             batch_size=size,
             examples_per_s=examples,
@@ -71,6 +77,7 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
 @remembered
 def whole_steps(run: Run) -> StepStats:
     found, pace = stats(run), steady_pace(run)
+    epochs = [one.end - one.start for one in logged_epochs(run)]
     kinds = _kinds(run, run.steps) | ({found.kind: found.count} if found.kind else {})
     size = step_size(run, run.main_steps, main_windows(run)).examples if pace else None
     return replace(
@@ -78,7 +85,24 @@ def whole_steps(run: Run) -> StepStats:
         kinds=kinds,
         next_1000_steps_s=pace and 1000 * pace,
         steady_examples_per_s=size / pace if size and pace else None,
+        with_input_s=_with_input(run.steps, run.kind),
+        epoch_s=middle(epochs) if epochs else None,
     )
+
+
+def _with_input(steps: pl.DataFrame, kind: str | None) -> float | None:
+    if kind == "input" or not steps.select(IS_FETCH.any()).item():
+        return None
+    timed = with_fetches(steps.select("kind", "duration", "count", "warmup", "traced"))
+    own = steady(timed.filter(kind=kind or ""))
+    each = (pl.col("duration") + pl.col("fetch")) / pl.col("count") / 1e9
+    return quantile(own, each, 0.5) if own["fetch"].sum() else None
+
+
+def _count(run: Run, steps: pl.DataFrame) -> int:
+    """A step that was done again after a restart counts once, as in the whole run."""
+    first, count = steps["number"].to_numpy(), steps["count"].to_numpy()
+    return length(union(first, first + count)) if run.restarts else int(count.sum())
 
 
 def _kinds(run: Run, steps: pl.DataFrame) -> dict[str, int]:

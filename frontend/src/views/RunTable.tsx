@@ -26,10 +26,13 @@ const computeShare = ({ budget }: RunRow) =>
 
 type Sort = ViewState["runSort"];
 
+/** With the wait for input, which some frameworks have inside a step and some before it. */
+const medianStep = ({ steps }: RunRow) => steps?.with_input_s ?? steps?.median_s;
+
 /** Each column's sort key. The first click puts the highest value first, except for names. */
 const COLUMNS: Record<Sort, [label: string, (row: RunRow) => number | null | undefined]> = {
   name: ["Run", () => 0],
-  step: ["Median step", (row) => row.steps?.median_s],
+  step: ["Median step", medianStep],
   steps: ["Steps", (row) => row.steps?.count],
   wall: ["Wall clock", (row) => row.budget?.total_s],
   budget: ["Time budget", computeShare],
@@ -37,10 +40,17 @@ const COLUMNS: Record<Sort, [label: string, (row: RunRow) => number | null | und
 };
 const NUMERIC: Sort[] = ["step", "steps", "wall"];
 
+/** Runs with no step times follow those that have them, in the order of their epochs. */
+function byEpoch(a: RunRow, b: RunRow, reverse: boolean): number {
+  const [first, second] = [a.steps?.epoch_s, b.steps?.epoch_s];
+  return first && second ? (second - first) * (reverse ? -1 : 1) : Number(!first) - Number(!second);
+}
+
 function sorted(rows: RunRow[], column: Sort, reverse: boolean): RunRow[] {
   const [, value] = COLUMNS[column];
   return rows.toSorted((a, b) => {
     const [first, second] = [value(a) ?? null, value(b) ?? null];
+    if (first === null && second === null && column === "step") return byEpoch(a, b, reverse);
     if (first === null || second === null) return Number(first === null) - Number(second === null);
     return (second - first || NAMES.compare(a.name, b.name)) * (reverse ? -1 : 1);
   });
@@ -167,12 +177,17 @@ const MARKS = { measured: "", estimated: "≈ ", traced: "", none: "" };
 function Figures({ row }: { row: RunRow }) {
   const { steps, budget, state, finding, live, damage } = row;
   const isFault = BAD.includes(state);
+  const median = medianStep(row);
+  const epoch = median ? null : steps?.epoch_s;
   const shares = budget?.parts.map((p) => `${p.label} ${shareOf(p, budget)}`);
   return (
     <>
       <td class="number" title={steps?.source}>
-        {steps?.median_s ? MARKS[steps.basis] + duration(steps.median_s) : "–"}
+        {steps && median ? MARKS[steps.basis] + duration(median) : !epoch && "–"}
         {steps?.basis === "traced" && <small> traced</small>}
+        {steps?.with_input_s && <small> with input</small>}
+        {epoch && `≈ ${duration(epoch)}`}
+        {epoch && <small> an epoch</small>}
       </td>
       <td class="number">{steps?.count ? count(steps.count) : "–"}</td>
       <td class="number">{budget?.total_s ? duration(budget.total_s) : "–"}</td>

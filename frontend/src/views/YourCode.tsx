@@ -23,7 +23,7 @@ export function YourCode() {
   const by = useSignal<"lines" | "calls">("lines");
   const calls = data?.calls ?? [];
   const isTree = by.value === "calls" && calls.length > 0;
-  const lines = data?.lines ?? [];
+  const lines = (data?.lines ?? []).toSorted((a, b) => b.seconds - a.seconds);
   const shown = all ? lines : lines.slice(0, IN_SIGHT);
   const rest = lines.slice(shown.length);
   const holdsSource = frozen && lines.some((line) => line.text !== null);

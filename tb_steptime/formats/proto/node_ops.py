@@ -24,7 +24,7 @@ _DTYPES |= {4: "uint8", 7: "string", 8: "complex64", 18: "complex128", 19: "floa
 _CALL = re.compile(r"(?:\[.*\] )?\S+ = ([^\s(]+)\((.*)\)", re.DOTALL)
 _DTYPE, _SHAPE = wire.Field("int64", 1, inside=(7, 3)), wire.Field("bytes", 2, inside=(7, 3))
 _Outputs = tuple[int, tuple[bytes, ...]]
-"""The last dtype and the shapes of a node's outputs."""
+"""The first dtype and the shapes of a node's outputs."""
 
 
 def ops_of(nodes: Nodes, shapes: bool) -> tuple[list[Op], Ints]:
@@ -49,7 +49,7 @@ def _outputs(nodes: list[bytes]) -> Iterator[_Outputs]:
     dtypes, (owner, shapes, _) = wire.every(nodes, _DTYPE, _SHAPE)
     edges, flat = np.searchsorted(owner, np.arange(len(nodes) + 1)).tolist(), tuple(shapes)
     return zip(
-        dtypes.last().tolist(), [flat[start:end] for start, end in pairwise(edges)], strict=True
+        dtypes.first().tolist(), [flat[start:end] for start, end in pairwise(edges)], strict=True
     )
 
 

@@ -50,6 +50,9 @@ class Values(NamedTuple):
         column[self.owner] = self.values
         return column
 
+    def first(self) -> NDArray[Any]:
+        return Values(self.owner[::-1], self.values[::-1], self.size).last()
+
 
 def every(items: Sequence[bytes], *fields: Field) -> list[Values]:
     """Raises `DecodeError`."""

@@ -12,7 +12,7 @@ import { useSize } from "../../ui/measure";
 import { Failure, Hints, Nothing, Panel } from "../../ui/Panel";
 import { EpochPicker } from "./EpochPicker";
 import { Epochs } from "./Epochs";
-import { afterStartUp, MARGIN, makeFrame } from "./frame";
+import { afterStartUp, beforeLongTail, MARGIN, makeFrame } from "./frame";
 import { LayerChart } from "./LayerChart";
 import { StepChart } from "./StepChart";
 
@@ -32,7 +32,10 @@ export function Charts() {
   const axis = view.axis.value ?? (overview.steps.basis === "traced" ? "step" : "time");
   const byStep = axis === "step";
   const start = asked?.from ?? (data && !byStep ? afterStartUp(data, overview) : 0);
-  const shown: Range = [start, asked?.to ?? whole[1]];
+  const shown: Range = [
+    start,
+    asked?.to ?? (data ? beforeLongTail(data, overview, start) : whole[1]),
+  ];
   const frame = useMemo(
     () => (data && width > 0 ? makeFrame(data, shown, byStep, width) : null),
     [data, byStep, width, ...shown],
@@ -56,7 +59,7 @@ export function Charts() {
           Zoom out
         </button>
       )}
-      {hasSteps && !selection && <span class="muted">Drag to select steps</span>}
+      {hasSteps && !selection && <span class="muted drag-hint">Drag to select steps</span>}
       <EpochPicker />
       {hasSteps && (
         <Segmented
@@ -126,6 +129,11 @@ function Statistics() {
         </span>
       )}
       {p95_s !== null && steps > 1 && <span>95th percentile {about + duration(p95_s)}</span>}
+      {stats.with_input_s !== null && (
+        <span title="The median of a step and the wait for its batch">
+          with input <b>{about + duration(stats.with_input_s)}</b>
+        </span>
+      )}
       <span>
         {plural(steps, kind && kind !== "other" ? `${kind} step` : "step")}, {count(traced)} traced
       </span>

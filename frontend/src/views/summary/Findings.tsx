@@ -39,7 +39,8 @@ export function Findings({ findings, verdict }: { findings: Finding[]; verdict?:
 }
 
 /** Findings don't follow the selection. This sits within the row, so that the charts don't move. */
-const WholeRun = () => view.selection.value && <small>whole run</small>;
+const Scope = ({ scope }: { scope?: string | null }) =>
+  view.selection.value && <small>{scope ?? "whole run"}</small>;
 
 function Judgement({ verdict }: { verdict: Verdict }) {
   const { state, text, caveat, unchecked, code } = verdict;
@@ -52,7 +53,7 @@ function Judgement({ verdict }: { verdict: Verdict }) {
         <Prose text={caveat ?? text} />
       </span>
       <span class="finding-facts">
-        <WholeRun />
+        <Scope />
       </span>
       {skipped > 0 && (
         <button type="button" class="link" aria-expanded={open} onClick={() => setOpen(!open)}>
@@ -92,7 +93,7 @@ function Item({ finding, threads }: { finding: Finding; threads: ThreadStack[] }
         <Prose text={finding.summary} />
       </button>
       <span class="finding-facts">
-        <WholeRun />
+        <Scope scope={finding.focus.scope} />
         {finding.where && <code>{finding.where}</code>}
         {isFault && finding.cost_s > 0 && <b>{mark + duration(finding.cost_s)} avoidable</b>}
       </span>

@@ -92,15 +92,21 @@ def profiler_op(name: str, stats: Mapping[str, Any], on_stream: bool) -> Op:
         phase = Phase.noted(str(stats.get("phase")))
         return Op(path if name == LAYER_CALL else OP_OWNER, layer=path, phase=phase)
     if "hlo_op" in stats and not name.startswith("end: "):
-        return make_op(*xla.instruction(stats))
+        return _instruction(stats)
     return Op(name)
+
+
+def _instruction(stats: Mapping[str, Any], kernel: str = "") -> Op:
+    """One that only XLA has named may be of any phase."""
+    op = make_op(*xla.instruction(stats, kernel))
+    return op if "/" in op.name else replace(op, phase=Phase.NONE)
 
 
 def _kernel(name: str, stats: Mapping[str, Any]) -> Op:
     if copy := re.match(r"(?i)mem(cpy|set)\w*", name):
         return make_op(name, copy[0])
     if "hlo_op" in stats:
-        op = make_op(*xla.instruction(stats, kernel=name))
+        op = _instruction(stats, name)
         return op if op.name == name else replace(op, kernel=name)
     for text in (stats.get("tf_op"), stats.get("annotation"), stats.get("level 0"), name):
         # Annotations chain from the outermost call to the op itself.
@@ -119,4 +125,5 @@ def merged_op(name: str, args: Mapping[str, Any]) -> Op | None:
     op = make_op(node, str(args["op"]), inferred=bool(args.get("inferred")))
     if jax.is_name(node) and args.get("phase") == "optimizer":  # known only from the HLO
         return replace(op, layer=str(args["layer"]), phase=Phase.OPTIMIZER)
-    return op
+    is_unknown = args.get("phase") == "none" and op.category == "compute"
+    return replace(op, phase=Phase.NONE) if is_unknown else op

@@ -24,6 +24,8 @@ from .names import forward_name, own_names
 from .ops import VARIABLES, is_optimizer_scope, phase_of
 
 _MINIMIZED = re.compile(r"(.+?)/update_.*/(Resource)?(Sparse)?Apply[A-Z]\w*$")
+_COUNTER = re.compile(r"(.*/)?(global_step|beta[12]_power)(_\d+)?$")
+"""The variables with which an optimizer counts its steps."""
 
 
 class Owners:
@@ -46,7 +48,11 @@ class Owners:
         self._scopes = Scopes(self._graph, known)
 
     def owner_of(self, op: Op) -> tuple[str, Phase]:
-        return self._found.get(op) or self._found.setdefault(op, self._find_owner(op))
+        if op not in self._found:
+            row, phase = self._find_owner(op)
+            counts = _COUNTER.match(op.name if row == NO_LAYER else row)
+            self._found[op] = (OPTIMIZER, Phase.OPTIMIZER) if counts else (row, phase)
+        return self._found[op]
 
     def _find_owner(self, op: Op) -> tuple[str, Phase]:
         if noted := self._noted(op.name):
@@ -78,7 +84,7 @@ class Owners:
         """Returns each row's parameter count, from the recorded variables that the model uses."""
         sizes: Counter[str] = Counter()
         for name, size in self._known.variables.items():
-            if name in self._flow.weights or not self._flow.weights:
+            if (name in self._flow.weights or not self._flow.weights) and not _COUNTER.match(name):
                 sizes[self.row_of_variable(name)] += size
         return sizes
 
@@ -86,6 +92,9 @@ class Owners:
         """The bytes of the variables in a session's trace, by kind and row."""
         sums: Counter[tuple[str, str]] = Counter()
         for name, (size, weight) in self._flow.sizes().items():
+            if _COUNTER.match(name):
+                sums["optimizer", OPTIMIZER] += size
+                continue
             kind = (
                 "parameters" if name in self._flow.weights else "optimizer" if weight else "other"
             )
