@@ -1,7 +1,9 @@
 """Takes tab.png from the demo. Run it from the repository's root: python -m docs.images.capture"""
 
+import io
 import shutil
 
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.server import tensorboard
@@ -15,11 +17,16 @@ with tensorboard("--logdir", ROOT / "demo_logs") as url, sync_playwright() as pl
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-lcd-text"]
     )
-    page = browser.new_page(viewport={"width": WIDTH, "height": 2100}, device_scale_factor=1.25)
+    page = browser.new_page(viewport={"width": WIDTH, "height": 2700})
     page.goto(link(url, run="fine_tuning"))
     tab = Tab(page).ready()
-    tab.button("Next traced step").dispatch_event("click")
+    tab.button("Previous traced step").dispatch_event("click")
     page.wait_for_timeout(2000)
     last = tab.timeline.bounding_box()
     clip = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + 14}
-    page.screenshot(path=ROOT / "docs" / "images" / "tab.png", clip=clip)
+    image = Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
+    commonest = [color for _, color in sorted(image.getcolors(1 << 24), reverse=True)[:128]]
+    palette = image.quantize(128, Image.Quantize.MAXCOVERAGE)
+    palette.putpalette([*(part for color in commonest for part in color), *palette.getpalette()])
+    paletted = image.quantize(palette=palette, dither=Image.Dither.NONE)
+    paletted.save(ROOT / "docs" / "images" / "tab.png", optimize=True)

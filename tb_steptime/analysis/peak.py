@@ -145,12 +145,12 @@ def _replayed(run: Run, window: int, number: int | None, start: int, held: list[
 
 def _begins(spans: pl.DataFrame, origin: int) -> dict[int, float]:
     """A graph mixes its phases, so each begins only once the one before is nearly done."""
-    begins, after = {}, 0
+    begins, before = {}, spans.clear()
+    is_done = pl.col("duration").cum_sum() >= _NEARLY * pl.sum("duration")
     for (phase,), own in sorted(spans.sort("start").partition_by("phase", as_dict=True).items()):
-        if len(later := own.filter(pl.col("start") >= after)):
-            begins[phase] = (later["start"][0] - origin) / 1e9
-            done = pl.col("duration").cum_sum() >= _NEARLY * pl.sum("duration")
-            after = max(after, own.filter(done)["start"][0])
+        done = before.filter(pl.col("start") <= own["start"][-1]).filter(is_done)
+        before = own.filter(pl.col("start") >= done["start"][0]) if len(done) else own
+        begins[phase] = (before["start"][0] - origin) / 1e9
     return begins
 
 

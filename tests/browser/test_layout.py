@@ -38,7 +38,7 @@ def test_the_first_screen_and_a_narrow_window(page, visit, demo_url, run):
         button.click()
     tab.button("Next traced step").click()
     tab.lanes.press("ArrowRight")
-    assert cut_off(tab, ", .finding") == []
+    assert cut_off(tab, ", .finding, .code pre") == []
 
 
 def test_the_table_of_runs_and_a_comparison_fit_a_narrow_window(page, visit, demo_url):
@@ -46,7 +46,7 @@ def test_the_table_of_runs_and_a_comparison_fit_a_narrow_window(page, visit, dem
     tab = visit(demo_url, run="healthy", base="fine_tuning", runs="true", columns="size")
     expect(tab.region("All runs")).not_to_contain_text("Reading…")
     expect(tab.region("Comparison")).to_contain_text("Total")
-    assert cut_off(tab, ", .compare-tables td") == []
+    assert cut_off(tab, ", .compare-tables td, .compare-tables .name, .runs td") == []
 
 
 def test_a_panel_with_nothing_to_say_takes_no_room(page, visit, tmp_path):

@@ -1,10 +1,15 @@
 """A long run that is still being written."""
 
+import os
+import socket
+import subprocess
+import sys
 import threading
 import time
 
 from tb_steptime.plugin import watcher
-from tests.builders import T0, EventFile, ns
+from tests.analysis.test_endings import CUT, STEPS
+from tests.builders import T0, EventFile, ns, recorded
 from tests.plugin.serving import serve
 
 
@@ -35,3 +40,17 @@ def test_a_refresh_does_not_wait_for_the_analysis(tmp_path, monkeypatch):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     assert steps() == 20
+
+
+def test_a_run_stops_being_live_when_its_process_exits_without_a_word(tmp_path, monkeypatch):
+    monkeypatch.setattr(watcher, "_PATIENCE", 30)
+    here = {"host": socket.gethostname(), "pid_namespace": os.readlink("/proc/self/ns/pid")}
+    never_silent, get = round(time.time()) - T0 + 3600, serve(tmp_path)
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        recorded(tmp_path, STEPS, pid=process.pid, start=never_silent, end=CUT, born=here)
+        assert get("overview", run=tmp_path.name)["live"]
+        process.communicate(b"\n")
+    deadline = time.monotonic() + 60
+    while get("overview", run=tmp_path.name)["live"]:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -129,3 +129,11 @@ def test_a_span_is_found_again_after_earlier_files_have_arrived(tmp_path):
     pointer = {"id": before["id"], "start": before["start"] + 5, "name": before["name"]}
     after = serve(tmp_path)("span", run="run", **pointer)
     assert (after["name"], after["step"]) == (before["name"], 5)
+
+
+@pytest.mark.parametrize("run", ["growing_graph", "healthy", "late_rank", "slow_first_save"])
+def test_the_peak_of_memory_lies_in_the_phase_that_is_written_below_it(run):
+    memory = serve(ROOT / "demo_logs")("memory", run=run)
+    curve = memory["curve"]
+    begun = [name for name, at in curve["phases"].items() if at <= curve["time"][curve["peak"]]]
+    assert begun == ["forward", "backward"] and memory["phase"] == "backward"

@@ -70,8 +70,8 @@ export function TreeTable({ table, asked }: { table: LayerTable; asked: Params<"
   /** What the pointer gets by hovering, for the keyboard: above all, the whole name. */
   function describe(i: number) {
     if (!grid.current || !lines[i]) return;
-    const row = () => document.getElementById(`layer-line-${i}`);
-    showTipAt(grid.current, <Tip node={lines[i].node} />, row);
+    const besideNames = () => document.querySelector(`#layer-line-${i} .with-bar`);
+    showTipAt(grid.current, <Tip node={lines[i].node} />, besideNames);
   }
 
   function onKeyDown(event: KeyboardEvent) {

@@ -40,7 +40,7 @@ export function Controls({ camera }: { camera: Camera }) {
           <SearchBox
             label="Search ops"
             value={view.search}
-            onKeyDown={(event) => event.key === "Enter" && search && find(event.shiftKey)}
+            onKeyDown={(event) => event.key === "Enter" && sought().search && find(event.shiftKey)}
           />
         )}
         {(search || op) && (
