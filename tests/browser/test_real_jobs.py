@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser import logs
@@ -19,6 +20,7 @@ from tests.support import interpreter
 SCRIPT = Path(__file__).parent / "scripts/tied.py"
 
 
+@pytest.mark.long
 def test_a_live_pytorch_job_with_tied_weights_workers_and_every_state_of_a_save(visit, tmp_path):
     shutil.copy(SCRIPT, tmp_path)
     (tmp_path / "logs").mkdir()
