@@ -189,8 +189,9 @@ def excerpt(run: Run, most: int) -> tuple[Timeline, list[TracedStep]]:
     _add_span_lanes(
         builder, run, _merged(spans.with_columns(key="lane"), 1, ["depth"], most), 1, "device"
     )
-    which = f"{len(windows):,} of the" if len(windows) < len(run.windows) else "all"
-    note = f"The timeline has the ops of {which} {len(run.windows):,} traced steps"
+    which = f"{len(windows):,} of the {len(run.windows):,} traced steps"
+    which = which if len(windows) < len(run.windows) else "every traced step"
+    note = f"The timeline has the ops of {which}"
     note += ", with the shortest merged into blocks." if len(spans) > most else "."
     counters = _counters(run, run.start, run.end)
     found = Timeline(builder.lanes, list(builder.strings), counters, note if total > most else None)
@@ -299,7 +300,7 @@ def _layer_lanes(run: Run) -> tuple[pl.Series, dict[int, _Heading]]:
     seen = [*longest["layer"], *run.ops["layer"].unique().sort()]
     rows = sorted(dict.fromkeys(seen), key=lambda row: not is_layer(row))
     keys = run.ops["layer"].replace_strict(rows, range(len(rows)), return_dtype=pl.UInt32)
-    return keys, {
+    return keys.cast(pl.UInt32), {
         2 * i + is_launch: (layer_lane_id(row, is_launch), group, row, "ops")
         for is_launch, group in ((False, "Layers"), (True, "Layers, on the host"))
         for i, row in enumerate(rows)

@@ -108,11 +108,13 @@ export function ComparisonCard(props: { comparison: Comparison; onClose?(): void
                   <td class="compare-change">{difference(part)}</td>
                 </tr>
               ))}
-              <ChangeRow
-                row={{ ...step, name: median }}
-                scale={Math.max(longest, longer(step))}
-                format={duration}
-              />
+              {(step.base ?? step.new) !== null && (
+                <ChangeRow
+                  row={{ ...step, name: median }}
+                  scale={Math.max(longest, longer(step))}
+                  format={duration}
+                />
+              )}
             </tbody>
           </table>
           {lines.length > LINES_IN_SIGHT && (
