@@ -218,3 +218,10 @@ def test_a_kernel_that_only_xla_has_named_has_no_phase(tmp_path):
     for one in (path, tmp_path / "merged.json"):
         found = report(one)["layers"]
         assert [sum(row[key] for row in found) for key in ("op_us", "forward_us")] == [28, 20]
+
+
+def test_the_copies_with_which_ddp_ends_the_backward_pass_are_part_of_it():
+    spans = load(DEMO / "late_rank")[0].spans.filter(role="op")
+    copies = spans.filter(spans["name"].str.ends_with("copy_bucket_to_grad"))
+    views = spans.filter(name="aten::as_strided", layer="(no layer)")
+    assert set(copies["phase"]) == set(views["phase"]) == {"backward"}

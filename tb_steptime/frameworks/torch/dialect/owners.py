@@ -27,6 +27,7 @@ from .names import BYTES, CLOSURE, NODE, OTHER_THREADS, SHARDING, is_layer_call
 
 _LONG_NS = 500_000  # a layer that runs no op for this long is busy in Python or NumPy
 _CLIPS = re.compile(r"aten::(linalg_vector_norm|_foreach_(norm|clamp)|_amp_foreach|clamp_$)")
+_REDUCER = "torch.distributed.ddp.reducer::"
 _UNCLAIMED = -1
 
 
@@ -103,7 +104,8 @@ class _Visit:
         """Each span's layer, as a value of `names`, and its phase."""
         scope = self._tree.scope[:-1]
         layer = np.where(self._claimed == _UNCLAIMED, self._layer[scope], self._claimed)
-        return layer, np.where(self._is_clipping, Phase.OPTIMIZER.value, self._phase[scope])
+        phase = np.where(_ends_backward(self._tree), Phase.BACKWARD.value, self._phase[scope])
+        return layer, np.where(self._is_clipping, Phase.OPTIMIZER.value, phase)
 
     def _number(self, layer: str) -> int:
         return self.names.setdefault(layer, len(self.names))
@@ -163,6 +165,15 @@ class _Visit:
             until, "/".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         )
         self._last_part = layer
+
+
+def _ends_backward(tree: _Tree) -> Mask:
+    """The spans from the last node to the end of DDP's copying of the reduced gradients."""
+    found, scopes = np.zeros(len(tree.span), bool), np.flatnonzero(tree.is_scope)
+    for at in np.flatnonzero(tree.where(lambda op: op.name.startswith(_REDUCER))).tolist():
+        for last in scopes[: np.searchsorted(scopes, at)][-1:].tolist():
+            found[last : np.searchsorted(tree.start, tree.end[at])] |= tree.is_node[last]
+    return found
 
 
 def _creators(tree: _Tree, sequence: Mapping[int, str]) -> dict[int, int]:
