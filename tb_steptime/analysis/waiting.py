@@ -48,6 +48,8 @@ def step_waits(run: Run) -> pl.DataFrame:
     cache is full is not carried over to the fast steps that follow. The first step of a pass fills
     the pipeline's buffers and is rarely traced, so its wait is its time above the median.
     """
+    if is_input_timed(run):
+        return run.main_steps.with_columns(wait="input")
     traced = traced_waits(run).select(
         "start",
         "model",
@@ -55,7 +57,7 @@ def step_waits(run: Run) -> pl.DataFrame:
         work=(pl.col("length") - pl.col("wait")) / pl.col("count"),
         typical=pl.col("length"),
     )
-    steps = run.main_steps.join_asof(
+    steps = run.main_steps.select("start", "model", "duration", "count", "warmup").join_asof(
         traced, on="start", by="model", strategy="nearest", check_sortedness=False
     )
     # Warm-up is long for other reasons.
@@ -68,6 +70,4 @@ def step_waits(run: Run) -> pl.DataFrame:
     usual = pl.col("duration").median().over("model")
     fills = pl.col("start").is_in(_filling(run).implode()) & ~pl.col("warmup")
     wait = pl.max_horizontal(wait, pl.when(fills).then(pl.col("duration") - usual))
-    if is_input_timed(run):
-        wait = pl.col("input")
-    return steps.with_columns(wait=wait.fill_null(0).clip(lower_bound=0))
+    return run.main_steps.with_columns(steps.select(wait=wait.fill_null(0).clip(lower_bound=0)))

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..analysis import collectives
+from ..model.codes import distinct, first_rows
 from ..model.intervals import Ints, Spans, covered
 from ..store.narrowing import as_seen_by
 from ..store.run import Run, remembered
@@ -74,11 +75,8 @@ def ledger(run: Run) -> Ledger:
     frame = frame.with_columns(
         period=sampled.of(frame["start"].to_numpy()),
         time=(pl.col("end") - pl.col("start")) * pl.col("weight"),
-    )
-    cells = frame.group_by(_CELL).agg(pl.min("start"), pl.sum("time"))
-    cells = cells.sort("start", "part").with_row_index("cell")
-    cell = frame.select(_CELL).join(cells, _CELL, nulls_equal=True, maintain_order="left")["cell"]
-    cells = cells.with_columns(pl.col("during", "part").cast(pl.String))
+    ).drop("weight")
+    cell, cells = _cells(frame)
     samples = with_unfinished(with_unseen_waits(run, sampled.samples, cells), cells)
     rows = _with_lines(cells, samples)
     bases = {part: basis_of(run, part) for part in cells["part"].unique()}
@@ -87,7 +85,22 @@ def ledger(run: Run) -> Ledger:
     rows = rows.with_columns(basis=pl.col("part").replace(bases), during=during)
     spans = frame["start"].to_numpy(), frame["end"].to_numpy()
     seconds, sums = (table["time"].to_numpy() / 1e9 for table in (frame, cells))
-    return Ledger(rows, spans, seconds, cell.cast(pl.Int64).to_numpy(), sums)
+    return Ledger(rows, spans, seconds, cell, sums)
+
+
+def _cells(frame: pl.DataFrame) -> tuple[Ints, pl.DataFrame]:
+    """Each piece's cell, and the cells. One number for each key is far quicker than a join."""
+    key = np.zeros(len(frame), np.int64)
+    for name in _CELL:
+        codes = (frame[name].to_physical().cast(pl.Int32) + 2).fill_null(0).to_numpy()
+        key *= int(codes.max(initial=0)) + 1
+        key += codes
+    used, cell = distinct(key)
+    cells = frame[first_rows(cell, len(used))].select(*_CELL, "start").with_row_index("key")
+    cells = cells.with_columns(time=np.bincount(cell, frame["time"].to_numpy(), len(used)))
+    cells = cells.sort("start", "part").with_row_index("cell")
+    named = cells.drop("key").with_columns(pl.col("during", "part").cast(pl.String))
+    return np.argsort(cells["key"].to_numpy())[cell], named
 
 
 def _seen_alike(job: Run, part: Run) -> Run:

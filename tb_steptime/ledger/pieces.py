@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Literal
 
@@ -92,41 +92,40 @@ def pieces(run: Run, cuts: Ints) -> pl.DataFrame:
     warmups = run.steps.filter("warmup", ~pl.col("kind").is_in([run.kind or "", "input"]))
     firsts = joined(spans_of(warmups), record_spans(run.records(records.ShapeCompile)))
     layers = [training_spans(run), firsts, *(spans for _, spans in (*parts, *durings))]
-    edges = np.concatenate([cuts, *whole, *(edge for spans in layers for edge in spans)])
-    edges = np.sort(edges.clip(run.start, max(run.end, run.start)), kind="stable")
-    edges = edges[np.append(True, edges[1:] > edges[:-1])]
-
+    edges = _edges(run, [cuts, *whole, *(edge for spans in layers for edge in spans)])
     is_brief = gaps[1] - gaps[0] <= _SWITCH_NS
     durings.append(("gap", gaps))
     names = pl.Enum(sorted({name for name, _ in durings if name}))
     frame = pl.DataFrame({"start": edges[:-1], "end": edges[1:]}).with_columns(
-        weight=1.0,
         part=pl.Series([name for name, _ in parts], dtype=_PART)[_first_cover(edges, parts)],
         during=pl.Series([name for name, _ in durings], dtype=names)[_first_cover(edges, durings)],
         is_training=_covers(edges, training_spans(run)),
         is_brief=_covers(edges, (gaps[0][is_brief], gaps[1][is_brief])),
         is_first=_covers(edges, firsts),
     )
-    is_step = (frame["part"] == "compute") & pl.Series(_covers(edges, spans_of(run.main_steps)))
-    parts_of_steps = _divided(run, frame.filter(is_step))
-    return reduce(
-        lambda a, b: a.merge_sorted(b, "start"), [*parts_of_steps, frame.filter(~is_step)]
-    )
+    is_step = (frame["part"] == "compute").to_numpy() & _covers(edges, spans_of(run.main_steps))
+    del layers, parts, durings, gaps  # each has a row for each step
+    return _divided(run, frame, np.flatnonzero(is_step))
+
+
+def _edges(run: Run, times: list[Ints]) -> Ints:
+    edges: Ints = np.concatenate(times)
+    edges.clip(run.start, max(run.end, run.start), out=edges).sort(kind="stable")
+    return edges[np.append(True, edges[1:] > edges[:-1])]
 
 
 def _covers(edges: Ints, spans: Spans) -> NDArray[np.bool_]:
-    opens, closes = (
-        np.bincount(np.searchsorted(edges, times), minlength=len(edges) + 1)
-        for times in union(*spans)
-    )
-    return np.cumsum(opens - closes)[: len(edges) - 1] > 0
+    """For each piece between two edges, whether the spans cover it."""
+    turns = np.searchsorted(edges[:-1], np.stack(union(*spans), axis=1).ravel())
+    lengths = np.diff(turns, prepend=0, append=len(edges) - 1)
+    return (np.arange(len(lengths)) & 1).astype(bool).repeat(lengths)
 
 
-def _first_cover(edges: Ints, layers: Sequence[tuple[object, Spans]]) -> Ints:
-    found = np.full(len(edges) - 1, len(layers) - 1)
+def _first_cover(edges: Ints, layers: Sequence[tuple[object, Spans]]) -> NDArray[np.uint32]:
+    found = np.full(len(edges) - 1, len(layers) - 1, np.uint32)
     for index, (_, spans) in reversed(list(enumerate(layers[:-1]))):
         if len(spans[0]):
-            found[_covers(edges, spans)] = index
+            np.putmask(found, _covers(edges, spans), index)
     return found
 
 
@@ -204,34 +203,43 @@ def _before_first_steps(run: Run) -> Spans:
     )
 
 
-def _divided(run: Run, frame: pl.DataFrame) -> list[pl.DataFrame]:
-    """Divides the main steps among warm-up, input, the cost of tracing, and compute."""
-    if frame.is_empty():
-        return []
+def _divided(run: Run, frame: pl.DataFrame, rows: Ints) -> pl.DataFrame:
+    """Divides the pieces in `rows`, which are the main steps', among their parts."""
+    weight = np.ones(len(frame))
+    if not len(rows):
+        return frame.with_columns(weight=weight)
+    start, end = (frame[name].to_numpy()[rows] for name in ("start", "end"))
+    at = np.searchsorted(run.main_steps["start"].to_numpy(), start, "right") - 1
+    free = np.bincount(at, end - start, len(run.main_steps)).astype(float, copy=False)
+    left, more = free.copy(), []
+    for part, ns in _besides_compute(run, free):
+        if (taken := np.minimum(ns, left)).any():
+            left -= taken
+            shares = (taken / np.maximum(free, 1))[at]
+            own = frame[rows[shares > 0]]
+            more.append(own.with_columns(part=pl.lit(part, _PART), weight=shares[shares > 0]))
+    weight[rows] = (left / np.maximum(free, 1))[at]
+    frame = frame.with_columns(weight=weight)
+    if run.kind == "input":
+        frame = frame.with_columns(frame["part"].clone().scatter(rows, "input"))
+    frame = frame if weight.all() else frame.filter(weight > 0)
+    return reduce(lambda a, b: a.merge_sorted(b, "start"), [*more, frame])
+
+
+def _besides_compute(run: Run, free: Floats) -> Iterator[tuple[str, Floats]]:
+    """What each main step spent on warm-up, input and tracing. `free` is all that it has."""
     steps = step_waits(run)
-    at = np.searchsorted(steps["start"].to_numpy(), frame["start"].to_numpy(), "right") - 1
-    free = np.bincount(at, (frame["end"] - frame["start"]).to_numpy(), len(steps))
     each = EACH.filter(~pl.col("warmup") & ~pl.col("traced")).median().over("model")
     usual = steps.select(each.fill_null(typical_step(run)) * pl.col("count")).to_series()
-    blocked = np.median(covered(*spans_of(steps), *spans_of(_blocked(run))))
+    collective = spans_of(_blocked(run))
+    blocked = np.median(covered(*spans_of(steps), *collective)) if len(collective[0]) else 0
     excess, is_warmup = np.maximum(free + blocked - usual.to_numpy(), 0), steps["warmup"].to_numpy()
     is_slowed = steps["traced"].to_numpy() & ~is_warmup & run.recorded
-    wanted = {
-        "startup": excess * is_warmup,
-        "input": steps["wait"].to_numpy(),
-        "recorder": np.minimum(excess, _tracing_cost(steps)) * is_slowed
-        + lingering(run).to_numpy(),
-        **_in_traces(run, steps),
-        "compute": free,
-    }
-    found, left = [], free
-    for part, ns in wanted.items():
-        taken = np.minimum(ns, left)
-        left = left - taken
-        name = "input" if part == "compute" and run.kind == "input" else part
-        weight = (taken / np.maximum(free, 1))[at]
-        found.append(frame.with_columns(weight=weight, part=pl.lit(name, _PART)).filter(weight > 0))
-    return found
+    yield "startup", excess * is_warmup
+    yield "input", steps["wait"].to_numpy()
+    tracing = np.minimum(excess, _tracing_cost(steps)) * is_slowed
+    yield "recorder", tracing + lingering(run).to_numpy()
+    yield from _in_traces(run, steps).items()
 
 
 def _tracing_cost(steps: pl.DataFrame) -> Ints:

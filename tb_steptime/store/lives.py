@@ -69,7 +69,7 @@ def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
         return _plain(life, log, parts)
 
     life.recorded, began = True, life.end
-    tables = list(step_tables(parts))
+    tables = step_tables(parts)
     trained = next((rows for table in tables if len(rows := table.filter(kind="train"))), None)
     if trained is not None:
         life.first_step, life.is_underway = trained["number"][0], trained["number"][0] > 1
@@ -87,7 +87,9 @@ def life_of(path: str, log: Log, parts: Sequence[StoredPart]) -> Life:
     for task in records.select(log.records, records.Task):
         life.task = task.task
     crashes = records.select(log.records, records.Crash)
-    events = any(map(len, tables)) or saves or life.task or crashes
+    events = (
+        trained is not None or any(map(len, step_tables(parts))) or saves or life.task or crashes
+    )
     life.is_uneventful = not events and bool(records.select(log.records, records.End))
     life.profiles = [profile.path for profile in records.select(log.records, records.Profiled)]
     return life

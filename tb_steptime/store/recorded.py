@@ -73,23 +73,27 @@ def _is_gone(born: records.Process | None) -> bool:
 
 
 def _steps(process: Process, parts: list[StoredPart]) -> pl.DataFrame:
-    rows = pl.concat(step_tables(parts), rechunk=False)
+    rows = pl.concat(map(_narrowed, step_tables(parts)), rechunk=False)
     # One column at a time, so that the table is never in memory twice.
     rows = pl.DataFrame([rows.drop_in_place(name).rechunk() for name in rows.columns])
     steps = (rows if rows["start"].is_sorted() else rows.sort("start")).with_columns(
         pl.lit(process.index, pl.UInt32).alias("process"),
-        pl.col("count").clip(lower_bound=1),
-        pl.col("examples", "tokens", "batches").cast(pl.UInt32, strict=False).fill_null(0),
-        duration="duration_ns",
-        input=pl.col("input_ns").clip(0, pl.col("duration_ns").clip(lower_bound=0)),
-        traced=pl.col("traced") > 0,
-        eval_mode=pl.col("eval_mode") > 0,
         warmup=pl.col("kind").is_first_distinct(),
     )
     process.advanced = steps.select(pl.max_horizontal(END.max(), pl.max("wait_end"))).item() or 0
     if steps["wait_ns"].null_count() < len(steps):
         steps = _as_they_ran(process, steps)
     return steps.select(STEP_SCHEMA.names())
+
+
+def _narrowed(rows: pl.DataFrame) -> pl.DataFrame:
+    """Done for each part as it is read, since the log's own columns take twice the memory."""
+    return rows.with_columns(
+        pl.col("count").clip(lower_bound=1),
+        pl.col("examples", "tokens", "batches").cast(pl.UInt32, strict=False).fill_null(0),
+        pl.col("input_ns").clip(0, pl.col("duration_ns").clip(lower_bound=0)),
+        pl.col("traced", "eval_mode") > 0,
+    ).rename({"duration_ns": "duration", "input_ns": "input"})
 
 
 def _as_they_ran(process: Process, steps: pl.DataFrame) -> pl.DataFrame:
