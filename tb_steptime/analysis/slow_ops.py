@@ -48,6 +48,12 @@ _PASSES = {
 """How many times longer than an addition, or a product, some kinds of op ordinarily take."""
 _SHAPE = re.compile(r"\[([\d, ]+)\]")
 
+_IS_BESIDE = (
+    pl.col("layer").is_in([LOSS, METRICS, NO_LAYER])
+    & pl.col("is_op")
+    & pl.col("type").str.contains(_UNSIZED)
+)
+
 
 class SlowOp(Struct, frozen=True):
     """All the ops of one type that one line issues in one layer."""
@@ -74,6 +80,8 @@ def slow_ops(run: Run) -> list[SlowOp]:
     # One line may issue an op in many layers.
     large = pl.sum("wall_us").over("type", "where") > max(_LEAST_SHARE * step_us, _LEAST_US)
     large &= pl.col("wall_us") > _NOTICEABLE * step_us
+    quick = _quick_step(run, chosen, groups.filter(large | _IS_BESIDE))
+    groups = groups.join(quick, on=_KEY, how="left", nulls_equal=True)
     judged = groups.filter(large, "is_sized", pl.col("phase") != Phase.OPTIMIZER).sort(_KEY)
     products, streams = (
         groups.filter(pl.col("type").str.contains(one)) for one in (_PRODUCT, _STREAMING)
@@ -92,11 +100,7 @@ def _beside_the_model(groups: pl.DataFrame, large: pl.Expr) -> Iterator[SlowOp]:
     """Ops of unknown work in a loss or a metric, if their line outlasts all the layers."""
     passes = groups.filter(pl.col("phase") != Phase.OPTIMIZER)
     model_us = float(passes.filter(~pl.col("layer").str.starts_with("("))["wall_us"].sum())
-    beside = passes.filter(
-        pl.col("layer").is_in([LOSS, METRICS, NO_LAYER]),
-        "is_op",
-        pl.col("type").str.contains(_UNSIZED),
-    )
+    beside = passes.filter(_IS_BESIDE)
     outlasts = pl.min_horizontal("wall_us", "quick_us").sum().over("layer", "where") > model_us
     for op in beside.filter(outlasts, large, model_us > 0).sort(_KEY).iter_rows(named=True):
         evidence = (
@@ -188,9 +192,7 @@ def _groups(run: Run, chosen: Sample) -> pl.DataFrame:
         is_op=~kind.str.contains(_OPAQUE) & (kind.str.contains(_TORCH) | (not is_torch)),
     )
     is_counted = pl.when(is_product).then(flops > 0).otherwise(pl.col("elements") > 0)
-    return groups.with_columns(
-        is_sized=pl.col("is_op") & ~kind.str.contains(_UNSIZED) & is_counted
-    ).join(_quick_step(run, chosen), on=_KEY, how="left", nulls_equal=True)
+    return groups.with_columns(is_sized=pl.col("is_op") & ~kind.str.contains(_UNSIZED) & is_counted)
 
 
 def _sizes_of_layers(run: Run, chosen: Sample) -> tuple[pl.Expr, pl.Expr]:
@@ -213,9 +215,11 @@ def _by_layer(values: Mapping[str, float | None]) -> pl.Expr:
     return pl.col("layer").replace_strict(figures, default=0.0, return_dtype=pl.Float64)
 
 
-def _quick_step(run: Run, chosen: Sample) -> pl.DataFrame:
-    """By `_KEY`: the time that three quarters of the traced steps reach."""
-    rows = totals_of(run, chosen.windows).filter(COUNTED).collect()
+def _quick_step(run: Run, chosen: Sample, groups: pl.DataFrame) -> pl.DataFrame:
+    """For some groups: the time that three quarters of the traced steps reach."""
+    ops = run.ops.with_row_index("op").join(groups, _KEY, "semi", nulls_equal=True)["op"]
+    is_wanted = pl.col("op").is_in(ops.implode())
+    rows = totals_of(run, chosen.windows).filter(COUNTED, is_wanted).collect()
     steps = with_ops(run, rows, *_KEY).group_by(*_KEY, "window").agg(pl.sum("wall"))
     steps = steps.join(chosen.windows["window", "count"], on="window")
     each = pl.col("wall") / pl.col("count") / 1000
