@@ -6,7 +6,7 @@ import compileall
 import subprocess
 import sys
 
-from . import fixes, live, merging, profiles, ranks, tab, torch_tools, verifying
+from . import everything, fixes, live, merging, profiles, ranks, tab, torch_tools, verifying
 from .inputs import ROOT
 
 
@@ -15,6 +15,7 @@ def _script(name: str, *arguments: str) -> None:
 
 
 BENCHMARKS = {
+    "everything": everything.on_each_framework,
     "merge": merging.beside_peers,
     "scale": merging.at_scale,
     "xplane": profiles.beside_xprof,

@@ -15,7 +15,7 @@ from tb_steptime.formats.io import tfrecord
 from tb_steptime.formats.io.reading import Reading, Source
 from tests import builders
 
-from .measure import output
+from .measure import OURS, output
 
 ROOT = Path(__file__).resolve().parent.parent
 HOME = Path(os.environ.get("STEPTIME_BENCH", ROOT / "build" / "bench"))
@@ -140,3 +140,17 @@ def many_steps(directory: Path) -> None:
 def many_runs(directory: Path) -> None:
     for index in range(500):
         shutil.copytree(ROOT / "demo_logs" / "starved_input", directory / f"run_{index}")
+
+
+@made_once
+def loops(directory: Path) -> None:
+    """Recordings of each framework: 150 steps of a wide model, and 100,000 of a narrow one."""
+    for name, python, loop in (
+        ("tf1", TF1, "session_loop"),
+        ("keras", TF2, "keras_loop"),
+        ("torch", TORCH, "torch_loop"),
+        ("jax", TORCH, "jax_loop"),
+    ):
+        for size, width, steps in (("short", 384, 150), ("long", 48, 100_000)):
+            record = [OURS, "record", "--quiet", "--logdir", directory / f"{name}_{size}"]
+            output([*record, python, SCRIPTS / "loop.py", loop, width, steps])

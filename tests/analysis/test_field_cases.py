@@ -57,7 +57,7 @@ def test_devices_that_swap_pids(tmp_path):
 def test_device_time_and_host_time_are_separate_columns():
     row = by_type(report(public("tf1-timeline/gpu-matmul.json")))["MatMul"]
     assert (op_us(row), row["host_us"]) == (4085, 115_421)
-    header = command("report", public("tf1-timeline/gpu-matmul.json"))[1]
+    header = command("report", public("tf1-timeline/gpu-matmul.json"), "--full")[1]
     assert "device time" in header
     assert "host time" in header
 
