@@ -111,7 +111,7 @@ def pieces(run: Run, cuts: Ints) -> pl.DataFrame:
 def _edges(run: Run, times: list[Ints]) -> Ints:
     edges: Ints = np.concatenate(times)
     edges.clip(run.start, max(run.end, run.start), out=edges).sort(kind="stable")
-    return edges[np.append(True, edges[1:] > edges[:-1])]
+    return edges.compress(np.append(True, edges[1:] > edges[:-1]))
 
 
 def _covers(edges: Ints, spans: Spans) -> NDArray[np.bool_]:
