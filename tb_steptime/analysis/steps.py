@@ -250,8 +250,15 @@ def stats(run: Run) -> StepStats:
     if (models := run.main_steps["model"].n_unique()) > 1:
         source += f" The steps of {models:,} models or phases are counted together; see the fits."
     times = typical_step(run) / 1e9, p95 / 1e9
-    traced = int(windows["count"].sum())
+    traced = count_traced(run, windows)
     return StepStats(run.kind, kinds[run.kind], traced, *times, basis, source, kinds, size, *rates)
+
+
+def count_traced(run: Run, windows: pl.DataFrame) -> int:
+    """The steps that some traces are of. Recorded ranks all trace the same ones."""
+    if run.recorded and len(run.ranks) > 1:
+        windows = windows.filter(pl.col("process").is_in([p.index for p in run.main_processes]))
+    return int(windows["count"].sum())
 
 
 def traced_steps(run: Run, windows: pl.DataFrame) -> list[TracedStep]:

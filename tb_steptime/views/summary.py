@@ -21,7 +21,16 @@ from ..analysis.selection import (
     windows_in,
 )
 from ..analysis.sizes import step_size
-from ..analysis.steps import EACH, StepStats, quantile, spans_of, stats, steady, throughput
+from ..analysis.steps import (
+    EACH,
+    StepStats,
+    count_traced,
+    quantile,
+    spans_of,
+    stats,
+    steady,
+    throughput,
+)
 from ..ledger.budget import Budget, budget
 from ..model.intervals import covered, length, union
 from ..model.steps import main_kind
@@ -60,7 +69,7 @@ def summary(run: Run, stretch: Stretch = WHOLE) -> Summary:
             found,
             kind=kind,
             count=_count(run, main),
-            traced=int(windows.filter(pl.col("kind") == (kind or ""))["count"].sum()),
+            traced=count_traced(run, windows.filter(kind=kind or "")),
             median_s=median and median / 1e9,
             p95_s=p95 and p95 / 1e9,
             with_input_s=_with_input(steps_and_fetches(run, stretch), kind),

@@ -201,3 +201,9 @@ def test_a_recording_without_steps_is_not_called_healthy(tmp_path):
     text = command("report", tmp_path, "--full")[1]
     assert "The recorder saw no step" in text and "Not in the logs" in text
     assert "No fault" not in text and "Start-up" not in text
+
+
+def test_a_step_that_every_rank_traced_counts_once():
+    whole = report(DEMO / "late_rank")
+    assert len(whole["traces"]) == 18
+    assert whole["steps"]["traced"] == whole["fits"][0]["traced"] == 6
