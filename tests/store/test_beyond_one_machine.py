@@ -42,6 +42,8 @@ def bucket(monkeypatch):
     files = fsspec.filesystem("s3", use_listings_cache=False)
     files.mkdir("logs")
     yield files, sent
+    files.rm("logs", recursive=True)  # the objects and the clients would outlive their server
+    files.clear_instance_cache()
     server.shutdown()
 
 
