@@ -29,7 +29,8 @@ def as_events(
 ) -> Batch:
     """`extras` has more arguments for each op. Each distinct stat is decoded once."""
     owner, codes, listed = line.stats()
-    known = np.fromiter(map(_jsonable, plane.stat_items(listed)), object, len(listed))
+    known = np.empty(len(listed), object)  # `fromiter` makes objects only from NumPy 1.23 on
+    known[:] = list(map(_jsonable, plane.stat_items(listed)))
     has_value = known.astype(bool)[codes]
     stats = known[codes[has_value]].tolist()
     edges = np.searchsorted(owner[has_value], np.arange(len(op) + 1)).tolist()
