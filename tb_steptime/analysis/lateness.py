@@ -119,7 +119,8 @@ def _samples(run: Run) -> tuple[pl.DataFrame, pl.DataFrame]:
 def _contrast(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     """For each meeting and place: the sampled time of a `late` rank, and its `excess`."""
     samples, places = _samples(run)
-    weight = pl.when("is_late").then(1).otherwise(-1) / pl.len().over("meeting", "is_late")
+    sign = pl.when("is_late").then(1.0).otherwise(-1.0)  # Polars 2.0 makes -1 / a count null
+    weight = sign / pl.len().over("meeting", "is_late")
     ns = col.ns * col.weight
     return (
         rows.select("meeting", "round", weight=weight, end=END)

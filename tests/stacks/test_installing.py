@@ -12,6 +12,7 @@ from tests.stacks.installing import NEW_PYTHON, OLD_PYTHON, STACKS
 from tests.support import CORPUS, ROOT, run
 
 pytestmark = pytest.mark.long
+DEMOS = sorted(path for path in (ROOT / "demo_logs").iterdir() if path.is_dir())
 
 
 @pytest.mark.parametrize("stack", STACKS)
@@ -52,7 +53,7 @@ def answers(tmp_path_factory):
 @pytest.mark.parametrize("stack", NEW_PYTHON)
 @pytest.mark.parametrize(
     "logs",
-    [ROOT / "demo_logs/healthy", CORPUS / "tf2/healthy_cnn_jit", CORPUS / "tf1/monitored"],
+    [*DEMOS, CORPUS / "tf2/healthy_cnn_jit", CORPUS / "tf1/monitored"],
     ids=lambda path: path.name,
 )
 def test_each_protobuf_and_numpy_gives_the_same_answers(
