@@ -56,7 +56,7 @@ def graph_building(trace: Trace) -> list[tuple[int, str]]:
             int(trace.start[span]),
             trace.ops[trace.op[callers[span]]].name if callers[span] >= 0 else "tf.function",
         )
-        for span in np.flatnonzero(building)[np.argsort(trace.start[building])]
+        for span in np.flatnonzero(building)[np.argsort(trace.start[building], kind="stable")]
     ]
 
 
