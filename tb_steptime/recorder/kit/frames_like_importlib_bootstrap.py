@@ -50,39 +50,44 @@ def make_wrapper(original: Any, hook: Any, fuse: Fuse, only_if: Condition) -> Ca
             return original(*args, **kwargs)
         running, seen = None, recovery.interruptions
         try:
-            call = Call(original, args, kwargs)
-            if takes_recorder:
-                recorder = current()
-                running = None if recorder is None else hook(call, recorder)
-            else:
-                running = hook(call)
-            if running is not None and next(running, True):
-                running = None
-        except BaseException as fault:
-            if fuse.caught(fault, running):
-                raise
-            running = None
-        if running is None:
-            return original(*args, **kwargs)
-        try:
-            call.result = call.function(*call.args, **call.kwargs)
-        except BaseException as error:
-            call.error = error
-            raise
-        finally:
             try:
-                if call.error is None:
-                    next(running, None)
+                call = Call(original, args, kwargs)
+                if takes_recorder:
+                    recorder = current()
+                    running = None if recorder is None else hook(call, recorder)
                 else:
-                    running.close()
-                if recovery.interruptions != seen:  # this hook has undone what recovery reset
-                    recovery.recover()
+                    running = hook(call)
+                if running is not None and next(running, True):
+                    running = None
             except BaseException as fault:
                 if fuse.caught(fault, running):
                     raise
-            finally:
-                call.error = None  # a cycle through the traceback would keep tensors alive
-        return call.result
+                running = None
+            if running is not None:
+                try:
+                    call.result = call.function(*call.args, **call.kwargs)
+                except BaseException as error:
+                    call.error = error
+                    raise
+                finally:
+                    try:
+                        if call.error is None:
+                            next(running, None)
+                        else:
+                            running.close()
+                        if recovery.interruptions != seen:  # the hook undid what recovery reset
+                            recovery.recover()
+                    except BaseException as fault:
+                        if fuse.caught(fault, running):
+                            raise
+                    finally:
+                        call.error = None  # a cycle through the traceback would keep tensors alive
+                return call.result
+        except BaseException as fault:
+            if getattr(running, "gi_frame", None):  # a signal landed between the blocks above
+                fuse.caught(fault, running)
+            raise
+        return original(*args, **kwargs)
 
     return wrapper
 

@@ -1,5 +1,6 @@
-"""Raises the script's own exception at each entry to the recorder, at its jumps, and by SIGALRM.
+"""Raises the script's own exception all over the recorder's code.
 
+That is at each entry, at its jumps, at each instruction of a hook's wrapper, and by SIGALRM.
 After each one, three steps and a save run in peace, inside a span named after the place.
 """
 
@@ -150,6 +151,20 @@ def between_lines(frame, event, arg):
     return between_lines
 
 
+def in_wrappers(visit):
+    """Up to Python 3.9 a signal can land between two `try` blocks. It never lands on a `NOP`."""
+
+    def trace(frame, event, arg):
+        if frame.f_code.co_name != "wrapper" or not frame.f_code.co_filename.startswith(OURS):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and opname[frame.f_code.co_code[frame.f_lasti]] != "NOP":
+            visit(frame.f_lasti)
+        return trace
+
+    return trace
+
+
 def on_alarm(number, frame):
     caller = frame
     while caller.f_globals is vars(contextlib):
@@ -173,6 +188,13 @@ for number, wanted in enumerate(filter(None, places)):
     attempt(wanted, lambda trace=trace: sys.settrace(trace), lambda: sys.settrace(None))
 for number in range(12):
     attempt(f"jump {number}", lambda: sys.settrace(between_lines), lambda: sys.settrace(None))
+offsets = set()
+sys.settrace(in_wrappers(offsets.add))
+work()
+sys.settrace(None)
+for offset in sorted(offsets):
+    trace = in_wrappers(lambda at, offset=offset: at == offset and throw(TimeoutError))
+    attempt(f"offset {offset}", lambda trace=trace: sys.settrace(trace), lambda: sys.settrace(None))
 signal.signal(signal.SIGALRM, on_alarm)
 for number in range(40):
     attempt(
