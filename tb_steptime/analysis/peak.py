@@ -6,14 +6,14 @@ A block's kind follows from the phases in which it is allocated and released.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
 import polars as pl
 from msgspec import Struct, field
 
-from ..model.intervals import Ints
+from ..model.intervals import Ints, Mask
 from ..model.memory import IN_TRACE, KINDS, Changes
 from ..model.ops import Phase
 from ..model.records import Holding
@@ -164,7 +164,27 @@ def _blocks(changes: Changes, phases: Ints, spans: pl.DataFrame) -> tuple[Ints, 
     during = nearest["phase"].fill_null(0).to_numpy()
     released = np.where(partner[made] >= 0, during[partner[made]], _NEVER)
     kind = np.where(is_older, changes.kind, _KIND[phases[changes.op[made]], released])
-    return kind, changes.bytes * (is_new | is_older | (partner >= 0)), changes.op[made]
+    is_known = is_new | is_older | (partner >= 0)
+    size, op = changes.bytes * is_known, changes.op[made]
+    for new, old in _replacements(changes.bytes, is_new & (kind == _OPTIMIZER), ~is_known):
+        kind[new] = kind[old] = _TEMPORARY
+        size[old], op[old] = -size[new], op[new]
+    return kind, size, op
+
+
+def _replacements(size: Ints, is_kept: Mask, is_unknown: Mask) -> Iterator[tuple[int, int]]:
+    """Pairs blocks that the update keeps with later releases of unknown blocks of their size.
+
+    TensorFlow may assign to a variable by giving it a new block. That is not more state, but a
+    second copy until the old block goes. An allocator may round either up, to under twice its size.
+    """
+    kept: dict[int, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(is_kept | is_unknown).tolist():
+        amount = abs(int(size[row]))
+        if is_kept[row]:
+            kept[amount].append(row)
+        elif near := [one for one, rows in kept.items() if rows and amount / 2 < one < amount * 2]:
+            yield kept[min((abs(one - amount), one) for one in near)[1]].pop(0), row
 
 
 def _curve(time: np.ndarray, stack: Ints, peak: int, begins: dict[int, float]) -> Curve:
