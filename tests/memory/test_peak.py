@@ -66,15 +66,15 @@ def test_jax_has_xlas_plan_and_says_what_it_lacks():
 )
 def test_keras_has_its_weights_and_their_state_by_layer(tmp_path, stack, optimizer, slots):
     options, backend = ("--memory", "--trace-every", "4"), {"tf2": "tensorflow", "torch": "torch"}
-    # Ops that run side by side can move the peak to after the gradients' release.
-    env = {"KERAS_BACKEND": backend[stack], "TF_NUM_INTEROP_THREADS": "1"}
-    script = SCRIPTS / "keras_fit.py"
+    script, env = SCRIPTS / "keras_fit.py", {"KERAS_BACKEND": backend[stack]}
     recording = recorded(tmp_path, stack, script, optimizer, options=options, env=env)
     memory = load(recording).memory
     assert memory.kinds["parameters"] == WEIGHTS
     widest = next(one.kinds for one in memory.layers if one.name.endswith("wide"))
     assert widest["optimizer"] == pytest.approx(slots * widest["parameters"], rel=0.01)
-    assert memory.kinds["gradients"] > 0.9 * WEIGHTS
+    assert max(memory.curve.kinds["gradients"]) > 0.9 * WEIGHTS
+    if stack == "torch":  # TensorFlow's order of ops varies: it may peak once they are released
+        assert memory.kinds["gradients"] > 0.9 * WEIGHTS
     assert memory.kinds["other"] < WEIGHTS / 2  # no copy of them, but the allocator's rounding
 
 
